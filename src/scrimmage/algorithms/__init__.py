@@ -1,0 +1,1 @@
+"""Learning algorithms, and the parts that they share."""

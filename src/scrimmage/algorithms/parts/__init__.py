@@ -1,0 +1,1 @@
+"""Parts that any fitting algorithm can use."""

@@ -1,0 +1,70 @@
+"""Whom the learner plays: itself, a frozen agent or bot, or a league of its past versions."""
+
+from typing import Annotated, Any
+
+import numpy as np
+
+from scrimmage.core.blob import Blob
+from scrimmage.core.jobs import Metrics
+from scrimmage.core.protocols import Stage, State
+from scrimmage.core.settings import Settings, about
+
+REMEMBERED_GAMES = 200  # older results fade, since the learner keeps changing
+LEAST_WEIGHT = 0.01  # so that a beaten member is still checked now and then
+
+
+class OpponentSettings(Settings):
+    league_size: Annotated[int, about("Past versions kept; the easiest one leaves first.", ge=1, le=10_000)] = 20
+    league_every: (
+        Annotated[int, about("Steps between additions to the league. auto: a fiftieth of the run.", ge=1)] | None
+    ) = None
+    league_share: Annotated[
+        float, about("Share of jobs played against the league; the rest are self-play.", gt=0, le=1)
+    ] = 0.5
+
+
+class Opponents:
+    """A member is a table with its `agent`, the `steps` it joined at, and the learner's `points` in `games`."""
+
+    def __init__(self, settings: OpponentSettings, stage: Stage, state: State | None) -> None:
+        rival = settings.rival(stage.spec)
+        self._settings, self._is_league = settings, rival == "league"
+        if not self._is_league:
+            settings.refuse_unused("opponent is not league", "league_size", "league_every", "league_share")
+        self._members: list[dict[str, Any]] = state["members"] if state else []
+        if not state and rival and rival not in ("self", "league"):
+            self._add(stage.agent(rival), 0)
+
+    def state(self) -> State:
+        return {"members": [dict(member) for member in self._members]}
+
+    def _add(self, agent: Blob, steps: int) -> None:
+        self._members.append({"agent": agent, "steps": steps, "points": 0.0, "games": 0.0})
+
+    def _win_rates(self) -> np.ndarray:
+        return np.array([(member["points"] + 0.5) / (member["games"] + 1) for member in self._members])
+
+    def pick(self, generator: np.random.Generator) -> Blob | None:
+        """None means self-play. Hard members are picked more, by the square of the learner's losing rate."""
+        if not self._members or (self._is_league and generator.random() >= self._settings.league_share):
+            return None
+        weights = (1 - self._win_rates()) ** 2 + LEAST_WEIGHT
+        agent: Blob = self._members[generator.choice(len(weights), p=weights / weights.sum())]["agent"]
+        return agent
+
+    def update(self, scores: list[tuple[str, float, int]], latest: Blob, steps: int) -> Metrics:
+        """Takes the learner's points in some games against each rival, by the name of its blob."""
+        by_name = {member["agent"].name: member for member in self._members}
+        for name, points, games in scores:
+            if member := by_name.get(name):
+                kept = (1 - 1 / REMEMBERED_GAMES) ** games
+                member.update(points=member["points"] * kept + points, games=member["games"] * kept + games)
+        metrics = {"opponents/win_rate": float(self._win_rates().mean())} if self._members else {}
+        if self._is_league:
+            every = self._settings.league_every or self._settings.steps / 50
+            if not self._members or steps >= self._members[-1]["steps"] + every:
+                if len(self._members) == self._settings.league_size:
+                    del self._members[self._win_rates().argmax()]
+                self._add(latest, steps)
+            metrics["opponents/league_size"] = len(self._members)
+        return metrics

@@ -1,0 +1,112 @@
+"""The learner for every other network and device."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from scrimmage.algorithms.ppo.batch import Batch, Loss, places
+from scrimmage.algorithms.ppo.loss import log_prob_and_entropy, ppo_loss
+from scrimmage.core.blob import Arrays
+from scrimmage.core.shards import sharded, split
+from scrimmage.nets.mlp import layer_names
+from scrimmage.nets.module import ActorCritic, Sequences
+from scrimmage.nets.optimiser import Adam, exact_device
+
+T = TypeVar("T")
+SHARD_NUMBERS = 2**18  # inputs in a shard on the CPU
+MOST_NUMBERS = 2**25  # inputs in one pass of the critic
+
+
+class AutogradLearner:
+    def __init__(self, module: ActorCritic, moments: np.ndarray | None, device: str) -> None:
+        self._device = exact_device(device)
+        self._module = module.to(self._device)
+        named = {name: parameter for name, parameter in module.named_parameters() if parameter.requires_grad}
+        compiled_order = [*layer_names(module.blueprint, "actor"), *layer_names(module.blueprint, "critic"), "log_std"]
+        self._adam = Adam([named[name] for name in dict.fromkeys([*compiled_order, *named])], moments)
+        self._choices = module.blueprint.role.actions.choices.tolist()
+
+    def weights(self) -> Arrays:
+        return self._module.weights()
+
+    def moments(self) -> np.ndarray:
+        return self._adam.moments.cpu().numpy().copy()
+
+    def _tensor(self, array: np.ndarray) -> Tensor:
+        return torch.from_numpy(array).to(self._device, non_blocking=True)
+
+    def _shards(self, function: Callable[[np.ndarray], T], units: np.ndarray) -> list[T]:
+        chunks = self._batch.chunks
+        if self._device.type != "cpu":
+            return [function(units)]
+        rows = int(np.clip(SHARD_NUMBERS // self._batch.inputs.shape[1], 128, 1024))
+        size = max(rows * len(units) // int(chunks.length[units].sum()), 1) if chunks else rows
+        return sharded(lambda part: function(units[part]), len(units), size)
+
+    def _features(self, units: np.ndarray) -> tuple[np.ndarray, Tensor, Tensor, Tensor | None]:
+        """The entries of some units, and the module's features of them."""
+        entries, sequences = units, None
+        if chunks := self._batch.chunks:
+            lengths = chunks.length[units]
+            place, longest = places(lengths), int(lengths.max())
+            entries = chunks.start[units].repeat(lengths) + place
+            slots = np.arange(len(units)).repeat(lengths) * longest + place
+            sequences = Sequences(self._tensor(slots), longest, self._memory[self._tensor(units)])
+        return entries, *self._module.features(self._inputs[self._tensor(entries)], sequences)
+
+    def take(self, batch: Batch, normaliser: np.ndarray) -> np.ndarray:
+        self._batch, self._inputs, chunks = batch, self._tensor(batch.inputs), batch.chunks
+        self._module.normaliser.copy_(self._tensor(normaliser))
+        values = torch.empty(len(batch.inputs), device=self._device)
+        if chunks:
+            self._memory = self._tensor(chunks.memory)
+            has_next = np.append(chunks.depth[1:] > 0, False)
+
+        @torch.no_grad()
+        def judge(units: np.ndarray) -> None:
+            entries, _, features, memory = self._features(units)
+            values[self._tensor(entries)] = self._module.critic(features)[:, 0]
+            if memory is not None:  # the state that the next chunk starts from, under the current weights
+                going_on = np.flatnonzero(has_next[units])
+                self._memory[self._tensor(units[going_on] + 1)] = memory[self._tensor(going_on)]
+
+        depths = chunks.depth if chunks else np.zeros(len(values), np.int64)
+        for depth in range(depths.max() + 1):
+            units = np.flatnonzero(depths == depth)
+            for part in split(len(units), min(batch.inputs.size // MOST_NUMBERS + 1, len(units))):
+                self._shards(judge, units[part])
+        return values.cpu().numpy()
+
+    def update(
+        self,
+        minibatches: list[np.ndarray],
+        advantage: np.ndarray,
+        target: np.ndarray,
+        loss: Loss,
+        updates: int,
+        rate: float,
+        max_norm: float,
+    ) -> np.ndarray:
+        module, batch = self._module, self._batch
+        columns = [self._tensor(array) for array in (batch.mask, batch.action, batch.log_prob, advantage, target)]
+
+        @torch.enable_grad()  # type: ignore[no-untyped-call,untyped-decorator]
+        def summed(units: np.ndarray) -> tuple[Tensor, Tensor, int]:
+            entries, for_actor, for_critic, _ = self._features(units)
+            decided = np.flatnonzero(batch.decided[entries])
+            rows, kept = self._tensor(entries[decided]), self._tensor(decided)
+            mask, action, old_log_prob, advantages, targets = (column[rows] for column in columns)
+            outputs, value = module.actor(for_actor.index_select(0, kept)), module.critic(for_critic.index_select(0, kept))
+            log_prob, entropy = log_prob_and_entropy(outputs, module.log_std, self._choices, mask, action)
+            total, sums = ppo_loss(log_prob - old_log_prob, entropy, value[:, 0], advantages, targets, loss)
+            return self._adam.gradient(total), sums, len(decided)
+
+        statistics = []
+        for count, units in enumerate(minibatches, updates + 1):
+            gradient, sums, decisions = (sum(rest, first) for first, *rest in zip(*self._shards(summed, units), strict=True))
+            norm = self._adam.step(gradient / decisions, count, rate, max_norm)
+            statistics.append(torch.cat([sums / decisions, norm[None]]))
+        return torch.stack(statistics).double().cpu().numpy()

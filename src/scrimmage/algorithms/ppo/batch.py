@@ -1,0 +1,98 @@
+"""A round's experience in the form that one network learns from, and what a learner offers."""
+
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from scrimmage.algorithms.parts.experience import Experience
+from scrimmage.core.blob import Arrays
+from scrimmage.kernels.returns import SEEN
+from scrimmage.nets.design import Blueprint
+
+STATISTICS = ("policy", "value", "entropy", "kl", "clipped", "gradient_norm")
+
+
+class Chunks(NamedTuple):
+    """Runs, cut into pieces that an LSTM is unrolled over."""
+
+    start: np.ndarray
+    length: np.ndarray
+    depth: np.ndarray  # how many chunks of its run come before it
+    memory: np.ndarray  # the LSTM's state before it: the learner fills in all but those of depth 0
+
+
+class Batch(NamedTuple):
+    inputs: np.ndarray
+    mask: np.ndarray
+    action: np.ndarray
+    log_prob: np.ndarray
+    decided: np.ndarray
+    chunks: Chunks | None
+
+    def units(self) -> np.ndarray:
+        """What minibatches are made of: decisions, or with an LSTM, the chunks that hold any."""
+        return np.flatnonzero(self.decided[self.chunks.start] if self.chunks else self.decided)
+
+
+class Loss(NamedTuple):
+    clip: float
+    entropy_weight: float
+    value_weight: float
+
+
+class Learner(Protocol):
+    """A network with its optimiser. The compiled one and the PyTorch one read each other's state."""
+
+    def weights(self) -> Arrays: ...
+
+    def moments(self) -> np.ndarray: ...
+
+    def take(self, batch: Batch, normaliser: np.ndarray) -> np.ndarray:
+        """Takes the batch that the next updates are about, and returns the critic's value of each entry."""
+
+    def update(
+        self,
+        minibatches: list[np.ndarray],
+        advantage: np.ndarray,
+        target: np.ndarray,
+        loss: Loss,
+        updates: int,
+        rate: float,
+        max_norm: float,
+    ) -> np.ndarray:
+        """One step of Adam for each minibatch, after `updates` earlier ones. Returns the STATISTICS of each."""
+
+
+def batch_of(experience: Experience, blueprint: Blueprint, bptt: int) -> Batch:
+    inputs, chunks = experience.observation[:, : blueprint.role.observations.width], None
+    if blueprint.memory_size:
+        starts = experience.run_starts()
+        lengths = np.diff(starts, append=len(inputs))
+        recalls = experience.recalls[starts]
+        memory = np.where(recalls[:, None] < 0, np.float32(0), experience.memory[recalls, : blueprint.memory_size])
+        if blueprint.frames > 1:
+            inputs = _stacked(inputs, starts, lengths, memory[:, : blueprint.frame_memory], blueprint.frames)
+        if blueprint.lstm:
+            chunks = _chunks(starts, lengths, memory[:, blueprint.frame_memory :], bptt)
+    inputs = np.hstack([inputs, experience.overview]) if blueprint.overview else np.ascontiguousarray(inputs)
+    return Batch(inputs, experience.mask, experience.action, experience.log_prob, experience.kind != SEEN, chunks)
+
+
+def _stacked(seen: np.ndarray, starts: np.ndarray, lengths: np.ndarray, memory: np.ndarray, frames: int) -> np.ndarray:
+    """The stacks that the policy saw: a run starts from its memory, or else from copies of its first frame."""
+    earlier = np.where(memory[:, :1], memory[:, 1:], np.tile(seen[starts], frames - 1)).astype(seen.dtype)
+    padded = np.insert(seen, starts.repeat(frames - 1), earlier.reshape(-1, seen.shape[1]), axis=0)
+    oldest = np.arange(len(seen)) + np.arange(len(starts)).repeat(lengths) * (frames - 1)
+    return padded[oldest[:, None] + np.arange(frames)].reshape(len(seen), -1)
+
+
+def _chunks(starts: np.ndarray, lengths: np.ndarray, memory: np.ndarray, bptt: int) -> Chunks:
+    counts = -(-lengths // bptt)
+    run = np.arange(len(starts)).repeat(counts)
+    depth = places(counts)
+    return Chunks(starts[run] + depth * bptt, np.minimum(lengths[run] - depth * bptt, bptt), depth, memory[run])
+
+
+def places(lengths: np.ndarray) -> np.ndarray:
+    """For lengths 2 and 3: 0, 1, 0, 1, 2."""
+    return np.asarray(np.arange(lengths.sum()) - (lengths.cumsum() - lengths).repeat(lengths))

@@ -1,0 +1,23 @@
+"""PPO's settings."""
+
+from typing import Annotated
+
+from scrimmage.algorithms.parts.lanes import LaneSettings
+from scrimmage.core.settings import about
+from scrimmage.nets.design import NetworkSettings
+
+
+class PpoSettings(LaneSettings, NetworkSettings):
+    epochs: Annotated[int, about("Passes over each round's experience.", ge=1, le=1000)] = 6
+    minibatch: Annotated[int, about("Decisions in each update, at most.", ge=1, le=2**24)] = 256
+    learning_rate: Annotated[float, about("Adam's step size.", gt=0)] = 1e-3
+    anneal: Annotated[bool, about("Lower the learning rate and the entropy bonus to zero over the run.")] = True
+    gamma: Annotated[float, about("Discount per decision.", ge=0, le=1)] = 0.99
+    gae_lambda: Annotated[float, about("0 trusts the critic; 1 trusts the rewards that followed.", ge=0, le=1)] = 0.95
+    clip: Annotated[float, about("How far from 1 an action's probability ratio still earns a gain.", gt=0)] = 0.2
+    entropy: Annotated[float, about("Weight of the entropy bonus.", ge=0)] = 0.01
+    value_weight: Annotated[float, about("Weight of the critic's squared error.", ge=0)] = 0.5
+    max_grad_norm: Annotated[float, about("Longer gradients are shortened to this.", gt=0)] = 0.5
+    normalize_returns: Annotated[bool, about("Scale rewards so that returns are of size 1.")] = True
+    log_std: Annotated[float, about("Continuous actions: the first log deviation; the range is -1 to 1.", ge=-10, le=3)] = -0.5
+    bptt: Annotated[int, about("With an LSTM: the steps that gradients flow back through.", ge=1, le=2**16)] = 32

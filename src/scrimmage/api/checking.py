@@ -1,0 +1,118 @@
+"""Is an environment valid, does it repeat, how fast is it, and what should its author change?"""
+
+import time
+from collections.abc import Callable, Mapping
+from contextlib import closing
+from itertools import islice
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from scrimmage.api.evaluating import staged
+from scrimmage.arena.evaluation import Match
+from scrimmage.arena.table import LENGTH
+from scrimmage.core import settings as typed
+from scrimmage.core.errors import InputError, ScrimmageError
+from scrimmage.core.seeds import episode_seeds
+from scrimmage.core.settings import DEFAULT_CAP
+from scrimmage.core.spaces import Box, describe, located
+from scrimmage.core.spec import Role
+from scrimmage.engine.executors.failures import Failure
+from scrimmage.recipes.catalogue import WORLDS
+from scrimmage.recipes.stage import Stage
+
+MOST_STEPS, ENOUGH_SECONDS = 2000, 1.0
+SLOW = 200  # steps a second
+
+
+class Report(msgspec.Struct, kw_only=True):
+    env: str
+    valid: bool = True  # no problem was found
+    repeatable: bool = False
+    steps_per_second: float = 0.0  # of one instance, with random actions
+    agents: int = 0
+    spaces: list[str] = []
+    problems: list[str] = []
+    advice: list[str] = []
+
+
+def check(env: str | Callable[..., Any], settings: Mapping[str, Any] | None = None, /, **options: Any) -> Report:
+    """Plays an environment at random for a moment. One that cannot be made, or is unsupported, raises InputError."""
+    report = Report(env=env if isinstance(env, str) else getattr(env, "__qualname__", "callable"))
+    try:
+        with staged([], typed.merge(settings or {}, options, {"env": env})) as (stage, chosen):
+            spec = stage.spec
+            report.agents, report.spaces, report.repeatable = len(spec.seats), list(map(str, spec.roles)), spec.repeats
+            if chosen.env in WORLDS:
+                began, seeds = time.perf_counter(), episode_seeds(0, "evaluate", 1000)
+                steps = Match(stage, chosen, stage.agent("bot:random")).play(seeds, 0)[:, LENGTH].sum()
+                report.steps_per_second = float(steps) / (time.perf_counter() - began)
+            else:
+                _examine(stage, report)
+    except InputError:
+        raise
+    except Exception as error:
+        report.problems.append(str(error) if isinstance(error, ScrimmageError) else Failure.of(error).text)
+    report.valid = not report.problems
+    return report
+
+
+def _examine(stage: Stage, report: Report) -> None:
+    from scrimmage.worlds.hosted import Hosted  # these import Gymnasium
+    from scrimmage.worlds.probe import random_play
+
+    spec, faults, ended, rewarded = stage.spec, dict[str, str](), False, False
+    traces: list[list[int]] = []
+
+    def inspect(seat: int, observation: Any) -> None:
+        faults.update(_faults(spec.role(seat), observation) | faults)
+
+    for _ in range(2):
+        trace, limit = list[int](), len(traces[0]) if traces else MOST_STEPS
+        with closing(Hosted(stage.host, spec, 1, guarded=True)) as world:
+            (driver,) = world.drivers
+            driver.inspect = None if traces else inspect
+            began = time.perf_counter()
+            for (shown,) in islice(random_play(world, spec, [0]), limit):
+                trace.append(shown)
+                ended, rewarded = ended or bool(world.view.over[0]), rewarded or bool(world.view.reward.any())
+                if not traces and len(trace) >= 2 and time.perf_counter() - began > ENOUGH_SECONDS:
+                    break
+            seconds = time.perf_counter() - began
+        traces.append(trace)
+    steps = len(traces[0])
+    report.steps_per_second, report.repeatable = steps / seconds, spec.repeats and traces[0] == traces[1]
+    report.problems += faults.values()
+    notes = {
+        "It does not repeat from a seed, so runs will not be exact. Call super().reset(seed=seed), draw only from "
+        "self.np_random, and let reset clear all state, with no clock or counter left over.": not report.repeatable,
+        f"No episode ended in {steps} steps. Training cuts episodes at episode_cap, {DEFAULT_CAP} steps by default.": (
+            not ended and not spec.time_limit
+        ),
+        f"Random play earned no reward in {steps} steps. If rewards are this rare, learning will be slow.": not rewarded,
+        "A process can hold only one instance. Set lanes=N and use as many workers.": spec.one_instance,
+        "It is slow. Use as many lanes and workers as you have cores, and a small horizon.": report.steps_per_second < SLOW,
+    }
+    report.advice += [note for note, applies in notes.items() if applies]
+
+
+def _faults(role: Role, observation: Any) -> dict[str, str]:
+    """The ways in which an observation lies outside its space. Those that stop training are left to the world."""
+    faults = {}
+    for field in role.observations.fields:
+        leaf, where = field.leaf, located("observation", field.path)
+        try:
+            value = np.asarray(field.pick(observation))
+            flat = value.astype(np.float64).reshape(leaf.size)
+        except (LookupError, TypeError, ValueError):
+            continue
+        space = f"its space is {describe(leaf)}"
+        if value.shape != leaf.shape:
+            faults[f"{where} shape"] = f"The {where} has the shape {value.shape}, but {space}. Reshape it."
+        if isinstance(leaf, Box) and not np.can_cast(value.dtype, leaf.dtype, "same_kind"):
+            faults[f"{where} dtype"] = f"The {where} has the dtype {value.dtype}, but {space}. Convert it."
+        low, high = leaf.bounds() if isinstance(leaf, Box) else (leaf.starts, np.add(leaf.starts, leaf.counts) - 1)
+        if len(outside := flat[(flat < low) | (flat > high)]):
+            faults[f"{where} bounds"] = f"The {where} holds {outside[0]:g}, outside its bounds: {space}. Clip it or widen them."
+    return faults

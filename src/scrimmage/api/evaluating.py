@@ -1,0 +1,120 @@
+"""Evaluating agents, alone and against each other."""
+
+import contextlib
+import itertools
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from scrimmage.api import machine
+from scrimmage.api.agent import Agent
+from scrimmage.api.training import name_code
+from scrimmage.arena.evaluation import Evaluation, Match, lead
+from scrimmage.arena.ratings import rating_intervals, ratings
+from scrimmage.core import settings as typed
+from scrimmage.core.errors import InputError
+from scrimmage.core.seeds import episode_seeds, stream
+from scrimmage.core.settings import EnvSettings
+from scrimmage.recipes import agents
+from scrimmage.recipes.stage import Stage
+
+Player = Agent | str | os.PathLike[str]
+MOST_EPISODES, MOST_PLAYERS = 10**7, 100
+
+
+class Rating(msgspec.Struct, frozen=True):
+    agent: str
+    rating: float  # Elo, with the field's mean at 0
+    low: float  # of a 95% interval
+    high: float
+
+
+class Tournament(msgspec.Struct, frozen=True):
+    agents: list[str]
+    episodes: int  # for each pair
+    table: list[list[float | None]]  # the share of the points that the row's agent took from the column's
+    ratings: list[Rating]  # in the order of `agents`
+
+
+def evaluate(
+    agent: Player,
+    settings: Mapping[str, Any] | None = None,
+    /,
+    *,
+    against: Player | None = None,
+    episodes: int = 100,
+    allow_env: bool = False,
+    **options: Any,
+) -> Evaluation:
+    """Plays exactly `episodes` episodes with the agent's best actions, on seeds that training never uses.
+
+    Keywords are the settings `env`, `env_args`, `seed`, `envs`, `episode_cap` and `opening`.
+    """
+    _check_episodes(episodes)
+    players = [_find(player, allow_env) for player in (agent, against) if player is not None]
+    with staged(players, typed.merge(settings or {}, options)) as (stage, chosen):
+        match = Match(stage, chosen, *(player.blob for player in players))
+        return match.evaluate(episode_seeds(chosen.seed, "evaluate", episodes), episodes, chosen.opening)
+
+
+def tournament(
+    players: Sequence[Player],
+    settings: Mapping[str, Any] | None = None,
+    /,
+    *,
+    episodes: int = 100,
+    allow_env: bool = False,
+    **options: Any,
+) -> Tournament:
+    """Every pair plays the same deals from each side: `episodes`, rounded up to whole deals."""
+    _check_episodes(episodes)
+    if isinstance(players, str) or not 2 <= len(players) <= MOST_PLAYERS:
+        raise InputError(f"A tournament needs a list of 2 to {MOST_PLAYERS} agents.")
+    found = [_find(player, allow_env) for player in players]
+    with staged(found, typed.merge(settings or {}, options)) as (stage, chosen):
+        sides = stage.spec.side_count
+        seeds = episode_seeds(chosen.seed, "evaluate", -(-episodes // sides))
+        points = np.zeros((len(seeds), len(found), len(found)))
+        # With more than two sides, one against the rest is not the mirror of the rest against one.
+        pairs = itertools.combinations if sides == 2 else itertools.permutations
+        for one, other in pairs(range(len(found)), 2):
+            outcomes = Match(stage, chosen, found[one].blob, found[other].blob).play(seeds, chosen.opening)
+            won = ((np.sign(lead(outcomes)) + 1) / 2).reshape(-1, sides).sum(1)
+            points[:, one, other] += won
+            points[:, other, one] += sides - won
+    total, names = points.sum(0), [player.name if isinstance(player, Agent) else os.fspath(player) for player in players]
+    games = round(total[0, 1] + total[1, 0])
+    table = [[None if i == j else float(total[i, j]) / games for j in range(len(names))] for i in range(len(names))]
+    elo, (low, high) = ratings(total), rating_intervals(points, stream(chosen.seed, "ratings"))
+    rated = zip(names, elo.tolist(), np.minimum(low, elo).tolist(), np.maximum(high, elo).tolist(), strict=True)
+    return Tournament(names, games, table, [Rating(*row) for row in rated])
+
+
+def _check_episodes(episodes: int) -> None:
+    if not isinstance(episodes, int | np.integer) or not 1 <= episodes <= MOST_EPISODES:
+        raise InputError(f"episodes is {episodes!r}, but must be a whole number from 1 to {MOST_EPISODES:,}.")
+
+
+def _find(player: Player, allow_env: bool) -> agents.Stored:
+    return player._stored if isinstance(player, Agent) else agents.find(player, allow_env)
+
+
+@contextlib.contextmanager
+def staged(players: list[agents.Stored], given: Mapping[str, Any]) -> Iterator[tuple[Stage, EnvSettings]]:
+    """The environment that is given, or else that of the first player that has one."""
+    values, known = name_code(given)
+    for player in players:
+        known = player.code | known
+    own = next((player.settings for player in players if player.settings.get("env")), {})
+    inherited = {}
+    if values.get("env", own.get("env")) == own.get("env"):
+        inherited = {key: own[key] for key in ("env", "env_args", "episode_cap") if key in own}
+        if own.get("envs") and own["envs"] < 16:  # there may be no room for more
+            inherited["envs"] = own["envs"]
+    settings = typed.parse(EnvSettings, typed.merge(inherited, values))
+    with machine.borrowed_process(), contextlib.closing(Stage(settings, known)) as stage:
+        stage.probe()
+        yield stage, settings

@@ -1,0 +1,57 @@
+"""What, besides its settings, decides a run's bits."""
+
+import contextlib
+import hashlib
+import os
+import platform
+import sys
+from collections.abc import Iterator, Mapping
+from importlib import metadata
+from typing import Any
+
+import threadpoolctl
+from llvmlite import binding
+
+from scrimmage.recipes import code
+from scrimmage.worlds import generators
+
+_LIBRARIES = ("scrimmage", "numpy", "numba", "torch", "gymnasium", "pettingzoo")
+_INSTRUCTIONS = ("fma", "avx2", "avx512f", "neon", "sve")
+
+
+def describe(settings: Mapping[str, Any], device: str) -> dict[str, str]:
+    features: Mapping[str, bool] = {}
+    with contextlib.suppress(RuntimeError):
+        features = binding.get_host_cpu_features()
+    found = {
+        "python": ".".join(platform.python_version_tuple()[:2]),
+        "processor": " ".join([platform.system(), platform.machine(), *filter(features.get, _INSTRUCTIONS)]),
+    }
+    for library in _LIBRARIES:
+        with contextlib.suppress(metadata.PackageNotFoundError):
+            found[library] = metadata.version(library)
+    for key in code.CODE_SETTINGS:
+        if (file := code.file_of(str(settings.get(key)))) and os.path.isfile(file):
+            found[f"{key} code"] = hashlib.sha256(file.read_bytes()).hexdigest()[:12]
+    if device != "cpu":
+        import torch
+
+        from scrimmage.nets.optimiser import exact_device
+
+        found["gpu"] = torch.cuda.get_device_name(exact_device(device))
+    return found
+
+
+@contextlib.contextmanager
+def borrowed_process() -> Iterator[None]:
+    """Makes this process compute like a worker, and afterwards gives the user their threads and generators back."""
+    torch = sys.modules.get("torch")
+    threads = torch and torch.get_num_threads()
+    with threadpoolctl.threadpool_limits(1), generators.preserved():
+        if torch:
+            torch.set_num_threads(1)
+        try:
+            yield
+        finally:
+            if torch:
+                torch.set_num_threads(threads)

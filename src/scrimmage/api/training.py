@@ -1,0 +1,175 @@
+"""Starting a run and carrying it on."""
+
+import contextlib
+import itertools
+import json
+import logging
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from scrimmage.api import machine
+from scrimmage.api.flags import Flags
+from scrimmage.api.runs import Run, describe
+from scrimmage.api.session import Session
+from scrimmage.core import settings as typed
+from scrimmage.core.errors import InputError, ScrimmageError
+from scrimmage.engine.executors.processes import IN_WORKER
+from scrimmage.engine.folder import Change, Record, RunFolder
+from scrimmage.nets.design import BUILT_IN_ENCODERS
+from scrimmage.recipes import agents, code, files
+from scrimmage.recipes.environments import registered_here
+
+PathLike = str | os.PathLike[str]
+
+log = logging.getLogger("scrimmage")
+
+
+def train(
+    recipe: PathLike, settings: Mapping[str, Any] | None = None, /, *, out: PathLike | None = None, **options: Any
+) -> Run:
+    """Trains an agent, or carries on the run in `out` if that has the same settings.
+
+    Keywords are settings, which override the recipe's, or the flags `workers`, `device`, `checkpoint_every`,
+    `patience` and `quiet`. The mapping holds settings too, and may have dotted keys.
+    """
+    flags = _take_flags(options)
+    values, known = name_code(typed.merge(files.read(recipe), settings or {}, options))
+    chosen = _as_stored(values)
+    folder = RunFolder(out) if out is not None else _default_folder(recipe, chosen)
+    if not folder.holds_run() and not folder.is_free():
+        raise InputError(f"{folder.path} already exists and is not a run. Choose an empty or new folder.")
+    with _writing(folder):
+        if folder.holds_run():
+            _refuse_other_settings(folder, chosen)
+        return _carry_on(folder, chosen, known, flags)
+
+
+def resume(
+    run: PathLike, settings: Mapping[str, Any] | None = None, /, *, allow_env: bool = False, **options: Any
+) -> Run:
+    """Carries a run on from its last checkpoint. It takes the flags of `train`, and `steps` for a new length.
+
+    An `env` or `encoder` that was a callable is passed again.
+    """
+    flags, folder = _take_flags(options), RunFolder(run)
+    folder.record()
+    with _writing(folder):
+        stored = folder.record().current_settings()
+        given = typed.merge(settings or {}, options)
+        values, known = name_code(given, stored)
+        chosen = _as_stored(typed.merge(stored, values))
+        _refuse_other_settings(folder, chosen | {"steps": stored["steps"]})
+        return _carry_on(folder, chosen, agents.trusted_code(folder, allow_env) | known, flags)
+
+
+def name_code(values: Mapping[str, Any], stored: Mapping[str, Any] | None = None) -> tuple[dict[str, Any], code.Code]:
+    """Settings with names in place of objects, and the code that the user has thereby vouched for."""
+    named, objects = dict(values), {}
+    for key in code.CODE_SETTINGS:
+        if isinstance(value := values.get(key), str):
+            named[key] = code.anchored(value)
+        elif callable(value):
+            earlier = (stored or {}).get(key, "")
+            named[key] = earlier if earlier.startswith(code.IN_MEMORY) else code.name_of(value)
+            objects[named[key]] = value
+        elif hasattr(value, "reset"):
+            raise InputError("env is one environment, but many are needed. Pass a function that makes one.")
+    return named, code.named_in(named) | objects
+
+
+def _take_flags(options: dict[str, Any]) -> Flags:
+    if os.environ.get(IN_WORKER):
+        raise InputError("The environment's file starts training when imported. Put that under a __main__ guard.")
+    given = {name: options.pop(name) for name in typed.fields(Flags) if name in options}
+    return typed.parse(Flags, {name: value for name, value in given.items() if value is not None})
+
+
+def _as_stored(values: Mapping[str, Any]) -> dict[str, Any]:
+    if flag := next((name for name in values if name in (*typed.fields(Flags), "out")), None):
+        raise InputError(f"{flag} is a flag, not a setting. Did you mean --{flag.replace('_', '-')}?")
+    chosen: dict[str, Any] = json.loads(json.dumps(msgspec.to_builtins(files.parse(values))))
+    if (encoder := chosen.get("encoder", "auto")) not in BUILT_IN_ENCODERS and not code.is_code(encoder):
+        raise InputError(f"The setting encoder is {encoder!r}, but must be auto, mlp, cnn or file.py:factory.")
+    return chosen
+
+
+def _default_folder(recipe: PathLike, chosen: dict[str, Any]) -> RunFolder:
+    """runs/NAME, or the first of runs/NAME-2 and so on that is free or has these settings."""
+    for number in itertools.count(1):
+        folder = RunFolder(Path("runs", Path(recipe).stem + (f"-{number}" if number > 1 else "")))
+        with contextlib.suppress(ScrimmageError):
+            if folder.is_free() or folder.record().current_settings() == chosen:
+                break
+    return folder
+
+
+def _refuse_other_settings(folder: RunFolder, chosen: dict[str, Any]) -> None:
+    stored = folder.record().current_settings()
+    if changed := [key for key in stored | chosen if stored.get(key) != chosen.get(key)]:
+        lines = [f"  {key}: {json.dumps(stored.get(key))} there, {json.dumps(chosen.get(key))} here" for key in changed]
+        advice = "Only steps can change, with resume. For other settings, train into another folder."
+        raise InputError("\n".join([f"{folder.path} holds a run with other settings:", *lines, advice]))
+
+
+@contextlib.contextmanager
+def _writing(folder: RunFolder) -> Iterator[None]:
+    with folder.locked():
+        is_new = not folder.holds_run()
+        try:
+            yield
+        except Exception as error:
+            if is_new and not folder.checkpoints.paths():
+                folder.forget()
+            if isinstance(error, OSError):
+                raise ScrimmageError(
+                    f"Cannot write the run in {folder.path}: {error.strerror or error}. "
+                    "Its last checkpoint is whole. Put that right, and run the command again."
+                ) from error
+            raise
+
+
+def _carry_on(folder: RunFolder, chosen: dict[str, Any], known: code.Code, flags: Flags) -> Run:
+    checkpoint = folder.checkpoints.load()
+    summary = checkpoint[1] if checkpoint else {}
+    record = folder.record() if folder.holds_run() else None
+    if record and describe(folder, summary).status == "finished" and chosen["steps"] == record.history[-1].steps:
+        return describe(folder, summary)
+    if chosen["steps"] < summary.get("steps", 0) and record and chosen["steps"] != record.history[-1].steps:
+        raise InputError(f"steps is {chosen['steps']:,}, but the run has already taken {summary['steps']:,}.")
+    for name in code.named_in(chosen):
+        code.require(name, known)
+    agents.code_of_runs[folder.path] = known
+    known = _with_players_code(chosen, known, fresh=not checkpoint)
+
+    device = flags.device or (record.history[-1].device if record else "cpu")
+    change = Change(summary.get("round", 0), chosen["steps"], device, machine.describe(chosen, device))
+    updated = _with_change(record, change) if record else Record(chosen, code.signature(chosen), [change])
+    if updated != record:
+        folder.write(updated, files.write(files.parse(chosen)))
+    Session(folder, updated, known, flags).run(checkpoint)
+    return describe(folder, folder.checkpoints.read(dict) or {})
+
+
+def _with_players_code(chosen: dict[str, Any], known: code.Code, fresh: bool) -> code.Code:
+    """Adds what workers cannot find by name: an id registered in this process, and opponents' own encoders."""
+    found = {chosen["env"]: factory} if (factory := registered_here(chosen["env"])) else {}
+    for name in (chosen["opponent"], chosen["eval_against"]):
+        if name not in (None, "self", "league", "together"):
+            with contextlib.suppress(*(() if fresh else (ScrimmageError,))):  # a resumed run has its own copy
+                found |= agents.find(name).code
+    return found | known
+
+
+def _with_change(record: Record, change: Change) -> Record:
+    last = record.history[-1]
+    before, now = last.machine | {"device": last.device}, change.machine | {"device": change.device}
+    if differences := [f"{key} was {before.get(key)}, is {now.get(key)}" for key in before | now if before.get(key) != now.get(key)]:
+        log.warning("From here on the bits may differ from those of an unbroken run: %s.", "; ".join(differences))
+    elif change.steps == last.steps:
+        return record
+    earlier = [old for old in record.history if old.round < change.round]
+    return msgspec.structs.replace(record, history=[*earlier, change])

@@ -1,0 +1,86 @@
+"""Playing an exact set of episodes with each side's best actions, and summing them up."""
+
+from collections.abc import Iterator
+from contextlib import closing
+
+import msgspec
+import numpy as np
+
+from scrimmage.arena import statistics
+from scrimmage.arena.table import CAPPED, HERO, LENGTH, OWN_RETURN, RIVAL_RETURN, Table
+from scrimmage.core.blob import Blob
+from scrimmage.core.errors import InputError
+from scrimmage.core.protocols import Stage
+from scrimmage.core.settings import EnvSettings
+from scrimmage.core.spec import Spec
+
+
+class Evaluation(msgspec.Struct, frozen=True, omit_defaults=True):
+    episodes: int
+    mean: float  # return per agent of the evaluated side
+    low: float  # of a 95% interval; infinite after a single deal
+    high: float
+    length: float  # mean steps per episode
+    capped: int  # episodes that were cut at `episode_cap`
+    episode_cap: int
+    wins: int | None = None  # these three against an opponent, in a game of two sides
+    draws: int | None = None
+    losses: int | None = None
+
+
+class Match:
+    """An agent in all seats, or against a rival. Then each deal is played once from each side."""
+
+    def __init__(self, stage: Stage, settings: EnvSettings, agent: Blob, rival: Blob | None = None) -> None:
+        if rival:
+            require_sides(stage.spec)
+        self._stage, self._settings = stage, settings
+        self._players = [stage.policy(player, greedy=True) for player in (agent, rival) if player]
+        self.sides = stage.spec.side_count if rival else 1
+        self.decisions = 0.0  # at most, so far
+
+    def play(self, seeds: np.ndarray, openings: np.ndarray | int, episodes: int | None = None) -> np.ndarray:
+        """The outcome of each episode, in the order dealt. All are played out, so short ones gain no weight."""
+        spec, sides = self._stage.spec, self.sides
+        columns = np.broadcast_arrays(seeds[:, None], np.arange(sides), np.reshape(openings, (-1, 1)))
+        deals = np.stack(columns, -1, dtype=np.int64).reshape(-1, 3)[:episodes]
+        games = 1 if spec.one_instance else min(self._settings.games(spec), len(deals))
+        outcomes = np.empty((len(deals), 4))
+        with closing(self._stage.world(games)[0]) as world:
+            table = Table(world, spec, self._players, self._settings.cap(spec))
+            playing, free, dealt = np.zeros(games, np.int64), np.arange(games), 0
+            while dealt < len(deals) or not world.view.over.all():
+                if len(free := free[: len(deals) - dealt]):
+                    playing[free] = np.arange(dealt, dealt + len(free))
+                    table.deal(free, deals[playing[free]], HERO + len(self._players) - 1)
+                    dealt += len(free)
+                free = table.step()
+                outcomes[playing[free]] = table.outcomes[free]
+        self.decisions += float(outcomes[:, LENGTH].sum()) * spec.movers
+        return outcomes
+
+    def evaluate(self, seeds: np.ndarray, episodes: int, opening: int) -> Evaluation:
+        outcomes = self.play(seeds[:episodes], opening, episodes)
+        returns, leads = outcomes[:, OWN_RETURN], lead(outcomes)
+        bounded = self.sides > 1 and bool(np.isin(returns, (-1, 0, 1)).all())
+        low, high = statistics.interval(returns, np.arange(episodes) // self.sides, bounded)
+        record = [int((np.sign(leads) == sign).sum()) for sign in (1, 0, -1)] if self.sides == 2 else []
+        length, capped = float(outcomes[:, LENGTH].mean()), int(outcomes[:, CAPPED].sum())
+        cap = self._settings.cap(self._stage.spec)
+        return Evaluation(episodes, float(returns.mean()), low, high, length, capped, cap, *record)
+
+    def leads(self, seeds: np.ndarray, openings: np.ndarray) -> Iterator[float]:
+        """The agent's lead in each deal, played a few at a time as they are asked for."""
+        few = 2 * self._settings.games(self._stage.spec)
+        for start in range(0, len(seeds), few):
+            outcomes = self.play(seeds[start : start + few], openings[start : start + few])
+            yield from lead(outcomes).reshape(-1, self.sides).sum(1).tolist()
+
+
+def lead(outcomes: np.ndarray) -> np.ndarray:
+    return np.asarray(outcomes[:, OWN_RETURN] - outcomes[:, RIVAL_RETURN])
+
+
+def require_sides(spec: Spec) -> None:
+    if spec.side_count < 2:
+        raise InputError("The environment has one agent, so there is no seat for an opponent.")

@@ -1,0 +1,119 @@
+"""What every run does around its algorithm: evaluate it now and then, keep its best agent, and stop."""
+
+from typing import Any
+
+from scrimmage.arena import statistics
+from scrimmage.arena.evaluation import Match, require_sides
+from scrimmage.core.blob import Blob
+from scrimmage.core.jobs import Done, Job, Metrics, Result
+from scrimmage.core.protocols import Algorithm, Stage, State
+from scrimmage.core.seeds import derive, episode_seeds, stream
+from scrimmage.core.settings import Settings
+
+EVALUATE = "evaluate"
+DELAY = 2  # rounds that training goes on while an evaluation is played
+
+
+class Referee:
+    """The best agent has the highest score, except in self-play: there it is the last to beat the champion."""
+
+    def __init__(self, algorithm: Algorithm, settings: Settings, stage: Stage) -> None:
+        self._algorithm, self._settings, self._stage = algorithm, settings, stage
+        rival = settings.rival(stage.spec)
+        self._self_play = rival in ("self", "league")
+        self._against = settings.eval_against or ("bot:random" if self._self_play else rival)
+        if rival or self._against:
+            require_sides(stage.spec)
+        if not self._self_play:
+            settings.refuse_unused("this is not self-play", "champion_seeds")
+        if settings.eval_every == 0:
+            settings.refuse_unused("eval_every is 0", "target", "eval_episodes", "eval_against", "champion_seeds")
+
+    def load(self, state: State | None, device: str) -> None:
+        self._algorithm.load(state and state["algorithm"], device)
+        self._own: dict[str, Any] = (state or {}).get("referee") or {
+            "against": self._stage.agent(self._against) if self._against else None,
+            "waiting": False,  # for an evaluation
+            "evaluated": 0,  # the steps of the agent that was last sent to one
+            "cost": 0.0,  # the decisions that the last one took
+            "reached": False,  # the target
+            "best": None,
+            "held": {},  # metrics that wait for the final evaluation, so that they share its row
+        }
+
+    def state(self) -> State:
+        return {"algorithm": self._algorithm.state(), "referee": dict(self._own)}
+
+    @property
+    def _stopped(self) -> bool:
+        return self._algorithm.steps >= self._settings.steps or self._own["reached"]
+
+    @property
+    def finished(self) -> bool:
+        return self._stopped and not self._own["waiting"] and not self._evaluation_is_due()
+
+    def _evaluation_is_due(self) -> bool:
+        every, since = self._settings.eval_every, self._algorithm.steps - self._own["evaluated"]
+        if every == 0 or not since or self._own["reached"] or self._own["waiting"]:
+            return False
+        return self._stopped or since >= (every or max(self._settings.steps / 10, self._own["cost"]))
+
+    def plan(self, round: int) -> list[Job]:
+        jobs = [] if self._stopped else self._algorithm.plan(round)
+        if self._evaluation_is_due():
+            own, steps = self._own, self._algorithm.steps
+            champion = own["best"]["agent"] if self._self_play and own["best"] else None
+            inputs = {"agent": self._algorithm.agent(), "against": own["against"], "champion": champion}
+            job = Job(
+                kind=EVALUATE,
+                seed=derive(self._settings.seed, EVALUATE, steps),
+                due=round + (0 if self._stopped else DELAY),
+                arguments={"steps": steps},
+                inputs={name: blob for name, blob in inputs.items() if blob},
+            )
+            own.update(waiting=True, evaluated=steps)
+            jobs.append(job)
+        return jobs
+
+    def work(self, job: Job) -> Result:
+        if job.kind != EVALUATE:
+            return self._algorithm.work(job)
+        settings, agent = self._settings, job.inputs["agent"]
+        match = Match(self._stage, settings, agent, job.inputs.get("against"))
+        # Every evaluation of a run has the same deals, so that their scores differ by skill and not by luck.
+        seeds = episode_seeds(settings.seed, "select", settings.eval_episodes)
+        evaluation = match.evaluate(seeds, settings.eval_episodes, 0)
+        metrics = {"mean": evaluation.mean, "length": evaluation.length, "cost": match.decisions}
+        if champion := job.inputs.get("champion"):
+            match = Match(self._stage, settings, agent, champion)
+            openings = stream(job.seed, "openings").integers(settings.opening + 1, size=settings.champion_seeds)
+            leads = match.leads(episode_seeds(job.seed, "select", settings.champion_seeds), openings)
+            metrics["promoted"] = statistics.passes(leads)
+            metrics["cost"] += match.decisions
+        return Result(metrics=metrics)
+
+    def learn(self, done: Done) -> Metrics | None:
+        """Returns the round's metrics, or None while they wait for more at the same count of steps."""
+        before, metrics = self._algorithm.steps, dict(self._own["held"])
+        if not self._stopped and (own_jobs := [(job, result) for job, result in done if job.kind != EVALUATE]):
+            metrics |= self._algorithm.learn(own_jobs) | {"steps": self._algorithm.steps}
+        for job, result in done:
+            if job.kind == EVALUATE:
+                metrics |= self._judge(job, result.metrics)
+        ready = self.finished if self._stopped else self._algorithm.steps > before
+        self._own["held"] = {} if ready else metrics
+        return metrics if ready and "steps" in metrics else None
+
+    def _judge(self, job: Job, result: Metrics) -> Metrics:
+        score, steps, best, target = result["mean"], job.arguments["steps"], self._own["best"], self._settings.target
+        reached = target is not None and score >= target
+        improved = not best or result.get("promoted", score >= best["score"])
+        if improved:
+            best = {"agent": job.inputs["agent"], "steps": steps, "score": score}
+        self._own.update(waiting=False, cost=result["cost"], reached=reached, best=best)
+        found = {"return": score, "length": result["length"], "steps": steps, "improved": int(improved)}
+        return {f"eval/{name}": value for name, value in found.items()}
+
+    def summary(self) -> State:
+        algorithm, best = self._algorithm, self._own["best"]
+        return {"steps": algorithm.steps, "updates": algorithm.updates, "latest": algorithm.agent(), "best": best}

@@ -1,0 +1,51 @@
+"""Intervals for a mean, and the sequential test that a challenger has to pass."""
+
+import math
+from collections.abc import Iterable
+
+import numpy as np
+
+ERROR_RATE = 0.05
+BETTER = 0.6  # a challenger that wins this share of the decisive deals should pass
+
+
+def student_quantile(freedom: int) -> float:
+    """The t for which Student's distribution has 95% between -t and t."""
+    if freedom <= 4:
+        return (12.7062, 4.3027, 3.1824, 2.7764)[freedom - 1]
+    z = 1.959964  # Cornish and Fisher's expansion, within 0.003 from here on
+    terms = (z**3 + z) / 4, (5 * z**5 + 16 * z**3 + 3 * z) / 96, (3 * z**7 + 19 * z**5 + 17 * z**3 - 15 * z) / 384
+    return z + sum(term / freedom**power for power, term in enumerate(terms, 1))
+
+
+def interval(returns: np.ndarray, deals: np.ndarray, bounded: bool = False) -> tuple[float, float]:
+    """A 95% interval for the mean return. Episodes of one deal count as one observation.
+
+    `bounded` returns lie between -1 and 1. They get an imagined deal at each end, as in Agresti and
+    Coull's interval, so that a few straight wins do not pass for certainty.
+    """
+    sums, sizes = np.bincount(deals, returns), np.bincount(deals).astype(float)
+    if bounded:
+        sums, sizes = np.append(sums, [-sizes[0], sizes[0]]), np.append(sizes, [sizes[0]] * 2)
+    if len(sums) < 2:
+        return -math.inf, math.inf
+    centre, count, mean = sums.sum() / sizes.sum(), len(sums), float(returns.mean())
+    error = math.sqrt(((sums - centre * sizes) ** 2).sum() * count / (count - 1)) / sizes.sum()
+    margin = student_quantile(count - 1) * error
+    low, high = float(min(centre - margin, mean)), float(max(centre + margin, mean))
+    return (max(low, -1.0), min(high, 1.0)) if bounded else (low, high)
+
+
+def passes(leads: Iterable[float]) -> bool:
+    """Wald's sequential test on the challenger's lead in each duplicate deal, read only until it decides.
+
+    Level deals say nothing. Among the rest it tells a half from `BETTER`, whatever the scale of the
+    returns. If the deals run out first, the champion stays.
+    """
+    bound, evidence = math.log((1 - ERROR_RATE) / ERROR_RATE), 0.0
+    for lead in leads:
+        if lead:
+            evidence += math.log(2 * (BETTER if lead > 0 else 1 - BETTER))
+        if abs(evidence) >= bound:
+            break
+    return evidence >= bound

@@ -1,0 +1,170 @@
+"""Players seated at a world: the one acting loop, for training and for evaluation."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from scrimmage.core import pulse
+from scrimmage.core.blob import Arrays
+from scrimmage.core.protocols import Choice, Policy, Turn, World
+from scrimmage.core.spec import Spec
+from scrimmage.kernels.jit import kernel
+from scrimmage.kernels.noise import mixed
+from scrimmage.nets.random import RandomPolicy
+
+HERO = 0  # the player that is trained or evaluated; its rivals follow it in the list of players
+_OPENER, _NOBODY = -1, -2
+
+# The columns of `games`, `rows` and `outcomes`.
+RIVAL, _AGE, _OPENING = range(3)
+_OWNER, _KEY, _ALIVE, _TOOK_PART = range(4)
+OWN_RETURN, RIVAL_RETURN, LENGTH, CAPPED = range(4)
+
+
+class Table:
+    def __init__(self, world: World, spec: Spec, players: list[Policy], cap: int, saved: Arrays | None = None) -> None:
+        self.world, self.view, self._spec, self._cap = world, world.view, spec, cap
+        self._players = dict(enumerate(players))
+        games, rows = len(world.view.over), len(world.view.acting)
+        self.seats = np.tile(np.arange(len(spec.seats)), games)
+        self.games = saved["games"] if saved else np.zeros((games, 3), np.int64)
+        self._rows = saved["rows"] if saved else np.zeros((rows, 4), np.int64)
+        self._returns = saved["returns"] if saved else np.zeros(rows)
+        self.memory = np.zeros((rows, max(player.memory_size for player in players)), np.float32)
+        if saved:
+            width = min(self.memory.shape[1], saved["memory"].shape[1])
+            self.memory[:, :width] = saved["memory"][:, :width]
+        self.outcomes = np.zeros((games, 4))  # of each game's latest finished episode
+        self._actions = np.zeros((rows, spec.action_width), np.float32)
+        self._movers, self._keys = np.empty(rows, np.int64), np.empty(rows, np.int64)
+
+    def save(self, players: list[int]) -> Arrays:
+        """For a next table, whose list of players will be these ones of this table's."""
+        renumbered = np.zeros(len(self._players), np.int64)
+        renumbered[players] = np.arange(len(players))
+        games, rows = self.games.copy(), self._rows.copy()
+        games[:, RIVAL], rows[:, _OWNER] = renumbered[games[:, RIVAL]], renumbered[rows[:, _OWNER]]
+        return {"games": games, "rows": rows, "returns": self._returns, "memory": self.memory}
+
+    def heroes(self) -> np.ndarray:
+        """Which rows the hero plays."""
+        return np.asarray(self._rows[:, _OWNER] == HERO)
+
+    def deal(self, games: np.ndarray, deals: np.ndarray, rival: int) -> None:
+        """Starts episodes. A deal is a seed, the hero's side and the steps of random opening.
+
+        The rival plays all other sides, and may be the hero itself.
+        """
+        self.world.reset(games, np.ascontiguousarray(deals[:, 0]))
+        _deal(self.games, self._rows, self._returns, self.memory, self._spec.sides, games, deals, rival)
+
+    def step(self, witness: Callable[[np.ndarray, Turn, Choice], None] | None = None) -> np.ndarray:
+        """Everyone whose turn it is acts. Shows the hero's decisions to `witness`; returns the games that ended."""
+        view, movers = self.view, self._movers
+        if _call_movers(self.games, self._rows, view.acting, movers, self._keys) and _OPENER not in self._players:
+            self._players[_OPENER] = RandomPolicy(self._spec)
+        for index, player in self._players.items():
+            if len(rows := (movers == index).nonzero()[0]):
+                observation, mask, memory = view.observation.take(rows, 0), view.mask.take(rows, 0), self.memory[rows]
+                turn = Turn(observation, mask, memory, self.seats[rows], self._keys[rows])
+                choice = player.act(turn)
+                self._actions[rows, : choice.action.shape[1]] = choice.action
+                if player.memory_size:
+                    self.memory[rows, : player.memory_size] = choice.memory
+                if witness and index == HERO:
+                    witness(rows, turn, choice)
+        playing = ~view.over
+        self.world.step(self._actions)
+        pulse.beat()
+        return _tally(
+            self.games, self._rows, self._returns, self.memory, self.outcomes, self._cap, playing,
+            view.acting, view.reward, view.terminated, view.truncated, view.over,
+        )  # fmt: skip
+
+
+@kernel
+def _deal(
+    games: np.ndarray,
+    rows: np.ndarray,
+    returns: np.ndarray,
+    memory: np.ndarray,
+    sides: np.ndarray,
+    dealt: np.ndarray,
+    deals: np.ndarray,
+    rival: int,
+) -> None:
+    for index, game in enumerate(dealt):
+        games[game, RIVAL], games[game, _AGE], games[game, _OPENING] = rival, 0, deals[index, 2]
+        for seat in range(len(sides)):
+            row = game * len(sides) + seat
+            rows[row, _OWNER] = HERO if sides[seat] == deals[index, 1] else rival
+            rows[row, _KEY] = mixed(~deals[index, 0], seat)  # not the keys that a compiled world draws from
+            rows[row, _ALIVE] = rows[row, _TOOK_PART] = 0
+            returns[row] = 0.0
+            for column in range(memory.shape[1]):
+                memory[row, column] = 0.0
+
+
+@kernel
+def _call_movers(games: np.ndarray, rows: np.ndarray, acting: np.ndarray, movers: np.ndarray, keys: np.ndarray) -> bool:
+    """Says who moves for each row, with which random bits, and whether any game is in its opening."""
+    seats, any_opening = len(rows) // len(games), False
+    for game in range(len(games)):
+        opening = games[game, _AGE] < games[game, _OPENING]
+        any_opening |= opening
+        for row in range(game * seats, (game + 1) * seats):
+            movers[row] = _NOBODY
+            if acting[row]:
+                movers[row] = _OPENER if opening else rows[row, _OWNER]
+                keys[row] = mixed(rows[row, _KEY], games[game, _AGE])
+                rows[row, _ALIVE] = rows[row, _TOOK_PART] = 1
+    return any_opening
+
+
+@kernel
+def _tally(
+    games: np.ndarray,
+    rows: np.ndarray,
+    returns: np.ndarray,
+    memory: np.ndarray,
+    outcomes: np.ndarray,
+    cap: int,
+    playing: np.ndarray,
+    acting: np.ndarray,
+    reward: np.ndarray,
+    terminated: np.ndarray,
+    truncated: np.ndarray,
+    over: np.ndarray,
+) -> np.ndarray:
+    """Adds up rewards, cuts games at the cap, and sees to it that every life ends with its game."""
+    seats, ended, count = len(rows) // len(games), np.empty(len(games), np.int64), 0
+    for game in range(len(games)):
+        if not playing[game]:
+            continue
+        games[game, _AGE] += 1
+        capped = games[game, _AGE] >= cap and not over[game]
+        over[game] |= capped
+        own = others = 0.0
+        own_seats = other_seats = 0
+        for row in range(game * seats, (game + 1) * seats):
+            returns[row] += reward[row]
+            if over[game]:
+                acting[row] = False
+                if rows[row, _ALIVE] and not terminated[row] and not truncated[row]:
+                    truncated[row], terminated[row] = capped, not capped
+            if terminated[row] or truncated[row]:
+                rows[row, _ALIVE] = 0
+                for column in range(memory.shape[1]):
+                    memory[row, column] = 0.0
+            if rows[row, _TOOK_PART] or returns[row]:
+                if rows[row, _OWNER] == HERO:
+                    own, own_seats = own + returns[row], own_seats + 1
+                else:
+                    others, other_seats = others + returns[row], other_seats + 1
+        if over[game]:
+            outcomes[game, OWN_RETURN] = own / max(own_seats, 1)
+            outcomes[game, RIVAL_RETURN] = others / max(other_seats, 1)
+            outcomes[game, LENGTH], outcomes[game, CAPPED] = games[game, _AGE], capped
+            ended[count] = game
+            count += 1
+    return ended[:count]

@@ -1,0 +1,89 @@
+"""Each command calls the Python API, and returns its result as data and as text."""
+
+import os
+import re
+from argparse import Namespace
+from typing import Any, NamedTuple
+
+import msgspec
+
+import scrimmage
+from scrimmage.core.errors import InputError
+from scrimmage.core.settings import literal
+from scrimmage.views import results
+
+
+class Outcome(NamedTuple):
+    data: Any
+    text: str
+    status: int = 0
+
+
+def _settings(words: list[str]) -> dict[str, Any]:
+    settings: dict[str, Any] = {}
+    for word in words:
+        key, equals, text = word.partition("=")
+        if not equals or not key:
+            raise InputError(f"{word!r} is not a setting. Write KEY=VALUE, with no spaces around the =.")
+        settings[key] = literal(text) if key.startswith(("env_args", "env-args")) else text
+    return settings
+
+
+def _flags(arguments: Namespace) -> dict[str, Any]:
+    return {key: value for key, value in vars(arguments).items() if key not in ("command", "subject", "settings", "json")}
+
+
+def train(arguments: Namespace) -> Outcome:
+    run = scrimmage.train(arguments.subject, _settings(arguments.settings), **_flags(arguments))
+    return Outcome(run, results.run(run))
+
+
+def resume(arguments: Namespace) -> Outcome:
+    run = scrimmage.resume(arguments.subject, _settings(arguments.settings), **_flags(arguments))
+    return Outcome(run, results.run(run))
+
+
+def info(arguments: Namespace) -> Outcome:
+    run = scrimmage.info(arguments.subject)
+    return Outcome(run, results.run(run) + "\n" + results.settings(run))
+
+
+def evaluate(arguments: Namespace) -> Outcome:
+    evaluation = scrimmage.evaluate(arguments.subject, _settings(arguments.settings), **_flags(arguments))
+    return Outcome(evaluation, results.evaluation(evaluation))
+
+
+def tournament(arguments: Namespace) -> Outcome:
+    words = arguments.subject
+    settings = [word for word in words if re.match(r"[\w.-]+=", word) and not os.path.exists(word.removesuffix(":latest"))]
+    players = [word for word in words if word not in settings]
+    table = scrimmage.tournament(players, _settings(settings), **_flags(arguments))
+    return Outcome(table, results.tournament(table))
+
+
+def check(arguments: Namespace) -> Outcome:
+    report = scrimmage.check(arguments.subject.removeprefix("env="), _settings(arguments.settings))
+    return Outcome(report, results.report(report), 0 if report.valid else 1)
+
+
+def recipes(arguments: Namespace) -> Outcome:
+    from scrimmage.recipes import files
+    from scrimmage.recipes.catalogue import RECIPES
+
+    if not arguments.subject:
+        summaries = {name: files.summary(name) for name in RECIPES}
+        return Outcome({"recipes": summaries}, results.columns(list(summaries.items())))
+    settings = files.parse(files.read(arguments.subject))
+    heading = f"# {files.summary(arguments.subject)}\n\n" if arguments.subject in RECIPES else ""
+    return Outcome({"name": arguments.subject, "settings": msgspec.to_builtins(settings)}, heading + files.write(settings).rstrip())
+
+
+COMMANDS = {
+    "train": train,
+    "resume": resume,
+    "info": info,
+    "eval": evaluate,
+    "tournament": tournament,
+    "check": check,
+    "recipes": recipes,
+}

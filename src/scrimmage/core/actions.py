@@ -1,0 +1,116 @@
+"""An action of any space as one row: an index for each choice, then unscaled continuous values."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from scrimmage.core.errors import InputError, ScrimmageError
+from scrimmage.core.spaces import Box, Choices, Leaf, Space, assemble, leaves
+
+MOST_OPTIONS = 2**20
+MOST_INTEGER_CHOICES = 256  # a wider integer Box is treated as continuous, and rounded
+
+
+class _Chosen:
+    def __init__(self, leaf: Choices) -> None:
+        self.leaf, self.starts, self.columns = leaf, np.array(leaf.starts, np.int64), slice(0)
+
+    def decode(self, actions: np.ndarray) -> Any:
+        values = actions[:, self.columns].astype(np.int64) + self.starts
+        if self.leaf.kind == "Discrete":
+            return values[:, 0].tolist()
+        return values.astype(self.leaf.dtype).reshape(len(actions), *self.leaf.shape)
+
+
+class _Continuous:
+    """-1 to 1 spans a bounded axis. An axis with one bound has it at -1 or 1, and unit scale."""
+
+    def __init__(self, leaf: Box) -> None:
+        self.leaf, self.columns = leaf, slice(0)
+        self.low, self.high = leaf.bounds()
+        low, high = self.low.astype(np.float64), self.high.astype(np.float64)
+        below, above = np.abs(low) < 2.0**62, np.abs(high) < 2.0**62
+        low, high = np.where(below, low, 0.0), np.where(above, high, 0.0)
+        self.scale = np.where(below & above, high / 2 - low / 2, 1.0)
+        self.centre = np.where(below, low + self.scale, np.where(above, high - 1.0, 0.0))
+
+    def decode(self, actions: np.ndarray) -> Any:
+        values = (self.centre + self.scale * actions[:, self.columns]).clip(self.low, self.high)
+        if self.low.dtype.kind != "f":
+            values = np.rint(values)
+        # Rounding to the space's dtype can cross a bound again.
+        return values.astype(self.leaf.dtype).clip(self.low, self.high).reshape(len(actions), *self.leaf.shape)
+
+
+def _decoder(leaf: Leaf) -> _Chosen | _Continuous:
+    if isinstance(leaf, Choices):
+        return _Chosen(leaf)
+    if np.dtype(leaf.dtype).kind != "f":
+        low, high = (bound.tolist() for bound in leaf.bounds())
+        counts = tuple(most - least + 1 for least, most in zip(low, high, strict=True))
+        if max(counts, default=0) <= MOST_INTEGER_CHOICES:
+            return _Chosen(Choices("MultiDiscrete", leaf.shape, leaf.dtype, counts, tuple(low)))
+    return _Continuous(leaf)
+
+
+class Actions:
+    def __init__(self, space: Space) -> None:
+        self.space = space
+        self._paths = [path for path, _ in leaves(space)]
+        self._decoders = [_decoder(leaf) for _, leaf in leaves(space)]
+        chosen = [decoder for decoder in self._decoders if isinstance(decoder, _Chosen)]
+        self.width = 0
+        for decoder in (*chosen, *(decoder for decoder in self._decoders if isinstance(decoder, _Continuous))):
+            decoder.columns = slice(self.width, self.width + decoder.leaf.size)
+            self.width += decoder.leaf.size
+        self.choices = np.array([count for decoder in chosen for count in decoder.leaf.counts], np.int64)
+        self.options = int(self.choices.sum())  # the width of a mask
+        self.continuous = self.width - len(self.choices)
+        self._first_options = np.cumsum(self.choices) - self.choices
+        if not 0 < self.options + self.continuous <= MOST_OPTIONS:
+            count = self.options + self.continuous
+            raise InputError(f"The action space has {count:,} options and axes. It needs 1 to {MOST_OPTIONS:,}.")
+
+    def decode(self, actions: np.ndarray) -> list[Any]:
+        """Each row as the environment takes it, inside its space."""
+        columns = [decoder.decode(actions) for decoder in self._decoders]
+        if self._paths == [()] and isinstance(columns[0], list):
+            return columns[0]
+        return [
+            assemble(self.space, (column[row] if isinstance(column, list) else column[row, ...] for column in columns))
+            for row in range(len(actions))
+        ]
+
+    def decode_batch(self, actions: np.ndarray) -> Any:
+        """All rows at once: the space's structure, with arrays that have a leading axis."""
+        return assemble(self.space, (np.asarray(decoder.decode(actions)) for decoder in self._decoders))
+
+    def write_mask(self, mask: Any, row: np.ndarray) -> None:
+        """Takes a flag for each option: flat, as an array for each choice, or nested like the space."""
+        try:
+            flags = self._flatten(mask) != 0
+        except (ValueError, TypeError, LookupError) as error:
+            raise ScrimmageError(f"The action mask cannot be read as flags: {error!r}.") from None
+        if len(flags) != self.options:
+            raise ScrimmageError(f"The action mask has {len(flags)} flags, but there are {self.options} options.")
+        if np.count_nonzero(np.logical_or.reduceat(flags, self._first_options)) < len(self.choices):
+            raise ScrimmageError(
+                "The action mask is empty: an agent has to act, but no action is legal. "
+                "End the episode there, or add an action that passes."
+            )
+        row[: self.options] = flags
+
+    def _flatten(self, mask: Any) -> np.ndarray:
+        if isinstance(mask, Mapping):
+            parts = []
+            for path, decoder in zip(self._paths, self._decoders, strict=True):
+                if isinstance(decoder, _Chosen):
+                    part: Any = mask
+                    for key in path:
+                        part = None if part is None else part.get(key) if isinstance(part, Mapping) else part[key]
+                    parts.append(np.ones(sum(decoder.leaf.counts)) if part is None else part)
+            mask = parts
+        if isinstance(mask, tuple | list) and mask and not np.isscalar(mask[0]):
+            return np.concatenate([self._flatten(part) for part in mask if part is not None])
+        return np.asarray(mask, np.float32).ravel()

@@ -1,0 +1,47 @@
+"""Immutable arrays, named by the hash of their bytes."""
+
+import hashlib
+import json
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import safetensors.numpy
+
+Arrays = dict[str, np.ndarray]
+
+
+class Blob:
+    """The bytes of a safetensors file. A blob lives as long as a job or a state holds it."""
+
+    def __init__(self, data: bytes) -> None:
+        self.data = data
+
+    @classmethod
+    def of(cls, arrays: Arrays, meta: Any = None) -> Self:
+        # safetensors saves a transposed array wrong, and several metadata keys in random order.
+        contiguous = {name: np.asarray(array, order="C") for name, array in arrays.items()}
+        return cls(safetensors.numpy.save(contiguous, {"scrimmage": json.dumps(meta, sort_keys=True)}))
+
+    @cached_property
+    def name(self) -> str:
+        return hashlib.sha256(self.data).hexdigest()
+
+    @cached_property
+    def meta(self) -> Any:
+        header = json.loads(self.data[8 : 8 + int.from_bytes(self.data[:8], "little")])
+        return json.loads(header["__metadata__"]["scrimmage"])
+
+    def arrays(self) -> Arrays:
+        """Fresh copies, which the caller may change."""
+        return safetensors.numpy.load(self.data)
+
+
+def prefixed(prefix: str, arrays: Arrays) -> Arrays:
+    return {f"{prefix}/{name}": array for name, array in arrays.items()}
+
+
+def under(prefix: str, arrays: Arrays) -> Arrays:
+    """Undoes `prefixed`, leaving out all other arrays."""
+    start = f"{prefix}/"
+    return {name.removeprefix(start): array for name, array in arrays.items() if name.startswith(start)}

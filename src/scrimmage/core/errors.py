@@ -1,0 +1,23 @@
+"""The two kinds of failure that are reported without a traceback of ours."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class ScrimmageError(Exception):
+    """A failure whose message says all that a user needs. The command exits with status 1."""
+
+
+class InputError(ScrimmageError, ValueError):
+    """A setting, file or environment that cannot be used. The command exits with status 2."""
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """A sentence naming the closest known word, or nothing."""
+    by_lower_case = {name.lower(): name for name in known}
+    close = difflib.get_close_matches(word.lower(), by_lower_case, n=1)
+    return f" Did you mean {by_lower_case[close[0]]}?" if close else ""
+
+
+def missing_extra(what: str, extra: str) -> InputError:
+    return InputError(f'{what} needs an extra: in the scrimmage folder, run pip install ".[{extra}]"')

@@ -1,0 +1,39 @@
+"""What travels between the learner and its workers. All of it is plain data."""
+
+from typing import Any
+
+import msgspec
+
+from scrimmage.core.blob import Arrays, Blob
+
+Carry = tuple[Blob, ...]
+Metrics = dict[str, Any]
+
+
+class Job(msgspec.Struct, frozen=True, kw_only=True):
+    """A piece of work whose result depends on these fields alone."""
+
+    kind: str
+    seed: int
+    due: int  # the round that consumes the result
+    lane: int | None = None  # the jobs of a lane run in order, each from the carry of the one before
+    arguments: dict[str, Any] = {}
+    inputs: dict[str, Blob] = {}
+    # The loop fills in the rest.
+    id: str = ""
+    carry: Carry = ()
+    setup: Blob | None = None  # the run's settings and spec, so that a worker needs to know nothing
+
+    def __str__(self) -> str:
+        lane = "" if self.lane is None else f" of lane {self.lane}"
+        return f"the {self.kind} job{lane} for round {self.due}"
+
+
+class Result(msgspec.Struct, kw_only=True):
+    arrays: Arrays = {}
+    metrics: Metrics = {}
+    carry: Carry = ()
+    inexact: str = ""  # why running the job again might give another result
+
+
+Done = list[tuple[Job, Result]]

@@ -1,0 +1,98 @@
+"""An observation of any space as one row of numbers."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from scrimmage.core.errors import InputError, ScrimmageError
+from scrimmage.core.spaces import MOST_WIDTH, Box, Choices, Leaf, Path, Space, describe, leaves, located
+
+
+class Image(NamedTuple):
+    channels: int
+    height: int
+    width: int
+    channels_last: bool
+
+
+def as_image(leaf: Leaf) -> Image | None:
+    """Reads a Box as a picture: its shortest end is the channels, and a fourth axis in front is more of them."""
+    if not isinstance(leaf, Box):
+        return None
+    match leaf.shape:
+        case (height, width) if min(height, width) >= (2 if leaf.dtype == "uint8" else 32):
+            return Image(1, height, width, False)
+        case (first, middle, last) | (_, first, middle, last) if leaf.size:
+            return Image(last, first, middle, True) if last <= first else Image(first, middle, last, False)
+    return None
+
+
+class Field:
+    """The columns of one leaf: a Box as it is, and each element of Choices one-hot."""
+
+    def __init__(self, path: Path, leaf: Leaf, start: int) -> None:
+        self.path, self.leaf, self.size, self.image = path, leaf, leaf.size, as_image(leaf)
+        self.one_hot = isinstance(leaf, Choices) and leaf.kind != "MultiBinary"
+        self.width = leaf.size
+        self._origin = None
+        if isinstance(leaf, Choices) and self.one_hot:
+            self.width = sum(leaf.counts)
+            self._counts, self._starts = np.array(leaf.counts), np.array(leaf.starts)
+            self._offsets = start + np.cumsum(self._counts) - self._counts
+        elif isinstance(leaf, Box) and np.dtype(leaf.dtype).itemsize > 2 and leaf.dtype != "float32":
+            # float32 would round away the detail of a wide type whose range lies far from zero.
+            nearest_to_zero = np.clip(0, *leaf.bounds())
+            self._origin = nearest_to_zero if nearest_to_zero.any() else None
+        self.columns = slice(start, start + self.width)
+
+    def pick(self, observation: Any) -> Any:
+        for key in self.path:
+            observation = observation[key]
+        return observation
+
+    def write(self, observation: Any, row: np.ndarray) -> None:
+        value = np.asarray(self.pick(observation)).reshape(self.size)
+        if self.one_hot:
+            index = (value - self._starts).astype(np.int64)
+            if np.count_nonzero((index < 0) | (index >= self._counts)):
+                raise ValueError(f"{value.tolist()} is out of range")
+            row[self.columns] = 0
+            row[self._offsets + index] = 1
+        else:
+            row[self.columns] = value if self._origin is None else value - self._origin
+
+
+class Observations:
+    """Rows are bytes when every leaf is, and float32 otherwise."""
+
+    def __init__(self, space: Space) -> None:
+        self.space = space
+        self.fields: list[Field] = []
+        self.width = 0
+        for path, leaf in leaves(space):
+            self.fields.append(Field(path, leaf, self.width))
+            self.width += self.fields[-1].width
+        if not 0 < self.width <= MOST_WIDTH:
+            raise InputError(f"An observation would take {self.width:,} numbers. It needs 1 to {MOST_WIDTH:,}.")
+        only_bytes = all(isinstance(field.leaf, Box) and field.leaf.dtype == "uint8" for field in self.fields)
+        self.dtype = np.dtype(np.uint8 if only_bytes else np.float32)
+
+    def write(self, observation: Any, row: np.ndarray) -> None:
+        for field in self.fields:
+            try:
+                field.write(observation, row)
+            except (ValueError, TypeError, LookupError) as error:
+                reason = f"the key {error} is missing" if isinstance(error, KeyError) else error
+                where = located("observation", field.path)
+                raise ScrimmageError(f"The {where} does not fit its space, {describe(field.leaf)}: {reason}.") from None
+
+    def name_column(self, column: int) -> str:
+        field = next(field for field in self.fields if column < field.columns.stop)
+        index = np.unravel_index(column - field.columns.start, field.leaf.shape)
+        return located("observation", (*field.path, *map(int, index)))
+
+    def same_layout(self, other: "Observations") -> bool:
+        """Whether a network that reads one can read the other."""
+        return [(f.path, f.leaf.shape, f.width) for f in self.fields] == [
+            (f.path, f.leaf.shape, f.width) for f in other.fields
+        ]

@@ -1,0 +1,145 @@
+"""The pieces of the one loop, and what each offers the others."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol, Self
+
+import numpy as np
+
+from scrimmage.core.blob import Blob
+from scrimmage.core.jobs import Carry, Done, Job, Metrics, Result
+from scrimmage.core.spec import Spec
+
+State = dict[str, Any]  # nested dicts and lists of JSON values, arrays and blobs
+
+
+@dataclass(frozen=True, slots=True)
+class View:
+    """What a world shows after a step. Seat `s` of game `g` is row `g * seats + s`.
+
+    Rows are as wide as the widest role's. A world overwrites these arrays in place. Its user may
+    end a game early, by setting `over` and clearing `acting`.
+    """
+
+    observation: np.ndarray  # current for rows that act or were truncated; else the last one shown
+    mask: np.ndarray  # the legal options of rows that act
+    acting: np.ndarray  # whether the next step takes this row's action
+    reward: np.ndarray  # what arrived in this step, whoever's turn it was
+    terminated: np.ndarray  # the row's life ended in this step
+    truncated: np.ndarray  # the row's life was cut short in this step
+    over: np.ndarray  # for each game: it waits for a reset, and steps leave it alone
+
+    @classmethod
+    def blank(cls, spec: Spec, games: int) -> Self:
+        rows = games * len(spec.seats)
+        return cls(
+            observation=np.zeros((rows, spec.observation_width), spec.observation_dtype),
+            mask=np.ones((rows, spec.mask_width), bool),
+            acting=np.zeros(rows, bool),
+            reward=np.zeros(rows, np.float32),
+            terminated=np.zeros(rows, bool),
+            truncated=np.zeros(rows, bool),
+            over=np.ones(games, bool),
+        )
+
+
+class World(Protocol):
+    """Many games at once. All of them are over at first, and none resets by itself."""
+
+    view: View
+
+    def reset(self, games: np.ndarray, seeds: np.ndarray) -> None: ...
+
+    def step(self, actions: np.ndarray) -> None:
+        """Takes a row of actions for every row, and reads those that are acting."""
+
+    def save(self) -> Carry:
+        """May end games that it cannot save."""
+
+    def restore(self, carry: Carry) -> bool:
+        """Returns False, with all games over, if the saved games could not be rebuilt."""
+
+    def close(self) -> None: ...
+
+
+class Turn(NamedTuple):
+    """What a policy is shown: an entry for each row that it has to act for."""
+
+    observation: np.ndarray
+    mask: np.ndarray
+    memory: np.ndarray  # zeros at the start of a life
+    seat: np.ndarray
+    key: np.ndarray  # 64 random bits: a policy draws from nothing else
+
+
+class Choice(NamedTuple):
+    action: np.ndarray
+    log_prob: np.ndarray
+    memory: np.ndarray
+
+
+class Policy(Protocol):
+    """A pure function from turns to choices. It reads the first columns of rows wider than it needs."""
+
+    memory_size: int
+
+    def act(self, turn: Turn) -> Choice: ...
+
+
+class Stage(Protocol):
+    """A run's environment and players, with their names already turned into objects."""
+
+    spec: Spec
+
+    def world(self, games: int, carry: Carry = ()) -> tuple[World, bool]:
+        """A world where the carry left off, and whether that worked. If not, its games are over."""
+
+    def park(self, lane: int, world: World) -> Carry:
+        """Saves a world, and keeps it alive for the lane's next job."""
+
+    def agent(self, name: str) -> Blob:
+        """A stored agent or a bot that can play here."""
+
+    def policy(self, agent: Blob, greedy: bool) -> Policy: ...
+
+    def encoder(self, name: str) -> Any:
+        """The user's own encoder of that name."""
+
+
+class Algorithm(Protocol):
+    """`work` runs on a worker, where `load` was never called. The rest runs on the learner."""
+
+    steps: int
+    updates: int
+
+    def plan(self, round: int) -> list[Job]: ...
+
+    def work(self, job: Job) -> Result: ...
+
+    def learn(self, done: Done) -> Metrics: ...
+
+    def agent(self) -> Blob:
+        """The latest weights."""
+
+    def state(self) -> State:
+        """Called after every round, so it is cheap, and shares no array that later rounds change."""
+
+    def load(self, state: State | None, device: str) -> None:
+        """Becomes the learner: from a state, or afresh."""
+
+
+class Workshop(Protocol):
+    """Does any job that it is given, in whatever process it finds itself. It can be pickled until then."""
+
+    def work(self, job: Job) -> Result: ...
+
+    def close(self) -> None:
+        """Lets go of everything live, so that the next job starts clean."""
+
+
+class Executor(Protocol):
+    def submit(self, job: Job) -> None: ...
+
+    def result(self, job: Job) -> Result:
+        """Waits for a submitted job, redoing it as often as is reasonable."""
+
+    def close(self) -> None: ...

@@ -1,0 +1,209 @@
+"""Typed settings: those of every recipe, and reading any of them from what users type."""
+
+import dataclasses
+import json
+import math
+import os
+import re
+import tomllib
+from collections.abc import Mapping
+from functools import cache
+from typing import Annotated, Any, NamedTuple, TypeVar, dataclass_transform
+
+import msgspec
+import msgspec.inspect as types
+from msgspec import Meta
+
+from scrimmage.core.errors import InputError, suggestion
+from scrimmage.core.spec import Spec
+
+MOST_NESTING = 16
+DEFAULT_CAP = 10_000
+
+
+def about(description: str, **limits: Any) -> Meta:
+    return Meta(description=description, **limits)
+
+
+@dataclass_transform(frozen_default=True, kw_only_default=True, field_specifiers=(dataclasses.field,))
+class Typed:
+    """Settings are flat: a recipe's class inherits the settings of each part that it uses."""
+
+    def __init_subclass__(cls) -> None:
+        dataclasses.dataclass(frozen=True, kw_only=True, eq=False, repr=False)(cls)
+
+    def refuse_unused(self, reason: str, *names: str) -> None:
+        for name in names:
+            if getattr(self, name) != getattr(type(self), name):
+                raise InputError(f"The setting {name} has no effect, because {reason}. Leave it out.")
+
+
+class EnvSettings(Typed):
+    env: Annotated[str, about("A Gymnasium or PettingZoo id, module:Id, module:factory or file.py:factory.")] = ""
+    env_args: Annotated[dict[str, Any], about("Arguments of the environment's constructor: env_args.NAME=VALUE.")] = dataclasses.field(default_factory=dict)
+    seed: Annotated[int, about("Every random draw follows from it.", ge=0, le=2**63 - 1)] = 0
+    envs: Annotated[int, about("Games played at once. auto: 16, or fewer for a crowd.", ge=1, le=2**20)] | None = None
+    episode_cap: (
+        Annotated[int, about("Steps after which an episode is cut. auto: its own limit, or 10000.", ge=1, le=10**8)]
+        | None
+    ) = None
+    opening: Annotated[
+        int, about("Steps of random play that open an episode; in training, up to this many.", ge=0, le=10**6)
+    ] = 0
+
+    def games(self, spec: Spec) -> int:
+        return self.envs or max(16 // spec.movers, 1)
+
+    def cap(self, spec: Spec) -> int:
+        return self.episode_cap or spec.time_limit or DEFAULT_CAP
+
+
+class Settings(EnvSettings):
+    algorithm: Annotated[str, about("The learning algorithm.")] = "ppo"
+    steps: Annotated[int, about("Agent decisions, rounded up to a whole round.", ge=1, le=10**15)] = 1_000_000
+    target: Annotated[float, about("Stop once an evaluation scores this much. auto: never.")] | None = None
+    eval_every: (
+        Annotated[int, about("Steps between evaluations; 0 for none. auto: a tenth of the run or more.", ge=0)] | None
+    ) = None
+    eval_episodes: Annotated[int, about("Episodes in each evaluation.", ge=1, le=10**6)] = 10
+    eval_against: (
+        Annotated[str, about("Opponent in evaluations. auto: a frozen opponent, or bot:random in self-play.")] | None
+    ) = None
+    opponent: (
+        Annotated[str, about("self, league, a frozen agent or bot, or together. auto: self if the game is zero-sum.")]
+        | None
+    ) = None
+    champion_seeds: Annotated[
+        int, about("Self-play: the most duplicate deals in which a challenger can prove itself.", ge=20, le=10**6)
+    ] = 1000
+
+    def rival(self, spec: Spec) -> str | None:
+        """The opponent in training, or None where all seats learn together."""
+        if self.opponent is None:
+            return "self" if spec.competitive else None
+        return None if self.opponent == "together" else self.opponent
+
+
+T = TypeVar("T", bound=Typed)
+
+
+class Field(NamedTuple):
+    name: str
+    description: str
+    type: types.Type
+    optional: bool
+    annotation: Any
+
+
+@cache
+def fields(kind: Any) -> dict[str, Field]:
+    found = {}
+    for field in dataclasses.fields(kind):
+        described: Any = types.type_info(field.type)
+        if optional := isinstance(described, types.UnionType):
+            described = described.types[0]
+        found[field.name] = Field(field.name, described.extra_json_schema["description"], described.type, optional, field.type)
+    return found
+
+
+def merge(*layers: Mapping[str, Any]) -> dict[str, Any]:
+    """Later layers win. Dotted keys and tables reach inside the tables of earlier layers."""
+    merged: dict[str, Any] = {}
+    for layer in layers:
+        for dotted, value in layer.items():
+            key, *inner = str(dotted).split(".")
+            if len(inner) > MOST_NESTING:
+                raise InputError(f"The setting {key} is nested more than {MOST_NESTING} deep.")
+            _put(merged, [key.replace("-", "_"), *inner], value, 0)
+    return merged
+
+
+def _put(table: dict[Any, Any], path: list[Any], value: Any, depth: int) -> None:
+    if depth > MOST_NESTING:
+        raise InputError(f"A setting is nested more than {MOST_NESTING} deep.")
+    key, *rest = path
+    if not rest and not isinstance(value, Mapping):
+        table[key] = value
+        return
+    if not isinstance(table.get(key), dict):
+        table[key] = {}
+    for inner, item in [(rest, value)] if rest else [([name], item) for name, item in value.items()]:
+        _put(table[key], inner, item, depth + 1)
+
+
+def parse(kind: type[T], values: Mapping[str, Any]) -> T:
+    known = fields(kind)
+    checked = {}
+    for name, value in values.items():
+        if name not in known:
+            hint = suggestion(name, known) or suggestion(name.rpartition("_")[2], known)
+            raise InputError(f"Unknown setting {name}.{hint or ' The settings are: ' + ', '.join(known) + '.'}")
+        checked[name] = _convert(known[name], value)
+    return kind(**checked)
+
+
+def literal(text: str) -> Any:
+    """What a value typed on a command line means: a TOML or Python number, flag or list, or else text."""
+    words = {"true": True, "false": False, "None": None}
+    if (word := text if text == "None" else text.lower()) in words:
+        return words[word]
+    spelled = re.sub(r"^([+-]?)\.(?=\d)", r"\g<1>0.", re.sub(r"^\((.*)\)$", r"[\1]", text))
+    try:
+        value = tomllib.loads(f"value = {spelled}")["value"]
+        json.dumps(value)  # a date stays text
+    except (ValueError, TypeError, RecursionError):
+        return text
+    return value
+
+
+def _convert(field: Field, value: Any) -> Any:
+    if field.optional and (value is None or (isinstance(value, str) and value.lower() in ("auto", "none"))):
+        return None
+    try:
+        return msgspec.convert(_coerce(field.type, value), field.annotation)
+    except (ValueError, TypeError, OverflowError, RecursionError):
+        hint = suggestion(str(value), field.type.values) if isinstance(field.type, types.LiteralType) else ""
+        shown = repr(value) if len(repr(value)) < 80 else repr(value)[:77] + "..."
+        raise InputError(f"The setting {field.name} is {shown}, but must be {_expected(field.type)}.{hint}") from None
+
+
+def _coerce(wanted: types.Type, value: Any) -> Any:
+    """Bridges the spellings that people use: 1e6 for an integer, a quoted number, 64,64 for a list."""
+    if isinstance(wanted, types.DictType):
+        return _plain(value)
+    if isinstance(wanted, types.VarTupleType):
+        items = [item for item in value.strip("[]()").split(",") if item.strip()] if isinstance(value, str) else value
+        return [_coerce(wanted.item_type, item) for item in (items if hasattr(items, "__len__") else [items])]
+    if isinstance(wanted, types.StrType | types.LiteralType):
+        return os.fspath(value)
+    value = literal(value.strip()) if isinstance(value, str) else _plain(value)
+    if isinstance(value, float) and not math.isfinite(value):
+        raise ValueError
+    return int(value) if isinstance(wanted, types.IntType) and isinstance(value, float) and value % 1 == 0 else value
+
+
+def _plain(value: Any) -> Any:
+    """The value as it would be read back from a file, so that a resumed run sees the same."""
+    if isinstance(value, Mapping):
+        if not all(isinstance(key, str) for key in value):
+            raise TypeError
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    return json.loads(json.dumps(value.tolist() if hasattr(value, "tolist") else value))
+
+
+def _expected(wanted: Any) -> str:
+    if isinstance(wanted, types.LiteralType):
+        return "one of " + ", ".join(map(str, wanted.values))
+    if isinstance(wanted, types.VarTupleType):
+        return f"a list of at most {wanted.max_length} values, each {_expected(wanted.item_type)}"
+    if isinstance(wanted, types.IntType | types.FloatType):
+        limits = {"at least": wanted.ge, "above": wanted.gt, "at most": wanted.le, "below": wanted.lt}
+        stated = " and ".join(f"{word} {limit:g}" for word, limit in limits.items() if limit is not None)
+        return ("a whole number" if isinstance(wanted, types.IntType) else "a number") + (stated and f", {stated}")
+    if isinstance(wanted, types.DictType):
+        return "a table of numbers, text and lists; for other objects, pass a function as env"
+    return "true or false" if isinstance(wanted, types.BoolType) else "text"

@@ -1,0 +1,94 @@
+"""What is known about an environment: its seats, their spaces, and how it behaves."""
+
+from functools import cached_property, lru_cache
+from typing import Self
+
+import msgspec
+import numpy as np
+
+from scrimmage.core.actions import Actions
+from scrimmage.core.observations import Observations
+from scrimmage.core.spaces import Space, describe
+
+
+class Role(msgspec.Struct, frozen=True, dict=True):
+    """A pair of spaces, and their layouts as rows."""
+
+    observation: Space
+    action: Space
+
+    @cached_property
+    def observations(self) -> Observations:
+        return _observations(self.observation)
+
+    @cached_property
+    def actions(self) -> Actions:
+        return _actions(self.action)
+
+    def fits(self, other: "Role") -> bool:
+        """Whether a policy made for one can play the other."""
+        return self.observations.same_layout(other.observations) and self.action == other.action
+
+    def __str__(self) -> str:
+        return f"sees {describe(self.observation)} and acts in {describe(self.action)}"
+
+
+_observations, _actions = lru_cache(64)(Observations), lru_cache(64)(Actions)
+
+
+class Seat(msgspec.Struct, frozen=True):
+    name: str
+    team: str
+    role: int  # an index into the spec's roles
+
+
+class Spec(msgspec.Struct, frozen=True, dict=True):
+    roles: tuple[Role, ...]
+    seats: tuple[Seat, ...]
+    turn_based: bool = False
+    competitive: bool = False  # one side's gain was seen to be the others' loss
+    masked: bool = False  # masks were seen outside the observation
+    time_limit: int | None = None
+    repeats: bool = True  # an episode follows from its seed and its actions
+    saves: bool = False  # the environment offers a working save and restore
+    one_instance: bool = False  # a process can hold only one
+
+    @classmethod
+    def single(cls, role: Role, time_limit: int | None = None) -> Self:
+        return cls((role,), (Seat("agent", "agent", 0),), time_limit=time_limit)
+
+    def role(self, seat: int) -> Role:
+        return self.roles[self.seats[seat].role]
+
+    @cached_property
+    def sides(self) -> np.ndarray:
+        """Each seat's side in a match: its team, or itself where there is only one team."""
+        teams = list(dict.fromkeys(seat.team for seat in self.seats))
+        if len(teams) == 1:
+            return np.arange(len(self.seats))
+        return np.array([teams.index(seat.team) for seat in self.seats])
+
+    @property
+    def side_count(self) -> int:
+        return int(self.sides.max()) + 1
+
+    @property
+    def movers(self) -> int:
+        """The most seats that act in one step."""
+        return 1 if self.turn_based else len(self.seats)
+
+    @property
+    def observation_width(self) -> int:
+        return max(role.observations.width for role in self.roles)
+
+    @property
+    def observation_dtype(self) -> np.dtype:
+        return np.result_type(*(role.observations.dtype for role in self.roles))
+
+    @property
+    def mask_width(self) -> int:
+        return max(role.actions.options for role in self.roles)
+
+    @property
+    def action_width(self) -> int:
+        return max(role.actions.width for role in self.roles)

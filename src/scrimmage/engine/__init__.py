@@ -1,0 +1,1 @@
+"""The loop, checkpoints, the store and the executors. Knows only core."""

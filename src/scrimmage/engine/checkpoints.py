@@ -1,0 +1,101 @@
+"""A checkpoint is one manifest, renamed into place after all the blobs that it names. Two are kept."""
+
+import contextlib
+import hashlib
+import json
+import logging
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+from scrimmage.core import trees
+from scrimmage.core.blob import Blob
+from scrimmage.core.protocols import State
+from scrimmage.engine.store import DamageError, Store, sync_folder, write_whole
+
+T = TypeVar("T")
+Summary = dict[str, Any]  # JSON, in which a blob becomes its name: what can be read without loading the state
+
+log = logging.getLogger("scrimmage")
+
+
+def _checksum(body: Any) -> str:
+    return hashlib.sha256(json.dumps(body, sort_keys=True).encode()).hexdigest()
+
+
+class Checkpoints:
+    def __init__(self, run: Path) -> None:
+        self._folder, self.store = run / "checkpoints", Store(run / "blobs")
+        self._previous: tuple[Path | None, list[str]] = None, []  # the newest sound checkpoint, and its blobs
+
+    def paths(self) -> list[Path]:
+        """Newest first."""
+        return sorted(self._folder.glob("[0-9]" * 12 + ".json"), reverse=True)
+
+    def save(self, state: State, summary: Summary) -> None:
+        root, blobs = trees.pack(state)
+
+        def named(blob: Blob) -> str:
+            blobs.append(blob)
+            return blob.name
+
+        body = {"summary": json.loads(json.dumps(summary, default=named)), "state": named(root)}
+        body["blobs"] = names = sorted({blob.name for blob in blobs})
+        self._folder.mkdir(exist_ok=True)
+        older = self.paths()
+        path = self._folder / f"{int(older[0].stem) + 1 if older else 0:012}.json"
+        self.store.put(blobs)
+        write_whole(path, json.dumps({"checksum": _checksum(body), **body}, indent=1).encode())
+        sync_folder(self._folder)
+        sync_folder(self._folder.parent)
+
+        previous_path, previous_names = self._previous
+        self._previous = path, names
+        for stale in set(older) - {previous_path}:
+            stale.unlink(missing_ok=True)
+        self.store.keep_only({*names, *previous_names})
+
+    def load(self) -> tuple[State, Summary] | None:
+        """Checks every blob."""
+
+        def whole(body: dict[str, Any]) -> tuple[State, Summary]:
+            find = cache(self.store.get)
+            for name in body["blobs"]:
+                find(name)
+            return trees.unpack(find(body["state"]), find), body["summary"]
+
+        return self._newest(whole)
+
+    def read(self, part: Callable[[Summary], T]) -> T | None:
+        """Reads only what `part` does, from the newest checkpoint in which that is sound."""
+        return self._newest(lambda body: part(body["summary"]))
+
+    def _newest(self, read: Callable[[dict[str, Any]], T]) -> T | None:
+        paths, damage = self.paths(), []
+        for path in paths:
+            try:
+                body = self._manifest(path)
+                found = read(body)
+            except DamageError as error:
+                if self.paths() != paths:  # a run in progress has moved on, and collected this one
+                    return self._newest(read)
+                damage.append(str(error))
+                continue
+            for message in damage:
+                log.warning("%s Falling back to the checkpoint before, at %s steps.", message, body["summary"]["steps"])
+            self._previous = path, body["blobs"]
+            return found
+        if damage:
+            raise DamageError(
+                f"{' '.join(dict.fromkeys(damage))} No checkpoint is sound. Put a good copy back, or redo the run "
+                f"elsewhere: scrimmage train {self._folder.parent / 'settings.toml'}"
+            )
+        return None
+
+    def _manifest(self, path: Path) -> dict[str, Any]:
+        with contextlib.suppress(OSError, ValueError, TypeError, KeyError, AttributeError, RecursionError):
+            body: dict[str, Any] = json.loads(path.read_bytes())
+            if body.pop("checksum") == _checksum(body):
+                return body
+        raise DamageError(f"The checkpoint {path} is damaged.")

@@ -1,0 +1,37 @@
+"""The two ends of what a learner and a trusted worker say to each other."""
+
+import msgspec
+
+from scrimmage.core.jobs import Job, Result
+from scrimmage.core.protocols import Workshop
+from scrimmage.engine.executors.failures import Failure
+from scrimmage.engine.executors.wire import Link
+
+
+class _Answer(msgspec.Struct):
+    result: Result | None = None
+    failure: Failure | None = None
+
+
+class Asker:
+    def __init__(self) -> None:
+        self._link = Link()
+
+    def ask(self, job: Job) -> bytes:
+        return self._link.pack(job, ("job", job.lane))
+
+    def read(self, job: Job, data: bytes) -> Result | Failure:
+        answer = self._link.unpack(data, _Answer, lambda _: ("answer", job.lane))
+        return answer.failure or answer.result or Result()
+
+
+class Answerer:
+    def __init__(self, workshop: Workshop) -> None:
+        self._link, self.workshop = Link(), workshop
+
+    def answer(self, data: bytes) -> bytes:
+        job = self._link.unpack(data, Job, lambda job: ("job", job.lane))
+        try:
+            return self._link.pack(_Answer(self.workshop.work(job)), ("answer", job.lane))
+        except (Exception, SystemExit) as error:
+            return self._link.pack(_Answer(failure=Failure.of(error)), ("answer", job.lane))

@@ -1,0 +1,36 @@
+"""Jobs run in the learner's own process, when their result is asked for."""
+
+import logging
+
+from scrimmage.core.jobs import Job, Result
+from scrimmage.core.protocols import Workshop
+from scrimmage.engine.executors.failures import MOST_STRIKES, STRIKES, Failure
+from scrimmage.engine.interrupts import Terminated
+
+log = logging.getLogger("scrimmage")
+
+
+class Inline:
+    def __init__(self, workshop: Workshop) -> None:
+        self._workshop = workshop
+        self._jobs: dict[str, Job] = {}
+
+    def submit(self, job: Job) -> None:
+        self._jobs[job.id] = job
+
+    def result(self, job: Job) -> Result:
+        job, strikes = self._jobs.pop(job.id), 0
+        while True:
+            try:
+                return self._workshop.work(job)
+            except Terminated:
+                raise
+            except (Exception, SystemExit) as error:
+                failure = Failure.of(error)
+                if (strikes := strikes + STRIKES[failure.cause]) >= MOST_STRIKES:
+                    raise failure.final(job) from error
+                log.warning("Redoing %s: %s", job, failure.brief())
+                self._workshop.close()
+
+    def close(self) -> None:
+        self._workshop.close()

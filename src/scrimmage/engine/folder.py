@@ -1,0 +1,102 @@
+"""A run's folder: its record of how it was started and changed, and the lock that one process holds."""
+
+import contextlib
+import json
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from scrimmage.core.errors import InputError
+from scrimmage.engine.checkpoints import Checkpoints
+from scrimmage.engine.store import DamageError, sync_folder, write_whole
+
+FORMAT = 1
+RECORD, RECIPE, LOCK = "run.json", "settings.toml", ".lock"
+
+
+class Change(msgspec.Struct, frozen=True):
+    """What decides the bits from a round on, besides the settings that the run began with."""
+
+    round: int
+    steps: int
+    device: str
+    machine: dict[str, str]
+
+
+class Record(msgspec.Struct, frozen=True):
+    settings: dict[str, Any]
+    signature: str  # shows the user who trained it that the code it names is theirs
+    history: list[Change]  # begins at round 0
+    format: int = FORMAT
+
+    def at(self, round: int) -> Change:
+        return [change for change in self.history if change.round <= round][-1]
+
+    def current_settings(self) -> dict[str, Any]:
+        return self.settings | {"steps": self.history[-1].steps}
+
+
+class RunFolder:
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path).expanduser().absolute()
+        self.checkpoints = Checkpoints(self.path)
+
+    def holds_run(self) -> bool:
+        return os.path.exists(self.path / RECORD)
+
+    def is_free(self) -> bool:
+        if not os.path.isdir(self.path):
+            return not os.path.lexists(self.path)
+        names = (entry.name for entry in self.path.iterdir())
+        return all(name.startswith(".") or name.endswith((".partial", ".log", "lost+found")) for name in names)
+
+    def record(self) -> Record:
+        if not self.holds_run():
+            raise InputError(f"There is no run in {self.path}: it has no {RECORD}.")
+        try:
+            stored = json.loads((self.path / RECORD).read_bytes())
+            if stored["format"] > FORMAT:
+                raise InputError(f"{self.path} has format {stored['format']}, which needs a newer scrimmage.")
+            record = msgspec.convert(stored, Record)
+            record.at(0)
+        except InputError:
+            raise
+        except (OSError, ValueError, TypeError, LookupError, RecursionError) as error:
+            raise DamageError(f"{self.path / RECORD} is damaged: {error}.") from None
+        return record
+
+    def write(self, record: Record, recipe: str) -> None:
+        write_whole(self.path / RECORD, json.dumps(msgspec.to_builtins(record), indent=1).encode())
+        write_whole(self.path / RECIPE, recipe.encode())
+        sync_folder(self.path)
+
+    def forget(self) -> None:
+        """For a run that never got started: leaves the folder free for corrected settings."""
+        for name in (RECIPE, RECORD):
+            (self.path / name).unlink(missing_ok=True)
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        """The system drops the lock when its process dies, so there is never a stale one."""
+        import filelock
+
+        made = not os.path.exists(self.path)
+        lock = filelock.FileLock(self.path / LOCK, blocking=False)
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            lock.acquire()
+        except filelock.Timeout:
+            raise InputError(f"{self.path} is in use: another process is training this run.") from None
+        except OSError as error:
+            raise InputError(f"Cannot keep a run in {self.path}: {error.strerror}.") from None
+        try:
+            yield
+        finally:
+            lock.release()
+            if made and not self.holds_run():
+                with contextlib.suppress(OSError):
+                    (self.path / LOCK).unlink(missing_ok=True)
+                    self.path.rmdir()

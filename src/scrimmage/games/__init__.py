@@ -1,0 +1,1 @@
+"""Compiled games: their rules and their bots."""

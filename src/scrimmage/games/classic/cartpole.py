@@ -1,0 +1,86 @@
+"""The cart and pole of Barto, Sutton and Anderson, with the constants and limits of Gymnasium's CartPole-v1."""
+
+import math
+
+import numpy as np
+
+from scrimmage.core.spaces import Box, discrete
+from scrimmage.core.spec import Role, Spec
+from scrimmage.games.compiled import CompiledWorld
+from scrimmage.kernels.jit import kernel
+from scrimmage.kernels.noise import uniform
+
+GRAVITY, POLE_MASS, TOTAL_MASS, HALF_POLE, PUSH, TICK = 9.8, 0.1, 1.1, 0.5, 10.0, 0.02
+TRACK_LIMIT, ANGLE_LIMIT, TIME_LIMIT = 2.4, 12 * 2 * math.pi / 360, 500
+
+_HIGH = (float(np.float32(2 * TRACK_LIMIT)), None, float(np.float32(2 * ANGLE_LIMIT)), None)
+_SEEN = Box((4,), "float32", tuple(bound and -bound for bound in _HIGH), _HIGH)
+
+
+class CartPole(CompiledWorld):
+    spec = Spec.single(Role(_SEEN, discrete(2)), TIME_LIMIT)
+
+    def __init__(self, games: int) -> None:
+        self.state, self._ages = np.zeros((games, 4)), np.zeros(games, np.int64)
+        super().__init__(games, state=self.state, ages=self._ages)
+
+    def reset(self, games: np.ndarray, seeds: np.ndarray) -> None:
+        view = self.view
+        _reset(self.state, self._ages, games, seeds, view.observation, view.acting, view.over)
+
+    def step(self, actions: np.ndarray) -> None:
+        view = self.view
+        _step(
+            self.state, self._ages, actions,
+            view.observation, view.acting, view.reward, view.terminated, view.truncated, view.over,
+        )  # fmt: skip
+
+
+@kernel
+def _reset(
+    state: np.ndarray,
+    ages: np.ndarray,
+    games: np.ndarray,
+    seeds: np.ndarray,
+    observation: np.ndarray,
+    acting: np.ndarray,
+    over: np.ndarray,
+) -> None:
+    for index, game in enumerate(games):
+        for axis in range(4):
+            observation[game, axis] = state[game, axis] = 0.1 * uniform(seeds[index], axis) - 0.05
+        ages[game], acting[game], over[game] = 0, True, False
+
+
+@kernel
+def _step(
+    state: np.ndarray,
+    ages: np.ndarray,
+    actions: np.ndarray,
+    observation: np.ndarray,
+    acting: np.ndarray,
+    reward: np.ndarray,
+    terminated: np.ndarray,
+    truncated: np.ndarray,
+    over: np.ndarray,
+) -> None:
+    for game in range(len(state)):
+        if over[game]:
+            reward[game], terminated[game], truncated[game] = 0.0, False, False
+            continue
+        speed, angle, spin = state[game, 1], state[game, 2], state[game, 3]
+        sine, cosine = math.sin(angle), math.cos(angle)
+        force = PUSH if actions[game, 0] == 1 else -PUSH
+        drive = (force + POLE_MASS * HALF_POLE * (spin * spin) * sine) / TOTAL_MASS
+        inertia = HALF_POLE * (4.0 / 3.0 - POLE_MASS * (cosine * cosine) / TOTAL_MASS)
+        turning = (GRAVITY * sine - cosine * drive) / inertia
+        speeding = drive - POLE_MASS * HALF_POLE * turning * cosine / TOTAL_MASS
+        for axis, rate in enumerate((speed, speeding, spin, turning)):
+            state[game, axis] += TICK * rate
+            observation[game, axis] = state[game, axis]
+        ages[game] += 1
+        reward[game] = 1.0
+        terminated[game] = abs(state[game, 0]) > TRACK_LIMIT or abs(state[game, 2]) > ANGLE_LIMIT
+        truncated[game] = ages[game] >= TIME_LIMIT and not terminated[game]
+        over[game] = terminated[game] or truncated[game]
+        acting[game] = not over[game]

@@ -1,0 +1,193 @@
+"""Connect Four, with the spaces and seats of PettingZoo's, and an alpha-beta bot.
+
+A player's discs are the bits of an integer: 7 to a column from the bottom up, the seventh always clear.
+"""
+
+import numpy as np
+
+from scrimmage.core.protocols import Choice, Turn
+from scrimmage.core.spaces import Box, Group, discrete
+from scrimmage.core.spec import Role, Seat, Spec
+from scrimmage.games.compiled import CompiledWorld
+from scrimmage.kernels.jit import helper, kernel
+from scrimmage.kernels.noise import uniform
+
+ROWS, COLUMNS = 6, 7
+MOST_DEPTH = 12
+_FULL = sum(((1 << ROWS) - 1) << 7 * column for column in range(COLUMNS))
+_CENTRE_FIRST = (3, 2, 4, 1, 5, 0, 6)
+_WIN = 1000
+
+
+def _lines_through_cells() -> np.ndarray:
+    lines = np.zeros(7 * COLUMNS, np.int64)
+    for start in range(7 * COLUMNS):
+        for step in (1, 6, 7, 8):
+            cells = [start + step * index for index in range(4)]
+            if all(_FULL >> cell & 1 for cell in cells):
+                lines[cells] += 1
+    return lines
+
+
+_LINES = _lines_through_cells()
+_SEEN = Group(
+    "Dict",
+    ("action_mask", "observation"),
+    (Box((COLUMNS,), "int8", (0,), (1,)), Box((ROWS, COLUMNS, 2), "int8", (0,), (1,))),
+)
+
+
+class ConnectFour(CompiledWorld):
+    spec = Spec(
+        (Role(_SEEN, discrete(COLUMNS)),),
+        (Seat("player_0", "player", 0), Seat("player_1", "player", 0)),
+        turn_based=True,
+        competitive=True,
+        time_limit=ROWS * COLUMNS,
+    )
+
+    def __init__(self, games: int) -> None:
+        self._discs = np.zeros((games, 2), np.int64)
+        super().__init__(games, discs=self._discs)
+
+    def reset(self, games: np.ndarray, seeds: np.ndarray) -> None:
+        _reset(self._discs, games, self.view.observation, self.view.mask, self.view.acting, self.view.over)
+
+    def step(self, actions: np.ndarray) -> None:
+        view = self.view
+        _step(self._discs, actions, view.observation, view.mask, view.acting, view.reward, view.terminated, view.over)
+
+
+class AlphaBeta:
+    """Looks `depth` moves ahead, and picks at random among the moves that do best.
+
+    A position that is not decided by then is worth the lines of four through each own disc, less the other's.
+    """
+
+    memory_size = 0
+
+    def __init__(self, depth: int) -> None:
+        self._depth = depth
+
+    def act(self, turn: Turn) -> Choice:
+        actions = _best_moves(turn.observation, self._depth, turn.key)
+        return Choice(actions, np.zeros(len(actions), np.float32), turn.memory)
+
+
+@helper
+def _cell(row: int, column: int) -> int:
+    """The bit of a cell, with row 0 at the top as in an observation."""
+    return 1 << (7 * column + ROWS - 1 - row)
+
+
+@helper
+def _landing(taken: int, column: int) -> int:
+    """The bit that a disc dropped in the column takes, or 0 if it is full."""
+    return (taken + (1 << 7 * column)) & (((1 << ROWS) - 1) << 7 * column)
+
+
+@helper
+def _has_four(discs: int) -> bool:
+    for step in (1, 6, 7, 8):
+        pairs = discs & (discs >> step)
+        if pairs & (pairs >> 2 * step):
+            return True
+    return False
+
+
+@helper
+def _ask(own: int, other: int, seat_row: int, observation: np.ndarray, mask: np.ndarray, acting: np.ndarray) -> None:
+    acting[seat_row] = True
+    for column in range(COLUMNS):
+        observation[seat_row, column] = mask[seat_row, column] = _landing(own | other, column) != 0
+        for row in range(ROWS):
+            at = COLUMNS + 2 * (row * COLUMNS + column)
+            observation[seat_row, at] = own & _cell(row, column) != 0
+            observation[seat_row, at + 1] = other & _cell(row, column) != 0
+
+
+@kernel
+def _reset(
+    discs: np.ndarray,
+    games: np.ndarray,
+    observation: np.ndarray,
+    mask: np.ndarray,
+    acting: np.ndarray,
+    over: np.ndarray,
+) -> None:
+    for game in games:
+        discs[game, 0] = discs[game, 1] = 0
+        over[game] = acting[2 * game + 1] = False
+        observation[2 * game + 1] = 0
+        _ask(discs[game, 0], discs[game, 1], 2 * game, observation, mask, acting)
+
+
+@kernel
+def _step(
+    discs: np.ndarray,
+    actions: np.ndarray,
+    observation: np.ndarray,
+    mask: np.ndarray,
+    acting: np.ndarray,
+    reward: np.ndarray,
+    terminated: np.ndarray,
+    over: np.ndarray,
+) -> None:
+    reward[:], terminated[:] = 0.0, False
+    for game in range(len(discs)):
+        if over[game]:
+            continue
+        seat = 0 if acting[2 * game] else 1
+        mover, waiter = 2 * game + seat, 2 * game + 1 - seat
+        disc = _landing(discs[game, 0] | discs[game, 1], int(actions[mover, 0]))
+        discs[game, seat] |= disc
+        own, other = discs[game, seat], discs[game, 1 - seat]
+        acting[mover] = False
+        if _has_four(own):
+            reward[mover], reward[waiter] = 1.0, -1.0
+        elif not disc:
+            reward[mover] = -1.0  # a full column forfeits the game
+        elif own | other != _FULL:
+            _ask(other, own, waiter, observation, mask, acting)
+            continue
+        terminated[mover] = terminated[waiter] = over[game] = True
+
+
+@helper
+def _worth(own: int, other: int, column: int, depth: int, floor: int, ceiling: int) -> int:
+    """Negamax: the worth of a move to its player, exact between the bounds. Sooner wins are worth more."""
+    own |= _landing(own | other, column)
+    if _has_four(own):
+        return _WIN + depth
+    if own | other == _FULL:
+        return 0
+    if depth == 1:
+        lead = 0
+        for cell in range(len(_LINES)):
+            lead += _LINES[cell] * ((own >> cell & 1) - (other >> cell & 1))
+        return lead
+    for reply in _CENTRE_FIRST:
+        if _landing(own | other, reply):
+            ceiling = min(ceiling, -_worth(other, own, reply, depth - 1, -ceiling, -floor))
+            if ceiling <= floor:
+                break
+    return ceiling
+
+
+@kernel
+def _best_moves(observation: np.ndarray, depth: int, keys: np.ndarray) -> np.ndarray:
+    actions = np.empty((len(observation), 1), np.float32)
+    for index in range(len(observation)):
+        own = other = np.int64(0)
+        for row in range(ROWS):
+            for column in range(COLUMNS):
+                at = COLUMNS + 2 * (row * COLUMNS + column)
+                own |= _cell(row, column) * int(observation[index, at])
+                other |= _cell(row, column) * int(observation[index, at + 1])
+        best, limit = -np.inf, np.int64(2 * _WIN)
+        for column in range(COLUMNS):
+            if _landing(own | other, column):
+                worth = _worth(own, other, column, depth, -limit, limit) + 0.5 * uniform(keys[index], column)
+                if worth > best:
+                    best, actions[index, 0] = worth, column
+    return actions

@@ -1,0 +1,1 @@
+"""Compiled functions on arrays. Each has a slow, obvious twin in the tests."""

@@ -1,0 +1,33 @@
+"""Gradient clipping and Adam, on flat arrays."""
+
+import math
+
+import numpy as np
+
+from scrimmage.kernels.jit import kernel
+
+BETA_1, BETA_2, EPSILON = 0.9, 0.999, 1e-5
+
+
+@kernel
+def adam_step(
+    parameters: np.ndarray, moments: np.ndarray, gradient: np.ndarray, step: int, rate: float, max_norm: float
+) -> float:
+    """Changes `parameters` and the [2, n] `moments` in place. Returns the gradient's norm before clipping."""
+    squares = 0.0
+    for slope in gradient:
+        squares += np.float64(slope) * slope
+    norm = math.sqrt(squares)
+    shrink = np.float32(min(1.0, max_norm / (norm + 1e-6)))
+    size = np.float32(rate / (1.0 - BETA_1 ** float(step)))
+    unbias = np.float32(1.0 / (1.0 - BETA_2 ** float(step)))
+    first, second, zero = moments[0], moments[1], np.float32(0.0)
+    for i in range(len(gradient)):
+        slope = gradient[i] * shrink
+        mean = first[i] + np.float32(1.0 - BETA_1) * (slope - first[i])
+        square = second[i] + np.float32(1.0 - BETA_2) * (slope * slope - second[i])
+        # The moments of a dead unit would decay into denormal numbers, which are very slow.
+        first[i] = zero if abs(mean) < np.float32(1e-30) else mean
+        second[i] = zero if square < np.float32(1e-30) else square
+        parameters[i] -= size * mean / (np.sqrt(square * unbias) + np.float32(EPSILON))
+    return norm

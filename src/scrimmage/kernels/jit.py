@@ -1,0 +1,49 @@
+"""The decorator that compiles every kernel, and keeps the machine code on disk where it can."""
+
+import contextlib
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core.caching import FunctionCache
+
+from scrimmage.core import pulse
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_SHARED_SOURCE = hashlib.sha256(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py"))))).digest()
+
+
+class _Cache(FunctionCache):
+    """Numba's cache, made safe for callees in other files, a full disk and several writers."""
+
+    def _index_key(self, signature: Any, codegen: Any) -> Any:
+        return (*super()._index_key(signature, codegen), _SHARED_SOURCE)
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        pulse.beat()
+        with contextlib.suppress(Exception):  # an unreadable entry is compiled again
+            loaded = super().load_overload(signature, context)
+            # Two processes that save different signatures at once can pick the same file name.
+            if loaded is not None and loaded.signature.args == tuple(signature):
+                return loaded
+        return None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with contextlib.suppress(Exception):
+            super().save_overload(signature, compiled)
+
+
+def kernel(function: F) -> F:
+    """Compiles without the GIL and without fast-math, so sums keep the order they are written in."""
+    compiled: Any = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
+    with contextlib.suppress(RuntimeError):  # no writable folder: compile in every process
+        compiled._cache = _Cache(function)
+    return cast(F, compiled)
+
+
+def helper(function: F) -> F:
+    """For functions that only kernels call, which compile sooner without a Python entry point."""
+    return cast(F, numba.njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)(function))

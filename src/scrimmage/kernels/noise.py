@@ -1,0 +1,28 @@
+"""Random numbers as pure functions of a 64-bit key (SplitMix64), so no generator has to be saved."""
+
+import math
+
+import numpy as np
+
+from scrimmage.kernels.jit import helper
+
+
+@helper
+def mixed(key: int, index: int) -> int:
+    """The `index`-th key that follows from `key`."""
+    z = np.uint64(key) + np.uint64(index + 1) * np.uint64(0x9E3779B97F4A7C15)
+    z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return np.int64(z ^ (z >> np.uint64(31)))  # type: ignore[return-value]
+
+
+@helper
+def uniform(key: int, index: int) -> float:
+    """In [0, 1)."""
+    return float(np.uint64(mixed(key, index)) >> np.uint64(11)) / 2.0**53
+
+
+@helper
+def normal(key: int, index: int) -> float:
+    own = mixed(key, index)
+    return math.sqrt(-2.0 * math.log(1.0 - uniform(own, 0))) * math.cos(2.0 * math.pi * uniform(own, 1))

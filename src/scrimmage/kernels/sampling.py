@@ -1,0 +1,76 @@
+"""Drawing actions from a policy's outputs: masked categorical choices, then a diagonal Gaussian."""
+
+import math
+
+import numpy as np
+
+from scrimmage.kernels.jit import helper, kernel
+from scrimmage.kernels.noise import normal, uniform
+
+LOG_ROOT_TWO_PI = 0.5 * math.log(2.0 * math.pi)
+
+
+@helper
+def masked_softmax(
+    logits: np.ndarray, mask: np.ndarray, row: int, start: int, stop: int, probabilities: np.ndarray
+) -> float:
+    """Fills probabilities[start:stop], and returns the log of the normalising sum."""
+    top = -np.inf
+    for option in range(start, stop):
+        if mask[row, option]:
+            top = max(top, logits[option])
+    mass = 0.0
+    for option in range(start, stop):
+        probabilities[option] = math.exp(logits[option] - top) if mask[row, option] else 0.0
+        mass += probabilities[option]
+    for option in range(start, stop):
+        probabilities[option] /= mass
+    return top + math.log(mass)
+
+
+@kernel
+def sample(
+    outputs: np.ndarray, mask: np.ndarray, choices: np.ndarray, log_std: np.ndarray, keys: np.ndarray, greedy: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """Actions and their log-probabilities. `choices` holds the number of options of each choice."""
+    actions = np.empty((len(outputs), len(choices) + len(log_std)), np.float32)
+    log_probs = np.empty(len(outputs), np.float32)
+    probabilities = np.empty(outputs.shape[1])
+    for row in range(len(outputs)):
+        start, log_prob = np.int64(0), 0.0
+        for head in range(len(choices)):
+            stop = start + choices[head]
+            log_mass = masked_softmax(outputs[row], mask, row, start, stop, probabilities)
+            chosen, left = -1, uniform(keys[row], head)
+            for option in range(start, stop):
+                if mask[row, option]:
+                    if chosen < 0 or (outputs[row, option] > outputs[row, chosen] if greedy else left >= 0.0):
+                        chosen = option
+                    left -= probabilities[option]
+            actions[row, head] = chosen - start
+            log_prob += outputs[row, chosen] - log_mass
+            start = stop
+        for axis in range(len(log_std)):
+            z = 0.0 if greedy else normal(keys[row], len(choices) + axis)
+            actions[row, len(choices) + axis] = outputs[row, start + axis] + z * math.exp(log_std[axis])
+            log_prob -= 0.5 * z * z + log_std[axis] + LOG_ROOT_TWO_PI
+        log_probs[row] = log_prob
+    return actions, log_probs
+
+
+@kernel
+def sample_uniformly(mask: np.ndarray, choices: np.ndarray, continuous: int, keys: np.ndarray) -> np.ndarray:
+    actions = np.empty((len(mask), len(choices) + continuous), np.float32)
+    for row in range(len(mask)):
+        start = 0
+        for head in range(len(choices)):
+            legal = 0
+            for option in range(choices[head]):
+                if mask[row, start + option]:
+                    legal += 1
+                    if uniform(keys[row], start + option) * legal < 1.0:
+                        actions[row, head] = option
+            start += choices[head]
+        for axis in range(continuous):
+            actions[row, len(choices) + axis] = 2.0 * uniform(keys[row], start + axis) - 1.0
+    return actions

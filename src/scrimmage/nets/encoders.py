@@ -1,0 +1,88 @@
+"""PyTorch modules that turn rows of stacked observations into features."""
+
+import copy
+import inspect
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from scrimmage.core.errors import InputError
+from scrimmage.core.observations import Field
+from scrimmage.core.spaces import assemble, to_gymnasium
+from scrimmage.nets.design import Blueprint
+
+IMAGE_FEATURES = 256
+MOST_CELLS = 144  # of the last feature map
+
+
+class ImageEncoder(nn.Module):
+    """The three convolutions of Mnih et al. (2015) for large images, and 3 by 3 ones for the rest."""
+
+    def __init__(self, field: Field, frames: int) -> None:
+        super().__init__()
+        assert field.image
+        self._image, self._columns = field.image, field.columns
+        channels = frames * field.width // (field.image.height * field.image.width)
+        sides = [field.image.height, field.image.width]
+        plan = [(32, 8, 4), (64, 4, 2), (64, 3, 1)] if min(sides) >= 36 else [(32, 3, 1)]
+        layers: list[nn.Module] = []
+        while plan or sides[0] * sides[1] > MOST_CELLS:
+            outputs, size, stride = plan.pop(0) if plan else (channels, 3, 2)
+            # Just enough padding that no row or column at the edge is left unseen.
+            padding = [(max(size - side, (size - side) % stride) + 1) // 2 for side in sides]
+            layers += [nn.Conv2d(channels, outputs, size, stride, (padding[0], padding[1])), nn.ReLU()]
+            channels, sides = outputs, [(a + 2 * b - size) // stride + 1 for a, b in zip(sides, padding, strict=True)]
+        dense = nn.Linear(channels * sides[0] * sides[1], IMAGE_FEATURES)
+        self.layers = nn.Sequential(*layers, nn.Flatten(), dense, nn.ReLU())
+        for layer in self.layers:
+            if isinstance(layer, nn.Conv2d | nn.Linear):
+                nn.init.kaiming_uniform_(layer.weight, a=1.0)
+                nn.init.zeros_(layer.bias)  # type: ignore[arg-type]
+
+    def forward(self, frames: Tensor) -> Tensor:
+        channels, height, width, channels_last = self._image
+        pixels = frames[:, :, self._columns]
+        if channels_last:
+            pixels = pixels.reshape(len(pixels), -1, height, width, channels).movedim(-1, 2)
+        return self.layers(pixels.reshape(len(pixels), -1, height, width))  # type: ignore[no-any-return]
+
+
+class ConvolutionalEncoder(nn.Module):
+    """Each image goes through its own convolutions. Everything else is passed on as it is."""
+
+    def __init__(self, blueprint: Blueprint) -> None:
+        super().__init__()
+        fields = blueprint.role.observations.fields
+        self._frames, self._plain = blueprint.frames, [field.columns for field in fields if not field.image]
+        self.images = nn.ModuleList(ImageEncoder(field, blueprint.frames) for field in fields if field.image)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        frames = inputs.unflatten(1, (self._frames, -1))
+        plain = [frames[:, :, columns].flatten(1) for columns in self._plain]
+        return torch.cat([image(frames) for image in self.images] + plain, 1)
+
+
+class OwnEncoder(nn.Module):
+    """The user's module, which reads each frame as batched tensors, nested and shaped like the space."""
+
+    def __init__(self, blueprint: Blueprint, source: Any) -> None:
+        super().__init__()
+        self._layout = blueprint.role.observations
+        if isinstance(source, nn.Module):
+            module = copy.deepcopy(source)
+        else:
+            parameters = inspect.signature(source).parameters.values()
+            wants_space = any(p.default is p.empty and p.kind < p.VAR_POSITIONAL for p in parameters)
+            module = source(to_gymnasium(self._layout.space)) if wants_space else source()
+        if not isinstance(module, nn.Module):
+            raise InputError(f"The encoder {blueprint.encoder} made a {type(module).__name__}, not an nn.Module.")
+        self.module = module
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        rows = inputs.reshape(-1, self._layout.width)
+        parts = (
+            rows[:, field.columns] if field.one_hot else rows[:, field.columns].reshape(-1, *field.leaf.shape)
+            for field in self._layout.fields
+        )
+        return self.module(assemble(self._layout.space, parts)).reshape(len(inputs), -1)  # type: ignore[no-any-return]

@@ -1,0 +1,44 @@
+"""The compiled network, which needs no PyTorch: an actor and a critic that read the inputs directly."""
+
+import numpy as np
+
+from scrimmage.core.blob import Arrays
+from scrimmage.kernels import mlp
+from scrimmage.nets.design import Blueprint
+
+
+def initial_heads(blueprint: Blueprint, features: int, log_std: float, generator: np.random.Generator) -> Arrays:
+    """The two MLPs' weights. The actor starts out nearly uniform, and the critic at zero."""
+    weights = {"log_std": np.full(blueprint.role.actions.continuous, log_std, np.float32)}
+    for (name, sizes), last_gain in zip(blueprint.sizes(features).items(), (0.01, 0.0), strict=True):
+        for layer, (inputs, outputs) in enumerate(zip(sizes, sizes[1:], strict=False)):
+            gain = last_gain if layer == len(sizes) - 2 else 2**0.5
+            # As large as the entries of an orthogonal matrix, without a factorisation whose bits vary by machine.
+            deviation = gain / max(inputs, outputs if gain > 1 else 1) ** 0.5
+            weights[f"{name}.{layer}.weight"] = generator.normal(0, deviation, (outputs, inputs)).astype(np.float32)
+            weights[f"{name}.{layer}.bias"] = np.zeros(outputs, np.float32)
+    return weights
+
+
+def layer_names(blueprint: Blueprint, head: str) -> list[str]:
+    return [f"{head}.{layer}.{part}" for layer in range(len(blueprint.hidden) + 1) for part in ("weight", "bias")]
+
+
+def flatten(weights: Arrays, names: list[str]) -> np.ndarray:
+    return np.concatenate([weights[name].ravel() for name in names], dtype=np.float32)
+
+
+class MlpActor:
+    def __init__(self, blueprint: Blueprint, weights: Arrays) -> None:
+        self._parameters = flatten(weights, layer_names(blueprint, "actor"))
+        self._sizes = np.array(blueprint.sizes(blueprint.actor_width)["actor"])
+        self._relu = blueprint.activation == "relu"
+        self._normaliser = np.ascontiguousarray(weights["normaliser"], np.float32)
+        # The kernel checks no bounds, and an agent may be a stranger's.
+        needed = int(((self._sizes[:-1] + 1) * self._sizes[1:]).sum())
+        if len(self._parameters) != needed or self._sizes.min() < 1 or self._normaliser[1].size < self._sizes[0]:
+            raise ValueError("the weights do not have the shapes of their design")
+
+    def __call__(self, inputs: np.ndarray, memory: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        inputs = np.ascontiguousarray(inputs, np.float32)
+        return mlp.evaluate(self._parameters, self._sizes, self._relu, self._normaliser, inputs), memory

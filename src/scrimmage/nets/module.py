@@ -1,0 +1,108 @@
+"""The general network, in PyTorch: an encoder, perhaps an LSTM, then the same two MLPs as the compiled one."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from scrimmage.core.blob import Arrays
+from scrimmage.core.errors import InputError
+from scrimmage.kernels.mlp import INPUT_LIMIT
+from scrimmage.nets.design import Blueprint
+from scrimmage.nets.encoders import ConvolutionalEncoder, OwnEncoder
+
+
+class Sequences(NamedTuple):
+    """Where the rows of a batch lie in a [sequences, length] grid, and each sequence's LSTM state before it."""
+
+    slots: Tensor
+    length: int
+    memory: Tensor
+
+
+class Head(nn.ModuleList):
+    def __init__(self, sizes: list[int], activation: str) -> None:
+        super().__init__(nn.Linear(a, b) for a, b in zip(sizes, sizes[1:], strict=False))
+        self._activation = getattr(torch, activation)
+
+    def forward(self, x: Tensor) -> Tensor:
+        for index, layer in enumerate(self):
+            x = layer(self._activation(x) if index else x)
+        return x
+
+
+class ActorCritic(nn.Module):
+    """Always in evaluation mode: dropout and batch statistics would make acting and learning disagree."""
+
+    normaliser: Tensor
+
+    def __init__(self, blueprint: Blueprint, find_encoder: Callable[[str], Any], seed: int = 0) -> None:
+        super().__init__()
+        self.blueprint = blueprint
+        torch.set_num_threads(1)  # the bits of a sum depend on the threads that share it
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(seed)
+            self.encoder = self._encoder(find_encoder).eval()
+            self.feature_width = self._encoded_width()
+            if blueprint.lstm:
+                self.before_lstm = nn.Linear(self.feature_width, blueprint.lstm)
+                self.lstm = nn.LSTM(blueprint.lstm, blueprint.lstm, batch_first=True)
+                with torch.no_grad():
+                    nn.init.kaiming_uniform_(self.before_lstm.weight)
+                    self.lstm.bias_ih_l0[blueprint.lstm : 2 * blueprint.lstm] += 2.0  # type: ignore[index]  # forget slowly
+                self.feature_width += blueprint.lstm
+            sizes = blueprint.sizes(self.feature_width)
+            self.actor, self.critic = (Head(sizes[name], blueprint.activation) for name in ("actor", "critic"))
+        self.log_std = nn.Parameter(torch.zeros(blueprint.role.actions.continuous))
+        self.register_buffer("normaliser", torch.ones(2, blueprint.actor_width + blueprint.overview))
+
+    def _encoder(self, find_encoder: Callable[[str], Any]) -> nn.Module:
+        if self.blueprint.encoder == "mlp":
+            return nn.Identity()
+        if self.blueprint.encoder == "cnn":
+            return ConvolutionalEncoder(self.blueprint)
+        return OwnEncoder(self.blueprint, find_encoder(self.blueprint.encoder))
+
+    def _encoded_width(self) -> int:
+        try:
+            with torch.no_grad():
+                return int(self.encoder(torch.zeros(2, self.blueprint.actor_width)).shape[1])
+        except Exception as error:
+            role = self.blueprint.role
+            raise InputError(f"The encoder fails on a batch for an agent that {role}: {error!r}") from error
+
+    def weights(self) -> Arrays:
+        return {name: tensor.detach().cpu().numpy().copy() for name, tensor in self.state_dict().items()}
+
+    def load(self, weights: Arrays) -> None:
+        """Weights that are not given stay as they are: a bundled agent has no critic."""
+        self.load_state_dict({**self.state_dict(), **{name: torch.from_numpy(a) for name, a in weights.items()}})
+
+    def features(self, inputs: Tensor, sequences: Sequences | None) -> tuple[Tensor, Tensor, Tensor | None]:
+        """What the actor reads, what the critic reads, and the LSTM's state at the end of the grid."""
+        mean, scale = self.normaliser[:, : inputs.shape[1]]
+        inputs = ((inputs - mean) * scale).clamp_(-INPUT_LIMIT, INPUT_LIMIT)
+        features, memory = self.encoder(inputs[:, : self.blueprint.actor_width]), None
+        if sequences:
+            slots, length, memory = sequences
+            grid = features.new_zeros(len(memory) * length, self.blueprint.lstm)
+            grid = grid.index_copy(0, slots, self.before_lstm(features).tanh()).unflatten(0, (-1, length))
+            recalled, state = self.lstm(grid, tuple(half[None].contiguous() for half in memory.chunk(2, 1)))
+            features = torch.cat([features, recalled.flatten(0, 1).index_select(0, slots)], 1)
+            memory = torch.cat(state, 2)[0]
+        overview = inputs[:, self.blueprint.actor_width :]
+        return features, torch.cat([features, overview], 1) if overview.shape[1] else features, memory
+
+
+class ModuleActor:
+    def __init__(self, blueprint: Blueprint, weights: Arrays, find_encoder: Callable[[str], Any]) -> None:
+        self._module = ActorCritic(blueprint, find_encoder)
+        self._module.load(weights)
+
+    @torch.no_grad()
+    def __call__(self, inputs: np.ndarray, memory: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        sequences = Sequences(torch.arange(len(inputs)), 1, torch.from_numpy(memory)) if memory.shape[1] else None
+        features, _, after = self._module.features(torch.from_numpy(inputs), sequences)
+        return self._module.actor(features).numpy(), memory if after is None else after.numpy()

@@ -1,0 +1,55 @@
+"""Running statistics of a network's inputs."""
+
+import numpy as np
+
+from scrimmage.core.spaces import Box
+from scrimmage.kernels.moments import column_moments
+from scrimmage.nets.design import Blueprint
+
+_LEFT_ALONE = 0
+
+
+class Normaliser:
+    """Columns share statistics in groups: an image's channel is one, and so is a number in each of its frames.
+
+    Flags and one-hot columns are left alone.
+    """
+
+    def __init__(self, blueprint: Blueprint, state: np.ndarray | None = None) -> None:
+        layout = blueprint.role.observations
+        groups, plain_scale = np.zeros(layout.width, np.int64), np.ones(layout.width)
+        for field in layout.fields:
+            leaf = field.leaf
+            if not isinstance(leaf, Box) or (not leaf.dtype.startswith("float") and _are_flags(leaf)):
+                continue
+            own = np.arange(field.width)
+            if image := field.image:
+                own = (own if image.channels_last else own // (image.height * image.width)) % image.channels
+            groups[field.columns] = groups.max() + 1 + own
+            plain_scale[field.columns] = 1 / 255 if leaf.dtype == "uint8" else 1.0
+        overview = groups.max() + 1 + np.arange(blueprint.overview)
+        self._groups = np.concatenate([np.tile(groups, blueprint.frames), overview])
+        self._plain_scale = np.concatenate([np.tile(plain_scale, blueprint.frames), np.ones(blueprint.overview)])
+        self._sizes = np.bincount(self._groups).clip(1)
+        self.state = np.zeros((3, len(self._sizes))) if state is None else state  # count, mean, variance
+
+    def update(self, inputs: np.ndarray) -> None:
+        column_mean, column_variance = column_moments(inputs)
+        mean = np.bincount(self._groups, column_mean) / self._sizes
+        variance = np.bincount(self._groups, column_variance + (column_mean - mean[self._groups]) ** 2) / self._sizes
+        count, old_mean, old_variance = self.state
+        share, shift = len(inputs) / (count + len(inputs)), mean - old_mean
+        merged = (1 - share) * old_variance + share * variance + share * (1 - share) * shift**2
+        self.state = np.stack([count + len(inputs), old_mean + share * shift, merged])
+
+    def array(self) -> np.ndarray:
+        """The [2, columns] mean and scale that a network applies."""
+        count, mean, variance = self.state[:, self._groups]
+        measured = (self._groups != _LEFT_ALONE) & (count > 0)
+        varied = measured & (variance > 1e-14 * mean**2 + 1e-60)  # by more than rounding could explain
+        scale = np.where(varied, np.maximum(variance, 1e-60) ** -0.5, self._plain_scale)
+        return np.stack([np.where(measured, mean, 0.0), scale]).astype(np.float32)
+
+
+def _are_flags(box: Box) -> bool:
+    return set(box.low + box.high) <= {0, 1}

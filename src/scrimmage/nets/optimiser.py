@@ -1,0 +1,50 @@
+"""Adam for PyTorch modules, with the same arithmetic and the same flat state as the compiled kernel."""
+
+import os
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from scrimmage.core.errors import InputError
+from scrimmage.kernels.adam import BETA_1, BETA_2, EPSILON
+
+
+def exact_device(name: str) -> torch.device:
+    """The device, set up so that it computes the same bits every time."""
+    device = torch.device(name)
+    if device.type == "cuda":
+        if (device.index or 0) >= torch.cuda.device_count():
+            found = f"{torch.cuda.device_count()} CUDA devices" if torch.version.cuda else "no CUDA support"
+            raise InputError(f"The device {name} is not available: PyTorch {torch.__version__} here has {found}.")
+        os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+        torch.backends.cudnn.benchmark = False
+        torch.use_deterministic_algorithms(True)
+    return device
+
+
+class Adam:
+    """Nothing in a step waits for the device."""
+
+    def __init__(self, parameters: list[Tensor], moments: np.ndarray | None) -> None:
+        self._parameters, self._sizes = parameters, [parameter.numel() for parameter in parameters]
+        self.moments = torch.zeros(2, sum(self._sizes)) if moments is None else torch.tensor(moments)
+        self.moments = self.moments.to(parameters[0].device)
+
+    def gradient(self, loss: Tensor) -> Tensor:
+        parts = torch.autograd.grad(loss, self._parameters, allow_unused=True, materialize_grads=True)
+        return torch.cat([part.flatten() for part in parts])
+
+    @torch.no_grad()
+    def step(self, gradient: Tensor, count: int, rate: float, max_norm: float) -> Tensor:
+        """Returns the gradient's norm before clipping."""
+        norm: Tensor = torch.linalg.vector_norm(gradient)
+        gradient = gradient * (max_norm / (norm + 1e-6)).clamp(max=1.0)
+        mean, square = self.moments
+        mean.lerp_(gradient, 1 - BETA_1)
+        square.lerp_(gradient.square_(), 1 - BETA_2)
+        change = mean / (square / (1 - BETA_2**count)).sqrt_().add_(EPSILON)
+        for parameter, part in zip(self._parameters, change.split(self._sizes), strict=True):
+            parameter.sub_(part.view(parameter.shape), alpha=rate / (1 - BETA_1**count))
+        self.moments.masked_fill_(self.moments.abs() < 1e-30, 0.0)  # denormal numbers are very slow
+        return norm

@@ -1,0 +1,63 @@
+"""The policy of a stored agent: each seat's network, its stacked frames, and the drawing of actions."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from scrimmage.core.blob import Arrays, Blob, under
+from scrimmage.core.protocols import Choice, Turn
+from scrimmage.kernels.sampling import sample
+from scrimmage.nets.design import Blueprint, design_of
+from scrimmage.nets.mlp import MlpActor
+
+
+class _Member:
+    def __init__(self, blueprint: Blueprint, weights: Arrays, greedy: bool, find_encoder: Callable[[str], Any]) -> None:
+        self._actor: Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
+        if blueprint.is_mlp:
+            self._actor = MlpActor(blueprint, weights)
+        else:
+            from scrimmage.nets.module import ModuleActor  # PyTorch takes longer to import than many runs take
+
+            self._actor = ModuleActor(blueprint, weights, find_encoder)
+        actions = blueprint.role.actions
+        self._choices, self._greedy = actions.choices, greedy
+        self._log_std = weights["log_std"].reshape(actions.continuous)
+        self._width, self._frames = blueprint.role.observations.width, blueprint.frames
+        self._frame_memory, self.memory_size = blueprint.frame_memory, blueprint.memory_size
+
+    def act(self, turn: Turn) -> Choice:
+        inputs = turn.observation[:, : self._width]
+        if self._frames > 1:
+            begun, earlier = turn.memory[:, :1], turn.memory[:, 1 : self._frame_memory]
+            inputs = np.hstack([np.where(begun, earlier, np.tile(inputs, self._frames - 1)), inputs])
+        outputs, memory = self._actor(inputs, turn.memory[:, self._frame_memory : self.memory_size])
+        if self._frames > 1:
+            memory = np.hstack([np.ones_like(begun), inputs[:, self._width :], memory])
+        return Choice(*sample(outputs, turn.mask, self._choices, self._log_std, turn.key, self._greedy), memory)
+
+
+class NetworkPolicy:
+    def __init__(self, agent: Blob, seating: list[int], greedy: bool, find_encoder: Callable[[str], Any]) -> None:
+        networks, weights = design_of(agent).networks, agent.arrays()
+        self._members = [
+            _Member(blueprint, under(str(index), weights), greedy, find_encoder)
+            for index, blueprint in enumerate(networks)
+        ]
+        self._seating = np.array(seating)
+        self._action_width = max(networks[index].role.actions.width for index in set(seating))
+        self.memory_size = max(member.memory_size for member in self._members)
+
+    def act(self, turn: Turn) -> Choice:
+        if len(self._members) == 1:
+            return self._members[0].act(turn)
+        count, networks = len(turn.seat), self._seating[turn.seat]
+        choice = Choice(
+            *(np.zeros(shape, np.float32) for shape in ((count, self._action_width), count, (count, self.memory_size)))
+        )
+        for index in np.unique(networks):
+            rows = np.flatnonzero(networks == index)
+            action, choice.log_prob[rows], memory = self._members[index].act(Turn(*(part[rows] for part in turn)))
+            choice.action[rows, : action.shape[1]], choice.memory[rows, : memory.shape[1]] = action, memory
+        return choice

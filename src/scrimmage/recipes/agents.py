@@ -1,0 +1,68 @@
+"""From the name of an agent to its weights, and the environment that it came from."""
+
+import os
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from scrimmage.core.blob import Blob
+from scrimmage.core.errors import InputError
+from scrimmage.engine.checkpoints import Summary
+from scrimmage.engine.folder import FORMAT, RunFolder
+from scrimmage.nets.design import design_of
+from scrimmage.recipes import code
+from scrimmage.recipes.catalogue import AGENTS, BOTS, look_up, split_bot
+
+MOST_FILE_BYTES = 2**31
+
+# The callables of this process's own runs, so that it need not pass them again.
+code_of_runs: dict[Path, code.Code] = {}
+
+
+class Stored(NamedTuple):
+    blob: Blob
+    settings: dict[str, Any]  # that it was trained with
+    code: code.Code  # what of the code that they name may be used
+
+
+def find(name: str | os.PathLike[str], allow_env: bool = False) -> Stored:
+    name = os.fspath(name)
+    if name.startswith("bot:"):
+        return Stored(Blob.of({}, {"bot": name}), {"env": BOTS[split_bot(name)[0]][1]}, {})
+    if name.startswith("builtin:"):
+        return _from_file(look_up(AGENTS, name, "bundled agent"), False)
+    if os.path.isfile(name):
+        return _from_file(Path(name), allow_env)
+    path, _, which = name.rpartition(":") if name.endswith((":latest", ":best")) else (name, "", "best")
+    folder = RunFolder(path)
+    if not os.path.exists(folder.path):
+        known = ", ".join([*AGENTS, *BOTS])
+        raise InputError(f"There is no agent {name}. Give a run folder, an agent's file, or one of {known}.")
+    record = folder.record()
+
+    def weights(summary: Summary) -> Blob:
+        best = summary["best"] if which == "best" else None
+        return folder.checkpoints.store.get(best["agent"] if best else summary["latest"])
+
+    if not (blob := folder.checkpoints.read(weights)):
+        raise InputError(f"{folder.path} has no checkpoint yet.")
+    return Stored(blob, record.settings, trusted_code(folder, allow_env))
+
+
+def trusted_code(folder: RunFolder, allow_env: bool) -> code.Code:
+    record = folder.record()
+    allowed = code.named_in(record.settings) if allow_env or code.is_own(record.settings, record.signature) else {}
+    return allowed | code_of_runs.get(folder.path, {})
+
+
+def _from_file(path: Path, allow_env: bool) -> Stored:
+    try:
+        if path.stat().st_size > MOST_FILE_BYTES:
+            raise ValueError("it is too large")
+        blob = Blob(path.read_bytes())
+        if blob.meta["format"] > FORMAT:
+            raise ValueError("it needs a newer scrimmage")
+        design_of(blob), blob.arrays()
+        settings = dict(blob.meta["settings"])
+    except Exception as error:
+        raise InputError(f"{path} is not an agent's file that can be read: {error}.") from None
+    return Stored(blob, settings, code.named_in(settings) if allow_env else {})

@@ -1,0 +1,142 @@
+"""Users' own code: naming it, importing it, and knowing whose it is.
+
+A name with a colon stands for code, and nothing imports it unless it is a key of the `Code` at hand.
+"""
+
+import contextlib
+import hashlib
+import hmac
+import importlib
+import importlib.util
+import json
+import os
+import secrets
+import sys
+import traceback
+from collections.abc import Mapping
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from scrimmage.core.errors import InputError
+
+Code = dict[str, Any]  # for each name: the object itself, or None for leave to import it
+CODE_SETTINGS = ("env", "encoder")
+IN_MEMORY = "callable:"
+
+
+def is_code(name: str) -> bool:
+    return ":" in name and not name.startswith("builtin:")
+
+
+def name_of(thing: Any) -> str:
+    """The name under which an object that exists only in memory is recorded."""
+    thing = getattr(thing, "func", thing)
+    return IN_MEMORY + getattr(thing, "__qualname__", type(thing).__qualname__)
+
+
+def file_of(name: str) -> Path | None:
+    source = name.rpartition(":")[0]
+    return Path(source) if source.endswith(".py") else None
+
+
+def anchored(name: str, folder: Path | None = None) -> str:
+    """Makes the file in file.py:factory absolute: beside the recipe if it is there, else from here."""
+    if not (file := file_of(name)):
+        return name
+    if os.name == "posix" and not os.path.exists(file):
+        file = Path(str(file).replace("\\", "/"))
+    file = file.expanduser()
+    if folder and os.path.exists(folder / file):
+        file = folder / file
+    return f"{os.path.abspath(file)}:{name.rpartition(':')[2]}"
+
+
+def from_running_script(name: str) -> Any:
+    """What a name means if it points into the script that is running, which must not be run again."""
+    main, (source, _, attribute) = sys.modules["__main__"], name.rpartition(":")
+    script = getattr(main, "__file__", None)
+    is_main = source == "__main__" or (script and source in (os.path.abspath(script), Path(script).stem))
+    return getattr(main, attribute, None) if is_main else None
+
+
+def require(name: str, code: Code) -> Any:
+    if name.startswith(IN_MEMORY) and code.get(name) is None:
+        raise InputError(
+            f"{name.removeprefix(IN_MEMORY)} was passed from Python, and a run stores no code. "
+            "Pass it again, as env= or encoder=."
+        )
+    if name not in code:
+        raise InputError(f"{name} is code that you did not train with here. If you trust it, add --allow-env.")
+    return code[name]
+
+
+def module_of(name: str) -> ModuleType:
+    source, file = name.rpartition(":")[0], file_of(name)
+    if file and not os.path.isfile(file):
+        raise InputError(f"There is no file {file}.")
+    if (folder := str(file.parent) if file else os.getcwd()) not in sys.path:
+        sys.path.append(folder)  # last, so that a user's random.py shadows nothing
+    try:
+        return _import_file(file) if file else importlib.import_module(source)
+    except InputError:
+        raise
+    except (Exception, SystemExit) as error:
+        frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.name == "<module>"]
+        where = f" ({frames[0].filename}, line {frames[0].lineno})" if frames else ""
+        raise InputError(f"Cannot import {source}: {type(error).__name__}: {error}{where}.") from error
+
+
+def _import_file(file: Path) -> ModuleType:
+    for name in (file.stem, f"{file.stem}_{hashlib.sha256(bytes(file)).hexdigest()[:8]}"):
+        if "." not in name and (found := sys.modules.get(name) or importlib.util.find_spec(name)):
+            if (getattr(found, "__file__", None) or getattr(found, "origin", None)) == str(file):
+                return importlib.import_module(name)
+    spec: Any = importlib.util.spec_from_file_location(name := name.replace(".", "_"), file)
+    if name not in sys.modules:
+        sys.modules[name] = module = importlib.util.module_from_spec(spec)
+        try:
+            spec.loader.exec_module(module)
+        except BaseException:
+            del sys.modules[name]
+            raise
+    return sys.modules[name]
+
+
+def find(name: str, code: Code) -> Any:
+    """The object that module:attribute names."""
+    if (given := require(name, code)) is not None:
+        return given
+    source, _, attribute = name.rpartition(":")
+    if not hasattr(module := module_of(name), attribute):
+        raise InputError(f"{source} has no {attribute}.")
+    return getattr(module, attribute)
+
+
+def named_in(settings: Mapping[str, Any]) -> Code:
+    """Leave to import the code that some settings name."""
+    names = (str(settings.get(key, "")) for key in CODE_SETTINGS)
+    return {name: from_running_script(name) for name in names if is_code(name)}
+
+
+def signature(settings: Mapping[str, Any]) -> str:
+    """A mark that only this user can make, of the code that settings name. Empty if there is no need or no way."""
+    if not named_in(settings) or not (key := _key()):
+        return ""
+    signed = json.dumps([settings.get(name) for name in (*CODE_SETTINGS, "env_args")], sort_keys=True)
+    return hmac.new(key, signed.encode(), "sha256").hexdigest()
+
+
+def is_own(settings: Mapping[str, Any], mark: str) -> bool:
+    return bool(mark) and hmac.compare_digest(signature(settings).encode(), mark.encode())
+
+
+def _key() -> bytes:
+    with contextlib.suppress(OSError, RuntimeError):
+        path = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "scrimmage" / "key"
+        path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+        if not path.exists() or not path.stat().st_size:
+            with path.open("ab") as file:  # of two processes that both append, the first one's key counts
+                file.write(secrets.token_bytes(32))
+        return path.read_bytes()[:32]
+    return b""

@@ -1,0 +1,122 @@
+"""From the `env` setting to a function that makes one environment."""
+
+import contextlib
+import importlib
+import inspect
+import re
+import sys
+from collections.abc import Callable
+from functools import partial
+from types import ModuleType
+from typing import Any
+
+from scrimmage.core.errors import InputError, missing_extra, suggestion
+from scrimmage.recipes import code
+from scrimmage.recipes.catalogue import WORLDS
+
+Factory = Callable[..., Any]
+_ZOO_FAMILIES = ("classic", "butterfly", "sisl", "atari", "mpe2", "magent2")
+
+
+def registered_here(name: str) -> Factory | None:
+    """A factory that can be sent to workers, for an id that this process may have registered by itself."""
+    gymnasium, zoo = sys.modules.get("gymnasium"), sys.modules.get("pettingzoo")
+    if gymnasium and name in gymnasium.registry:
+        return partial(gymnasium.make, gymnasium.registry[name], disable_env_checker=True)
+    return _from_zoo_registry(zoo, name) if zoo else None
+
+
+def maker(name: str, arguments: dict[str, Any], known: code.Code) -> Callable[[], Any]:
+    factory = known.get(name) or (_from_code(name, known) if code.is_code(name) else _from_id(name))
+
+    def make() -> Any:
+        try:
+            return factory(**arguments)
+        except TypeError as error:
+            if match := re.search(r"unexpected keyword argument '(\w+)'|takes no arguments", str(error)):
+                if (argument := match[1] or next(iter(arguments), None)) in arguments:
+                    hint = suggestion(argument, _parameters(factory))
+                    raise InputError(f"{name} takes no env_args.{argument}.{hint}") from None
+            if match := re.search(r"missing \d+ required .*? arguments?: '(\w+)'", str(error)):
+                if match[1] in _parameters(factory):
+                    raise InputError(f"{name} needs env_args.{match[1]}=VALUE.") from None
+            raise
+        except Exception as error:
+            if type(error).__name__ in ("DependencyNotInstalled", "FailedToImport") or isinstance(error, ImportError):
+                if "box2d" in str(error).lower():
+                    raise missing_extra(name, "control") from None
+                raise InputError(f"{name} needs a package that is not installed: {error.__cause__ or error}") from None
+            raise
+
+    return make
+
+
+def _parameters(factory: Any) -> list[str]:
+    with contextlib.suppress(Exception):
+        if isinstance(factory, partial) and factory.args:
+            factory = factory.args[-1].entry_point
+        if isinstance(factory, str):
+            module, _, attribute = factory.partition(":")
+            factory = getattr(importlib.import_module(module), attribute)
+        return list(inspect.signature(factory).parameters)
+    return []
+
+
+def _from_code(name: str, known: code.Code) -> Factory:
+    code.require(name, known)
+    source, _, attribute = name.rpartition(":")
+    module = code.module_of(name)
+    found = getattr(module, attribute, None)
+    if found is None and hasattr(module, "__path__") and attribute.isidentifier():
+        with contextlib.suppress(ModuleNotFoundError):
+            found = importlib.import_module(f"{source}.{attribute}")
+    if isinstance(found, ModuleType):  # in PettingZoo's style
+        found = getattr(found, "parallel_env", None) or getattr(found, "env", None)
+    if callable(found):
+        return found  # type: ignore[no-any-return]
+    if found is not None:
+        raise InputError(f"{name} is a {type(found).__name__}. It must be a class or function that makes environments.")
+    try:
+        return _from_id(attribute)
+    except InputError:
+        raise InputError(f"{source} neither defines nor registers {attribute}.{suggestion(attribute, dir(module))}") from None
+
+
+def _from_id(name: str) -> Factory:
+    import gymnasium
+
+    if name.endswith(".py"):
+        raise InputError(f"Say what in the file makes the environment: env={name}:NAME")
+    family, _, short = name.rpartition("/")
+    if family == "ALE":
+        with contextlib.suppress(ImportError):
+            importlib.import_module("ale_py")
+    versions = [spec for spec in gymnasium.registry.values() if spec.id.rpartition("-v")[0] == name]
+    if factory := registered_here(max(versions, key=lambda spec: spec.version or 0).id if versions else name):
+        return factory
+    known = [*gymnasium.registry, *WORLDS]
+    try:
+        zoo = importlib.import_module("pettingzoo")
+        with contextlib.suppress(ImportError):
+            importlib.import_module("mpe2")  # which registers its games
+        known += [*zoo.parallel_registry, *zoo.aec_registry]
+        factory = _from_zoo_registry(zoo, name)
+        if not factory and family == "magent2" and re.fullmatch(r"[a-z_]+[-_]v\d+", short):
+            importlib.import_module("magent2")  # which registers none
+            with contextlib.suppress(ModuleNotFoundError):
+                factory = importlib.import_module(f"magent2.environments.{short.replace('-', '_')}").parallel_env
+        if not factory and family == "mpe2":
+            importlib.import_module("mpe2")
+    except ImportError:
+        if family in _ZOO_FAMILIES:
+            raise missing_extra(name, "multi") from None
+    if not factory:
+        raise InputError(f"Unknown environment {name}.{suggestion(name, known)}")
+    return factory
+
+
+def _from_zoo_registry(zoo: Any, name: str) -> Factory | None:
+    for kind in ("parallel", "aec"):
+        with contextlib.suppress(Exception):  # it has a class of error for each way of not being found
+            return partial(zoo.make, kind, zoo.spec(kind, name))
+    return None

@@ -1,0 +1,98 @@
+"""An environment and its players, ready for jobs, with the worlds that lanes left alive."""
+
+from functools import cached_property
+from typing import Any
+
+from scrimmage.core.blob import Blob
+from scrimmage.core.errors import InputError
+from scrimmage.core.jobs import Carry
+from scrimmage.core.protocols import Policy, World
+from scrimmage.core.settings import EnvSettings
+from scrimmage.core.spec import Spec
+from scrimmage.nets.design import design_of
+from scrimmage.nets.policy import NetworkPolicy
+from scrimmage.recipes import agents, code
+from scrimmage.recipes.catalogue import BOTS, WORLDS, look_up, split_bot
+
+KEPT_POLICIES = 4
+
+
+class Stage:
+    spec: Spec  # set by `probe`, or from a run that has done so
+
+    def __init__(self, settings: EnvSettings, known: code.Code) -> None:
+        self._settings, self._code = settings, known
+        self._compiled = look_up(WORLDS, settings.env, "world") if settings.env.startswith("builtin:") else None
+        if not settings.env:
+            raise InputError("No environment is named. Add env=, for example env=CartPole-v1.")
+        if self._compiled and settings.env_args:
+            raise InputError(f"{settings.env} takes no env_args.{next(iter(settings.env_args))}.")
+        self._parked: dict[int, tuple[list[str], World]] = {}
+        self._policies: dict[tuple[str, bool], Policy] = {}
+
+    @cached_property
+    def host(self) -> Any:
+        # Imported here because a learner, and a compiled world, do without Gymnasium.
+        from scrimmage.recipes.environments import maker
+        from scrimmage.worlds.host import Host
+
+        return Host(maker(self._settings.env, self._settings.env_args, self._code))
+
+    def probe(self) -> Spec:
+        if self._compiled:
+            self.spec = self._compiled.spec
+        else:
+            from scrimmage.worlds.probe import probe
+
+            self.spec = probe(self.host)
+        return self.spec
+
+    def world(self, games: int, carry: Carry = ()) -> tuple[World, bool]:
+        names = [blob.name for blob in carry]
+        for lane, (parked_names, world) in self._parked.items():
+            if parked_names == names:
+                del self._parked[lane]  # should the job fail, nobody finds the world half played
+                return world, True
+        if self._compiled:
+            world = self._compiled(games)
+        else:
+            from scrimmage.worlds.hosted import Hosted
+
+            while self.spec.one_instance and self._parked:
+                self._parked.popitem()[1][1].close()
+            world = Hosted(self.host, self.spec, games)
+        return world, world.restore(carry)
+
+    def park(self, lane: int, world: World) -> Carry:
+        if lane in self._parked:
+            self._parked[lane][1].close()
+        carry = world.save()
+        self._parked[lane] = [blob.name for blob in carry], world
+        return carry
+
+    def agent(self, name: str) -> Blob:
+        blob = agents.find(name).blob
+        self.policy(blob, greedy=True)  # which fails if it cannot play here
+        return blob
+
+    def policy(self, agent: Blob, greedy: bool) -> Policy:
+        key = agent.name, greedy
+        policy = self._policies.pop(key, None) or self._make_policy(agent, greedy)
+        self._policies[key] = policy
+        if len(self._policies) > KEPT_POLICIES:
+            del self._policies[next(iter(self._policies))]
+        return policy
+
+    def _make_policy(self, agent: Blob, greedy: bool) -> Policy:
+        if name := agent.meta.get("bot"):
+            bot, argument = split_bot(name)
+            return BOTS[bot][0](self.spec, argument)
+        return NetworkPolicy(agent, design_of(agent).seating(self.spec), greedy, self.encoder)
+
+    def encoder(self, name: str) -> Any:
+        return code.find(name, self._code)
+
+    def close(self) -> None:
+        self._parked.clear()
+        if "host" in vars(self):
+            self.host.close()

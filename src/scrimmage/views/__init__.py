@@ -1,0 +1,1 @@
+"""What a run shows: logs and the terminal."""

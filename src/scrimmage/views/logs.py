@@ -1,0 +1,57 @@
+"""A run's metrics on disk. Resuming cuts each log back to where its checkpoint saw it."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+
+from scrimmage.core.jobs import Metrics
+from scrimmage.views import tensorboard
+
+METRICS, EVENTS = "metrics.jsonl", "tensorboard/events.out.tfevents.0.scrimmage"
+
+
+class Logs:
+    def __init__(self, run: Path, sizes: dict[str, int]) -> None:
+        self._files = {}
+        for name in (METRICS, EVENTS):
+            (run / name).parent.mkdir(exist_ok=True)
+            self._files[name] = file = (run / name).open("ab")
+            file.seek(file.truncate(min(file.tell(), sizes.get(name, 0))))
+        if not self._files[EVENTS].tell():
+            self._append(EVENTS, tensorboard.header())
+
+    def _append(self, name: str, data: bytes) -> None:
+        self._files[name].write(data)
+        self._files[name].flush()
+
+    def write(self, row: Metrics) -> None:
+        self._append(METRICS, msgspec.json.encode(row) + b"\n")
+        self._append(EVENTS, tensorboard.scalars(row["steps"], {tag: row[tag] for tag in row if "/" in tag}))
+
+    def sizes(self) -> dict[str, int]:
+        return {name: file.tell() for name, file in self._files.items()}
+
+    def sync(self) -> None:
+        for file in self._files.values():
+            os.fsync(file.fileno())
+
+    def close(self) -> None:
+        for file in self._files.values():
+            with contextlib.suppress(OSError):  # a full disk has been reported by then
+                file.close()
+
+
+def sample_rows(run: Path, count: int) -> Iterator[Metrics]:
+    """Up to `count` rows, spread evenly over the log, in a time that does not grow with it."""
+    with contextlib.suppress(OSError), (run / METRICS).open("rb") as file:
+        size = file.seek(0, os.SEEK_END)
+        file.seek(0)
+        for index in range(count):
+            if file.tell() < (offset := size * index // count):
+                file.seek(offset)
+                file.readline()
+            with contextlib.suppress(msgspec.DecodeError):
+                yield msgspec.json.decode(file.readline())

@@ -1,0 +1,61 @@
+"""The commands' results, as text for people."""
+
+import json
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from scrimmage.views.text import clock
+
+
+def columns(rows: Sequence[Sequence[Any]]) -> str:
+    widths = [max(len(str(cell)) for cell in column) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, map(str, row), widths)).rstrip() for row in rows)
+
+
+def run(run: Any) -> str:
+    best = run.best and f"scored {run.best['score']:,.4g} at {run.best['steps']:,} steps"
+    return columns([
+        ("run", run.path),
+        ("status", run.status),
+        ("steps", f"{run.steps:,} of {run.settings['steps']:,}, with {run.updates:,} updates"),
+        ("time", f"{clock(run.seconds)} at {run.steps_per_second:,.0f} steps/s"),
+        ("best", best or "none evaluated"),
+        ("digest", run.digest or "none yet"),
+        ("exact", "yes" if run.exact else f"no: {run.inexact}"),
+    ])  # fmt: skip
+
+
+def settings(run: Any) -> str:
+    rows = [(f"  {key}", "auto" if value is None else json.dumps(value)) for key, value in run.settings.items()]
+    changes = (f"from round {c['round']}: steps={c['steps']} on {c['device']}" for c in run.history)
+    return "\n".join(["settings", columns(rows), *(changes if len(run.history) > 1 else ())])
+
+
+def evaluation(found: Any) -> str:
+    interval = f"95% interval {found.low:,.4g} to {found.high:,.4g}" if math.isfinite(found.low) else "no interval"
+    lines = [f"mean return {found.mean:,.4g} over {found.episodes:,} episodes ({interval})"]
+    if found.wins is not None:
+        lines.append(f"{found.wins:,} wins, {found.draws:,} draws, {found.losses:,} losses")
+    if found.capped:
+        lines.append(f"{found.capped:,} episodes were cut at the episode_cap of {found.episode_cap:,} steps")
+    return "\n".join(lines)
+
+
+def tournament(found: Any) -> str:
+    order = sorted(range(len(found.agents)), key=lambda index: -found.ratings[index].rating)
+    rows = [("", "agent", "Elo", "95% interval", *(f"v {place + 1}" for place in range(len(order))))]
+    for place, index in enumerate(order, 1):
+        rating, shares = found.ratings[index], (found.table[index][other] for other in order)
+        rated = f"{rating.rating:+.0f}", f"{rating.low:+.0f} to {rating.high:+.0f}"
+        rows.append((str(place), rating.agent, *rated, *("" if s is None else f"{s:.0%}" for s in shares)))
+    return f"{columns(rows)}\nShares of the points, over {found.episodes:,} episodes for each pair."
+
+
+def report(found: Any) -> str:
+    rows = [("env", found.env), ("valid", "yes" if found.valid else "no")]
+    if found.steps_per_second:
+        rows.append(("repeatable", "yes" if found.repeatable else "no"))
+        rows.append(("speed", f"{found.steps_per_second:,.{1 if found.steps_per_second < 100 else 0}f} steps/s"))
+    rows += [("agents", str(found.agents)), *(("", spaces) for spaces in found.spaces)] if found.agents else []
+    return columns([*rows, *(("problem", text) for text in found.problems), *(("advice", a) for a in found.advice)])

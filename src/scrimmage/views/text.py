@@ -1,0 +1,11 @@
+"""Small pieces of text that several views share."""
+
+
+def printable(text: object) -> str:
+    """Users' text, without characters that a terminal would obey."""
+    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in str(text))
+
+
+def clock(seconds: float) -> str:
+    minutes, seconds = divmod(round(seconds), 60)
+    return f"{minutes // 60}:{minutes % 60:02}:{seconds:02}"

@@ -1,0 +1,1 @@
+"""Adapters that turn Gymnasium and PettingZoo environments into worlds."""

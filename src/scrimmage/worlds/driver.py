@@ -1,0 +1,112 @@
+"""What the adapters share: one environment, writing what it shows into one game's rows of a view."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from scrimmage.core.errors import InputError, ScrimmageError
+from scrimmage.core.protocols import View
+from scrimmage.core.spaces import from_gymnasium
+from scrimmage.core.spec import Role, Spec
+
+MASK_KEY = "action_mask"
+
+
+def role_of(observation_space: Any, action_space: Any) -> Role:
+    role = Role(from_gymnasium(observation_space, "observation"), from_gymnasium(action_space, "action"))
+    _ = role.observations, role.actions  # building the layouts checks their sizes
+    return role
+
+
+def mask_in(observation: Any) -> Any:
+    return observation.get(MASK_KEY) if isinstance(observation, Mapping) else None
+
+
+class Driver(ABC):
+    spec: Spec
+    rows: View
+    saves = False
+
+    def __init__(self, env: Any) -> None:
+        self.env = env
+        self.saw_separate_mask = False
+        self.inspect: Callable[[int, Any], None] | None = None  # is shown each seat's raw observations
+        self._masked = False
+
+    def bind(self, view: View, game: int) -> None:
+        rows = slice(game * len(self.spec.seats), (game + 1) * len(self.spec.seats))
+        self.rows = View(
+            view.observation[rows], view.mask[rows], view.acting[rows], view.reward[rows],
+            view.terminated[rows], view.truncated[rows], view.over[game : game + 1],
+        )  # fmt: skip
+        self._roles = [self.spec.role(seat) for seat in range(len(self.spec.seats))]
+        self._observations = list(self.rows.observation)
+
+    @abstractmethod
+    def reset(self, seed: int) -> None: ...
+
+    @abstractmethod
+    def step(self, moves: list[Any]) -> None:
+        """Takes each seat's action, or None. The rows' flags and rewards have been cleared."""
+
+    def _reset_env(self, seed: int) -> Any:
+        try:
+            return self.env.reset(seed=seed)
+        except TypeError as error:
+            if "unexpected keyword argument" not in str(error):
+                raise
+            raise InputError(f"The environment needs reset(self, *, seed=None, options=None): {error}.") from None
+
+    def _show(self, seat: int, observation: Any) -> None:
+        if self.inspect:
+            self.inspect(seat, observation)
+        self._roles[seat].observations.write(observation, self._observations[seat])
+
+    def _ask(self, seat: int, observation: Any, info: Any, masks: Callable[[], Any] | None) -> None:
+        """Shows a seat its observation and its legal actions, and has it act in the next step."""
+        self._show(seat, observation)
+        self.rows.acting[seat] = True
+        actions = self._roles[seat].actions
+        if not actions.options:
+            return
+        mask = None if type(observation) is np.ndarray else mask_in(observation)
+        if mask is None:
+            mask = info.get(MASK_KEY) if isinstance(info, dict) else None
+            if mask is None and masks:
+                mask = masks()
+            self.saw_separate_mask |= mask is not None
+        if mask is not None:
+            self._masked = True
+            actions.write_mask(mask, self.rows.mask[seat])
+        elif self._masked:
+            self.rows.mask[seat] = True
+
+    def _pay(self, seat: int, reward: Any) -> None:
+        try:
+            self.rows.reward[seat] += reward if type(reward) is float else float(np.asarray(reward).item())
+        except (TypeError, ValueError):
+            raise ScrimmageError(f"The reward is {reward!r:.80}, but must be one number.") from None
+
+    def _end(self, seat: int, terminated: Any, observation: Any) -> None:
+        if terminated or observation is None:
+            self.rows.terminated[seat] = True
+        else:
+            self.rows.truncated[seat] = True
+            self._show(seat, observation)
+
+
+def unpacked(returned: Any, method: str, *names: str) -> Any:
+    if not isinstance(returned, tuple | list) or len(returned) != len(names):
+        found = f"{len(returned)} values" if isinstance(returned, tuple) else f"a {type(returned).__name__}"
+        raise InputError(f"The environment's {method} returned {found}, but must return ({', '.join(names)}).")
+    return returned
+
+
+def reset_values(returned: Any) -> Any:
+    return unpacked(returned, "reset", "observation", "info")
+
+
+def step_values(returned: Any) -> Any:
+    return unpacked(returned, "step", "observation", "reward", "terminated", "truncated", "info")

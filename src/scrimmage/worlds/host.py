@@ -1,0 +1,59 @@
+"""A process's instances of one environment, which are made once and lent to worlds."""
+
+import contextlib
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from scrimmage.core import pulse
+from scrimmage.core.errors import InputError
+from scrimmage.worlds import generators
+from scrimmage.worlds.driver import Driver
+from scrimmage.worlds.gym import GymDriver
+from scrimmage.worlds.zoo import ParallelDriver, TurnDriver
+
+
+def _driver(env: Any) -> Driver:
+    zoo = sys.modules.get("pettingzoo")
+    if zoo and isinstance(env, zoo.AECEnv):
+        return TurnDriver(env)
+    if (zoo and isinstance(env, zoo.ParallelEnv)) or hasattr(env, "possible_agents"):
+        return ParallelDriver(env)
+    if hasattr(env, "single_action_space") or hasattr(env, "step_async"):
+        raise InputError("env makes a vector environment. Give a single one, and set envs=N to play many.")
+    if missing := [name for name in ("observation_space", "action_space", "reset", "step") if not hasattr(env, name)]:
+        raise InputError(f"env made a {type(env).__name__}, which is no environment: it has no {missing[0]}.")
+    return GymDriver(env)
+
+
+class Host:
+    def __init__(self, make: Callable[[], Any]) -> None:
+        self._make = make
+        self._made: list[Any] = []
+        self._idle: list[Driver] = []
+
+    def __len__(self) -> int:
+        return len(self._made)
+
+    def take(self) -> Driver:
+        if not self._idle:
+            self.make_spare()
+        return self._idle.pop()
+
+    def make_spare(self) -> None:
+        generators.seed(0)  # so that a constructor that draws a layout draws the same one everywhere
+        env = self._make()
+        if any(env is other for other in self._made):
+            raise InputError("env returned the same environment twice.")
+        self._made.append(env)
+        self._idle.append(_driver(env))
+        pulse.beat()
+
+    def give(self, drivers: list[Driver]) -> None:
+        self._idle += reversed(drivers)
+
+    def close(self) -> None:
+        self._idle.clear()
+        while self._made:
+            with contextlib.suppress(Exception):  # one that cannot close must not keep the others open
+                self._made.pop().close()

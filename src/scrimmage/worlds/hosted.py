@@ -1,0 +1,163 @@
+"""A world of Python environments, which is restored by replaying its action log."""
+
+import zlib
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from scrimmage.core import pulse, trees
+from scrimmage.core.blob import Blob
+from scrimmage.core.errors import ScrimmageError
+from scrimmage.core.jobs import Carry
+from scrimmage.core.protocols import View
+from scrimmage.core.seeds import derive
+from scrimmage.core.spec import Spec
+from scrimmage.worlds import generators
+from scrimmage.worlds.host import Host
+
+
+class Hosted:
+    """The carry is a head, then the log's pieces: one for each job that a running episode reaches back to.
+
+    Games that share the global generators can be replayed one by one only if the generators are seeded
+    before every call, which is called *guarded* here. That costs more than a cheap environment's step,
+    so a single-seat world does without until it sees a draw, and then starts its games afresh.
+    """
+
+    def __init__(self, host: Host, spec: Spec, games: int, guarded: bool = False) -> None:
+        self.view = View.blank(spec, games)
+        self._host, self._spec, self._seats = host, spec, len(spec.seats)
+        self.drivers = [host.take() for _ in range(games)]
+        for game, driver in enumerate(self.drivers):
+            driver.bind(self.view, game)
+        self._roles = np.tile([seat.role for seat in spec.seats], games)
+        self._seeds, self._ages = [0] * games, [0] * games
+        self.checks = [0] * games  # a running hash of all that each episode showed
+        self._guarded = guarded or self._seats > 1  # duplicate deals need it too
+        self._untouched: list[Any] = []
+        self._pieces: list[Blob] = []
+        self._log: list[np.ndarray] | None = None  # kept only by a world that has a carry
+
+    def reset(self, games: np.ndarray, seeds: np.ndarray) -> None:
+        self._watch_generators()
+        for game, seed in zip(games.tolist(), seeds.tolist(), strict=True):
+            self._seeds[game], self._ages[game], self.checks[game] = seed, 0, 0
+            rows = self.drivers[game].rows
+            for array in (rows.observation, rows.acting, rows.reward, rows.terminated, rows.truncated, rows.over):
+                array.fill(0)
+            rows.mask.fill(True)
+            self._call(game, self.drivers[game].reset, seed)
+        self._refuse_nan()
+
+    def step(self, actions: np.ndarray) -> None:
+        self._watch_generators()
+        view, seats = self.view, self._seats
+        moves: list[Any] = [None] * len(actions)
+        for index, role in enumerate(self._spec.roles):
+            rows = (view.acting & (self._roles == index)).nonzero()[0]
+            for row, move in zip(rows.tolist(), role.actions.decode(actions[rows]), strict=True):
+                moves[row] = move
+        if self._log is not None:
+            self._log.append(actions.copy())
+        for array in (view.acting, view.reward, view.terminated, view.truncated):
+            array.fill(0)
+        for game in (~view.over).nonzero()[0].tolist():
+            self._ages[game] += 1
+            self._call(game, self.drivers[game].step, moves[game * seats : (game + 1) * seats])
+        self._refuse_nan()
+
+    def _call(self, game: int, method: Callable[[Any], None], argument: Any) -> None:
+        if self._guarded:
+            generators.seed(derive(self._seeds[game], self._ages[game]))
+        try:
+            method(argument)
+        except ScrimmageError as error:
+            raise type(error)(f"{error} {self._when(game)}") from None
+        rows = self.drivers[game].rows
+        shown = zlib.crc32(rows.observation, zlib.crc32(rows.reward, self.checks[game]))  # type: ignore[arg-type]
+        self.checks[game] = zlib.crc32(rows.mask, shown)  # type: ignore[arg-type]
+        pulse.beat()
+
+    def _when(self, game: int) -> str:
+        age = self._ages[game]
+        return f"That was {f'in step {age}' if age else 'at the reset'} of the episode with seed {self._seeds[game]}."
+
+    def _refuse_nan(self) -> None:
+        for values in (self.view.reward, self.view.observation):
+            if values.dtype.kind == "f" and not np.isfinite(values).all():
+                row, *column = np.argwhere(~np.isfinite(values))[0].tolist()
+                game, seat = divmod(row, self._seats)
+                what = self._spec.role(seat).observations.name_column(column[0]) if column else "reward"
+                whose = f" for {self._spec.seats[seat].name}" if self._seats > 1 else ""
+                value = "NaN" if np.isnan(values[row, *column]) else "an infinite value"
+                raise ScrimmageError(f"The environment gave {value} as its {what}{whose}. {self._when(game)}")
+
+    def _watch_generators(self) -> None:
+        if not self._guarded and not self._untouched:
+            generators.seed(derive(*self._seeds, *self._ages))
+            self._untouched = generators.fingerprints()
+
+    def save(self) -> Carry:
+        drew = self._untouched and self._untouched != generators.fingerprints()[: len(self._untouched)]
+        if drew:
+            self._guarded = True
+            self._end_games()
+        self._untouched = []
+        if self._log:
+            self._pieces.append(Blob.of({"actions": np.stack(self._log)}, len(self._log)))
+            self._log = []
+        ages = [0 if over else age for age, over in zip(self._ages, self.view.over, strict=True)]
+        while self._pieces and sum(piece.meta for piece in self._pieces[1:]) >= max(ages):
+            del self._pieces[0]
+        head = {"seeds": self._seeds, "ages": self._ages, "checks": self.checks, "guarded": self._guarded}
+        head["over"] = self.view.over
+        if self._spec.saves:
+            head["states"] = [driver.save() for driver in self.drivers]  # type: ignore[attr-defined]
+            head["shown"] = self.view.observation, self.view.mask
+        return trees.pack(head)[0], *self._pieces
+
+    def restore(self, carry: Carry) -> bool:
+        restored = True
+        if carry:
+            head = trees.unpack(carry[0])
+            self._guarded = head["guarded"]
+            restored = self._spec.repeats and (self._load(head) if self._spec.saves else self._replay(head, carry[1:]))
+            self._seeds, self._ages, self.checks = head["seeds"], head["ages"], head["checks"]
+            self._pieces = list(carry[1:])
+        if not restored:
+            self._end_games()
+        self._untouched = []
+        self._log = [] if self._spec.repeats and not self._spec.saves else None
+        return restored
+
+    def _load(self, head: dict[str, Any]) -> bool:
+        games = np.flatnonzero(~head["over"])
+        self.reset(games, np.array(head["seeds"])[games])
+        for game in games:
+            self.drivers[game].restore(head["states"][game])  # type: ignore[attr-defined]
+        self.view.observation[:], self.view.mask[:] = head["shown"]
+        return True
+
+    def _replay(self, head: dict[str, Any], pieces: Carry) -> bool:
+        """All games step together, so each episode is the last `age` entries of the log."""
+        log = [actions for piece in pieces for actions in piece.arrays()["actions"]]
+        ages, seeds = np.where(head["over"], -1, head["ages"]), np.array(head["seeds"])
+        try:
+            for left in range(ages.max(), -1, -1):
+                if len(games := np.flatnonzero(ages == left)):
+                    self.reset(games, seeds[games])
+                if left:
+                    self.step(log[-left])
+        except Exception:  # an episode that went another way can make the logged actions illegal
+            return False
+        agree = (np.array(self.checks) == head["checks"]) & ~self.view.over
+        return bool((agree | head["over"]).all())
+
+    def _end_games(self) -> None:
+        self.view.over.fill(True)
+        self.view.acting.fill(False)
+
+    def close(self) -> None:
+        self._host.give(self.drivers)
+        self.drivers = []
