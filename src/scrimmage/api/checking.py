@@ -92,7 +92,8 @@ def _examine(stage: Stage, report: Report) -> None:
         ),
         f"Random play earned no reward in {steps} steps. If rewards are this rare, learning will be slow.": not rewarded,
         "A process can hold only one instance. Set lanes=N and use as many workers.": spec.one_instance,
-        "It is slow. Use as many lanes and workers as you have cores, and a small horizon.": report.steps_per_second < SLOW,
+        "It is slow. Use as many lanes and workers as you have cores, and a small horizon.": report.steps_per_second
+        < SLOW,
     }
     report.advice += [note for note, applies in notes.items() if applies]
 
@@ -114,5 +115,7 @@ def _faults(role: Role, observation: Any) -> dict[str, str]:
             faults[f"{where} dtype"] = f"The {where} has the dtype {value.dtype}, but {space}. Convert it."
         low, high = leaf.bounds() if isinstance(leaf, Box) else (leaf.starts, np.add(leaf.starts, leaf.counts) - 1)
         if len(outside := flat[(flat < low) | (flat > high)]):
-            faults[f"{where} bounds"] = f"The {where} holds {outside[0]:g}, outside its bounds: {space}. Clip it or widen them."
+            faults[f"{where} bounds"] = (
+                f"The {where} holds {outside[0]:g}, outside its bounds: {space}. Clip it or widen them."
+            )
     return faults

@@ -57,7 +57,7 @@ def evaluate(
     players = [_find(player, allow_env) for player in (agent, against) if player is not None]
     with staged(players, typed.merge(settings or {}, options)) as (stage, chosen):
         match = Match(stage, chosen, *(player.blob for player in players))
-        return match.evaluate(episode_seeds(chosen.seed, "evaluate", episodes), episodes, chosen.opening)
+        return match.evaluate(episode_seeds(chosen.seed, "evaluate", episodes), chosen.opening or 0)
 
 
 def tournament(
@@ -81,11 +81,14 @@ def tournament(
         # With more than two sides, one against the rest is not the mirror of the rest against one.
         pairs = itertools.combinations if sides == 2 else itertools.permutations
         for one, other in pairs(range(len(found)), 2):
-            outcomes = Match(stage, chosen, found[one].blob, found[other].blob).play(seeds, chosen.opening)
+            outcomes = Match(stage, chosen, found[one].blob, found[other].blob).play(seeds, chosen.opening or 0)
             won = ((np.sign(lead(outcomes)) + 1) / 2).reshape(-1, sides).sum(1)
             points[:, one, other] += won
             points[:, other, one] += sides - won
-    total, names = points.sum(0), [player.name if isinstance(player, Agent) else os.fspath(player) for player in players]
+    total, names = (
+        points.sum(0),
+        [player.name if isinstance(player, Agent) else os.fspath(player) for player in players],
+    )
     games = round(total[0, 1] + total[1, 0])
     table = [[None if i == j else float(total[i, j]) / games for j in range(len(names))] for i in range(len(names))]
     elo, (low, high) = ratings(total), rating_intervals(points, stream(chosen.seed, "ratings"))

@@ -94,8 +94,10 @@ class Session:
             self._loop.inexact = "the environment does not repeat from a seed (see scrimmage check)"
 
     def _open_view(self, settings: Settings) -> Any:
-        progress = self._progress = Progress(f"{settings.algorithm} on {settings.env}: {self._folder.path}", settings.steps)
-        if settings.rival(self._stage.spec) in ("self", "league"):
+        progress = self._progress = Progress(
+            f"{settings.algorithm} on {settings.env}: {self._folder.path}", settings.steps
+        )
+        if settings.is_self_play(self._stage.spec):
             progress.curve_of = "eval/return"  # against itself, the return stays level
         progress.add(sample_rows(self._folder.path, 500))
         if not sys.stderr.isatty():
@@ -126,7 +128,9 @@ class Session:
         if loop.inexact:
             self._warn_once(f"This run is not exact: {loop.inexact}.")
         if (lanes := len(loop.carries)) and (self._flags.workers or 0) > lanes and row:
-            self._warn_once(f"With lanes={lanes}, only {lanes} of the {self._flags.workers} workers play; the rest idle.")
+            self._warn_once(
+                f"With lanes={lanes}, only {lanes} of the {self._flags.workers} workers play; the rest idle."
+            )
         if self._view and row:
             self._progress.add([row])
             self._progress.seconds = dict(loop.seconds)

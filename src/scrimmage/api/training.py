@@ -92,7 +92,7 @@ def _as_stored(values: Mapping[str, Any]) -> dict[str, Any]:
     if flag := next((name for name in values if name in (*typed.fields(Flags), "out")), None):
         raise InputError(f"{flag} is a flag, not a setting. Did you mean --{flag.replace('_', '-')}?")
     chosen: dict[str, Any] = json.loads(json.dumps(msgspec.to_builtins(files.parse(values))))
-    if (encoder := chosen.get("encoder", "auto")) not in BUILT_IN_ENCODERS and not code.is_code(encoder):
+    if (encoder := chosen.get("encoder", "auto")) not in BUILT_IN_ENCODERS and ":" not in encoder:
         raise InputError(f"The setting encoder is {encoder!r}, but must be auto, mlp, cnn or file.py:factory.")
     return chosen
 
@@ -167,7 +167,9 @@ def _with_players_code(chosen: dict[str, Any], known: code.Code, fresh: bool) ->
 def _with_change(record: Record, change: Change) -> Record:
     last = record.history[-1]
     before, now = last.machine | {"device": last.device}, change.machine | {"device": change.device}
-    if differences := [f"{key} was {before.get(key)}, is {now.get(key)}" for key in before | now if before.get(key) != now.get(key)]:
+    if differences := [
+        f"{key} was {before.get(key)}, is {now.get(key)}" for key in before | now if before.get(key) != now.get(key)
+    ]:
         log.warning("From here on the bits may differ from those of an unbroken run: %s.", "; ".join(differences))
     elif change.steps == last.steps:
         return record

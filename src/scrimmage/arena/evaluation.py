@@ -59,8 +59,10 @@ class Match:
         self.decisions += float(outcomes[:, LENGTH].sum()) * spec.movers
         return outcomes
 
-    def evaluate(self, seeds: np.ndarray, episodes: int, opening: int) -> Evaluation:
-        outcomes = self.play(seeds[:episodes], opening, episodes)
+    def evaluate(self, seeds: np.ndarray, openings: np.ndarray | int) -> Evaluation:
+        """As many episodes as there are seeds. Duplicate deals leave the later seeds unused."""
+        episodes = len(seeds)
+        outcomes = self.play(seeds, openings, episodes)
         returns, leads = outcomes[:, OWN_RETURN], lead(outcomes)
         bounded = self.sides > 1 and bool(np.isin(returns, (-1, 0, 1)).all())
         low, high = statistics.interval(returns, np.arange(episodes) // self.sides, bounded)

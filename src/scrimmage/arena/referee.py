@@ -7,7 +7,7 @@ from scrimmage.arena.evaluation import Match, require_sides
 from scrimmage.core.blob import Blob
 from scrimmage.core.jobs import Done, Job, Metrics, Result
 from scrimmage.core.protocols import Algorithm, Stage, State
-from scrimmage.core.seeds import derive, episode_seeds, stream
+from scrimmage.core.seeds import derive, episode_seeds
 from scrimmage.core.settings import Settings
 
 EVALUATE = "evaluate"
@@ -20,7 +20,7 @@ class Referee:
     def __init__(self, algorithm: Algorithm, settings: Settings, stage: Stage) -> None:
         self._algorithm, self._settings, self._stage = algorithm, settings, stage
         rival = settings.rival(stage.spec)
-        self._self_play = rival in ("self", "league")
+        self._self_play = settings.is_self_play(stage.spec)
         self._against = settings.eval_against or ("bot:random" if self._self_play else rival)
         if rival or self._against:
             require_sides(stage.spec)
@@ -78,17 +78,18 @@ class Referee:
     def work(self, job: Job) -> Result:
         if job.kind != EVALUATE:
             return self._algorithm.work(job)
-        settings, agent = self._settings, job.inputs["agent"]
+        settings, spec, agent = self._settings, self._stage.spec, job.inputs["agent"]
         match = Match(self._stage, settings, agent, job.inputs.get("against"))
         # Every evaluation of a run has the same deals, so that their scores differ by skill and not by luck.
         seeds = episode_seeds(settings.seed, "select", settings.eval_episodes)
-        evaluation = match.evaluate(seeds, settings.eval_episodes, 0)
+        evaluation = match.evaluate(
+            seeds, settings.openings(spec, seeds) if settings.opening and "against" in job.inputs else 0
+        )
         metrics = {"mean": evaluation.mean, "length": evaluation.length, "cost": match.decisions}
         if champion := job.inputs.get("champion"):
             match = Match(self._stage, settings, agent, champion)
-            openings = stream(job.seed, "openings").integers(settings.opening + 1, size=settings.champion_seeds)
-            leads = match.leads(episode_seeds(job.seed, "select", settings.champion_seeds), openings)
-            metrics["promoted"] = statistics.passes(leads)
+            seeds = episode_seeds(job.seed, "select", settings.champion_seeds)
+            metrics["promoted"] = statistics.passes(match.leads(seeds, settings.openings(spec, seeds)))
             metrics["cost"] += match.decisions
         return Result(metrics=metrics)
 

@@ -37,6 +37,7 @@ class Table:
         self.outcomes = np.zeros((games, 4))  # of each game's latest finished episode
         self._actions = np.zeros((rows, spec.action_width), np.float32)
         self._movers, self._keys = np.empty(rows, np.int64), np.empty(rows, np.int64)
+        self._shown = Turn(self.view.observation, self.view.mask, self.memory, self.seats, self._keys)
 
     def save(self, players: list[int]) -> Arrays:
         """For a next table, whose list of players will be these ones of this table's."""
@@ -65,10 +66,9 @@ class Table:
             self._players[_OPENER] = RandomPolicy(self._spec)
         for index, player in self._players.items():
             if len(rows := (movers == index).nonzero()[0]):
-                observation, mask, memory = view.observation.take(rows, 0), view.mask.take(rows, 0), self.memory[rows]
-                turn = Turn(observation, mask, memory, self.seats[rows], self._keys[rows])
+                turn = Turn(*[array.take(rows, 0) for array in self._shown])
                 choice = player.act(turn)
-                self._actions[rows, : choice.action.shape[1]] = choice.action
+                _scatter(self._actions, rows, choice.action)
                 if player.memory_size:
                     self.memory[rows, : player.memory_size] = choice.memory
                 if witness and index == HERO:
@@ -80,6 +80,14 @@ class Table:
             self.games, self._rows, self._returns, self.memory, self.outcomes, self._cap, playing,
             view.acting, view.reward, view.terminated, view.truncated, view.over,
         )  # fmt: skip
+
+
+@kernel
+def _scatter(target: np.ndarray, rows: np.ndarray, source: np.ndarray) -> None:
+    """target[rows, :width] = source, at a fraction of NumPy's cost for small arrays."""
+    for index, row in enumerate(rows):
+        for column in range(min(source.shape[1], target.shape[1])):
+            target[row, column] = source[index, column]
 
 
 @kernel

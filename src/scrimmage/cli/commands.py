@@ -30,7 +30,9 @@ def _settings(words: list[str]) -> dict[str, Any]:
 
 
 def _flags(arguments: Namespace) -> dict[str, Any]:
-    return {key: value for key, value in vars(arguments).items() if key not in ("command", "subject", "settings", "json")}
+    return {
+        key: value for key, value in vars(arguments).items() if key not in ("command", "subject", "settings", "json")
+    }
 
 
 def train(arguments: Namespace) -> Outcome:
@@ -55,7 +57,9 @@ def evaluate(arguments: Namespace) -> Outcome:
 
 def tournament(arguments: Namespace) -> Outcome:
     words = arguments.subject
-    settings = [word for word in words if re.match(r"[\w.-]+=", word) and not os.path.exists(word.removesuffix(":latest"))]
+    settings = [
+        word for word in words if re.match(r"[\w.-]+=", word) and not os.path.exists(word.removesuffix(":latest"))
+    ]
     players = [word for word in words if word not in settings]
     table = scrimmage.tournament(players, _settings(settings), **_flags(arguments))
     return Outcome(table, results.tournament(table))
@@ -75,7 +79,9 @@ def recipes(arguments: Namespace) -> Outcome:
         return Outcome({"recipes": summaries}, results.columns(list(summaries.items())))
     settings = files.parse(files.read(arguments.subject))
     heading = f"# {files.summary(arguments.subject)}\n\n" if arguments.subject in RECIPES else ""
-    return Outcome({"name": arguments.subject, "settings": msgspec.to_builtins(settings)}, heading + files.write(settings).rstrip())
+    return Outcome(
+        {"name": arguments.subject, "settings": msgspec.to_builtins(settings)}, heading + files.write(settings).rstrip()
+    )
 
 
 COMMANDS = {

@@ -1,5 +1,6 @@
 """Typed settings: those of every recipe, and reading any of them from what users type."""
 
+import contextlib
 import dataclasses
 import json
 import math
@@ -12,6 +13,7 @@ from typing import Annotated, Any, NamedTuple, TypeVar, dataclass_transform
 
 import msgspec
 import msgspec.inspect as types
+import numpy as np
 from msgspec import Meta
 
 from scrimmage.core.errors import InputError, suggestion
@@ -19,6 +21,11 @@ from scrimmage.core.spec import Spec
 
 MOST_NESTING = 16
 DEFAULT_CAP = 10_000
+# What other trainers call a setting, where that is too unlike ours for a guess.
+_OTHERS_NAMES = {
+    "lr": "learning_rate", "total_timesteps": "steps", "n_steps": "horizon", "batch_size": "minibatch",
+    "ent_coef": "entropy", "vf_coef": "value_weight", "clip_range": "clip", "net_arch": "hidden",
+}  # fmt: skip
 
 
 def about(description: str, **limits: Any) -> Meta:
@@ -40,16 +47,26 @@ class Typed:
 
 class EnvSettings(Typed):
     env: Annotated[str, about("A Gymnasium or PettingZoo id, module:Id, module:factory or file.py:factory.")] = ""
-    env_args: Annotated[dict[str, Any], about("Arguments of the environment's constructor: env_args.NAME=VALUE.")] = dataclasses.field(default_factory=dict)
+    env_args: Annotated[dict[str, Any], about("Arguments of the environment's constructor: env_args.NAME=VALUE.")] = (
+        dataclasses.field(default_factory=dict)
+    )
     seed: Annotated[int, about("Every random draw follows from it.", ge=0, le=2**63 - 1)] = 0
     envs: Annotated[int, about("Games played at once. auto: 16, or fewer for a crowd.", ge=1, le=2**20)] | None = None
     episode_cap: (
         Annotated[int, about("Steps after which an episode is cut. auto: its own limit, or 10000.", ge=1, le=10**8)]
         | None
     ) = None
-    opening: Annotated[
-        int, about("Steps of random play that open an episode; in training, up to this many.", ge=0, le=10**6)
-    ] = 0
+    opening: (
+        Annotated[
+            int,
+            about(
+                "Random steps that open an episode; training takes up to this many. auto: 4 in turn-based self-play, else 0.",
+                ge=0,
+                le=10**6,
+            ),
+        ]
+        | None
+    ) = None
 
     def games(self, spec: Spec) -> int:
         return self.envs or max(16 // spec.movers, 1)
@@ -83,6 +100,14 @@ class Settings(EnvSettings):
             return "self" if spec.competitive else None
         return None if self.opponent == "together" else self.opponent
 
+    def is_self_play(self, spec: Spec) -> bool:
+        return self.rival(spec) in ("self", "league")
+
+    def openings(self, spec: Spec, seeds: np.ndarray) -> np.ndarray:
+        """For each episode of training. Without them, self-play would settle into a few lines of a board game."""
+        usual = 4 if spec.turn_based and self.is_self_play(spec) else 0
+        return seeds // spec.side_count % (1 + (usual if self.opening is None else self.opening))
+
 
 T = TypeVar("T", bound=Typed)
 
@@ -102,7 +127,9 @@ def fields(kind: Any) -> dict[str, Field]:
         described: Any = types.type_info(field.type)
         if optional := isinstance(described, types.UnionType):
             described = described.types[0]
-        found[field.name] = Field(field.name, described.extra_json_schema["description"], described.type, optional, field.type)
+        found[field.name] = Field(
+            field.name, described.extra_json_schema["description"], described.type, optional, field.type
+        )
     return found
 
 
@@ -136,7 +163,8 @@ def parse(kind: type[T], values: Mapping[str, Any]) -> T:
     checked = {}
     for name, value in values.items():
         if name not in known:
-            hint = suggestion(name, known) or suggestion(name.rpartition("_")[2], known)
+            usual = _OTHERS_NAMES.get(name, name)
+            hint = suggestion(usual, known) or suggestion(name.rpartition("_")[2], known)
             raise InputError(f"Unknown setting {name}.{hint or ' The settings are: ' + ', '.join(known) + '.'}")
         checked[name] = _convert(known[name], value)
     return kind(**checked)
@@ -147,7 +175,10 @@ def literal(text: str) -> Any:
     words = {"true": True, "false": False, "None": None}
     if (word := text if text == "None" else text.lower()) in words:
         return words[word]
-    spelled = re.sub(r"^([+-]?)\.(?=\d)", r"\g<1>0.", re.sub(r"^\((.*)\)$", r"[\1]", text))
+    for number in (int, float):
+        with contextlib.suppress(ValueError):
+            return number(text)
+    spelled = re.sub(r"^\((.*)\)$", r"[\1]", text)
     try:
         value = tomllib.loads(f"value = {spelled}")["value"]
         json.dumps(value)  # a date stays text

@@ -17,6 +17,8 @@ from scrimmage.nets.random import RandomPolicy
 
 ALGORITHMS: dict[str, tuple[type[Settings], Callable[[Any, Stage], Algorithm]]] = {"ppo": (PpoSettings, Ppo)}
 WORLDS: dict[str, type[CompiledWorld]] = {"builtin:cartpole": CartPole, "builtin:connect4": connect4.ConnectFour}
+# By where they are, since importing them takes PyTorch.
+ENCODERS = {"builtin:connect4": "scrimmage.games.classic.connect4_encoder:OpenLines"}
 RECIPES = {path.stem: path for path in sorted((Path(__file__).parent / "toml").glob("*.toml"))}
 AGENTS = {f"builtin:{path.stem}": path for path in sorted((Path(__file__).parent / "agents").glob("*.safetensors"))}
 

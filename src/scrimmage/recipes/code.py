@@ -10,6 +10,7 @@ import importlib
 import importlib.util
 import json
 import os
+import pkgutil
 import secrets
 import sys
 import traceback
@@ -19,6 +20,7 @@ from types import ModuleType
 from typing import Any
 
 from scrimmage.core.errors import InputError
+from scrimmage.recipes.catalogue import ENCODERS, look_up
 
 Code = dict[str, Any]  # for each name: the object itself, or None for leave to import it
 CODE_SETTINGS = ("env", "encoder")
@@ -103,8 +105,10 @@ def _import_file(file: Path) -> ModuleType:
     return sys.modules[name]
 
 
-def find(name: str, code: Code) -> Any:
-    """The object that module:attribute names."""
+def find_encoder(name: str, code: Code) -> Any:
+    """The encoder that a name stands for."""
+    if name.startswith("builtin:"):
+        return pkgutil.resolve_name(look_up(ENCODERS, name, "encoder"))
     if (given := require(name, code)) is not None:
         return given
     source, _, attribute = name.rpartition(":")

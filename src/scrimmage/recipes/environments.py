@@ -79,7 +79,9 @@ def _from_code(name: str, known: code.Code) -> Factory:
     try:
         return _from_id(attribute)
     except InputError:
-        raise InputError(f"{source} neither defines nor registers {attribute}.{suggestion(attribute, dir(module))}") from None
+        raise InputError(
+            f"{source} neither defines nor registers {attribute}.{suggestion(attribute, dir(module))}"
+        ) from None
 
 
 def _from_id(name: str) -> Factory:

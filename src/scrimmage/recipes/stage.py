@@ -90,7 +90,7 @@ class Stage:
         return NetworkPolicy(agent, design_of(agent).seating(self.spec), greedy, self.encoder)
 
     def encoder(self, name: str) -> Any:
-        return code.find(name, self._code)
+        return code.find_encoder(name, self._code)
 
     def close(self) -> None:
         self._parked.clear()

@@ -29,7 +29,9 @@ class Progress:
         if len(self.curve) > MOST_POINTS:
             # Thinned evenly by steps, so that the start of a long run keeps its share.
             last = self.curve[-1][0]
-            self.curve = list({steps * MOST_POINTS // 2 // last: (steps, value) for steps, value in self.curve}.values())
+            self.curve = list(
+                {steps * MOST_POINTS // 2 // last: (steps, value) for steps, value in self.curve}.values()
+            )
 
     @property
     def speed(self) -> float:
@@ -52,7 +54,9 @@ class Lines:
         progress = self._progress
         if "eval/return" in row or time.monotonic() - self._printed > LINE_SECONDS:
             self._printed = time.monotonic()
-            done = f"{min(row['steps'] / progress.total, 1):4.0%} {row['steps']:>{len(f'{progress.total:,}') + 1},} steps"
+            done = (
+                f"{min(row['steps'] / progress.total, 1):4.0%} {row['steps']:>{len(f'{progress.total:,}') + 1},} steps"
+            )
             pace = f"{progress.speed:,.0f} steps/s", f"{progress.time_left()} left"
             print("  ".join([done, *pace, *progress.scores()]), file=sys.stderr)
 

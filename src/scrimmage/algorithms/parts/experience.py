@@ -91,7 +91,9 @@ class Recorder:
         rows = np.flatnonzero(wanted & self._table.heroes())
         nothing = np.zeros((len(rows), self._action_width), np.float32)
         mask = np.ones((len(rows), self._view.mask.shape[1]), bool)
-        self._add(_Entries(rows, self._view.observation[rows], mask, self._overviews(rows), nothing, nothing[:, 0]), False)
+        self._add(
+            _Entries(rows, self._view.observation[rows], mask, self._overviews(rows), nothing, nothing[:, 0]), False
+        )
 
     def finish(self) -> tuple[Experience, Arrays]:
         """The experience, and the decisions that are still open."""

@@ -23,7 +23,8 @@ MOST_ROUND_BYTES = 2**33
 
 class LaneSettings(OpponentSettings):
     lanes: (
-        Annotated[int, about("Jobs that share a round's games, which caps the workers. auto: 4.", ge=1, le=2**16)] | None
+        Annotated[int, about("Jobs that share a round's games, which caps the workers. auto: 4.", ge=1, le=2**16)]
+        | None
     ) = None
     horizon: (
         Annotated[int, about("Steps of each game in a round. auto: 2048 decisions a round.", ge=1, le=2**24)] | None
@@ -101,8 +102,8 @@ class Lanes:
 
     def _deals(self, seed: int, shape: tuple[int, int]) -> np.ndarray:
         """A deal for every game at every tick, though few are used."""
-        seeds, sides = episode_seeds(seed, "play", shape), self._stage.spec.side_count
-        return np.stack([seeds, seeds % sides, seeds // sides % (self._settings.opening + 1)], -1)
+        seeds, spec = episode_seeds(seed, "play", shape), self._stage.spec
+        return np.stack([seeds, seeds % spec.side_count, self._settings.openings(spec, seeds)], -1)
 
 
 def _count(outcomes: np.ndarray, rivals: np.ndarray, agents: list[Blob]) -> Metrics:

@@ -99,14 +99,19 @@ class AutogradLearner:
             decided = np.flatnonzero(batch.decided[entries])
             rows, kept = self._tensor(entries[decided]), self._tensor(decided)
             mask, action, old_log_prob, advantages, targets = (column[rows] for column in columns)
-            outputs, value = module.actor(for_actor.index_select(0, kept)), module.critic(for_critic.index_select(0, kept))
+            outputs, value = (
+                module.actor(for_actor.index_select(0, kept)),
+                module.critic(for_critic.index_select(0, kept)),
+            )
             log_prob, entropy = log_prob_and_entropy(outputs, module.log_std, self._choices, mask, action)
             total, sums = ppo_loss(log_prob - old_log_prob, entropy, value[:, 0], advantages, targets, loss)
             return self._adam.gradient(total), sums, len(decided)
 
         statistics = []
         for count, units in enumerate(minibatches, updates + 1):
-            gradient, sums, decisions = (sum(rest, first) for first, *rest in zip(*self._shards(summed, units), strict=True))
+            gradient, sums, decisions = (
+                sum(rest, first) for first, *rest in zip(*self._shards(summed, units), strict=True)
+            )
             norm = self._adam.step(gradient / decisions, count, rate, max_norm)
             statistics.append(torch.cat([sums / decisions, norm[None]]))
         return torch.stack(statistics).double().cpu().numpy()

@@ -1,0 +1,72 @@
+"""Ways of running the product as a user would."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import scrimmage
+
+TESTS = Path(__file__).parent
+TINY = TESTS / "tiny.py"
+COMMAND = [sys.executable, "-m", "scrimmage"]
+
+
+def train(recipe="ppo", settings=None, **options):
+    return scrimmage.train(recipe, settings, **{"workers": 0, "quiet": True, **options})
+
+
+def cli(*words, status=0, **options):
+    done = subprocess.run([*COMMAND, *map(str, words)], capture_output=True, text=True, timeout=300, **options)
+    assert done.returncode == status, done.stderr
+    return done
+
+
+def cli_json(*words, **options):
+    return json.loads(cli(*words, "--json", **options).stdout)
+
+
+def start(*words, **options):
+    streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    return subprocess.Popen([*COMMAND, *map(str, words)], **{**streams, **options})
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.005)
+    return found
+
+
+def rows(run):
+    path = Path(run) / "metrics.jsonl"
+    return [json.loads(line) for line in path.read_text().split("\n")[:-1]] if path.exists() else []
+
+
+def untimed(run):
+    return [{key: value for key, value in row.items() if not key.startswith("time/")} for row in rows(run)]
+
+
+def _processes():
+    for name in filter(str.isdigit, os.listdir("/proc")):
+        try:
+            state, parent = Path(f"/proc/{name}/stat").read_text().rpartition(")")[2].split()[:2]
+        except OSError:
+            continue
+        if state != "Z":
+            yield int(name), int(parent)
+
+
+def children(pid):
+    return [child for child, parent in _processes() if parent == pid]
+
+
+def descendants(pid):
+    return [found for child in children(pid) for found in (child, *descendants(child))]
+
+
+def alive(pids):
+    return [pid for pid, _ in _processes() if pid in pids]

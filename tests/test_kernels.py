@@ -1,0 +1,184 @@
+"""Every compiled kernel against a slow, obvious twin."""
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from scrimmage.algorithms.ppo.autograd import AutogradLearner
+from scrimmage.algorithms.ppo.batch import Batch, Loss
+from scrimmage.algorithms.ppo.compiled import CompiledLearner
+from scrimmage.algorithms.ppo.loss import log_prob_and_entropy
+from scrimmage.core.spaces import Box, Choices, Group
+from scrimmage.core.spec import Role
+from scrimmage.kernels import mlp, returns
+from scrimmage.kernels.adam import adam_step
+from scrimmage.kernels.returns import CONTINUES, SEEN, TERMINAL
+from scrimmage.kernels.sampling import sample, sample_uniformly
+from scrimmage.nets.design import Blueprint
+from scrimmage.nets.mlp import MlpActor
+from scrimmage.nets.module import ActorCritic, ModuleActor
+from scrimmage.nets.normaliser import Normaliser
+
+
+def f32(values):
+    return np.array(values, np.float32)
+
+
+def blueprint(inputs, hidden, activation="tanh", choices=(2,), continuous=0, overview=0):
+    chosen = Choices("MultiDiscrete", (len(choices),), "int64", tuple(choices), (0,) * len(choices))
+    action = Group("Tuple", (0, 1), (chosen, Box((continuous,), "float32")))
+    return Blueprint(Role(Box((inputs,), "float32"), action), tuple(hidden), activation, "mlp", 0, 1, overview)
+
+
+def random_weights(plan, generator):
+    weights = ActorCritic(plan, None, int(generator.integers(1000))).weights()
+    weights["log_std"] = f32(generator.normal(0, 0.3, weights["log_std"].shape))
+    weights["normaliser"] = f32(generator.uniform(0.5, 1.5, weights["normaliser"].shape))
+    return weights
+
+
+def random_mask(generator, rows, choices):
+    parts = [
+        (generator.random((rows, n)) < 0.6) | np.eye(n, dtype=bool)[generator.integers(n, size=rows)] for n in choices
+    ]
+    return np.hstack([np.ones((rows, 0), bool), *parts])
+
+
+blueprints = st.builds(
+    blueprint,
+    st.integers(1, 21),
+    st.lists(st.integers(1, 37), max_size=3),
+    st.sampled_from(["tanh", "relu"]),
+    st.lists(st.integers(1, 6), min_size=1, max_size=3) | st.just([]),
+    st.integers(1, 3),
+    st.sampled_from([0, 5]),
+) | st.builds(blueprint, st.integers(1, 9), st.just([64, 64]))
+
+
+@given(blueprints, st.integers(1, 1400), st.integers(0, 1000))
+def test_the_compiled_learner_agrees_with_autograd(plan, rows, seed):
+    generator, actions = np.random.default_rng(seed), plan.role.actions
+    weights = random_weights(plan, generator)
+    inputs = f32(generator.normal(0, 4, (rows, plan.actor_width + plan.overview)))
+    mask = random_mask(generator, rows, actions.choices)
+    outputs, _ = MlpActor(plan, weights)(inputs[:, : plan.actor_width], None)
+    action, log_prob = sample(
+        outputs, mask, actions.choices, weights["log_std"], generator.integers(2**62, size=rows), False
+    )
+    # Old probabilities lie clearly inside or clearly outside the clipping range, on both sides.
+    batch = Batch(
+        inputs, mask, action, log_prob + f32(generator.choice([-0.5, 0.05, 0.5], rows)), np.ones(rows, bool), None
+    )
+    advantage, target = f32(generator.normal(size=(2, rows)))
+    minibatch = generator.permutation(rows)[: rows - rows // 7]
+
+    module = ActorCritic(plan, None)
+    module.load(weights)
+    found = []
+    for learner in (CompiledLearner(plan, weights, None), AutogradLearner(module, None, "cpu")):
+        values = learner.take(batch, weights["normaliser"])
+        statistics = learner.update([minibatch], advantage, target, Loss(0.2, 0.03, 0.7), 0, 1e-3, 0.4)
+        # After one step Adam's first moment is a tenth of the clipped gradient.
+        found.append({"values": values, "statistics": statistics, "gradient": learner.moments()[0]} | learner.weights())
+    assert found[0].keys() == found[1].keys()
+    for name, expected in found[1].items():
+        tolerance = 2e-6 if name == "gradient" else 1e-4
+        np.testing.assert_allclose(found[0][name], expected, rtol=1e-3, atol=tolerance, err_msg=name)
+
+
+@given(blueprints, st.integers(1, 600))
+def test_the_compiled_actor_agrees_with_the_module_and_ignores_its_neighbours(plan, rows):
+    generator = np.random.default_rng(rows)
+    weights, inputs = random_weights(plan, generator), f32(generator.normal(0, 5, (rows, plan.actor_width)))
+    actor, memory = MlpActor(plan, weights), np.empty((rows, 0), np.float32)
+    outputs, _ = actor(inputs, memory)
+    np.testing.assert_allclose(outputs, ModuleActor(plan, weights, None)(inputs, memory)[0], atol=2e-5)
+    assert (actor(inputs[-1:], memory)[0] == outputs[-1:]).all()
+
+
+def test_tanh():
+    x = f32(np.linspace(-10, 10, 20_001))[:, None]
+    through_one_unit = mlp.evaluate(f32([1, 0, 1, 0]), np.array([1, 1, 1]), False, f32([[0], [1]]), x)
+    assert np.abs(through_one_unit - np.tanh(x.astype(float))).max() < 1e-6
+
+
+def test_adam_agrees_with_pytorchs():
+    generator = np.random.default_rng(0)
+    parameters, moments = f32(generator.normal(size=50)), np.zeros((2, 50), np.float32)
+    twin = torch.nn.Parameter(torch.tensor(parameters))
+    optimiser = torch.optim.Adam([twin], 0.01, eps=1e-5)
+    for step in range(1, 30):
+        gradient = f32(generator.normal(0, 0.1 * (step % 3), 50))
+        twin.grad = torch.tensor(gradient)
+        norm = torch.nn.utils.clip_grad_norm_(twin, 1.0)
+        optimiser.step()
+        assert adam_step(parameters, moments, gradient, step, 0.01, 1.0) == pytest.approx(float(norm), rel=1e-5)
+    np.testing.assert_allclose(parameters, twin.detach(), atol=1e-5)
+
+
+def test_advantages_by_hand():
+    # A life that ends after two steps, then one that a time limit cuts after one, in a state worth 8.
+    kind = np.array([CONTINUES, TERMINAL, CONTINUES, SEEN], np.uint8)
+    found = returns.advantages(f32([1, 2, 1, 0]), f32([1, 4, 2, 8]), kind, 0.5, 0.5)
+    assert found.tolist() == [(1 + 2 - 1) + 0.25 * (2 - 4), 2 - 4, 1 + 4 - 2, 0]
+
+
+@given(st.lists(st.sampled_from([CONTINUES, CONTINUES, TERMINAL, SEEN]), max_size=30), st.floats(0, 1), st.floats(0, 1))
+def test_returns_agree_with_their_sums(kinds, gamma, lam):
+    kind = np.array([*kinds, SEEN], np.uint8)
+    reward, value = f32(np.random.default_rng(len(kind)).normal(size=(2, len(kind))))
+    advantages, squares = np.zeros(len(kind)), 0.0
+    for t in range(len(kind)):
+        end = next(end for end in range(t, len(kind)) if kind[end] != CONTINUES)
+        decisions = range(t, end + (kind[end] == TERMINAL))
+        errors = [reward[u] + (gamma * value[u + 1] if kind[u] == CONTINUES else 0) - value[u] for u in decisions]
+        advantages[t] = sum((gamma * lam) ** k * error for k, error in enumerate(errors))
+        squares += sum(gamma**k * reward[u] for k, u in enumerate(decisions)) ** 2
+    np.testing.assert_allclose(returns.advantages(reward, value, kind, gamma, lam), advantages, atol=1e-5)
+    assert returns.sum_of_squared_returns(reward, kind, gamma) == pytest.approx(squares, rel=1e-4, abs=1e-6)
+
+
+def test_sampling_follows_the_masked_distribution():
+    rows, choices, log_std = 40_000, np.array([4, 2]), f32([np.log(0.5)])
+    outputs = np.tile(f32([0, 50, np.log(3), 0, 0, np.log(4), 2]), (rows, 1))
+    mask = np.tile(np.array([1, 0, 1, 1, 1, 1], bool), (rows, 1))
+    action, log_prob = sample(outputs, mask, choices, log_std, np.arange(rows), False)
+    assert np.bincount(action[:, 0].astype(int)) / rows == pytest.approx([0.2, 0, 0.6, 0.2], abs=0.01)
+    assert 1 not in action[:, 0]
+    assert (action[:, 1].mean(), action[:, 2].mean(), action[:, 2].std()) == pytest.approx((0.8, 2, 0.5), abs=0.01)
+    assert np.abs(np.corrcoef(action.T) - np.eye(3)).max() < 0.02
+
+    logits = torch.tensor(outputs[:, :6]).masked_fill(~torch.tensor(mask), -torch.inf).split([4, 2], 1)
+    parts = [*(torch.distributions.Categorical(logits=part) for part in logits), torch.distributions.Normal(2.0, 0.5)]
+    expected = sum(part.log_prob(torch.tensor(action[:, index])) for index, part in enumerate(parts))
+    np.testing.assert_allclose(log_prob, expected, atol=1e-5)
+    twin, entropy = log_prob_and_entropy(
+        *map(torch.tensor, (outputs, log_std)), [4, 2], *map(torch.tensor, (mask, action))
+    )
+    np.testing.assert_allclose(twin, expected, atol=1e-5)
+    np.testing.assert_allclose(entropy, sum(part.entropy() for part in parts), atol=1e-5)
+
+    assert sample(outputs[:1], mask[:1], choices, log_std, np.arange(1), True)[0].tolist() == [[2, 1, 2]]
+    uniform = sample_uniformly(mask, choices, 1, np.arange(rows))
+    assert np.bincount(uniform[:, 0].astype(int)) / rows == pytest.approx([1 / 3, 0, 1 / 3, 1 / 3], abs=0.01)
+    assert np.percentile(uniform[:, 2], [0, 25, 100]) == pytest.approx([-1, -0.5, 1], abs=0.02)
+
+
+def test_the_normaliser_agrees_with_all_the_data_at_once():
+    generator = np.random.default_rng(0)
+    seen = Group(
+        "Tuple",
+        (0, 1, 2),
+        (Box((2,), "float32"), Box((4, 4, 2), "uint8"), Choices("MultiBinary", (1,), "int8", (2,), (0,))),
+    )
+    normaliser = Normaliser(Blueprint(Role(seen, Box((1,), "float32")), (), "tanh", "mlp", 0, 1, 0))
+    data = f32(generator.normal(0, 1, (300, 35)) + np.arange(300)[:, None] / 50)
+    data[:, 0], data[:, 1], data[:, 3:34:2] = data[:, 0] + 1e5, 0.1, 9 * data[:, 3:34:2]
+    for part in np.split(data, [10, 200]):
+        normaliser.update(part)
+    data, channels = data.astype(float), [data[:, 2:34:2], data[:, 3:34:2]]
+    mean, scale = normaliser.array()
+    assert mean == pytest.approx([data[:, 0].mean(), 0.1, *[channel.mean() for channel in channels] * 16, 0], rel=1e-5)
+    assert 1 / scale == pytest.approx([data[:, 0].std(), 1, *[channel.std() for channel in channels] * 16, 1], rel=1e-5)

@@ -1,0 +1,144 @@
+"""Settings and recipes, as people type and save them."""
+
+import codecs
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support import TINY, cli, train
+
+from scrimmage import InputError
+from scrimmage.core import settings as typed
+from scrimmage.recipes import files
+from scrimmage.recipes.catalogue import RECIPES
+
+
+@pytest.mark.parametrize(
+    ("name", "given", "expected"),
+    [
+        ("steps", "1e6", 1_000_000),
+        ("steps", 2.5e5, 250_000),
+        ("steps", "1_000", 1000),
+        ("steps", np.int64(7), 7),
+        ("learning_rate", "5e-4", 0.0005),
+        ("learning_rate", ".001", 0.001),
+        ("gamma", "1", 1.0),
+        ("gamma", "1.", 1.0),
+        ("seed", "007", 7),
+        ("target", "-200", -200.0),
+        ("target", "none", None),
+        ("anneal", "False", False),
+        ("hidden", "128,64", (128, 64)),
+        ("hidden", "[32]", (32,)),
+        ("hidden", 32, (32,)),
+        ("hidden", "[]", ()),
+        ("env", "123", "123"),
+    ],
+)
+def test_spellings(name, given, expected):
+    found = getattr(files.parse({name: given}), name)
+    assert (found, type(found)) == (expected, type(expected))
+
+
+@pytest.mark.parametrize(
+    ("values", "message"),
+    [
+        ({"learning_rat": 1}, "Unknown setting learning_rat. Did you mean learning_rate"),
+        ({"lr": 1}, "Did you mean learning_rate"),
+        ({"n_envs": 1}, "Did you mean envs"),
+        ({"gamma": "1.5"}, "gamma is '1.5', but must be a number, at least 0 and at most 1"),
+        ({"gamma": "0,99"}, "must be a number"),
+        ({"steps": "1.5"}, "must be a whole number"),
+        ({"steps": 0}, "at least 1"),
+        ({"steps": True}, "whole number"),
+        ({"steps": "1e400"}, "whole number"),
+        ({"learning_rate": "nan"}, "above 0"),
+        ({"anneal": "maybe"}, "true or false"),
+        ({"activation": "rellu"}, "one of .*Did you mean relu"),
+        ({"hidden": "64,0"}, "each a whole number, at least 1"),
+        ({"algorithm": "pp0"}, "Did you mean ppo"),
+        ({"env_args": {"thing": object()}}, "pass a function as env"),
+        ({"workers": 2}, "Did you mean --workers"),
+        ({"log_std": 0}, "log_std has no effect, because no action is continuous"),
+        ({"bptt": 5}, "lstm is 0"),
+        ({"league_size": 5}, "opponent is not league"),
+        ({"central_critic": True}, "one agent"),
+        ({"opponent": "league"}, "no seat for an opponent"),
+        ({"eval_every": 0, "target": 5}, "target has no effect"),
+        ({"envs": 2, "lanes": 3}, "each lane needs a game"),
+        ({"envs": 10**6, "horizon": 10**6}, "GiB"),
+        ({"hidden": [16384] * 4}, "parameters"),
+        ({"encoder": "cnn"}, "needs an image"),
+        ({"encoder": "resnet"}, "must be auto, mlp, cnn"),
+    ],
+)
+def test_refusals_name_the_cause_and_leave_nothing(values, message):
+    with pytest.raises(InputError, match=message):
+        train("ppo", {"env": "builtin:cartpole", **values}, out="run")
+    assert not Path("run").exists()
+
+
+TEXT = '# für später\nenv = "Pendulum-v1"\nsteps = 1e4\nhidden = [\n  8,\n]\n[env_args]\ng = 5.0\n'
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"], ids=repr)
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "cp1252"])
+def test_a_file_saved_on_windows_reads_the_same(ending, encoding):
+    mark = codecs.BOM_UTF16_BE if encoding == "utf-16-be" else b""
+    Path("mine.toml").write_bytes(mark + TEXT.replace("\n", ending).encode(encoding))
+    assert files.read("mine.toml") == {"env": "Pendulum-v1", "steps": 1e4, "hidden": [8], "env_args": {"g": 5.0}}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("steps = 1\nenv = CartPole-v1", "line 2.*quotes"),
+        ('env = "C:\\Users\\me\\game.py:Env"', "single quotes"),
+        ('env = "envs\\new.py:Env"', "single quotes"),
+        ("a = " + "[" * 5000, "nested"),
+        ("#" * 2**21, "larger than"),
+    ],
+    ids=["bare", "bad escape", "silent escape", "deep", "large"],
+)
+def test_bad_files(text, message):
+    Path("mine.toml").write_text(text)
+    with pytest.raises(InputError, match=message):
+        files.read("mine.toml")
+
+
+def test_an_environment_file_is_found_beside_its_recipe():
+    Path("project/envs").mkdir(parents=True)
+    Path("project/envs/game.py").write_text(TINY.read_text())
+    Path("project/mine.toml").write_text("env = 'envs\\game.py:Cue'\nsteps = 1\nenv_args.length = 9")
+    run = train("project/mine.toml", {"env_args.length": 2})
+    assert (run.path, run.settings["env_args"]) == (str(Path("runs/mine").absolute()), {"length": 2})
+
+
+@pytest.mark.parametrize("name", RECIPES)
+def test_a_printed_recipe_reads_back_the_same(name):
+    Path("saved.toml").write_text(files.write(files.parse(files.read(name))))
+    assert vars(files.parse(files.read("saved.toml"))) == vars(files.parse(files.read(name)))
+
+
+def test_recipes_are_listed_and_explained():
+    assert all(name in cli("recipes").stdout for name in ("cartpole", "workload-a"))
+    assert "# Discount per decision.\ngamma = 0.98" in cli("recipes", "cartpole").stdout
+
+
+values = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=8),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(max_size=3), inner, max_size=3),
+)
+
+
+@pytest.mark.parametrize("name", typed.fields(type(files.parse({}))))
+@given(value=values)
+def test_any_value_is_read_or_refused_by_name(name, value):
+    try:
+        settings = files.parse({name: value})
+    except InputError as error:
+        assert name in str(error)
+    else:
+        assert repr(getattr(files.parse(vars(settings)), name)) == repr(getattr(settings, name))
