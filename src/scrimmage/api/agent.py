@@ -84,9 +84,9 @@ class Agent:
 def _unbatch(observation: Any, layout: Observations) -> list[Any] | None:
     """The observations in a batch, or None for a single one."""
     try:
-        if isinstance(layout.space, Group) and isinstance(observation, list):
-            if layout.space.kind == "Dict" or all(isinstance(item, tuple) for item in observation):
-                return observation
+        kind = {"Dict": Mapping, "Tuple": tuple}[layout.space.kind] if isinstance(layout.space, Group) else None
+        if kind and isinstance(observation, list) and all(isinstance(item, kind) for item in observation):
+            return observation
         parts = [np.asarray(field.pick(observation)) for field in layout.fields]
         if all(part.shape[1:] == f.leaf.shape and part.ndim for part, f in zip(parts, layout.fields, strict=True)):
             return [assemble(layout.space, iter(one)) for one in zip(*parts, strict=True)]

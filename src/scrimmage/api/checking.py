@@ -24,6 +24,10 @@ from scrimmage.recipes.stage import Stage
 
 MOST_STEPS, ENOUGH_SECONDS = 2000, 1.0
 SLOW = 200  # steps a second
+NOT_REPEATABLE = (
+    "It does not repeat from a seed, so runs will not be exact. Call super().reset(seed=seed), draw only from "
+    "self.np_random, and let reset clear all state, with no clock or counter left over."
+)
 
 
 class Report(msgspec.Struct, kw_only=True):
@@ -85,12 +89,11 @@ def _examine(stage: Stage, report: Report) -> None:
     report.steps_per_second, report.repeatable = steps / seconds, spec.repeats and traces[0] == traces[1]
     report.problems += faults.values()
     notes = {
-        "It does not repeat from a seed, so runs will not be exact. Call super().reset(seed=seed), draw only from "
-        "self.np_random, and let reset clear all state, with no clock or counter left over.": not report.repeatable,
+        NOT_REPEATABLE: not report.repeatable,
         f"No episode ended in {steps} steps. Training cuts episodes at episode_cap, {DEFAULT_CAP} steps by default.": (
             not ended and not spec.time_limit
         ),
-        f"Random play earned no reward in {steps} steps. If rewards are this rare, learning will be slow.": not rewarded,
+        f"Random play earned no reward in {steps} steps. Learning will be slow.": not rewarded,
         "A process can hold only one instance. Set lanes=N and use as many workers.": spec.one_instance,
         "It is slow. Use as many lanes and workers as you have cores, and a small horizon.": report.steps_per_second
         < SLOW,

@@ -112,7 +112,7 @@ def staged(players: list[agents.Stored], given: Mapping[str, Any]) -> Iterator[t
     for player in players:
         known = player.code | known
     own = next((player.settings for player in players if player.settings.get("env")), {})
-    inherited = {}
+    inherited: dict[str, Any] = {}
     if values.get("env", own.get("env")) == own.get("env"):
         inherited = {key: own[key] for key in ("env", "env_args", "episode_cap") if key in own}
         if own.get("envs") and own["envs"] < 16:  # there may be no room for more

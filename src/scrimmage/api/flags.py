@@ -1,24 +1,21 @@
 """Flags say where and how a run is computed. None of them but the device changes its result."""
 
+import dataclasses
+import os
 import re
-from typing import Annotated
+from typing import Annotated, Any
 
+from scrimmage.core import settings as typed
 from scrimmage.core.errors import InputError
-from scrimmage.core.protocols import Executor, Workshop
-from scrimmage.core.settings import Settings, Typed, about
-from scrimmage.core.shards import cores
-from scrimmage.engine.executors.inline import Inline
-from scrimmage.engine.executors.pool import Pool
-from scrimmage.engine.executors.processes import Processes
-from scrimmage.recipes.catalogue import WORLDS
+from scrimmage.core.settings import Typed, about
+from scrimmage.engine.executors.process import IN_WORKER
 
-SHORT_RUN = 2_000_000  # steps of a compiled world, which are over before workers would have paid for their start
+Amount = Annotated[float, about("", ge=0, le=10**6)]
 
 
-class Flags(Typed):
-    workers: Annotated[int, about("Worker processes.", ge=0, le=1024)] | None = None
-    device: Annotated[str, about("Where the learner computes.")] | None = None
-    checkpoint_every: Annotated[float, about("Seconds between checkpoints.", ge=0)] = 10.0
+class WorkerFlags(Typed):
+    workers: Annotated[int, about("Worker processes, or Ray actors.", ge=0, le=4096)] | None = None
+    device: Annotated[str, about("Where networks compute.")] | None = None
     patience: Annotated[float, about("Seconds without progress after which a worker is replaced.", gt=0)] = 20.0
     quiet: Annotated[bool, about("Show no progress.")] = False
 
@@ -27,13 +24,39 @@ class Flags(Typed):
             raise InputError(f"The device is {self.device!r}, but must be cpu, cuda or cuda:N.")
 
 
-def open_executor(flags: Flags, settings: Settings, workshop: Workshop) -> Executor:
-    workers = flags.workers
-    if workers is None:
-        short = settings.env in WORLDS and settings.steps <= SHORT_RUN
-        workers = 0 if short else min(cores(), getattr(settings, "lanes", None) or 4)
-    if not workers:
-        return Inline(workshop)
-    pool = Pool()
-    pool.crews.append(Processes(pool, workshop, workers, flags.patience))
-    return pool
+class Flags(WorkerFlags):
+    checkpoint_every: Annotated[float, about("Seconds between checkpoints.", ge=0)] = 10.0
+    ray: Annotated[str, about("local, auto, or a cluster's address.")] | None = None
+    resources: Annotated[dict[str, dict[str, Amount]], about("What each kind of job asks of Ray.")] = dataclasses.field(
+        default_factory=dict
+    )
+    listen: Annotated[str, about("HOST:PORT for volunteers.")] | None = None
+    audit: Annotated[float, about("Share of volunteers' results that are redone.", ge=0, le=1)] = 0.1
+    lease_seconds: Annotated[float, about("Silence after which a volunteer's job is reissued.", gt=0, le=10**6)] = 10.0
+    tls_cert: Annotated[str, about("A PEM certificate chain.")] | None = None
+    tls_key: Annotated[str, about("Its private key, if that is in another file.")] | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for needed, names in {
+            "ray": ["resources"],
+            "listen": ["audit", "lease_seconds", "tls_cert"],
+            "tls_cert": ["tls_key"],
+        }.items():
+            for name in names:
+                if not getattr(self, needed) and getattr(self, name) not in ({}, getattr(Flags, name, None)):
+                    raise InputError(f"{dashed(name)} has no effect without {dashed(needed)}.")
+        if self.ray and self.workers == 0:
+            raise InputError("With --ray, --workers counts actors, and must be at least 1.")
+
+
+def dashed(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def take_flags(options: dict[str, Any]) -> Flags:
+    """Takes the flags out of some keywords, which leaves the settings."""
+    if os.environ.get(IN_WORKER):
+        raise InputError("The environment's file starts training when imported. Put that under a __main__ guard.")
+    given = {name: options.pop(name) for name in typed.fields(Flags) if name in options}
+    return typed.parse(Flags, {name: value for name, value in given.items() if value is not None})

@@ -42,6 +42,11 @@ def describe(settings: Mapping[str, Any], device: str) -> dict[str, str]:
     return found
 
 
+def differences(before: Mapping[str, str], now: Mapping[str, str]) -> list[str]:
+    keys = (key for key in {**before, **now} if before.get(key) != now.get(key))
+    return [f"{key} was {before.get(key)}, is {now.get(key)}" for key in keys]
+
+
 @contextlib.contextmanager
 def borrowed_process() -> Iterator[None]:
     """Makes this process compute like a worker, and afterwards gives the user their threads and generators back."""

@@ -12,15 +12,15 @@ from typing import Any
 import msgspec
 
 from scrimmage.api import machine
-from scrimmage.api.flags import Flags
+from scrimmage.api.flags import Flags, dashed, take_flags
 from scrimmage.api.runs import Run, describe
 from scrimmage.api.session import Session
 from scrimmage.core import settings as typed
 from scrimmage.core.errors import InputError, ScrimmageError
-from scrimmage.engine.executors.processes import IN_WORKER
 from scrimmage.engine.folder import Change, Record, RunFolder
 from scrimmage.nets.design import BUILT_IN_ENCODERS
 from scrimmage.recipes import agents, code, files
+from scrimmage.recipes.catalogue import RECIPES
 from scrimmage.recipes.environments import registered_here
 
 PathLike = str | os.PathLike[str]
@@ -33,19 +33,23 @@ def train(
 ) -> Run:
     """Trains an agent, or carries on the run in `out` if that has the same settings.
 
-    Keywords are settings, which override the recipe's, or the flags `workers`, `device`, `checkpoint_every`,
-    `patience` and `quiet`. The mapping holds settings too, and may have dotted keys.
+    Keywords are settings, which override the recipe's, or the command's flags, such as `workers`, `ray`
+    and `listen`. The mapping holds settings too, and may have dotted keys.
     """
-    flags = _take_flags(options)
-    values, known = name_code(typed.merge(files.read(recipe), settings or {}, options))
+    flags = take_flags(options)
+    from_recipe, overrides = files.read(recipe), typed.merge(settings or {}, options)
+    values, known = name_code(typed.merge(from_recipe, overrides))
     chosen = _as_stored(values)
+    # A file that lists every setting was printed by us, and is no more the user's choice than a built-in recipe.
+    is_own_file = os.fspath(recipe) not in RECIPES and from_recipe.keys() != chosen.keys()
+    given = frozenset(values if is_own_file else overrides)
     folder = RunFolder(out) if out is not None else _default_folder(recipe, chosen)
     if not folder.holds_run() and not folder.is_free():
         raise InputError(f"{folder.path} already exists and is not a run. Choose an empty or new folder.")
     with _writing(folder):
         if folder.holds_run():
             _refuse_other_settings(folder, chosen)
-        return _carry_on(folder, chosen, known, flags)
+        return _carry_on(folder, chosen, known, flags, given)
 
 
 def resume(
@@ -55,7 +59,7 @@ def resume(
 
     An `env` or `encoder` that was a callable is passed again.
     """
-    flags, folder = _take_flags(options), RunFolder(run)
+    flags, folder = take_flags(options), RunFolder(run)
     folder.record()
     with _writing(folder):
         stored = folder.record().current_settings()
@@ -63,7 +67,7 @@ def resume(
         values, known = name_code(given, stored)
         chosen = _as_stored(typed.merge(stored, values))
         _refuse_other_settings(folder, chosen | {"steps": stored["steps"]})
-        return _carry_on(folder, chosen, agents.trusted_code(folder, allow_env) | known, flags)
+        return _carry_on(folder, chosen, agents.trusted_code(folder, allow_env) | known, flags, frozenset())
 
 
 def name_code(values: Mapping[str, Any], stored: Mapping[str, Any] | None = None) -> tuple[dict[str, Any], code.Code]:
@@ -81,16 +85,9 @@ def name_code(values: Mapping[str, Any], stored: Mapping[str, Any] | None = None
     return named, code.named_in(named) | objects
 
 
-def _take_flags(options: dict[str, Any]) -> Flags:
-    if os.environ.get(IN_WORKER):
-        raise InputError("The environment's file starts training when imported. Put that under a __main__ guard.")
-    given = {name: options.pop(name) for name in typed.fields(Flags) if name in options}
-    return typed.parse(Flags, {name: value for name, value in given.items() if value is not None})
-
-
 def _as_stored(values: Mapping[str, Any]) -> dict[str, Any]:
     if flag := next((name for name in values if name in (*typed.fields(Flags), "out")), None):
-        raise InputError(f"{flag} is a flag, not a setting. Did you mean --{flag.replace('_', '-')}?")
+        raise InputError(f"{flag} is a flag, not a setting. Did you mean {dashed(flag)}?")
     chosen: dict[str, Any] = json.loads(json.dumps(msgspec.to_builtins(files.parse(values))))
     if (encoder := chosen.get("encoder", "auto")) not in BUILT_IN_ENCODERS and ":" not in encoder:
         raise InputError(f"The setting encoder is {encoder!r}, but must be auto, mlp, cnn or file.py:factory.")
@@ -132,29 +129,30 @@ def _writing(folder: RunFolder) -> Iterator[None]:
             raise
 
 
-def _carry_on(folder: RunFolder, chosen: dict[str, Any], known: code.Code, flags: Flags) -> Run:
+def _carry_on(folder: RunFolder, chosen: dict[str, Any], known: code.Code, flags: Flags, given: frozenset[str]) -> Run:
     checkpoint = folder.checkpoints.load()
     summary = checkpoint[1] if checkpoint else {}
     record = folder.record() if folder.holds_run() else None
-    if record and describe(folder, summary).status == "finished" and chosen["steps"] == record.history[-1].steps:
+    is_done = record and describe(folder, summary).status == "finished" and chosen["steps"] == record.history[-1].steps
+    if is_done and not flags.listen:  # volunteers may still be waiting to hear it
         return describe(folder, summary)
     if chosen["steps"] < summary.get("steps", 0) and record and chosen["steps"] != record.history[-1].steps:
         raise InputError(f"steps is {chosen['steps']:,}, but the run has already taken {summary['steps']:,}.")
     for name in code.named_in(chosen):
-        code.require(name, known)
+        code.resolve(name, known)
     agents.code_of_runs[folder.path] = known
-    known = _with_players_code(chosen, known, fresh=not checkpoint)
+    known = with_players_code(chosen, known, fresh=not checkpoint)
 
     device = flags.device or (record.history[-1].device if record else "cpu")
     change = Change(summary.get("round", 0), chosen["steps"], device, machine.describe(chosen, device))
     updated = _with_change(record, change) if record else Record(chosen, code.signature(chosen), [change])
     if updated != record:
         folder.write(updated, files.write(files.parse(chosen)))
-    Session(folder, updated, known, flags).run(checkpoint)
+    Session(folder, updated, known, flags).run(checkpoint, given)
     return describe(folder, folder.checkpoints.read(dict) or {})
 
 
-def _with_players_code(chosen: dict[str, Any], known: code.Code, fresh: bool) -> code.Code:
+def with_players_code(chosen: dict[str, Any], known: code.Code, fresh: bool) -> code.Code:
     """Adds what workers cannot find by name: an id registered in this process, and opponents' own encoders."""
     found = {chosen["env"]: factory} if (factory := registered_here(chosen["env"])) else {}
     for name in (chosen["opponent"], chosen["eval_against"]):
@@ -167,9 +165,7 @@ def _with_players_code(chosen: dict[str, Any], known: code.Code, fresh: bool) ->
 def _with_change(record: Record, change: Change) -> Record:
     last = record.history[-1]
     before, now = last.machine | {"device": last.device}, change.machine | {"device": change.device}
-    if differences := [
-        f"{key} was {before.get(key)}, is {now.get(key)}" for key in before | now if before.get(key) != now.get(key)
-    ]:
+    if differences := machine.differences(before, now):
         log.warning("From here on the bits may differ from those of an unbroken run: %s.", "; ".join(differences))
     elif change.steps == last.steps:
         return record

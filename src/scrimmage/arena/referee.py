@@ -1,10 +1,12 @@
 """What every run does around its algorithm: evaluate it now and then, keep its best agent, and stop."""
 
+import math
 from typing import Any
 
 from scrimmage.arena import statistics
 from scrimmage.arena.evaluation import Match, require_sides
 from scrimmage.core.blob import Blob
+from scrimmage.core.checks import require
 from scrimmage.core.jobs import Done, Job, Metrics, Result
 from scrimmage.core.protocols import Algorithm, Stage, State
 from scrimmage.core.seeds import derive, episode_seeds
@@ -70,6 +72,7 @@ class Referee:
                 due=round + (0 if self._stopped else DELAY),
                 arguments={"steps": steps},
                 inputs={name: blob for name, blob in inputs.items() if blob},
+                trust="trusted",
             )
             own.update(waiting=True, evaluated=steps)
             jobs.append(job)
@@ -92,6 +95,25 @@ class Referee:
             metrics["promoted"] = statistics.passes(match.leads(seeds, settings.openings(spec, seeds)))
             metrics["cost"] += match.decisions
         return Result(metrics=metrics)
+
+    def check_job(self, job: Job) -> None:
+        if job.kind != EVALUATE:  # which starts from nothing, with players that check their own weights
+            self._algorithm.check_job(job)
+
+    def check_result(self, job: Job, result: Result) -> None:
+        if job.kind != EVALUATE:
+            self._algorithm.check_result(job, result)
+            return
+        numbers = ("mean", "length", "cost")
+        kinds = dict.fromkeys(numbers, float) | ({"promoted": bool} if "champion" in job.inputs else {})
+        require({name: type(value) for name, value in result.metrics.items()} == kinds, "it is not an evaluation")
+        require(all(math.isfinite(result.metrics[name]) for name in numbers), "a score is not finite")
+
+    def agrees(self, claim: Result, replay: Result) -> bool:
+        return self._algorithm.agrees(claim, replay)
+
+    def agent(self) -> Blob:
+        return self._algorithm.agent()
 
     def learn(self, done: Done) -> Metrics | None:
         """Returns the round's metrics, or None while they wait for more at the same count of steps."""

@@ -11,9 +11,9 @@ BETTER = 0.6  # a challenger that wins this share of the decisive deals should p
 
 def student_quantile(freedom: int) -> float:
     """The t for which Student's distribution has 95% between -t and t."""
-    if freedom <= 4:
-        return (12.7062, 4.3027, 3.1824, 2.7764)[freedom - 1]
-    z = 1.959964  # Cornish and Fisher's expansion, within 0.003 from here on
+    if freedom <= 6:
+        return (12.7062, 4.3027, 3.1824, 2.7764, 2.5706, 2.4469)[freedom - 1]
+    z = 1.959964  # Cornish and Fisher's expansion, within 0.001 from here on
     terms = (z**3 + z) / 4, (5 * z**5 + 16 * z**3 + 3 * z) / 96, (3 * z**7 + 19 * z**5 + 17 * z**3 - 15 * z) / 384
     return z + sum(term / freedom**power for power, term in enumerate(terms, 1))
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from scrimmage.core import pulse
 from scrimmage.core.blob import Arrays
+from scrimmage.core.checks import check_arrays, check_range
 from scrimmage.core.protocols import Choice, Policy, Turn, World
 from scrimmage.core.spec import Spec
 from scrimmage.kernels.jit import kernel
@@ -35,7 +36,7 @@ class Table:
             width = min(self.memory.shape[1], saved["memory"].shape[1])
             self.memory[:, :width] = saved["memory"][:, :width]
         self.outcomes = np.zeros((games, 4))  # of each game's latest finished episode
-        self._actions = np.zeros((rows, spec.action_width), np.float32)
+        self.actions = np.zeros((rows, spec.action_width), np.float32)
         self._movers, self._keys = np.empty(rows, np.int64), np.empty(rows, np.int64)
         self._shown = Turn(self.view.observation, self.view.mask, self.memory, self.seats, self._keys)
 
@@ -59,8 +60,13 @@ class Table:
         self.world.reset(games, np.ascontiguousarray(deals[:, 0]))
         _deal(self.games, self._rows, self._returns, self.memory, self._spec.sides, games, deals, rival)
 
-    def step(self, witness: Callable[[np.ndarray, Turn, Choice], None] | None = None) -> np.ndarray:
-        """Everyone whose turn it is acts. Shows the hero's decisions to `witness`; returns the games that ended."""
+    def step(
+        self, witness: Callable[[np.ndarray, Turn, Choice], None] | None = None, script: np.ndarray | None = None
+    ) -> np.ndarray:
+        """Everyone whose turn it is acts. Shows the hero's decisions to `witness`; returns the games that ended.
+
+        With a `script` the players still choose, but the world is given the script's actions.
+        """
         view, movers = self.view, self._movers
         if _call_movers(self.games, self._rows, view.acting, movers, self._keys) and _OPENER not in self._players:
             self._players[_OPENER] = RandomPolicy(self._spec)
@@ -68,18 +74,28 @@ class Table:
             if len(rows := (movers == index).nonzero()[0]):
                 turn = Turn(*[array.take(rows, 0) for array in self._shown])
                 choice = player.act(turn)
-                _scatter(self._actions, rows, choice.action)
+                _scatter(self.actions, rows, choice.action)
                 if player.memory_size:
                     self.memory[rows, : player.memory_size] = choice.memory
                 if witness and index == HERO:
                     witness(rows, turn, choice)
         playing = ~view.over
-        self.world.step(self._actions)
+        self.world.step(self.actions if script is None else script)
         pulse.beat()
         return _tally(
             self.games, self._rows, self._returns, self.memory, self.outcomes, self._cap, playing,
             view.acting, view.reward, view.terminated, view.truncated, view.over,
         )  # fmt: skip
+
+
+def check_saved(saved: Arrays, spec: Spec, games: int, rivals: int, cap: int) -> None:
+    """Raises ValueError unless a table can go on from this, and all its games will end."""
+    rows = games * len(spec.seats)
+    layout = {"games": ("int64", (games, 3)), "rows": ("int64", (rows, 4)), "returns": ("float64", (rows,))}
+    check_arrays(saved, layout | {"memory": ("float32", (rows, saved["memory"].shape[-1]))})
+    check_range("a player", np.append(saved["games"][:, RIVAL], saved["rows"][:, _OWNER]), HERO, rivals)
+    check_range("an episode's age", saved["games"][:, _AGE], 0, cap - 1)
+    check_range("a return", saved["returns"], -1e60, 1e60)
 
 
 @kernel

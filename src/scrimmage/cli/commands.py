@@ -30,9 +30,14 @@ def _settings(words: list[str]) -> dict[str, Any]:
 
 
 def _flags(arguments: Namespace) -> dict[str, Any]:
-    return {
+    flags = {
         key: value for key, value in vars(arguments).items() if key not in ("command", "subject", "settings", "json")
     }
+    if words := flags.get("resources"):
+        flags["resources"] = {}
+        for kind, _, amounts in (word.partition(":") for word in words):
+            flags["resources"][kind] = {name: literal(text) for name, text in _settings(amounts.split(",")).items()}
+    return flags
 
 
 def train(arguments: Namespace) -> Outcome:
@@ -43,6 +48,30 @@ def train(arguments: Namespace) -> Outcome:
 def resume(arguments: Namespace) -> Outcome:
     run = scrimmage.resume(arguments.subject, _settings(arguments.settings), **_flags(arguments))
     return Outcome(run, results.run(run))
+
+
+def reproduce(arguments: Namespace) -> Outcome:
+    found = scrimmage.reproduce(arguments.subject, **_flags(arguments))
+    return Outcome(found, results.reproduction(found), 0 if found.identical else 1)
+
+
+def join(arguments: Namespace) -> Outcome:
+    contribution = scrimmage.join(arguments.subject, **_flags(arguments))
+    return Outcome(contribution, "The run has finished. You " + results.contribution(contribution) + ".")
+
+
+def token(arguments: Namespace) -> Outcome:
+    if arguments.subject == "list":
+        issued = scrimmage.list_tokens()
+        rows = [(name, "trusted" if trusted else "audited") for name, trusted in issued.items()]
+        return Outcome({"tokens": issued}, results.columns(rows) or "No tokens are issued.")
+    if not arguments.name:
+        raise InputError(f"Say whose token: scrimmage token {arguments.subject} NAME")
+    if arguments.subject == "issue":
+        secret = scrimmage.issue_token(arguments.name, trusted=arguments.trusted)
+        return Outcome({"name": arguments.name, "token": secret}, secret)
+    scrimmage.revoke_token(arguments.name)
+    return Outcome({"revoked": arguments.name}, f"The token {arguments.name} is revoked.")
 
 
 def info(arguments: Namespace) -> Outcome:
@@ -87,6 +116,9 @@ def recipes(arguments: Namespace) -> Outcome:
 COMMANDS = {
     "train": train,
     "resume": resume,
+    "reproduce": reproduce,
+    "join": join,
+    "token": token,
     "info": info,
     "eval": evaluate,
     "tournament": tournament,

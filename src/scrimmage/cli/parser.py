@@ -6,6 +6,7 @@ from typing import Any, NoReturn
 from scrimmage.core.errors import InputError, suggestion
 
 AGENT = "a run folder, RUN:latest, builtin:NAME or bot:NAME"
+TOKEN_ACTIONS = ("issue", "revoke", "list")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -44,18 +45,39 @@ def _commands() -> tuple[_Parser, dict[str, _Parser]]:
     command("check", "is an environment valid, repeatable and fast?", "ENV", "as for env=", "env_args.NAME")
     command("recipes", "list the recipes, or print one with every setting explained", "NAME", "a recipe", nargs="?")
 
+    reproduce = command("reproduce", "redo a run and compare it, round by round", "RUN", "a run folder")
+    join = command("join", "lend this computer to a run; the token is in SCRIMMAGE_TOKEN", "URL", "the trainer's")
+    token = command(
+        "token", "manage volunteers' named tokens", "ACTION", "issue, revoke or list", choices=TOKEN_ACTIONS
+    )
+
     train.add_argument("--out", metavar="RUN", help="the run's folder (default: runs/RECIPE)")
-    for parser in (train, resume):
+    for parser in (train, resume, reproduce, join):
         add = parser.add_argument
-        add("--workers", metavar="N", help="worker processes; 0 runs all in one (default: suits the machine)")
-        add("--device", metavar="D", help="where the learner computes: cpu (default), cuda or cuda:N")
-        add("--checkpoint-every", metavar="SECONDS", help="time between checkpoints (default: 10)")
+        add("--workers", metavar="N", help="processes, or Ray actors; 0 runs all in one (default: suits the machine)")
+        add("--device", metavar="D", help="where networks compute: cpu (default), cuda or cuda:N")
         add("--patience", metavar="SECONDS", help="time without progress until a worker is replaced (default: 20)")
         add("--quiet", action="store_true", help="show no progress")
+    for parser in (train, resume, reproduce):
+        add = parser.add_argument
+        add("--ray", metavar="ADDRESS", help="run jobs on Ray: local, auto, or a cluster's HOST:PORT")
+        add("--resources", metavar="KIND:NAME=N,...", action="append", help="for example play:gpu=0.25,actors=8")
+    for parser in (train, resume):
+        add = parser.add_argument
+        add("--checkpoint-every", metavar="SECONDS", help="time between checkpoints (default: 10)")
+        add("--listen", metavar="HOST:PORT", help="let volunteers join; with --workers 0 they do all the play")
+        add("--audit", metavar="SHARE", help="of volunteers' results that are redone (default: 0.1)")
+        add("--lease-seconds", metavar="SECONDS", help="silence until a volunteer's job is reissued (default: 10)")
+        add("--tls-cert", metavar="FILE", help="serve HTTPS with this PEM certificate chain")
+        add("--tls-key", metavar="FILE", help="its private key, if that is not in the same file")
+    join.add_argument("--allow-env", metavar="ENV", action="append", default=[], help="your own copy of the run's code")
+    join.add_argument("--tls-ca", metavar="FILE", help="trust this certificate in place of the system's")
+    token.add_argument("name", metavar="NAME", nargs="?", help="whose token it is")
+    token.add_argument("--trusted", action="store_true", help="it may send gradients and evaluations, unaudited")
     evaluate.add_argument("--against", metavar="AGENT", help="the opponent; seats are rotated on the same seeds")
     for parser in (evaluate, tournament):
         parser.add_argument("--episodes", metavar="N", type=_whole_number, default=100, help="(default: 100)")
-    for parser in (resume, evaluate, tournament):
+    for parser in (resume, reproduce, evaluate, tournament):
         parser.add_argument("--allow-env", action="store_true", help="import the code that someone else's run names")
     return top, choices.choices
 
@@ -65,7 +87,8 @@ def parse(words: list[str]) -> argparse.Namespace:
     if words and words[0] in commands:
         arguments, unknown = commands[words[0]].parse_known_intermixed_args(words[1:])
         if unknown:
-            hint = suggestion(unknown[0], commands[words[0]]._option_string_actions)
+            flags = (flag.lstrip("-") for flag in commands[words[0]]._option_string_actions if flag != "--help")
+            hint = suggestion(unknown[0].lstrip("-"), flags).replace("mean ", "mean --")
             if unknown[0].startswith("--") and "settings" in arguments:
                 hint = hint or f" A setting is written {unknown[0][2:].partition('=')[0]}=VALUE."
             raise InputError(f"Unknown argument {unknown[0]}.{hint}")

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from scrimmage.core.checks import require
 from scrimmage.core.errors import InputError, ScrimmageError
 from scrimmage.core.spaces import Box, Choices, Leaf, Space, assemble, leaves
 
@@ -61,7 +62,7 @@ class Actions:
         self._decoders = [_decoder(leaf) for _, leaf in leaves(space)]
         chosen = [decoder for decoder in self._decoders if isinstance(decoder, _Chosen)]
         self.width = 0
-        for decoder in (*chosen, *(decoder for decoder in self._decoders if isinstance(decoder, _Continuous))):
+        for decoder in sorted(self._decoders, key=lambda decoder: isinstance(decoder, _Continuous)):
             decoder.columns = slice(self.width, self.width + decoder.leaf.size)
             self.width += decoder.leaf.size
         self.choices = np.array([count for decoder in chosen for count in decoder.leaf.counts], np.int64)
@@ -85,6 +86,14 @@ class Actions:
     def decode_batch(self, actions: np.ndarray) -> Any:
         """All rows at once: the space's structure, with arrays that have a leading axis."""
         return assemble(self.space, (np.asarray(decoder.decode(actions)) for decoder in self._decoders))
+
+    def check(self, actions: np.ndarray, mask: np.ndarray | None = None) -> None:
+        """Raises ValueError unless each row's choices are among its options, and legal by its mask."""
+        chosen = actions[:, : len(self.choices)]
+        require(((chosen >= 0) & (chosen < self.choices) & (chosen % 1 == 0)).all(), "an action is out of range")
+        if mask is not None:
+            legal = np.take_along_axis(mask, self._first_options + chosen.astype(np.int64), 1)
+            require(legal.all(), "an action is illegal by its own mask")
 
     def write_mask(self, mask: Any, row: np.ndarray) -> None:
         """Takes a flag for each option: flat, as an array for each choice, or nested like the space."""

@@ -1,6 +1,6 @@
 """What travels between the learner and its workers. All of it is plain data."""
 
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 
@@ -8,6 +8,8 @@ from scrimmage.core.blob import Arrays, Blob
 
 Carry = tuple[Blob, ...]
 Metrics = dict[str, Any]
+# Who may do a job: the trainer's own workers; trusted volunteers too; or any, with all or some results audited.
+Trust = Literal["own", "trusted", "audited", "sampled"]
 
 
 class Job(msgspec.Struct, frozen=True, kw_only=True):
@@ -19,10 +21,13 @@ class Job(msgspec.Struct, frozen=True, kw_only=True):
     lane: int | None = None  # the jobs of a lane run in order, each from the carry of the one before
     arguments: dict[str, Any] = {}
     inputs: dict[str, Blob] = {}
-    # The loop fills in the rest.
+    trust: Trust = "own"
+    most_bytes: int = 2**16  # of its result, when a volunteer sends that
+    # The engine fills in the rest.
     id: str = ""
     carry: Carry = ()
     setup: Blob | None = None  # the run's settings and spec, so that a worker needs to know nothing
+    script: Blob | None = None  # for an audit: the "moves" of a volunteer's result, to be played in place of our own
 
     def __str__(self) -> str:
         lane = "" if self.lane is None else f" of lane {self.lane}"
@@ -34,6 +39,7 @@ class Result(msgspec.Struct, kw_only=True):
     metrics: Metrics = {}
     carry: Carry = ()
     inexact: str = ""  # why running the job again might give another result
+    source: str = ""  # the volunteer that sent it, if it was not audited
 
 
 Done = list[tuple[Job, Result]]

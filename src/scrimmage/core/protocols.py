@@ -55,8 +55,11 @@ class World(Protocol):
     def save(self) -> Carry:
         """May end games that it cannot save."""
 
-    def restore(self, carry: Carry) -> bool:
-        """Returns False, with all games over, if the saved games could not be rebuilt."""
+    def restore(self, carry: Carry, lenient: bool = False) -> bool:
+        """Returns False, with all games over, if the saved games could not be rebuilt.
+
+        `lenient` accepts games that came out a little different, as those of another kind of machine do.
+        """
 
     def close(self) -> None: ...
 
@@ -89,9 +92,13 @@ class Stage(Protocol):
     """A run's environment and players, with their names already turned into objects."""
 
     spec: Spec
+    device: str  # where policies compute
 
-    def world(self, games: int, carry: Carry = ()) -> tuple[World, bool]:
+    def world(self, games: int, carry: Carry = (), lenient: bool = False) -> tuple[World, bool]:
         """A world where the carry left off, and whether that worked. If not, its games are over."""
+
+    def check_world(self, games: int, carry: Carry) -> None:
+        """Raises unless a stranger's carry is safe to restore."""
 
     def park(self, lane: int, world: World) -> Carry:
         """Saves a world, and keeps it alive for the lane's next job."""
@@ -126,6 +133,15 @@ class Algorithm(Protocol):
     def load(self, state: State | None, device: str) -> None:
         """Becomes the learner: from a state, or afresh."""
 
+    def check_job(self, job: Job) -> None:
+        """On a volunteer, before `work`: raises if the job's data could lead a kernel astray."""
+
+    def check_result(self, job: Job, result: Result) -> None:
+        """The same for a volunteer's result, before `learn`. It uses nothing that `load` made."""
+
+    def agrees(self, claim: Result, replay: Result) -> bool:
+        """Whether a result is close enough to that of the same job with its moves as the script."""
+
 
 class Workshop(Protocol):
     """Does any job that it is given, in whatever process it finds itself. It can be pickled until then."""
@@ -139,7 +155,9 @@ class Workshop(Protocol):
 class Executor(Protocol):
     def submit(self, job: Job) -> None: ...
 
-    def result(self, job: Job) -> Result:
-        """Waits for a submitted job, redoing it as often as is reasonable."""
+    def take(self, ids: list[str]) -> tuple[str, Result]:
+        """Waits for the first of these submitted jobs to be done, redoing each as often as is reasonable."""
+
+    def cancel(self, id: str) -> None: ...
 
     def close(self) -> None: ...

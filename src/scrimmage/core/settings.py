@@ -9,7 +9,7 @@ import re
 import tomllib
 from collections.abc import Mapping
 from functools import cache
-from typing import Annotated, Any, NamedTuple, TypeVar, dataclass_transform
+from typing import Annotated, Any, Literal, NamedTuple, Self, TypeVar, dataclass_transform
 
 import msgspec
 import msgspec.inspect as types
@@ -39,9 +39,14 @@ class Typed:
     def __init_subclass__(cls) -> None:
         dataclasses.dataclass(frozen=True, kw_only=True, eq=False, repr=False)(cls)
 
+    def strict(self, given: frozenset[str]) -> Self:
+        """Names the settings that the user chose. A recipe's own may lose their effect to those."""
+        object.__setattr__(self, "_given", given)
+        return self
+
     def refuse_unused(self, reason: str, *names: str) -> None:
         for name in names:
-            if getattr(self, name) != getattr(type(self), name):
+            if name in getattr(self, "_given", ()) and getattr(self, name) != getattr(type(self), name):
                 raise InputError(f"The setting {name} has no effect, because {reason}. Leave it out.")
 
 
@@ -60,7 +65,7 @@ class EnvSettings(Typed):
         Annotated[
             int,
             about(
-                "Random steps that open an episode; training takes up to this many. auto: 4 in turn-based self-play, else 0.",
+                "Random steps that open an episode; in training, 0 to this. auto: 4 in turn-based self-play.",
                 ge=0,
                 le=10**6,
             ),
@@ -79,6 +84,10 @@ class Settings(EnvSettings):
     algorithm: Annotated[str, about("The learning algorithm.")] = "ppo"
     steps: Annotated[int, about("Agent decisions, rounded up to a whole round.", ge=1, le=10**15)] = 1_000_000
     target: Annotated[float, about("Stop once an evaluation scores this much. auto: never.")] | None = None
+    schedule: Annotated[
+        Literal["exact", "async"], about("exact waits for every lane; async takes results as they arrive.")
+    ] = "exact"
+    staleness: Annotated[int, about("async: the most rounds by which weights may be behind.", ge=0, le=1000)] = 4
     eval_every: (
         Annotated[int, about("Steps between evaluations; 0 for none. auto: a tenth of the run or more.", ge=0)] | None
     ) = None
@@ -106,7 +115,7 @@ class Settings(EnvSettings):
     def openings(self, spec: Spec, seeds: np.ndarray) -> np.ndarray:
         """For each episode of training. Without them, self-play would settle into a few lines of a board game."""
         usual = 4 if spec.turn_based and self.is_self_play(spec) else 0
-        return seeds // spec.side_count % (1 + (usual if self.opening is None else self.opening))
+        return np.mod(seeds // spec.side_count, 1 + (usual if self.opening is None else self.opening))
 
 
 T = TypeVar("T", bound=Typed)
@@ -120,8 +129,12 @@ class Field(NamedTuple):
     annotation: Any
 
 
-@cache
 def fields(kind: Any) -> dict[str, Field]:
+    return _fields(kind)
+
+
+@cache
+def _fields(kind: Any) -> dict[str, Field]:
     found = {}
     for field in dataclasses.fields(kind):
         described: Any = types.type_info(field.type)
@@ -193,7 +206,7 @@ def _convert(field: Field, value: Any) -> Any:
     try:
         return msgspec.convert(_coerce(field.type, value), field.annotation)
     except (ValueError, TypeError, OverflowError, RecursionError):
-        hint = suggestion(str(value), field.type.values) if isinstance(field.type, types.LiteralType) else ""
+        hint = suggestion(str(value), map(str, field.type.values)) if isinstance(field.type, types.LiteralType) else ""
         shown = repr(value) if len(repr(value)) < 80 else repr(value)[:77] + "..."
         raise InputError(f"The setting {field.name} is {shown}, but must be {_expected(field.type)}.{hint}") from None
 

@@ -61,6 +61,16 @@ class Spec(msgspec.Struct, frozen=True, dict=True):
         return self.roles[self.seats[seat].role]
 
     @cached_property
+    def seat_roles(self) -> np.ndarray:
+        return np.array([seat.role for seat in self.seats])
+
+    def check_actions(self, actions: np.ndarray) -> None:
+        """For any number of steps' actions, with a row for each seat of each game."""
+        by_seat = actions.reshape(-1, len(self.seats), self.action_width)
+        for index, role in enumerate(self.roles):
+            role.actions.check(by_seat[:, self.seat_roles == index].reshape(-1, self.action_width))
+
+    @cached_property
     def sides(self) -> np.ndarray:
         """Each seat's side in a match: its team, or itself where there is only one team."""
         teams = list(dict.fromkeys(seat.team for seat in self.seats))
@@ -68,7 +78,7 @@ class Spec(msgspec.Struct, frozen=True, dict=True):
             return np.arange(len(self.seats))
         return np.array([teams.index(seat.team) for seat in self.seats])
 
-    @property
+    @cached_property
     def side_count(self) -> int:
         return int(self.sides.max()) + 1
 
@@ -77,18 +87,18 @@ class Spec(msgspec.Struct, frozen=True, dict=True):
         """The most seats that act in one step."""
         return 1 if self.turn_based else len(self.seats)
 
-    @property
+    @cached_property
     def observation_width(self) -> int:
         return max(role.observations.width for role in self.roles)
 
-    @property
+    @cached_property
     def observation_dtype(self) -> np.dtype:
         return np.result_type(*(role.observations.dtype for role in self.roles))
 
-    @property
+    @cached_property
     def mask_width(self) -> int:
         return max(role.actions.options for role in self.roles)
 
-    @property
+    @cached_property
     def action_width(self) -> int:
         return max(role.actions.width for role in self.roles)

@@ -17,8 +17,13 @@ class Interrupts:
         self._caught: int | None = None
         self._held = False
         numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-        self._before = {number: signal.signal(number, self._catch) for number in numbers}
+        self._before = {number: signal.getsignal(number) for number in numbers}
+        self.listen()
         return self
+
+    def listen(self) -> None:
+        for number in self._before:
+            signal.signal(number, self._catch)
 
     def __exit__(self, _: Any, error: BaseException | None, __: Any) -> None:
         for number, handler in self._before.items():

@@ -32,6 +32,11 @@ def write_whole(path: Path, data: bytes) -> None:
         raise
 
 
+def user_folder() -> Path:
+    """Where this user's key and tokens are kept."""
+    return Path(os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")) / "scrimmage"
+
+
 def sync_folder(path: Path) -> None:
     if os.name == "posix":
         descriptor = os.open(path, os.O_RDONLY)

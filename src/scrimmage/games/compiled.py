@@ -1,16 +1,18 @@
 """What compiled worlds share: all of their state is a few arrays."""
 
+from abc import ABC, abstractmethod
 from typing import ClassVar
 
 import numpy as np
 
 from scrimmage.core.blob import Arrays, Blob
+from scrimmage.core.checks import check_arrays, layout_of, require
 from scrimmage.core.jobs import Carry
 from scrimmage.core.protocols import View
 from scrimmage.core.spec import Spec
 
 
-class CompiledWorld:
+class CompiledWorld(ABC):
     spec: ClassVar[Spec]
 
     def __init__(self, games: int, **state: np.ndarray) -> None:
@@ -18,14 +20,34 @@ class CompiledWorld:
         shown = {"observation": view.observation, "mask": view.mask, "acting": view.acting, "over": view.over}
         self._saved: Arrays = {**shown, **state}
 
+    @abstractmethod
+    def reset(self, games: np.ndarray, seeds: np.ndarray) -> None: ...
+
+    @abstractmethod
+    def step(self, actions: np.ndarray) -> None: ...
+
     def save(self) -> Carry:
         return (Blob.of(self._saved),)
 
-    def restore(self, carry: Carry) -> bool:
+    def restore(self, carry: Carry, lenient: bool = False) -> bool:
         for blob in carry:
             for name, array in blob.arrays().items():
                 self._saved[name][...] = array
         return True
 
+    def check(self, carry: Carry) -> None:
+        """Raises ValueError unless the kernels can go on from this."""
+        require(len(carry) == 1, "a compiled world's carry is one blob")
+        saved = carry[0].arrays()
+        check_arrays(saved, layout_of(self._saved))
+        acting = saved["acting"].reshape(len(saved["over"]), -1).sum(1)
+        require(not saved["over"].any() and ((acting >= 1) & (acting <= self.spec.movers)).all(), "a game is stuck")
+        require(saved["mask"][saved["acting"]].any(1).all(), "a mask is empty")
+        self._check_state(saved)
+
+    @abstractmethod
+    def _check_state(self, saved: Arrays) -> None:
+        """The rules of the game's own arrays, whose shapes are known to be right."""
+
     def close(self) -> None:
-        pass
+        self._saved = {}

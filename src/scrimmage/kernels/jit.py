@@ -47,3 +47,9 @@ def kernel(function: F) -> F:
 def helper(function: F) -> F:
     """For functions that only kernels call, which compile sooner without a Python entry point."""
     return cast(F, numba.njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)(function))
+
+
+@helper
+def variable(value: int) -> int:
+    """Hides a constant from Numba, which would compile the helpers that it is passed to once more for it."""
+    return int(value) + 0

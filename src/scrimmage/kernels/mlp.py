@@ -8,7 +8,7 @@ depend on its neighbours.
 
 import numpy as np
 
-from scrimmage.kernels.jit import helper, kernel
+from scrimmage.kernels.jit import helper, kernel, variable
 from scrimmage.kernels.simd import (
     WIDTH,
     add,
@@ -153,7 +153,7 @@ def forward(parameters: np.ndarray, sizes: np.ndarray, relu: bool, sheet: np.nda
     for layer in range(len(sizes) - 1):
         inputs, outputs = sizes[layer], sizes[layer + 1]
         target = sheet[line + inputs : line + inputs + outputs]
-        _product(parameters[at:], inputs, np.int64(1), sheet[line : line + inputs], target, columns)
+        _product(parameters[at:], inputs, variable(1), sheet[line : line + inputs], target, columns)
         at += inputs * outputs
         for o in range(outputs):
             bias = spread(parameters, at + o)
@@ -193,7 +193,7 @@ def backward(
             gradient[at + inputs * outputs + o] += total(line_sum)
         _add_outer(above, source, gradient[at:], columns)
         if layer > 0:
-            _product(parameters[at:], np.int64(1), inputs, above, below, columns)
+            _product(parameters[at:], variable(1), inputs, above, below, columns)
             for i in range(inputs):
                 for cell in range(i * LINE, i * LINE + columns, WIDTH):
                     y, slope = load(source, cell), load(below, cell)

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from scrimmage.kernels.jit import helper, kernel
+from scrimmage.kernels.jit import helper, kernel, variable
 from scrimmage.kernels.noise import normal, uniform
 
 LOG_ROOT_TWO_PI = 0.5 * math.log(2.0 * math.pi)
@@ -37,7 +37,7 @@ def sample(
     log_probs = np.empty(len(outputs), np.float32)
     probabilities = np.empty(outputs.shape[1])
     for row in range(len(outputs)):
-        start, log_prob = np.int64(0), 0.0
+        start, log_prob = variable(0), 0.0
         for head in range(len(choices)):
             stop = start + choices[head]
             log_mass = masked_softmax(outputs[row], mask, row, start, stop, probabilities)

@@ -1,6 +1,7 @@
 """The settings that choose an agent's networks, and the description that is stored with its weights."""
 
 from functools import lru_cache
+from itertools import pairwise
 from typing import Annotated, Literal
 
 import msgspec
@@ -119,7 +120,7 @@ def _blueprint(settings: NetworkSettings, role: Role, overview: int) -> Blueprin
     encoder = ("cnn" if largest_image > SMALL_IMAGE else "mlp") if settings.encoder == "auto" else settings.encoder
     blueprint = Blueprint(role, settings.hidden, settings.activation, encoder, settings.lstm, settings.frames, overview)
     sizes = blueprint.sizes(blueprint.actor_width if encoder == "mlp" else 1).values()
-    parameters = sum(a * b for widths in sizes for a, b in zip(widths, widths[1:], strict=False))
+    parameters = sum(a * b for widths in sizes for a, b in pairwise(widths))
     if parameters > MOST_PARAMETERS:
         raise InputError(f"The network would have {parameters:,} parameters; the limit is {MOST_PARAMETERS:,}.")
     return blueprint

@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+import math
 from typing import Any
 
 import torch
@@ -25,9 +26,11 @@ class ImageEncoder(nn.Module):
         self._image, self._columns = field.image, field.columns
         channels = frames * field.width // (field.image.height * field.image.width)
         sides = [field.image.height, field.image.width]
-        plan = [(32, 8, 4), (64, 4, 2), (64, 3, 1)] if min(sides) >= 36 else [(32, 3, 1)]
+        plan = (
+            [(32, 8, 4), (64, 4, 2), (64, 3, 1)] if min(sides) >= 36 else [(32, 3, 1 + (math.prod(sides) > MOST_CELLS))]
+        )
         layers: list[nn.Module] = []
-        while plan or sides[0] * sides[1] > MOST_CELLS:
+        while plan or math.prod(sides) > MOST_CELLS:
             outputs, size, stride = plan.pop(0) if plan else (channels, 3, 2)
             # Just enough padding that no row or column at the edge is left unseen.
             padding = [(max(size - side, (size - side) % stride) + 1) // 2 for side in sides]
@@ -45,7 +48,7 @@ class ImageEncoder(nn.Module):
         pixels = frames[:, :, self._columns]
         if channels_last:
             pixels = pixels.reshape(len(pixels), -1, height, width, channels).movedim(-1, 2)
-        return self.layers(pixels.reshape(len(pixels), -1, height, width))  # type: ignore[no-any-return]
+        return self.layers(pixels.reshape(len(pixels), -1, height, width))
 
 
 class ConvolutionalEncoder(nn.Module):
@@ -58,7 +61,7 @@ class ConvolutionalEncoder(nn.Module):
         self.images = nn.ModuleList(ImageEncoder(field, blueprint.frames) for field in fields if field.image)
 
     def forward(self, inputs: Tensor) -> Tensor:
-        frames = inputs.unflatten(1, (self._frames, -1))
+        frames = inputs.reshape(len(inputs), self._frames, -1)
         plain = [frames[:, :, columns].flatten(1) for columns in self._plain]
         return torch.cat([image(frames) for image in self.images] + plain, 1)
 
@@ -85,4 +88,4 @@ class OwnEncoder(nn.Module):
             rows[:, field.columns] if field.one_hot else rows[:, field.columns].reshape(-1, *field.leaf.shape)
             for field in self._layout.fields
         )
-        return self.module(assemble(self._layout.space, parts)).reshape(len(inputs), -1)  # type: ignore[no-any-return]
+        return self.module(assemble(self._layout.space, parts)).reshape(len(inputs), -1)

@@ -1,5 +1,7 @@
 """The compiled network, which needs no PyTorch: an actor and a critic that read the inputs directly."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from scrimmage.core.blob import Arrays
@@ -11,7 +13,7 @@ def initial_heads(blueprint: Blueprint, features: int, log_std: float, generator
     """The two MLPs' weights. The actor starts out nearly uniform, and the critic at zero."""
     weights = {"log_std": np.full(blueprint.role.actions.continuous, log_std, np.float32)}
     for (name, sizes), last_gain in zip(blueprint.sizes(features).items(), (0.01, 0.0), strict=True):
-        for layer, (inputs, outputs) in enumerate(zip(sizes, sizes[1:], strict=False)):
+        for layer, (inputs, outputs) in enumerate(pairwise(sizes)):
             gain = last_gain if layer == len(sizes) - 2 else 2**0.5
             # As large as the entries of an orthogonal matrix, without a factorisation whose bits vary by machine.
             deviation = gain / max(inputs, outputs if gain > 1 else 1) ** 0.5

@@ -1,6 +1,7 @@
 """The general network, in PyTorch: an encoder, perhaps an LSTM, then the same two MLPs as the compiled one."""
 
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from scrimmage.core.errors import InputError
 from scrimmage.kernels.mlp import INPUT_LIMIT
 from scrimmage.nets.design import Blueprint
 from scrimmage.nets.encoders import ConvolutionalEncoder, OwnEncoder
+from scrimmage.nets.optimiser import exact_device
 
 
 class Sequences(NamedTuple):
@@ -24,7 +26,7 @@ class Sequences(NamedTuple):
 
 class Head(nn.ModuleList):
     def __init__(self, sizes: list[int], activation: str) -> None:
-        super().__init__(nn.Linear(a, b) for a, b in zip(sizes, sizes[1:], strict=False))
+        super().__init__(nn.Linear(a, b) for a, b in pairwise(sizes))
         self._activation = getattr(torch, activation)
 
     def forward(self, x: Tensor) -> Tensor:
@@ -51,7 +53,7 @@ class ActorCritic(nn.Module):
                 self.lstm = nn.LSTM(blueprint.lstm, blueprint.lstm, batch_first=True)
                 with torch.no_grad():
                     nn.init.kaiming_uniform_(self.before_lstm.weight)
-                    self.lstm.bias_ih_l0[blueprint.lstm : 2 * blueprint.lstm] += 2.0  # type: ignore[index]  # forget slowly
+                    self.lstm.get_parameter("bias_ih_l0").chunk(4)[1].add_(2.0)  # so that it forgets slowly
                 self.feature_width += blueprint.lstm
             sizes = blueprint.sizes(self.feature_width)
             self.actor, self.critic = (Head(sizes[name], blueprint.activation) for name in ("actor", "critic"))
@@ -97,12 +99,17 @@ class ActorCritic(nn.Module):
 
 
 class ModuleActor:
-    def __init__(self, blueprint: Blueprint, weights: Arrays, find_encoder: Callable[[str], Any]) -> None:
-        self._module = ActorCritic(blueprint, find_encoder)
+    def __init__(
+        self, blueprint: Blueprint, weights: Arrays, find_encoder: Callable[[str], Any], device: str = "cpu"
+    ) -> None:
+        self._module, self._device = ActorCritic(blueprint, find_encoder), exact_device(device)
         self._module.load(weights)
+        self._module.to(self._device)
 
     @torch.no_grad()
     def __call__(self, inputs: np.ndarray, memory: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        sequences = Sequences(torch.arange(len(inputs)), 1, torch.from_numpy(memory)) if memory.shape[1] else None
-        features, _, after = self._module.features(torch.from_numpy(inputs), sequences)
-        return self._module.actor(features).numpy(), memory if after is None else after.numpy()
+        device, sequences = self._device, None
+        if memory.shape[1]:
+            sequences = Sequences(torch.arange(len(inputs), device=device), 1, torch.from_numpy(memory).to(device))
+        features, _, after = self._module.features(torch.from_numpy(inputs).to(device), sequences)
+        return self._module.actor(features).cpu().numpy(), memory if after is None else after.cpu().numpy()

@@ -3,7 +3,6 @@
 import numpy as np
 
 from scrimmage.core.spaces import Box
-from scrimmage.kernels.moments import column_moments
 from scrimmage.nets.design import Blueprint
 
 _LEFT_ALONE = 0
@@ -33,14 +32,15 @@ class Normaliser:
         self._sizes = np.bincount(self._groups).clip(1)
         self.state = np.zeros((3, len(self._sizes))) if state is None else state  # count, mean, variance
 
-    def update(self, inputs: np.ndarray) -> None:
-        column_mean, column_variance = column_moments(inputs)
+    def update(self, moments: np.ndarray, rows: int) -> None:
+        """Takes each column's mean and variance over some more rows."""
+        column_mean, column_variance = moments
         mean = np.bincount(self._groups, column_mean) / self._sizes
         variance = np.bincount(self._groups, column_variance + (column_mean - mean[self._groups]) ** 2) / self._sizes
         count, old_mean, old_variance = self.state
-        share, shift = len(inputs) / (count + len(inputs)), mean - old_mean
+        share, shift = rows / (count + rows), mean - old_mean
         merged = (1 - share) * old_variance + share * variance + share * (1 - share) * shift**2
-        self.state = np.stack([count + len(inputs), old_mean + share * shift, merged])
+        self.state = np.stack([count + rows, old_mean + share * shift, merged])
 
     def array(self) -> np.ndarray:
         """The [2, columns] mean and scale that a network applies."""

@@ -13,14 +13,16 @@ from scrimmage.nets.mlp import MlpActor
 
 
 class _Member:
-    def __init__(self, blueprint: Blueprint, weights: Arrays, greedy: bool, find_encoder: Callable[[str], Any]) -> None:
+    def __init__(
+        self, blueprint: Blueprint, weights: Arrays, greedy: bool, find_encoder: Callable[[str], Any], device: str
+    ) -> None:
         self._actor: Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
         if blueprint.is_mlp:
             self._actor = MlpActor(blueprint, weights)
         else:
             from scrimmage.nets.module import ModuleActor  # PyTorch takes longer to import than many runs take
 
-            self._actor = ModuleActor(blueprint, weights, find_encoder)
+            self._actor = ModuleActor(blueprint, weights, find_encoder, device)
         actions = blueprint.role.actions
         self._choices, self._greedy = actions.choices, greedy
         self._log_std = weights["log_std"].reshape(actions.continuous)
@@ -39,10 +41,12 @@ class _Member:
 
 
 class NetworkPolicy:
-    def __init__(self, agent: Blob, seating: list[int], greedy: bool, find_encoder: Callable[[str], Any]) -> None:
+    def __init__(
+        self, agent: Blob, seating: list[int], greedy: bool, find_encoder: Callable[[str], Any], device: str = "cpu"
+    ) -> None:
         networks, weights = design_of(agent).networks, agent.arrays()
         self._members = [
-            _Member(blueprint, under(str(index), weights), greedy, find_encoder)
+            _Member(blueprint, under(str(index), weights), greedy, find_encoder, device)
             for index, blueprint in enumerate(networks)
         ]
         self._seating = np.array(seating)

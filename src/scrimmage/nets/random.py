@@ -12,12 +12,11 @@ class RandomPolicy:
 
     def __init__(self, spec: Spec) -> None:
         self._spec = spec
-        self._roles = np.array([seat.role for seat in spec.seats])
 
     def act(self, turn: Turn) -> Choice:
         actions = np.zeros((len(turn.seat), self._spec.action_width), np.float32)
         for index, role in enumerate(self._spec.roles):
-            rows = np.flatnonzero(self._roles[turn.seat] == index)
+            rows = np.flatnonzero(self._spec.seat_roles[turn.seat] == index)
             layout = role.actions
             drawn = sample_uniformly(turn.mask[rows], layout.choices, layout.continuous, turn.key[rows])
             actions[rows, : layout.width] = drawn

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from scrimmage.algorithms.ppo.ppo import Ppo
+from scrimmage.algorithms.ppo import ppo
 from scrimmage.algorithms.ppo.settings import PpoSettings
 from scrimmage.core.errors import InputError, suggestion
 from scrimmage.core.protocols import Algorithm, Policy, Stage
@@ -12,11 +12,17 @@ from scrimmage.core.settings import Settings
 from scrimmage.core.spec import Spec
 from scrimmage.games.classic import connect4
 from scrimmage.games.classic.cartpole import CartPole
-from scrimmage.games.compiled import CompiledWorld
 from scrimmage.nets.random import RandomPolicy
 
-ALGORITHMS: dict[str, tuple[type[Settings], Callable[[Any, Stage], Algorithm]]] = {"ppo": (PpoSettings, Ppo)}
-WORLDS: dict[str, type[CompiledWorld]] = {"builtin:cartpole": CartPole, "builtin:connect4": connect4.ConnectFour}
+
+class Entry(NamedTuple):
+    settings: type[Settings]
+    make: Callable[[Any, Stage], Algorithm]
+    job_kinds: tuple[str, ...]
+
+
+ALGORITHMS = {"ppo": Entry(PpoSettings, ppo.Ppo, ppo.JOB_KINDS)}
+WORLDS: dict[str, Any] = {"builtin:cartpole": CartPole, "builtin:connect4": connect4.ConnectFour}
 # By where they are, since importing them takes PyTorch.
 ENCODERS = {"builtin:connect4": "scrimmage.games.classic.connect4_encoder:OpenLines"}
 RECIPES = {path.stem: path for path in sorted((Path(__file__).parent / "toml").glob("*.toml"))}

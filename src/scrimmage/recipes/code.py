@@ -20,9 +20,11 @@ from types import ModuleType
 from typing import Any
 
 from scrimmage.core.errors import InputError
+from scrimmage.engine.store import user_folder
 from scrimmage.recipes.catalogue import ENCODERS, look_up
 
-Code = dict[str, Any]  # for each name: the object itself, or None for leave to import it
+# For each name: the object itself, another name to import in its place, or None to import that very name.
+Code = dict[str, Any]
 CODE_SETTINGS = ("env", "encoder")
 IN_MEMORY = "callable:"
 
@@ -62,7 +64,8 @@ def from_running_script(name: str) -> Any:
     return getattr(main, attribute, None) if is_main else None
 
 
-def require(name: str, code: Code) -> Any:
+def resolve(name: str, code: Code) -> Any:
+    """The object, or the name to import."""
     if name.startswith(IN_MEMORY) and code.get(name) is None:
         raise InputError(
             f"{name.removeprefix(IN_MEMORY)} was passed from Python, and a run stores no code. "
@@ -70,7 +73,7 @@ def require(name: str, code: Code) -> Any:
         )
     if name not in code:
         raise InputError(f"{name} is code that you did not train with here. If you trust it, add --allow-env.")
-    return code[name]
+    return name if code[name] is None else code[name]
 
 
 def module_of(name: str) -> ModuleType:
@@ -91,9 +94,9 @@ def module_of(name: str) -> ModuleType:
 
 def _import_file(file: Path) -> ModuleType:
     for name in (file.stem, f"{file.stem}_{hashlib.sha256(bytes(file)).hexdigest()[:8]}"):
-        if "." not in name and (found := sys.modules.get(name) or importlib.util.find_spec(name)):
-            if (getattr(found, "__file__", None) or getattr(found, "origin", None)) == str(file):
-                return importlib.import_module(name)
+        found = "." not in name and (sys.modules.get(name) or importlib.util.find_spec(name))
+        if (getattr(found, "__file__", None) or getattr(found, "origin", None)) == str(file):
+            return importlib.import_module(name)
     spec: Any = importlib.util.spec_from_file_location(name := name.replace(".", "_"), file)
     if name not in sys.modules:
         sys.modules[name] = module = importlib.util.module_from_spec(spec)
@@ -109,8 +112,8 @@ def find_encoder(name: str, code: Code) -> Any:
     """The encoder that a name stands for."""
     if name.startswith("builtin:"):
         return pkgutil.resolve_name(look_up(ENCODERS, name, "encoder"))
-    if (given := require(name, code)) is not None:
-        return given
+    if not isinstance(name := resolve(name, code), str):
+        return name
     source, _, attribute = name.rpartition(":")
     if not hasattr(module := module_of(name), attribute):
         raise InputError(f"{source} has no {attribute}.")
@@ -136,8 +139,8 @@ def is_own(settings: Mapping[str, Any], mark: str) -> bool:
 
 
 def _key() -> bytes:
-    with contextlib.suppress(OSError, RuntimeError):
-        path = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "scrimmage" / "key"
+    with contextlib.suppress(OSError):
+        path = user_folder() / "key"
         path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
         if not path.exists() or not path.stat().st_size:
             with path.open("ab") as file:  # of two processes that both append, the first one's key counts

@@ -15,7 +15,7 @@ from scrimmage.recipes import code
 from scrimmage.recipes.catalogue import WORLDS
 
 Factory = Callable[..., Any]
-_ZOO_FAMILIES = ("classic", "butterfly", "sisl", "atari", "mpe2", "magent2")
+_ZOO_FAMILIES = ("classic", "butterfly", "sisl", "atari", "mpe", "magent2")
 
 
 def registered_here(name: str) -> Factory | None:
@@ -27,19 +27,20 @@ def registered_here(name: str) -> Factory | None:
 
 
 def maker(name: str, arguments: dict[str, Any], known: code.Code) -> Callable[[], Any]:
-    factory = known.get(name) or (_from_code(name, known) if code.is_code(name) else _from_id(name))
+    source = code.resolve(name, known) if code.is_code(name) else known.get(name) or _from_id(name)
+    factory = _from_code(source) if isinstance(source, str) else source
 
     def make() -> Any:
         try:
             return factory(**arguments)
         except TypeError as error:
-            if match := re.search(r"unexpected keyword argument '(\w+)'|takes no arguments", str(error)):
-                if (argument := match[1] or next(iter(arguments), None)) in arguments:
-                    hint = suggestion(argument, _parameters(factory))
-                    raise InputError(f"{name} takes no env_args.{argument}.{hint}") from None
-            if match := re.search(r"missing \d+ required .*? arguments?: '(\w+)'", str(error)):
-                if match[1] in _parameters(factory):
-                    raise InputError(f"{name} needs env_args.{match[1]}=VALUE.") from None
+            unknown = re.search(r"unexpected keyword argument '(\w+)'|takes no arguments", str(error))
+            if unknown and (argument := unknown[1] or next(iter(arguments), "")) in arguments:
+                hint = suggestion(argument, _parameters(factory))
+                raise InputError(f"{name} takes no env_args.{argument}.{hint}") from None
+            missing = re.search(r"missing \d+ required .*? arguments?: '(\w+)'", str(error))
+            if missing and missing[1] in _parameters(factory):
+                raise InputError(f"{name} needs env_args.{missing[1]}=VALUE.") from None
             raise
         except Exception as error:
             if type(error).__name__ in ("DependencyNotInstalled", "FailedToImport") or isinstance(error, ImportError):
@@ -62,8 +63,7 @@ def _parameters(factory: Any) -> list[str]:
     return []
 
 
-def _from_code(name: str, known: code.Code) -> Factory:
-    code.require(name, known)
+def _from_code(name: str) -> Factory:
     source, _, attribute = name.rpartition(":")
     module = code.module_of(name)
     found = getattr(module, attribute, None)
@@ -73,7 +73,7 @@ def _from_code(name: str, known: code.Code) -> Factory:
     if isinstance(found, ModuleType):  # in PettingZoo's style
         found = getattr(found, "parallel_env", None) or getattr(found, "env", None)
     if callable(found):
-        return found  # type: ignore[no-any-return]
+        return found
     if found is not None:
         raise InputError(f"{name} is a {type(found).__name__}. It must be a class or function that makes environments.")
     try:
@@ -89,6 +89,7 @@ def _from_id(name: str) -> Factory:
 
     if name.endswith(".py"):
         raise InputError(f"Say what in the file makes the environment: env={name}:NAME")
+    name = re.sub(r"^mpe2/", "mpe/", name)  # the package's name, for the one that it registers under
     family, _, short = name.rpartition("/")
     if family == "ALE":
         with contextlib.suppress(ImportError):
@@ -107,7 +108,7 @@ def _from_id(name: str) -> Factory:
             importlib.import_module("magent2")  # which registers none
             with contextlib.suppress(ModuleNotFoundError):
                 factory = importlib.import_module(f"magent2.environments.{short.replace('-', '_')}").parallel_env
-        if not factory and family == "mpe2":
+        if not factory and family == "mpe":
             importlib.import_module("mpe2")
     except ImportError:
         if family in _ZOO_FAMILIES:

@@ -63,7 +63,7 @@ def _hint(data: bytes) -> str:
 
 
 def parse(values: Mapping[str, Any]) -> Settings:
-    kind, _ = look_up(ALGORITHMS, values.get("algorithm", "ppo"), "algorithm")
+    kind = look_up(ALGORITHMS, values.get("algorithm", "ppo"), "algorithm").settings
     settings: Settings = typed.parse(kind, values)
     return settings
 

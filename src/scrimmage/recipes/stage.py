@@ -20,8 +20,8 @@ KEPT_POLICIES = 4
 class Stage:
     spec: Spec  # set by `probe`, or from a run that has done so
 
-    def __init__(self, settings: EnvSettings, known: code.Code) -> None:
-        self._settings, self._code = settings, known
+    def __init__(self, settings: EnvSettings, known: code.Code, device: str = "cpu") -> None:
+        self._settings, self._code, self.device = settings, known, device
         self._compiled = look_up(WORLDS, settings.env, "world") if settings.env.startswith("builtin:") else None
         if not settings.env:
             raise InputError("No environment is named. Add env=, for example env=CartPole-v1.")
@@ -47,7 +47,7 @@ class Stage:
             self.spec = probe(self.host)
         return self.spec
 
-    def world(self, games: int, carry: Carry = ()) -> tuple[World, bool]:
+    def world(self, games: int, carry: Carry = (), lenient: bool = False) -> tuple[World, bool]:
         names = [blob.name for blob in carry]
         for lane, (parked_names, world) in self._parked.items():
             if parked_names == names:
@@ -61,7 +61,15 @@ class Stage:
             while self.spec.one_instance and self._parked:
                 self._parked.popitem()[1][1].close()
             world = Hosted(self.host, self.spec, games)
-        return world, world.restore(carry)
+        return world, world.restore(carry, lenient)
+
+    def check_world(self, games: int, carry: Carry) -> None:
+        if self._compiled:
+            self._compiled(games).check(carry)
+        else:
+            from scrimmage.worlds.hosted import check_carry
+
+            check_carry(self.spec, games, self._settings.cap(self.spec), carry)
 
     def park(self, lane: int, world: World) -> Carry:
         if lane in self._parked:
@@ -87,7 +95,7 @@ class Stage:
         if name := agent.meta.get("bot"):
             bot, argument = split_bot(name)
             return BOTS[bot][0](self.spec, argument)
-        return NetworkPolicy(agent, design_of(agent).seating(self.spec), greedy, self.encoder)
+        return NetworkPolicy(agent, design_of(agent).seating(self.spec), greedy, self.encoder, self.device)
 
     def encoder(self, name: str) -> Any:
         return code.find_encoder(name, self._code)

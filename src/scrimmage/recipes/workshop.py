@@ -1,6 +1,7 @@
 """What a worker runs: it builds the algorithm that a job's setup describes, and has it do the job."""
 
 import json
+import threading
 from typing import Any
 
 import msgspec
@@ -12,47 +13,76 @@ from scrimmage.core.settings import Settings
 from scrimmage.core.spec import Spec
 from scrimmage.recipes import code, files
 from scrimmage.recipes.catalogue import ALGORITHMS
+from scrimmage.recipes.self_test import fingerprint
 from scrimmage.recipes.stage import Stage
 
 PROBE = "probe"
 
 
-def setup_of(settings: Settings, spec: Spec | None) -> Blob:
+def setup_of(settings: Settings, findings: dict[str, Any] | None) -> Blob:
+    """`findings` are the probe's: the `spec`, and the self-test's `fingerprint` where the run began."""
     # As text, because a blob sorts its keys and the order of env_args may matter to an environment.
-    return Blob.of({}, {"settings": json.dumps(msgspec.to_builtins(settings)), "spec": msgspec.to_builtins(spec)})
+    return Blob.of({}, {"settings": json.dumps(msgspec.to_builtins(settings)), "findings": findings})
 
 
-def course_of(settings: Settings, stage: Stage) -> Referee:
-    return Referee(ALGORITHMS[settings.algorithm][1](settings, stage), settings, stage)
+def course_of(settings: Settings, stage: Stage, findings: dict[str, Any]) -> Referee:
+    stage.spec = msgspec.convert(findings["spec"], Spec)
+    return Referee(ALGORITHMS[settings.algorithm].make(settings, stage), settings, stage)
 
 
 class Workshop:
-    def __init__(self, known: code.Code) -> None:
-        self._code = known
+    def __init__(self, known: code.Code, device: str = "cpu") -> None:
+        self._code, self._device = known, device
         self._stage: Stage | None = None
         self._environment: Any = None
         self._setup = ""
 
     def work(self, job: Job) -> Result:
-        assert job.setup
-        if job.setup.name != self._setup:
-            self._set_up(job.setup)
-        assert self._stage
+        stage = self._ready(job)
         if job.kind == PROBE:
-            return Result(metrics={"spec": msgspec.to_builtins(self._stage.probe())})
+            spec = msgspec.to_builtins(stage.probe())
+            return Result(metrics={"spec": spec, "fingerprint": fingerprint(self._settings, stage)})
         return self._course.work(job)
 
-    def _set_up(self, setup: Blob) -> None:
-        settings = files.parse(json.loads(setup.meta["settings"]))
-        if not self._stage or self._environment != (settings.env, settings.env_args):
-            self.close()
-            self._stage, self._environment = Stage(settings, self._code), (settings.env, settings.env_args)
-        if setup.meta["spec"]:
-            self._stage.spec = msgspec.convert(setup.meta["spec"], Spec)
-            self._course = course_of(settings, self._stage)
-        self._setup = setup.name
+    def _ready(self, job: Job) -> Stage:
+        assert job.setup
+        if not self._stage or job.setup.name != self._setup:
+            self._settings = settings = files.parse(json.loads(job.setup.meta["settings"]))
+            if not self._stage or self._environment != (settings.env, settings.env_args):
+                self.close()
+                self._environment = settings.env, settings.env_args
+                self._stage = Stage(settings, self._code_for(settings), self._device)
+            if findings := job.setup.meta["findings"]:
+                self._set_up(self._stage, findings)
+            self._setup = job.setup.name
+        return self._stage
+
+    def _code_for(self, settings: Settings) -> code.Code:
+        return self._code
+
+    def _set_up(self, stage: Stage, findings: dict[str, Any]) -> None:
+        self._course = course_of(self._settings, stage, findings)
 
     def close(self) -> None:
         if self._stage:
             self._stage.close()
-        self._stage, self._setup = None, ""
+        self._stage = None
+
+
+class Inspector(Workshop):
+    """On the trainer: checks volunteers' results, from any thread. It makes no environment."""
+
+    def __init__(self, known: code.Code) -> None:
+        super().__init__(known)
+        self._lock = threading.Lock()
+
+    def _course_for(self, job: Job) -> Referee:
+        with self._lock:
+            self._ready(job)
+            return self._course
+
+    def check_result(self, job: Job, result: Result) -> None:
+        self._course_for(job).check_result(job, result)
+
+    def agrees(self, job: Job, claim: Result, replay: Result) -> bool:
+        return self._course_for(job).agrees(claim, replay)

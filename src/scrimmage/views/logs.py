@@ -1,22 +1,23 @@
-"""A run's metrics on disk. Resuming cuts each log back to where its checkpoint saw it."""
+"""A run's metrics, and the journal of its rounds. Resuming cuts each log back to where its checkpoint saw it."""
 
 import contextlib
 import os
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
 from scrimmage.core.jobs import Metrics
 from scrimmage.views import tensorboard
 
-METRICS, EVENTS = "metrics.jsonl", "tensorboard/events.out.tfevents.0.scrimmage"
+METRICS, JOURNAL, EVENTS = "metrics.jsonl", "rounds.jsonl", "tensorboard/events.out.tfevents.0.scrimmage"
 
 
 class Logs:
     def __init__(self, run: Path, sizes: dict[str, int]) -> None:
         self._files = {}
-        for name in (METRICS, EVENTS):
+        for name in (METRICS, JOURNAL, EVENTS):
             (run / name).parent.mkdir(exist_ok=True)
             self._files[name] = file = (run / name).open("ab")
             file.seek(file.truncate(min(file.tell(), sizes.get(name, 0))))
@@ -31,6 +32,9 @@ class Logs:
         self._append(METRICS, msgspec.json.encode(row) + b"\n")
         self._append(EVENTS, tensorboard.scalars(row["steps"], {tag: row[tag] for tag in row if "/" in tag}))
 
+    def write_entry(self, entry: dict[str, Any]) -> None:
+        self._append(JOURNAL, msgspec.json.encode(entry) + b"\n")
+
     def sizes(self) -> dict[str, int]:
         return {name: file.tell() for name, file in self._files.items()}
 
@@ -42,6 +46,13 @@ class Logs:
         for file in self._files.values():
             with contextlib.suppress(OSError):  # a full disk has been reported by then
                 file.close()
+
+
+def read_journal(run: Path) -> Iterator[dict[str, Any]]:
+    """As far as it is sound."""
+    with contextlib.suppress(OSError, msgspec.DecodeError), (run / JOURNAL).open("rb") as file:
+        for line in file:
+            yield msgspec.json.decode(line, type=dict)
 
 
 def sample_rows(run: Path, count: int) -> Iterator[Metrics]:

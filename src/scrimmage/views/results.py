@@ -59,3 +59,14 @@ def report(found: Any) -> str:
         rows.append(("speed", f"{found.steps_per_second:,.{1 if found.steps_per_second < 100 else 0}f} steps/s"))
     rows += [("agents", str(found.agents)), *(("", spaces) for spaces in found.spaces)] if found.agents else []
     return columns([*rows, *(("problem", text) for text in found.problems), *(("advice", a) for a in found.advice)])
+
+
+def reproduction(found: Any) -> str:
+    if found.identical:
+        return f"identical over {found.rounds:,} rounds: {found.digest}"
+    return f"round {found.first_difference} differs: the run has {found.recorded}, but redoing it gave {found.digest}"
+
+
+def contribution(found: Any) -> str:
+    traffic = f"{found.megabytes_sent:,.1f} MB sent, {found.megabytes_fetched:,.1f} MB fetched"
+    return f"contributed {found.jobs:,} jobs and {clock(found.seconds)} of work; {traffic}"

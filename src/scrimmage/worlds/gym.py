@@ -30,7 +30,8 @@ class GymDriver(Driver):
         )
 
     def reset(self, seed: int) -> None:
-        self._ask(0, *reset_values(self._reset_env(seed)), self._masks)
+        observation, info = reset_values(self._reset_env(seed))
+        self._ask(0, observation, info, self._masks)
 
     def step(self, moves: list[Any]) -> None:
         observation, reward, terminated, truncated, info = step_values(self.env.step(moves[0]))

@@ -8,6 +8,7 @@ import numpy as np
 
 from scrimmage.core import pulse, trees
 from scrimmage.core.blob import Blob
+from scrimmage.core.checks import check_arrays, check_range, require
 from scrimmage.core.errors import ScrimmageError
 from scrimmage.core.jobs import Carry
 from scrimmage.core.protocols import View
@@ -31,7 +32,7 @@ class Hosted:
         self.drivers = [host.take() for _ in range(games)]
         for game, driver in enumerate(self.drivers):
             driver.bind(self.view, game)
-        self._roles = np.tile([seat.role for seat in spec.seats], games)
+        self._roles = np.tile(spec.seat_roles, games)
         self._seeds, self._ages = [0] * games, [0] * games
         self.checks = [0] * games  # a running hash of all that each episode showed
         self._guarded = guarded or self._seats > 1  # duplicate deals need it too
@@ -117,12 +118,14 @@ class Hosted:
             head["shown"] = self.view.observation, self.view.mask
         return trees.pack(head)[0], *self._pieces
 
-    def restore(self, carry: Carry) -> bool:
+    def restore(self, carry: Carry, lenient: bool = False) -> bool:
         restored = True
         if carry:
             head = trees.unpack(carry[0])
             self._guarded = head["guarded"]
-            restored = self._spec.repeats and (self._load(head) if self._spec.saves else self._replay(head, carry[1:]))
+            restored = self._spec.repeats and (
+                self._load(head) if self._spec.saves else self._replay(head, carry[1:], lenient)
+            )
             self._seeds, self._ages, self.checks = head["seeds"], head["ages"], head["checks"]
             self._pieces = list(carry[1:])
         if not restored:
@@ -139,7 +142,7 @@ class Hosted:
         self.view.observation[:], self.view.mask[:] = head["shown"]
         return True
 
-    def _replay(self, head: dict[str, Any], pieces: Carry) -> bool:
+    def _replay(self, head: dict[str, Any], pieces: Carry, lenient: bool) -> bool:
         """All games step together, so each episode is the last `age` entries of the log."""
         log = [actions for piece in pieces for actions in piece.arrays()["actions"]]
         ages, seeds = np.where(head["over"], -1, head["ages"]), np.array(head["seeds"])
@@ -151,7 +154,7 @@ class Hosted:
                     self.step(log[-left])
         except Exception:  # an episode that went another way can make the logged actions illegal
             return False
-        agree = (np.array(self.checks) == head["checks"]) & ~self.view.over
+        agree = ((np.array(self.checks) == head["checks"]) | lenient) & ~self.view.over
         return bool((agree | head["over"]).all())
 
     def _end_games(self) -> None:
@@ -161,3 +164,25 @@ class Hosted:
     def close(self) -> None:
         self._host.give(self.drivers)
         self.drivers = []
+
+
+def check_carry(spec: Spec, games: int, cap: int, carry: Carry) -> None:
+    """Raises unless restoring is a replay of actions inside their space, and no longer than an episode."""
+    head, steps = trees.unpack(carry[0]), []
+    require(
+        head.keys() - {"states", "shown"} == {"seeds", "ages", "checks", "guarded", "over"}, "the head is malformed"
+    )
+    require(type(head["guarded"]) is bool, "guarded is not a flag")
+    check_arrays({"over": head["over"]}, {"over": ("bool", (games,))})
+    require(head["over"].all() or not head["over"].any(), "only some games are over")
+    for name, most in (("seeds", 2**31 - 1), ("ages", cap), ("checks", 2**32 - 1)):
+        require(type(head[name]) is list and [*map(type, head[name])] == [int] * games, f"{name} must be integers")
+        check_range(name, head[name], 0, most)
+    for piece in carry[1:]:
+        steps.append(piece.meta)
+        require(type(piece.meta) is int and piece.meta > 0 and sum(steps[1:]) < cap, "the log is too long")
+        arrays = piece.arrays()
+        check_arrays(arrays, {"actions": ("float32", (piece.meta, games * len(spec.seats), spec.action_width))})
+        spec.check_actions(arrays["actions"])
+    if spec.repeats and not spec.saves and not head["over"].any():
+        require(sum(steps) >= max(head["ages"]), "the log is shorter than an episode")

@@ -35,7 +35,9 @@ class Experience(NamedTuple):
         return cls(**joined | {"recalls": np.where(joined["recalls"] < 0, -1, joined["recalls"] + shifts)})
 
     def select(self, entries: np.ndarray) -> "Experience":
-        return self if entries.all() else Experience(*(array[entries] for array in self[:-1]), self.memory)  # type: ignore[call-arg,arg-type]
+        if entries.all():
+            return self
+        return self._replace(**{name: array[entries] for name, array in self._asdict().items() if name != "memory"})
 
     def run_starts(self) -> np.ndarray:
         return np.flatnonzero(np.append(True, self.kind[:-1] != CONTINUES))
@@ -74,7 +76,7 @@ class Recorder:
     def _overviews(self, rows: np.ndarray) -> np.ndarray:
         if not self._overview:
             return self._no_overview[: len(rows)]
-        return self._view.observation.reshape(len(self._table.games), -1)[rows // self._seats]
+        return self._view.observation.reshape(len(self._table.games), -1).take(rows // self._seats, 0)
 
     def decided(self, rows: np.ndarray, turn: Turn, choice: Choice) -> None:
         self._add(_Entries(rows, turn.observation, turn.mask, self._overviews(rows), *choice[:2]), True)
@@ -113,7 +115,7 @@ class Recorder:
         opened |= {"reward": reward[still_open], "memory": self._last_memory[opened["row"]]}
         kind[still_open], reward[still_open] = SEEN, 0.0
         seat = self._table.seats[entries.row].astype(np.int32)
-        return Experience(*entries[1:], reward, kind, seat, recalls, self._first_memory), opened  # type: ignore[call-arg,arg-type]
+        return Experience(*entries[1:], reward, kind, seat, recalls, self._first_memory), opened
 
 
 @kernel

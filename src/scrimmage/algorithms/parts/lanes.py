@@ -3,21 +3,23 @@
 from typing import Annotated
 
 import numpy as np
+from msgspec.structs import replace
 
 from scrimmage.algorithms.parts.experience import Experience, Recorder
 from scrimmage.algorithms.parts.opponents import Opponents, OpponentSettings
 from scrimmage.arena.evaluation import lead
 from scrimmage.arena.table import HERO, LENGTH, OWN_RETURN, RIVAL, Table
-from scrimmage.core.blob import Blob, prefixed, under
+from scrimmage.core.blob import Arrays, Blob, prefixed, under
 from scrimmage.core.errors import InputError
-from scrimmage.core.jobs import Done, Job, Metrics, Result
+from scrimmage.core.jobs import Carry, Done, Job, Metrics, Result, Trust
 from scrimmage.core.protocols import Stage
-from scrimmage.core.seeds import derive, episode_seeds, stream
+from scrimmage.core.seeds import derive, episode_seeds
 from scrimmage.core.settings import about
 from scrimmage.core.shards import split
+from scrimmage.kernels.returns import SEEN
 
 PLAY = "play"
-USUAL_ROUND = 2048  # decisions
+ROW_BYTES = 2**16  # room in a carry for each seat's share of the world, and a rival's memory
 MOST_ROUND_BYTES = 2**33
 
 
@@ -35,55 +37,85 @@ class LaneSettings(OpponentSettings):
 
 
 class Lanes:
-    def __init__(self, settings: LaneSettings, stage: Stage, overview: bool = False) -> None:
-        self._settings, self._stage, self._overview = settings, stage, overview
-        spec = stage.spec
+    def __init__(
+        self, settings: LaneSettings, stage: Stage, memory_size: int, overview: bool, usual_round: int
+    ) -> None:
+        """`usual_round` is the decisions in a round, where the settings leave that open."""
+        self._settings, self.stage, self.memory_size, self.overview = settings, stage, memory_size, overview
+        self.spec = spec = stage.spec
+        self.cap = settings.cap(spec)
+        if settings.schedule == "async":
+            settings.refuse_unused("schedule=async always plays while it learns", "lag")
         games = settings.envs or max(settings.games(spec), settings.lanes or 2)
         self.count = settings.lanes or (1 if spec.one_instance else min(games, 4))
         if self.count > games:
             raise InputError(f"lanes is {self.count}, but envs is only {games}, and each lane needs a game.")
-        self._horizon = settings.horizon or max(USUAL_ROUND // (games * spec.movers), 32)
+        self._horizon = settings.horizon or max(usual_round // (games * spec.movers), usual_round // 64)
         self._games = [part.stop - part.start for part in split(games, self.count)]
-        entry = spec.observation_width * spec.observation_dtype.itemsize * (1 + overview * len(spec.seats))
-        if (size := games * spec.movers * self._horizon * (entry + spec.mask_width + 32)) > MOST_ROUND_BYTES:
+        seen = spec.observation_width * spec.observation_dtype.itemsize * (1 + overview * len(spec.seats))
+        self._entry_bytes = seen + spec.mask_width + 4 * spec.action_width + 32
+        if (size := games * spec.movers * self._horizon * self._entry_bytes) > MOST_ROUND_BYTES:
             limit = MOST_ROUND_BYTES / 2**30
             raise InputError(f"A round would hold {size / 2**30:,.1f} GiB, over {limit:g}. Lower envs or horizon.")
 
-    def plan(self, round: int, steps: int, agent: Blob, opponents: Opponents) -> list[Job]:
-        jobs = []
+    def shape(self, job: Job) -> tuple[int, int]:
+        """The games that a job plays at once, and its steps."""
+        assert job.lane is not None
+        games = self._games[job.lane]
+        return (1, games * self._horizon) if self.spec.one_instance else (games, self._horizon)
+
+    def most_entries(self, job: Job) -> int:
+        """Each decision might be its life's last, and leave an observation to bootstrap from."""
+        games, horizon = self.shape(job)
+        return games * (horizon + 2) * (self.spec.movers + len(self.spec.seats))
+
+    def plan(self, round: int, number: int, agent: Blob, opponents: Opponents) -> list[Job]:
+        """`number` counts the plans, so that a run's seeds do not depend on the rounds that it spent evaluating."""
+        spec, jobs = self.spec, []
+        # An audit needs an environment that repeats, and nothing else can vouch for the state that one saved.
+        trust: Trust = "trusted" if not spec.repeats else "audited" if spec.saves else "sampled"
         for lane in range(self.count):
-            # Without lag the steps so far name a round, also in a run that finished and was extended.
-            seed = derive(self._settings.seed, PLAY, steps, round if self._settings.lag or not steps else 0, lane)
-            rival = opponents.pick(stream(seed, "rival"))
+            seed = derive(self._settings.seed, PLAY, number, lane)
+            rival = opponents.pick(seed)
             inputs = {"agent": agent, "rival": rival} if rival else {"agent": agent}
-            jobs.append(Job(kind=PLAY, seed=seed, due=round + self._settings.lag, lane=lane, inputs=inputs))
+            job = Job(kind=PLAY, seed=seed, due=round + self._settings.lag, lane=lane, inputs=inputs, trust=trust)
+            jobs.append(replace(job, most_bytes=self._most_bytes(job)))
         return jobs
 
+    def _most_bytes(self, job: Job) -> int:
+        rows = self.shape(job)[0] * len(self.spec.seats)
+        memories = 12 * rows * self.memory_size
+        return (
+            2 * self.most_entries(job) * self._entry_bytes
+            + memories
+            + rows * ROW_BYTES
+            + (2**26 if self.spec.saves else 2**16)
+        )
+
     def work(self, job: Job) -> Result:
-        """A carry is the table, the rivals that its games are still being played against, then the world's."""
         assert job.lane is not None
-        stage, spec, games, horizon = self._stage, self._stage.spec, self._games[job.lane], self._horizon
-        if spec.one_instance:
-            games, horizon = 1, games * horizon
-        saved, rival_count = (job.carry[0].arrays(), job.carry[0].meta) if job.carry else ({}, 0)
-        agents = [job.inputs["agent"], *job.carry[1 : 1 + rival_count]]
-        rival = HERO
+        stage, spec, (games, horizon) = self.stage, self.spec, self.shape(job)
+        saved, seated_rivals, world_carry = split_carry(job.carry)
+        agents, rival = [job.inputs["agent"], *seated_rivals], HERO
         if blob := job.inputs.get("rival"):
             if blob.name not in (names := [agent.name for agent in agents[1:]]):
                 agents.append(blob)
             rival = 1 + [*names, blob.name].index(blob.name)
         players = [stage.policy(agent, greedy=False) for agent in agents]
-        world, restored = stage.world(games, job.carry[1 + rival_count :])
-        table = Table(world, spec, players, self._settings.cap(spec), under("table", saved))
+        world, restored = stage.world(games, world_carry, lenient=bool(job.script))
+        table = Table(world, spec, players, self.cap, under("table", saved))
         deals = self._deals(job.seed, (horizon + 1, games))
 
         opened = {} if world.view.over.any() else under("open", saved)
         if len(ended := np.flatnonzero(world.view.over)):
             table.deal(ended, deals[-1, ended], rival)
-        recorder = Recorder(table, spec.action_width, players[HERO].memory_size, self._overview, opened)
+        recorder = Recorder(table, spec.action_width, self.memory_size, self.overview, opened)
         outcomes, rivals = [table.outcomes[:0]], [table.games[:0, RIVAL]]
+        script = job.script.arrays()["moves"] if job.script else [None] * horizon
+        moves = np.empty((horizon, *table.actions.shape), np.float32)
         for tick in range(horizon):
-            ended = table.step(recorder.decided)
+            ended = table.step(recorder.decided, script[tick])
+            moves[tick] = table.actions
             recorder.stepped()
             if len(ended):
                 outcomes.append(table.outcomes[ended])
@@ -94,21 +126,30 @@ class Lanes:
         seated = sorted({HERO, *table.games[:, RIVAL].tolist()})
         head = Blob.of(prefixed("table", table.save(seated)) | prefixed("open", opened), len(seated) - 1)
         return Result(
-            arrays=experience._asdict(),
-            metrics=_count(np.concatenate(outcomes), np.concatenate(rivals), agents),
+            arrays=experience._asdict() | {"moves": moves},
+            metrics=_count(experience, np.concatenate(outcomes), np.concatenate(rivals), agents),
             carry=(head, *(agents[index] for index in seated[1:]), *stage.park(job.lane, world)),
             inexact="" if restored else "an episode did not repeat from its seed and actions, and was begun anew",
         )
 
     def _deals(self, seed: int, shape: tuple[int, int]) -> np.ndarray:
         """A deal for every game at every tick, though few are used."""
-        seeds, spec = episode_seeds(seed, "play", shape), self._stage.spec
+        seeds, spec = episode_seeds(seed, "play", shape), self.spec
         return np.stack([seeds, seeds % spec.side_count, self._settings.openings(spec, seeds)], -1)
 
 
-def _count(outcomes: np.ndarray, rivals: np.ndarray, agents: list[Blob]) -> Metrics:
+def split_carry(carry: Carry) -> tuple[Arrays, Carry, Carry]:
+    """The table with its open decisions, the rivals that its games are still being played against, and the world."""
+    if not carry:
+        return {}, (), ()
+    rivals = carry[0].meta
+    return carry[0].arrays(), carry[1 : 1 + rivals], carry[1 + rivals :]
+
+
+def _count(experience: Experience, outcomes: np.ndarray, rivals: np.ndarray, agents: list[Blob]) -> Metrics:
     points = (np.sign(lead(outcomes)) + 1) / 2
     return {
+        "decisions": int((experience.kind != SEEN).sum()),
         "episodes": len(outcomes),
         "return": float(outcomes[:, OWN_RETURN].sum()),
         "length": float(outcomes[:, LENGTH].sum()),
@@ -119,11 +160,11 @@ def _count(outcomes: np.ndarray, rivals: np.ndarray, agents: list[Blob]) -> Metr
     }
 
 
-def gather(done: Done) -> tuple[Experience, Metrics, list[tuple[str, float, int]]]:
-    """A round's experience, its episodes' metrics, and the learner's scores against rivals."""
+def gather(done: Done) -> tuple[int, Metrics, list[tuple[str, float, int]]]:
+    """A round's count of decisions, its episodes' metrics, and the learner's scores against rivals."""
     counts = [result.metrics for _, result in done]
     metrics: Metrics = {"train/episodes": (episodes := sum(count["episodes"] for count in counts))}
     if episodes:
         metrics |= {f"train/{name}": sum(count[name] for count in counts) / episodes for name in ("return", "length")}
     scores = [score for count in counts for score in count["scores"]]
-    return Experience.join([result.arrays for _, result in done]), metrics, scores
+    return sum(count["decisions"] for count in counts), metrics, scores

@@ -7,6 +7,7 @@ import numpy as np
 from scrimmage.core.blob import Blob
 from scrimmage.core.jobs import Metrics
 from scrimmage.core.protocols import Stage, State
+from scrimmage.core.seeds import stream
 from scrimmage.core.settings import Settings, about
 
 REMEMBERED_GAMES = 200  # older results fade, since the learner keeps changing
@@ -44,9 +45,12 @@ class Opponents:
     def _win_rates(self) -> np.ndarray:
         return np.array([(member["points"] + 0.5) / (member["games"] + 1) for member in self._members])
 
-    def pick(self, generator: np.random.Generator) -> Blob | None:
+    def pick(self, seed: int) -> Blob | None:
         """None means self-play. Hard members are picked more, by the square of the learner's losing rate."""
-        if not self._members or (self._is_league and generator.random() >= self._settings.league_share):
+        if not self._members:
+            return None
+        generator = stream(seed, "rival")
+        if self._is_league and generator.random() >= self._settings.league_share:
             return None
         weights = (1 - self._win_rates()) ** 2 + LEAST_WEIGHT
         agent: Blob = self._members[generator.choice(len(weights), p=weights / weights.sum())]["agent"]

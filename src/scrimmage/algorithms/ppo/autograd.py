@@ -57,9 +57,11 @@ class AutogradLearner:
             sequences = Sequences(self._tensor(slots), longest, self._memory[self._tensor(units)])
         return entries, *self._module.features(self._inputs[self._tensor(entries)], sequences)
 
-    def take(self, batch: Batch, normaliser: np.ndarray) -> np.ndarray:
-        self._batch, self._inputs, chunks = batch, self._tensor(batch.inputs), batch.chunks
+    def normalise(self, normaliser: np.ndarray) -> None:
         self._module.normaliser.copy_(self._tensor(normaliser))
+
+    def take(self, batch: Batch) -> np.ndarray:
+        self._batch, self._inputs, chunks = batch, self._tensor(batch.inputs), batch.chunks
         values = torch.empty(len(batch.inputs), device=self._device)
         if chunks:
             self._memory = self._tensor(chunks.memory)
@@ -80,38 +82,30 @@ class AutogradLearner:
                 self._shards(judge, units[part])
         return values.cpu().numpy()
 
-    def update(
-        self,
-        minibatches: list[np.ndarray],
-        advantage: np.ndarray,
-        target: np.ndarray,
-        loss: Loss,
-        updates: int,
-        rate: float,
-        max_norm: float,
-    ) -> np.ndarray:
-        module, batch = self._module, self._batch
-        columns = [self._tensor(array) for array in (batch.mask, batch.action, batch.log_prob, advantage, target)]
+    def aim(self, advantage: np.ndarray, target: np.ndarray, loss: Loss) -> None:
+        arrays = self._batch.mask, self._batch.action, self._batch.log_prob, advantage, target
+        self._columns, self._loss = [self._tensor(array) for array in arrays], loss
 
-        @torch.enable_grad()  # type: ignore[no-untyped-call,untyped-decorator]
-        def summed(units: np.ndarray) -> tuple[Tensor, Tensor, int]:
+    def gradient(self, units: np.ndarray) -> tuple[Tensor, Tensor]:
+        shards = self._shards(self._summed, units)
+        gradient, sums, decisions = (sum(rest, first) for first, *rest in zip(*shards, strict=True))
+        return gradient / decisions, sums / decisions
+
+    def _summed(self, units: np.ndarray) -> tuple[Tensor, Tensor, int]:
+        module = self._module
+        with torch.enable_grad():
             entries, for_actor, for_critic, _ = self._features(units)
-            decided = np.flatnonzero(batch.decided[entries])
+            decided = np.flatnonzero(self._batch.decided[entries])
             rows, kept = self._tensor(entries[decided]), self._tensor(decided)
-            mask, action, old_log_prob, advantages, targets = (column[rows] for column in columns)
-            outputs, value = (
-                module.actor(for_actor.index_select(0, kept)),
-                module.critic(for_critic.index_select(0, kept)),
-            )
+            mask, action, old_log_prob, advantage, target = (column[rows] for column in self._columns)
+            outputs = module.actor(for_actor.index_select(0, kept))
+            value = module.critic(for_critic.index_select(0, kept))[:, 0]
             log_prob, entropy = log_prob_and_entropy(outputs, module.log_std, self._choices, mask, action)
-            total, sums = ppo_loss(log_prob - old_log_prob, entropy, value[:, 0], advantages, targets, loss)
+            total, sums = ppo_loss(log_prob - old_log_prob, entropy, value, advantage, target, self._loss)
             return self._adam.gradient(total), sums, len(decided)
 
-        statistics = []
-        for count, units in enumerate(minibatches, updates + 1):
-            gradient, sums, decisions = (
-                sum(rest, first) for first, *rest in zip(*self._shards(summed, units), strict=True)
-            )
-            norm = self._adam.step(gradient / decisions, count, rate, max_norm)
-            statistics.append(torch.cat([sums / decisions, norm[None]]))
-        return torch.stack(statistics).double().cpu().numpy()
+    def step(self, gradient: Tensor | np.ndarray, count: int, rate: float, max_norm: float) -> Tensor:
+        return self._adam.step(torch.as_tensor(gradient, device=self._device), count, rate, max_norm)
+
+    def fetch(self, values: list[Tensor]) -> np.ndarray:
+        return torch.stack(values).cpu().double().numpy()

@@ -1,6 +1,6 @@
 """A round's experience in the form that one network learns from, and what a learner offers."""
 
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from scrimmage.core.blob import Arrays
 from scrimmage.kernels.returns import SEEN
 from scrimmage.nets.design import Blueprint
 
-STATISTICS = ("policy", "value", "entropy", "kl", "clipped", "gradient_norm")
+STATISTICS = ("policy", "value", "entropy", "kl", "clipped")
 
 
 class Chunks(NamedTuple):
@@ -47,20 +47,21 @@ class Learner(Protocol):
 
     def moments(self) -> np.ndarray: ...
 
-    def take(self, batch: Batch, normaliser: np.ndarray) -> np.ndarray:
-        """Takes the batch that the next updates are about, and returns the critic's value of each entry."""
+    def normalise(self, normaliser: np.ndarray) -> None: ...
 
-    def update(
-        self,
-        minibatches: list[np.ndarray],
-        advantage: np.ndarray,
-        target: np.ndarray,
-        loss: Loss,
-        updates: int,
-        rate: float,
-        max_norm: float,
-    ) -> np.ndarray:
-        """One step of Adam for each minibatch, after `updates` earlier ones. Returns the STATISTICS of each."""
+    def take(self, batch: Batch) -> np.ndarray:
+        """Takes the batch that the next gradients are about, and returns the critic's value of each entry."""
+
+    def aim(self, advantage: np.ndarray, target: np.ndarray, loss: Loss) -> None: ...
+
+    def gradient(self, units: np.ndarray) -> tuple[Any, Any]:
+        """The flat gradient of the mean loss over some units, and their STATISTICS. Both stay on the device."""
+
+    def step(self, gradient: Any, count: int, rate: float, max_norm: float) -> Any:
+        """Adam's `count`-th step. Returns the gradient's norm."""
+
+    def fetch(self, values: list[Any]) -> np.ndarray:
+        """Stacks values from the device."""
 
 
 def batch_of(experience: Experience, blueprint: Blueprint, bptt: int) -> Batch:

@@ -2,11 +2,12 @@
 
 import math
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from scrimmage.algorithms.ppo import fused
-from scrimmage.algorithms.ppo.batch import STATISTICS, Batch, Loss
+from scrimmage.algorithms.ppo.batch import Batch, Loss
 from scrimmage.core.blob import Arrays
 from scrimmage.core.shards import sharded
 from scrimmage.kernels import mlp
@@ -39,36 +40,31 @@ class CompiledLearner:
     def moments(self) -> np.ndarray:
         return self._moments.copy()
 
-    def take(self, batch: Batch, normaliser: np.ndarray) -> np.ndarray:
+    def normalise(self, normaliser: np.ndarray) -> None:
+        self._normaliser = normaliser
+
+    def take(self, batch: Batch) -> np.ndarray:
         inputs = batch.inputs.astype(np.float32, copy=False)
-        self._batch, self._normaliser = (inputs, batch.mask, batch.action, batch.log_prob), normaliser
-        critic = partial(mlp.evaluate, self._critic, self._critic_sizes, self._relu, normaliser)
+        self._batch = inputs, batch.mask, batch.action, batch.log_prob
+        critic = partial(mlp.evaluate, self._critic, self._critic_sizes, self._relu, self._normaliser)
         return np.concatenate(sharded(lambda rows: critic(inputs[rows]), len(inputs), 4 * SHARD)).ravel()
 
-    def update(
-        self,
-        minibatches: list[np.ndarray],
-        advantage: np.ndarray,
-        target: np.ndarray,
-        loss: Loss,
-        updates: int,
-        rate: float,
-        max_norm: float,
-    ) -> np.ndarray:
-        gradient_of = partial(
+    def aim(self, advantage: np.ndarray, target: np.ndarray, loss: Loss) -> None:
+        self._gradient = partial(
             fused.gradient, self._actor, self._critic, self._log_std, self._actor_sizes, self._critic_sizes,
             self._relu, self._normaliser, self._choices, *self._batch, advantage, target, *loss,
         )  # fmt: skip
 
-        def step(rows: np.ndarray, count: int, statistics: np.ndarray) -> None:
-            (gradient, sums), *others = sharded(lambda part: gradient_of(1 / len(rows), rows[part]), len(rows), SHARD)
-            for other_gradient, other_sums in others:
-                gradient += other_gradient
-                sums += other_sums
-            statistics[:-1] = sums / len(rows)
-            statistics[-1] = adam_step(self._parameters, self._moments, gradient, count, rate, max_norm)
+    def gradient(self, units: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        share = 1 / len(units)
+        (gradient, sums), *others = sharded(lambda part: self._gradient(share, units[part]), len(units), SHARD)
+        for other_gradient, other_sums in others:
+            gradient += other_gradient
+            sums += other_sums
+        return gradient, sums * share
 
-        statistics = np.empty((len(minibatches), len(STATISTICS)))
-        for index, rows in enumerate(minibatches):
-            step(rows, updates + index + 1, statistics[index])
-        return statistics
+    def step(self, gradient: np.ndarray, count: int, rate: float, max_norm: float) -> float:
+        return adam_step(self._parameters, self._moments, gradient, count, rate, max_norm)
+
+    def fetch(self, values: list[Any]) -> np.ndarray:
+        return np.array(values)

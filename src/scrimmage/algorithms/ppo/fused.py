@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from scrimmage.kernels import mlp
-from scrimmage.kernels.jit import helper, kernel
+from scrimmage.kernels.jit import helper, kernel, variable
 from scrimmage.kernels.sampling import LOG_ROOT_TWO_PI, masked_softmax
 
 POLICY, VALUE, ENTROPY, KL, CLIPPED = range(5)
@@ -37,7 +37,7 @@ def _policy_slopes(
         for unit in range(len(outputs)):
             logits[unit] = outputs[unit, column]
 
-        start, log_prob = np.int64(0), 0.0
+        start, log_prob = variable(0), 0.0
         for head in range(len(choices)):
             stop = start + choices[head]
             log_masses[head] = masked_softmax(logits, mask, row, start, stop, probabilities)
@@ -60,7 +60,7 @@ def _policy_slopes(
         sums[CLIPPED] += abs(ratio - 1.0) > clip
         pull = 0.0 if clipped_gain < gain else -gain * share  # d loss / d log_prob
 
-        start = np.int64(0)
+        start = variable(0)
         for head in range(len(choices)):
             chosen = start + int(action[row, head])
             for option in range(start, start + choices[head]):

@@ -10,7 +10,7 @@ from scrimmage.kernels.sampling import LOG_ROOT_TWO_PI
 def log_prob_and_entropy(
     outputs: Tensor, log_std: Tensor, choices: list[int], mask: Tensor, action: Tensor
 ) -> tuple[Tensor, Tensor]:
-    *logits, mean = outputs.split([*choices, len(log_std)], 1)
+    *logits, mean = torch.split(outputs, [*choices, len(log_std)], 1)
     z = (action[:, len(choices) : len(choices) + len(log_std)] - mean) / log_std.exp()
     log_prob = -(0.5 * z**2 + log_std + LOG_ROOT_TWO_PI).sum(1)
     entropy = (0.5 + log_std + LOG_ROOT_TWO_PI).sum().expand(len(outputs))

@@ -1,52 +1,64 @@
 """The algorithm: lanes play with the latest weights, and each network learns from its own seats' experience."""
 
-import math
+from collections.abc import Iterator
 
 import numpy as np
+from msgspec.structs import replace
 
-from scrimmage.algorithms.parts import lanes
+from scrimmage.algorithms.parts import lanes, play_checks
 from scrimmage.algorithms.parts.experience import Experience
 from scrimmage.algorithms.parts.opponents import Opponents
-from scrimmage.algorithms.ppo.batch import STATISTICS, Learner, Loss, batch_of
-from scrimmage.algorithms.ppo.compiled import CompiledLearner
+from scrimmage.algorithms.ppo.batch import STATISTICS
+from scrimmage.algorithms.ppo.network import Network
 from scrimmage.algorithms.ppo.settings import PpoSettings
 from scrimmage.core.blob import Arrays, Blob, prefixed, under
-from scrimmage.core.errors import ScrimmageError
+from scrimmage.core.checks import check_arrays, require
 from scrimmage.core.jobs import Done, Job, Metrics, Result
 from scrimmage.core.protocols import Stage, State
-from scrimmage.core.seeds import derive, stream
-from scrimmage.core.shards import split
-from scrimmage.kernels import returns
-from scrimmage.nets.design import Blueprint, design
-from scrimmage.nets.mlp import initial_heads
-from scrimmage.nets.normaliser import Normaliser
+from scrimmage.core.seeds import derive
+from scrimmage.kernels.returns import SEEN
+from scrimmage.nets.design import design
+
+GRADIENT = "gradient"
+JOB_KINDS = (lanes.PLAY, GRADIENT)
 
 
 class Ppo:
     def __init__(self, settings: PpoSettings, stage: Stage) -> None:
         self._settings, self._stage = settings, stage
         self._design = design(settings, stage.spec)
-        self._lanes = lanes.Lanes(settings, stage, overview=settings.central_critic)
+        self._seating, self._meta = np.array(self._design.seating(stage.spec)), self._design.meta()
+        self._on_workers = settings.compute == "gradients"
+        memory_size = max(blueprint.memory_size for blueprint in self._design.networks)
+        usual_round = 256 if self._on_workers else 2048  # a round of gradients makes only one update
+        self._lanes = lanes.Lanes(settings, stage, memory_size, settings.central_critic, usual_round)
+        if self._on_workers:
+            settings.refuse_unused("compute=gradients makes one unclipped pass", "epochs", "minibatch", "clip")
         if not settings.lstm:
             settings.refuse_unused("lstm is 0", "bptt")
         if not any(role.actions.continuous for role in stage.spec.roles):
             settings.refuse_unused("no action is continuous", "log_std")
 
     def load(self, state: State | None, device: str) -> None:
-        weights = state["agent"].arrays() if state else {}
         self._networks = [
-            _Network(self._settings, self._stage, index, blueprint, device, under(str(index), weights), saved)
-            for index, blueprint in enumerate(self._design.networks)
-            for saved in [state["networks"][index] if state else {}]
+            self._network(index, device, state["agent"], state["networks"][index])
+            if state
+            else self._network(index, device)
+            for index in range(len(self._design.networks))
         ]
-        self._seating, self._meta = np.array(self._design.seating(self._stage.spec)), self._design.meta()
         self._opponents = Opponents(self._settings, self._stage, state and state["opponents"])
         self.steps: int = state["steps"] if state else 0
+        self._planned: int = state["planned"] if state else 0
         self._publish()
 
     def state(self) -> State:
-        networks = [network.state() for network in self._networks]
-        return {"steps": self.steps, "agent": self._agent, "networks": networks, "opponents": self._opponents.state()}
+        own = {"steps": self.steps, "planned": self._planned, "agent": self._agent}
+        return own | {"networks": [network.state() for network in self._networks], "opponents": self._opponents.state()}
+
+    def _network(self, index: int, device: str, agent: Blob | None = None, state: State | None = None) -> Network:
+        state = (state or {}) | ({"weights": under(str(index), agent.arrays())} if agent else {})
+        seed = derive(self._settings.seed, "network", index)
+        return Network(self._settings, self._stage, self._design.networks[index], seed, device, state)
 
     def _publish(self) -> None:
         weights: Arrays = {}
@@ -57,104 +69,77 @@ class Ppo:
     def agent(self) -> Blob:
         return self._agent
 
+    @property
+    def _left(self) -> float:
+        return 1 - self.steps / self._settings.steps if self._settings.anneal else 1.0
+
     def plan(self, round: int) -> list[Job]:
-        return self._lanes.plan(round, self.steps, self._agent, self._opponents)
+        self._planned += 1
+        jobs = self._lanes.plan(round, self._planned, self._agent, self._opponents)
+        if not self._on_workers:
+            return jobs
+        # Nothing short of redoing it can check a gradient, so only trusted workers get these.
+        arguments = {"left": self._left, "returns": [network.returns for network in self._networks]}
+        room = 8 * len(self._agent.data)
+        return [
+            replace(job, kind=GRADIENT, arguments=arguments, trust="trusted", most_bytes=job.most_bytes + room)
+            for job in jobs
+        ]
 
     def work(self, job: Job) -> Result:
-        return self._lanes.work(job)
+        result = self._lanes.work(job)
+        if job.kind == GRADIENT:
+            experience, result.arrays = Experience.join([result.arrays]), {}
+            for index, own in self._by_network(experience):
+                state = {"returns": job.arguments["returns"][index]}
+                network = self._network(index, self._stage.device, job.inputs["agent"], state)
+                result.arrays |= prefixed(str(index), network.gradient(own, job.arguments["left"]))
+        return result
+
+    def _by_network(self, experience: Experience) -> Iterator[tuple[int, Experience]]:
+        """Only networks that played are updated."""
+        for index in range(len(self._design.networks)):
+            own = experience.select(self._seating[experience.seat] == index)
+            if (own.kind != SEEN).any():
+                yield index, own
 
     def learn(self, done: Done) -> Metrics:
-        experience, metrics, scores = lanes.gather(done)
-        left = 1 - self.steps / self._settings.steps if self._settings.anneal else 1.0
-        statistics = []
-        for index, network in enumerate(self._networks):
-            own = experience.select(self._seating[experience.seat] == index)
-            if (own.kind != returns.SEEN).any():
-                statistics.append(network.learn(own, left))
-        self.steps += int((experience.kind != returns.SEEN).sum())
+        left, arrays = self._left, [result.arrays for _, result in done]
+        if self._on_workers:
+            gradients = [[*filter(None, (under(str(i), part) for part in arrays))] for i in range(len(self._networks))]
+            found = [network.apply(own, left) for network, own in zip(self._networks, gradients, strict=True) if own]
+        else:
+            found = [self._networks[index].learn(own, left) for index, own in self._by_network(Experience.join(arrays))]
+        decisions, metrics, scores = lanes.gather(done)
+        self.steps += decisions
         self._publish()
-        for name in statistics[0] if statistics else ():
-            metrics[f"loss/{name}"] = sum(found[name] for found in statistics) / len(statistics)
+        for name in found[0] if found else ():
+            metrics[f"loss/{name}"] = sum(statistics[name] for statistics in found) / len(found)
         metrics["train/learning_rate"] = self._settings.learning_rate * left
         return metrics | self._opponents.update(scores, self._agent, self.steps)
 
+    def check_job(self, job: Job) -> None:
+        play_checks.check_job(self._lanes, job, self._meta)
 
-class _Network:
-    """One network's learner, and the running statistics that scale its inputs and rewards."""
+    def check_result(self, job: Job, result: Result) -> None:
+        play_checks.check_counts_and_carry(self._lanes, job, result)
+        if job.kind != GRADIENT:
+            play_checks.check_experience(self._lanes, job, result)
+            return
+        left = dict(result.arrays)
+        for index, blueprint in enumerate(self._design.networks):
+            if part := under(str(index), result.arrays):
+                size = self._network(index, "cpu", job.inputs["agent"]).learner.moments().shape[1]
+                shapes = {
+                    "gradient": ("float32", (size,)),
+                    "statistics": ("float64", (len(STATISTICS) + 1,)),
+                    "inputs": ("float64", (2, blueprint.actor_width + blueprint.overview)),
+                    "counts": ("float64", (3,)),
+                }
+                check_arrays(part, shapes)
+                require(min(part["counts"][:2]) >= 1 and part["counts"][2] >= 0, "a count is out of range")
+                left = {name: array for name, array in left.items() if not name.startswith(f"{index}/")}
+        require(not left, "an array belongs to no network")
 
-    def __init__(
-        self,
-        settings: PpoSettings,
-        stage: Stage,
-        index: int,
-        blueprint: Blueprint,
-        device: str,
-        weights: Arrays,
-        state: State,
-    ) -> None:
-        self._settings, self._blueprint, self._seed = settings, blueprint, derive(settings.seed, "network", index)
-        self._normaliser = Normaliser(blueprint, state.get("inputs"))
-        self._squared_returns, self._decisions = state.get("returns", (0.0, 0))
-        self.updates: int = state.get("updates", 0)
-
-        def initial(features: int) -> Arrays:
-            heads = initial_heads(blueprint, features, settings.log_std, stream(self._seed, "weights"))
-            return heads | {"normaliser": self._normaliser.array()}
-
-        self.learner: Learner
-        if blueprint.is_mlp and device == "cpu":
-            self.learner = CompiledLearner(blueprint, weights or initial(blueprint.actor_width), state.get("moments"))
-        else:
-            from scrimmage.algorithms.ppo.autograd import AutogradLearner  # these import PyTorch
-            from scrimmage.nets.module import ActorCritic
-
-            module = ActorCritic(blueprint, stage.encoder, self._seed)
-            module.load(weights or initial(module.feature_width))
-            self.learner = AutogradLearner(module, state.get("moments"), device)
-
-    def state(self) -> State:
-        scales = {"inputs": self._normaliser.state, "returns": (self._squared_returns, self._decisions)}
-        return scales | {"moments": self.learner.moments(), "updates": self.updates}
-
-    def learn(self, experience: Experience, left: float) -> Metrics:
-        """`left` is the share of the learning rate and of the entropy bonus that annealing has left."""
-        settings, kind = self._settings, experience.kind
-        batch = batch_of(experience, self._blueprint, settings.bptt)
-        decisions = int(batch.decided.sum())
-        if settings.normalize_observations:
-            self._normaliser.update(batch.inputs)
-        if settings.normalize_returns:
-            self._squared_returns += returns.sum_of_squared_returns(experience.reward, kind, settings.gamma)
-            self._decisions += decisions
-        scale = math.sqrt(self._squared_returns / self._decisions) if self._squared_returns else 1.0
-
-        value = self.learner.take(batch, self._normaliser.array())
-        advantage = returns.advantages(experience.reward / scale, value, kind, settings.gamma, settings.gae_lambda)
-        target, own = advantage + value, advantage[batch.decided]
-        explained = 1 - float(own.var()) / (float(target[batch.decided].var()) or 1.0)
-        if decisions > 1:
-            advantage = (advantage - own.mean()) / (own.std() + np.float32(1e-8))
-
-        units, generator = batch.units(), stream(self._seed, "minibatches", self.updates)
-        parts = split(len(units), min(-(-decisions // settings.minibatch), len(units)))
-        orders = (generator.permutation(units) for _ in range(settings.epochs))
-        minibatches = [order[part] for order in orders for part in parts]
-        loss = Loss(settings.clip, settings.entropy * left, settings.value_weight)
-        rate = settings.learning_rate * left
-        found = self.learner.update(minibatches, advantage, target, loss, self.updates, rate, settings.max_grad_norm)
-        self._refuse_nan(found)
-        self.updates += len(minibatches)
-        return dict(zip(STATISTICS, found.mean(0).tolist(), strict=True)) | {"explained_variance": explained}
-
-    def _refuse_nan(self, statistics: np.ndarray) -> None:
-        where = ""
-        if not np.isfinite(statistics).all():
-            update, column = np.argwhere(~np.isfinite(statistics))[0]
-            where = f"the loss ({STATISTICS[column]}) of update {self.updates + update + 1}"
-        elif not all(np.isfinite(array).all() for array in self.learner.weights().values()):
-            where = f"the weights after update {self.updates + len(statistics)}"
-        if where:
-            raise ScrimmageError(
-                f"NaN or an infinite value arose in {where}. The environment's numbers were finite, "
-                "so try a lower learning_rate, or smaller rewards and observations."
-            )
+    def agrees(self, claim: Result, replay: Result) -> bool:
+        return play_checks.agrees(claim, replay)

@@ -1,6 +1,6 @@
 """PPO's settings."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from scrimmage.algorithms.parts.lanes import LaneSettings
 from scrimmage.core.settings import about
@@ -8,6 +8,9 @@ from scrimmage.nets.design import NetworkSettings
 
 
 class PpoSettings(LaneSettings, NetworkSettings):
+    compute: Annotated[
+        Literal["experience", "gradients"], about("What workers send. gradients: one actor-critic update a round.")
+    ] = "experience"
     epochs: Annotated[int, about("Passes over each round's experience.", ge=1, le=1000)] = 6
     minibatch: Annotated[int, about("Decisions in each update, at most.", ge=1, le=2**24)] = 256
     learning_rate: Annotated[float, about("Adam's step size.", gt=0)] = 1e-3

@@ -1,14 +1,22 @@
-"""Jobs on offer to workers, who claim them one at a time. Every executor with workers stands on it."""
+"""The executor for jobs that run elsewhere: they wait on a board, and crews of workers claim them."""
 
 import logging
+import statistics
 import threading
 import time
-from collections import Counter
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from typing import Any
+
+from msgspec.structs import replace
 
 from scrimmage.core.errors import ScrimmageError
 from scrimmage.core.jobs import Job, Result
 from scrimmage.engine.executors.failures import MOST_STRIKES, STRIKES, Failure
+
+Takes = Callable[[Job], bool]
+UNKNOWN_SECONDS = 10.0  # assumed for a kind of job that has not been timed yet
 
 log = logging.getLogger("scrimmage")
 
@@ -16,43 +24,60 @@ log = logging.getLogger("scrimmage")
 @dataclass
 class _Entry:
     job: Job
+    lane: int | None  # the lane that it sticks to
     offered: float = field(default_factory=time.monotonic)
     holders: dict[str, float] = field(default_factory=dict)  # who is working on it, and since when
     strikes: int = 0
-    result: Result | None = None
-    error: ScrimmageError | None = None
+    outcome: Result | ScrimmageError | None = None
+    awaited: bool = False
 
 
 class Board:
-    """Lanes stick to workers, because a worker has to restore a lane's games if it did not play them last."""
+    """Lanes stick to workers, because a worker has to restore a lane's games if it did not play them last.
+
+    A result depends on its job alone, so a job may be given out twice, and the first answer counts.
+    """
 
     def __init__(self) -> None:
         self._changed = threading.Condition()
         self._entries: dict[str, _Entry] = {}
         self._homes: dict[int, str] = {}  # each lane's worker
-        self._usual_seconds: dict[str, float] = {}  # for each kind of job
+        self._durations = defaultdict[str, deque[float]](lambda: deque(maxlen=15))  # by kind of job
         self._error: BaseException | None = None
+        self.crews: list[Any] = []  # closed along with it
+        self.on_offer: Callable[[], object] = lambda: None
         self.closed = False
 
-    def submit(self, job: Job) -> None:
+    def submit(self, job: Job, sticky: bool = True) -> None:
         with self._changed:
-            self._entries[job.id] = _Entry(job)
-            self._changed.notify_all()
+            self._entries[job.id] = _Entry(job, job.lane if sticky else None)
+            self._offer()
 
-    def result(self, job: Job) -> Result:
+    def cancel(self, id: str) -> None:
         with self._changed:
-            entry = self._entries[job.id]
-            while entry.result is None:
-                if error := entry.error or self._error:
-                    raise error
+            if (entry := self._entries.pop(id, None)) and entry.holders and entry.lane is not None:
+                self._homes.pop(entry.lane, None)  # its worker is still busy with it
+
+    def take(self, ids: list[str]) -> tuple[str, Result]:
+        with self._changed:
+            entries = [self._entries[id] for id in ids]
+            while not (entry := next((entry for entry in entries if entry.outcome), None)):
+                if self._error or self.closed:
+                    raise self._error or ScrimmageError("The run has stopped.")
+                for waiting in entries:
+                    waiting.awaited = True
                 self._changed.wait(0.5)  # without a limit, Windows would not deliver Ctrl-C
-            del self._entries[job.id]
-            return entry.result
+            del self._entries[entry.job.id]
+        if isinstance(entry.outcome, Result):
+            return entry.job.id, entry.outcome
+        raise entry.outcome  # type: ignore[misc]
 
     def close(self) -> None:
         with self._changed:
             self.closed = True
             self._changed.notify_all()
+        for crew in reversed(self.crews):
+            crew.close()
 
     def abort(self, error: BaseException) -> None:
         """For a fault in a thread that serves workers, which would else leave the learner waiting for ever."""
@@ -60,46 +85,98 @@ class Board:
             self._error = error
             self._changed.notify_all()
 
-    def claim(self, worker: str, seconds: float) -> Job | None:
+    def _offer(self) -> None:
+        self._changed.notify_all()
+        self.on_offer()
+
+    def claim(self, worker: str, takes: Takes) -> Job | None:
+        """Waits a moment for a job."""
         with self._changed:
-            if entry := self._changed.wait_for(lambda: self._choose(worker), seconds):
-                entry.holders[worker] = time.monotonic()
-                if entry.job.lane is not None:
-                    self._homes[entry.job.lane] = worker
-                return entry.job
-            return None
+            return self._changed.wait_for(lambda: self.assign({worker: takes}).get(worker), 0.05)
 
-    def _choose(self, worker: str) -> _Entry | None:
-        lanes, now = Counter(self._homes.values()), time.monotonic()
-        elsewhere = {holder for entry in self._entries.values() if entry.job.lane is None for holder in entry.holders}
+    def assign(self, workers: Mapping[str, Takes]) -> dict[str, Job]:
+        """Gives out jobs to idle workers: the earliest due first, and copies of stragglers' last."""
+        with self._changed:
+            lanes, now, given = Counter(self._homes.values()), time.monotonic(), {}
+            usual = {kind: statistics.median(seconds) for kind, seconds in self._durations.items()}
+            idle = dict(sorted(workers.items(), key=lambda item: lanes[item[0]]))
+            wanted = (e for e in self._entries.values() if not e.outcome and (e.awaited or not e.holders))
+            for entry in sorted(wanted, key=lambda entry: (bool(entry.holders), entry.job.due)):
+                if not idle or self.closed:
+                    break
+                if worker := self._choose(entry, idle, lanes, now, usual.get(entry.job.kind, UNKNOWN_SECONDS)):
+                    del idle[worker]
+                    if entry.lane is not None and not entry.holders:
+                        lanes[self._homes.get(entry.lane, "")] -= 1
+                        self._homes[entry.lane] = worker
+                    entry.holders[worker], given[worker] = now, entry.job
+            return given
 
-        def may_take(entry: _Entry) -> bool:
-            job = entry.job
-            home = worker if job.lane is None else self._homes.get(job.lane, worker)
-            if home == worker or lanes[home] > lanes[worker] + 1:
-                return True
-            # Restoring costs up to a job for each piece of the carry. Wait that long for a worker that is away.
-            return home in elsewhere and now - entry.offered > len(job.carry) * self._usual_seconds.get(job.kind, 0.0)
+    def _choose(
+        self, entry: _Entry, idle: dict[str, Takes], lanes: Counter[str], now: float, usual: float
+    ) -> str | None:
+        job = entry.job
+        restoring = len(job.carry) * usual  # at most: each piece of a carry stands for one job's play
+        home = None if entry.lane is None else self._homes.get(entry.lane)
+        if entry.holders:
+            # Evaluations grow longer as an agent improves, which must not be taken for straggling.
+            patience = 1 + restoring + 3 * (usual if entry.lane is not None else max(usual, UNKNOWN_SECONDS))
+            if now - max(entry.holders.values()) < patience * len(entry.holders):
+                return None
+            home = None
+        elif home in idle and idle[home](job):
+            return home
+        other = next((worker for worker, takes in idle.items() if takes(job) and worker not in entry.holders), None)
+        if (
+            home
+            and other
+            and lanes[home] <= lanes[other] + 1
+            and now - entry.offered < 0.1 + restoring + lanes[home] * usual
+        ):
+            return None  # its own worker should get to it sooner than another could restore it
+        return other
 
-        free = (e for e in self._entries.values() if not (e.holders or e.result or e.error or self.closed))
-        return min(filter(may_take, free), key=lambda entry: entry.job.due, default=None)
+    def holds(self, worker: str, job: Job) -> bool:
+        """Whether the worker's answer is still wanted."""
+        with self._changed:
+            entry = self._entries.get(job.id)
+            return bool(entry and worker in entry.holders and not entry.outcome)
 
     def finish(self, worker: str, job: Job, result: Result) -> None:
         with self._changed:
-            entry = self._entries[job.id]
-            self._usual_seconds[job.kind] = time.monotonic() - entry.holders.pop(worker)
-            entry.result = result
-            self._changed.notify_all()
+            if self.holds(worker, job):
+                entry = self._entries[job.id]
+                self._durations[job.kind].append(time.monotonic() - entry.holders[worker])
+                entry.outcome, entry.holders = result, {}
+                if entry.lane is not None:
+                    self._homes[entry.lane] = worker
+                self._changed.notify_all()
 
     def fail(self, worker: str, job: Job, failure: Failure) -> None:
-        """The worker has lost its games, and the job is offered again unless it keeps failing."""
+        """A trusted worker's word: the job is offered again, unless it keeps failing."""
+        with self._changed:
+            if self.holds(worker, job):
+                entry = self._entries[job.id]
+                entry.strikes += STRIKES[failure.cause]
+                if entry.strikes >= MOST_STRIKES:
+                    entry.outcome = failure.final(job)
+                elif not self.closed:
+                    log.warning("Redoing %s: %s", job, failure.brief())
+            self.release(worker, job)
+
+    def release(self, worker: str, job: Job, take_back: bool = False) -> None:
+        """The worker is gone, or has lost its games. A job that is taken back goes to no volunteer again."""
         with self._changed:
             self._homes = {lane: home for lane, home in self._homes.items() if home != worker}
-            entry = self._entries[job.id]
-            del entry.holders[worker]
-            entry.strikes += STRIKES[failure.cause]
-            if entry.strikes >= MOST_STRIKES:
-                entry.error = failure.final(job)
-            elif not self.closed:
-                log.warning("Redoing %s: %s", job, failure.brief())
-            self._changed.notify_all()
+            if (entry := self._entries.get(job.id)) and entry.holders.pop(worker, None) and take_back:
+                entry.job = replace(entry.job, trust="own")
+            self._offer()
+
+    def withdraw(self, is_suspect: Callable[[str], bool]) -> None:
+        """Has the waiting results from suspect sources redone."""
+        with self._changed:
+            self._homes = {lane: home for lane, home in self._homes.items() if not is_suspect(home)}
+            for entry in self._entries.values():
+                if isinstance(entry.outcome, Result) and is_suspect(entry.outcome.source):
+                    entry.outcome = None
+            self._offer()

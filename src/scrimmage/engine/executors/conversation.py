@@ -1,11 +1,13 @@
 """The two ends of what a learner and a trusted worker say to each other."""
 
+from collections.abc import Container
+
 import msgspec
 
 from scrimmage.core.jobs import Job, Result
 from scrimmage.core.protocols import Workshop
 from scrimmage.engine.executors.failures import Failure
-from scrimmage.engine.executors.wire import Link
+from scrimmage.engine.executors.wire import Fetch, Link
 
 
 class _Answer(msgspec.Struct):
@@ -17,8 +19,8 @@ class Asker:
     def __init__(self) -> None:
         self._link = Link()
 
-    def ask(self, job: Job) -> bytes:
-        return self._link.pack(job, ("job", job.lane))
+    def ask(self, job: Job, shelved: Container[str] = ()) -> bytes:
+        return self._link.pack(job, ("job", job.lane), shelved)
 
     def read(self, job: Job, data: bytes) -> Result | Failure:
         answer = self._link.unpack(data, _Answer, lambda _: ("answer", job.lane))
@@ -29,8 +31,8 @@ class Answerer:
     def __init__(self, workshop: Workshop) -> None:
         self._link, self.workshop = Link(), workshop
 
-    def answer(self, data: bytes) -> bytes:
-        job = self._link.unpack(data, Job, lambda job: ("job", job.lane))
+    def answer(self, data: bytes, fetch: Fetch | None = None) -> bytes:
+        job = self._link.unpack(data, Job, lambda job: ("job", job.lane), fetch)
         try:
             return self._link.pack(_Answer(self.workshop.work(job)), ("answer", job.lane))
         except (Exception, SystemExit) as error:

@@ -9,13 +9,13 @@ import msgspec
 from scrimmage.core.errors import InputError, ScrimmageError
 from scrimmage.core.jobs import Job
 
-Cause = Literal["input", "stated", "raised", "crashed", "hung", "killed", "lost"]
+Cause = Literal["input", "stated", "raised", "crashed", "hung", "killed"]
 
 # A fault of the job's own gets three tries. A kill may have been the system's answer to its appetite
 # for memory, so it counts a little. Errors of ours are not tried again.
 MOST_STRIKES = 30
 STRIKES: dict[Cause, int] = {
-    "input": 30, "stated": 30, "raised": 10, "crashed": 10, "hung": 10, "killed": 2, "lost": 0,
+    "input": 30, "stated": 30, "raised": 10, "crashed": 10, "hung": 10, "killed": 2,
 }  # fmt: skip
 _PACKAGE = str(Path(__file__).parents[2])
 
@@ -33,6 +33,10 @@ class Failure(msgspec.Struct, frozen=True):
         if ours and ours[-1] + 1 < len(report.stack):
             del report.stack[: ours[-1] + 1]  # what is left is the environment's own traceback
         return cls("raised", "".join(report.format()).rstrip())
+
+    @classmethod
+    def hang(cls, patience: float) -> Self:
+        return cls("hung", f"Its worker hung for {patience:g} s. If it is only slow, raise --patience.")
 
     def final(self, job: Job) -> ScrimmageError:
         if self.cause == "input":

@@ -18,11 +18,14 @@ class Inline:
     def submit(self, job: Job) -> None:
         self._jobs[job.id] = job
 
-    def result(self, job: Job) -> Result:
-        job, strikes = self._jobs.pop(job.id), 0
+    def cancel(self, id: str) -> None:
+        self._jobs.pop(id, None)
+
+    def take(self, ids: list[str]) -> tuple[str, Result]:
+        job, strikes = self._jobs.pop(ids[0]), 0
         while True:
             try:
-                return self._workshop.work(job)
+                return job.id, self._workshop.work(job)
             except Terminated:
                 raise
             except (Exception, SystemExit) as error:

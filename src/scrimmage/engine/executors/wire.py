@@ -1,6 +1,6 @@
 """Jobs and results as bytes: MessagePack, with arrays and blobs as extensions. No pickle."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from typing import Any, BinaryIO, TypeVar
 
 import msgspec
@@ -9,7 +9,9 @@ import numpy as np
 from scrimmage.core.blob import Blob
 
 T = TypeVar("T")
+Fetch = Callable[[str], Blob]
 _ARRAY, _BLOB, _BLOB_NAME = 1, 2, 3
+_DTYPES = ("bool", "uint8", "int8", "int16", "int32", "int64", "float16", "float32", "float64")
 
 
 def encode(message: Any, is_known: Callable[[Blob], bool]) -> bytes:
@@ -32,7 +34,11 @@ def decode(data: bytes, kind: type[T], find: Callable[[Blob | str], Blob]) -> T:
     def extension(code: int, payload: memoryview) -> Any:
         if code == _ARRAY:
             dtype, shape, raw = msgspec.msgpack.decode(payload, type=tuple[str, tuple[int, ...], bytearray])
+            if dtype not in _DTYPES or min(shape, default=0) < 0:
+                raise ValueError("an array has an unknown dtype or shape")
             return np.frombuffer(raw, dtype).reshape(shape)
+        if code not in (_BLOB, _BLOB_NAME):
+            raise ValueError(f"there is no extension {code}")
         return find(Blob(bytes(payload)) if code == _BLOB else bytes(payload).decode())
 
     return msgspec.msgpack.decode(data, type=kind, ext_hook=extension)
@@ -50,17 +56,23 @@ class Link:
     def _held(self, name: str) -> Blob | None:
         return next((blobs[name] for blobs in self._latest.values() if name in blobs), None)
 
-    def pack(self, message: Any, topic: Any) -> bytes:
+    def pack(self, message: Any, topic: Any, shelved: Container[str] = ()) -> bytes:
+        """The other end can fetch `shelved` blobs by itself."""
         blobs: dict[str, Blob] = {}
-        data = encode(message, lambda blob: bool(self._held(blobs.setdefault(blob.name, blob).name)))
+
+        def is_known(blob: Blob) -> bool:
+            blobs[blob.name] = blob
+            return blob.name in shelved or bool(self._held(blob.name))
+
+        data = encode(message, is_known)
         self._latest[topic] = blobs
         return data
 
-    def unpack(self, data: bytes, kind: type[T], topic: Callable[[T], Any]) -> T:
+    def unpack(self, data: bytes, kind: type[T], topic: Callable[[T], Any], fetch: Fetch | None = None) -> T:
         blobs: dict[str, Blob] = {}
 
         def find(sent: Blob | str) -> Blob:
-            blob = self._held(sent) if isinstance(sent, str) else sent
+            blob = (self._held(sent) or (fetch and fetch(sent))) if isinstance(sent, str) else sent
             assert blob
             return blobs.setdefault(blob.name, blob)
 

@@ -4,6 +4,8 @@ import math
 
 import numpy as np
 
+from scrimmage.core.blob import Arrays
+from scrimmage.core.checks import check_range, require
 from scrimmage.core.spaces import Box, discrete
 from scrimmage.core.spec import Role, Spec
 from scrimmage.games.compiled import CompiledWorld
@@ -34,6 +36,11 @@ class CartPole(CompiledWorld):
             self.state, self._ages, actions,
             view.observation, view.acting, view.reward, view.terminated, view.truncated, view.over,
         )  # fmt: skip
+
+    def _check_state(self, saved: Arrays) -> None:
+        check_range("ages", saved["ages"], 0, TIME_LIMIT - 1)
+        require((np.abs(saved["state"]) <= [TRACK_LIMIT, 100, ANGLE_LIMIT, 100]).all(), "a cart is out of range")
+        require((saved["observation"] == saved["state"].astype(np.float32)).all(), "an observation is not its state")
 
 
 @kernel

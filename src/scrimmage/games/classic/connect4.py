@@ -5,11 +5,13 @@ A player's discs are the bits of an integer: 7 to a column from the bottom up, t
 
 import numpy as np
 
+from scrimmage.core.blob import Arrays
+from scrimmage.core.checks import check_range, require
 from scrimmage.core.protocols import Choice, Turn
 from scrimmage.core.spaces import Box, Group, discrete
 from scrimmage.core.spec import Role, Seat, Spec
 from scrimmage.games.compiled import CompiledWorld
-from scrimmage.kernels.jit import helper, kernel
+from scrimmage.kernels.jit import helper, kernel, variable
 from scrimmage.kernels.noise import uniform
 
 ROWS, COLUMNS = 6, 7
@@ -56,6 +58,11 @@ class ConnectFour(CompiledWorld):
     def step(self, actions: np.ndarray) -> None:
         view = self.view
         _step(self._discs, actions, view.observation, view.mask, view.acting, view.reward, view.terminated, view.over)
+
+    def _check_state(self, saved: Arrays) -> None:
+        first, second = saved["discs"].T
+        require(not (first & second).any() and not ((first | second) & ~_FULL).any(), "a disc is off the board")
+        check_range("an observation", saved["observation"], 0, 1)
 
 
 class AlphaBeta:
@@ -178,13 +185,13 @@ def _worth(own: int, other: int, column: int, depth: int, floor: int, ceiling: i
 def _best_moves(observation: np.ndarray, depth: int, keys: np.ndarray) -> np.ndarray:
     actions = np.empty((len(observation), 1), np.float32)
     for index in range(len(observation)):
-        own = other = np.int64(0)
+        own = other = variable(0)
         for row in range(ROWS):
             for column in range(COLUMNS):
                 at = COLUMNS + 2 * (row * COLUMNS + column)
                 own |= _cell(row, column) * int(observation[index, at])
                 other |= _cell(row, column) * int(observation[index, at + 1])
-        best, limit = -np.inf, np.int64(2 * _WIN)
+        best, limit = -np.inf, variable(2 * _WIN)
         for column in range(COLUMNS):
             if _landing(own | other, column):
                 worth = _worth(own, other, column, depth, -limit, limit) + 0.5 * uniform(keys[index], column)

@@ -1,0 +1,121 @@
+"""Checks of play jobs and their results, for when the other side is a stranger. Each raises ValueError."""
+
+from typing import Annotated, Any
+
+import msgspec
+import numpy as np
+
+from scrimmage.algorithms.parts.experience import Experience
+from scrimmage.algorithms.parts.lanes import Lanes, split_carry
+from scrimmage.arena.table import check_saved
+from scrimmage.core.blob import Arrays, under
+from scrimmage.core.checks import check_arrays, check_range, require
+from scrimmage.core.jobs import Carry, Job, Result
+from scrimmage.core.spec import Spec
+from scrimmage.kernels.returns import CONTINUES, SEEN
+
+TOLERANCE = 1e-3
+_Count = Annotated[int, msgspec.Meta(ge=0, le=2**40)]
+_Sum = Annotated[float, msgspec.Meta(ge=-1e100, le=1e100)]
+
+
+class _Counts(msgspec.Struct, forbid_unknown_fields=True, rename={"total": "return"}):
+    decisions: _Count
+    episodes: _Count
+    total: _Sum
+    length: _Sum
+    scores: list[tuple[str, _Sum, _Count]]
+
+
+def check_job(lanes: Lanes, job: Job, design: Any) -> None:
+    require(job.lane in range(lanes.count), "there is no such lane")
+    require(job.inputs["agent"].meta == design, "the agent is not of this run's design")
+    if job.carry:
+        _check_carry(lanes, job, job.carry)
+    if job.script:
+        games, horizon = lanes.shape(job)
+        moves = job.script.arrays()
+        check_arrays(moves, {"moves": ("float32", (horizon, games * len(lanes.spec.seats), lanes.spec.action_width))})
+        lanes.spec.check_actions(moves["moves"])
+
+
+def check_counts_and_carry(lanes: Lanes, job: Job, result: Result) -> None:
+    (games, horizon), counts = lanes.shape(job), msgspec.convert(result.metrics, _Counts)
+    check_range("episodes", [counts.episodes, sum(score[2] for score in counts.scores)], 0, games * horizon)
+    check_range("decisions", counts.decisions, 0, lanes.most_entries(job))
+    require(all(0 <= points <= played for _, points, played in counts.scores), "a score is out of range")
+    known = {blob.name for blob in (*job.inputs.values(), *split_carry(job.carry)[1])}
+    require(all(rival.name in known for rival in split_carry(result.carry)[1]), "a rival is not one of the job's")
+    _check_carry(lanes, job, result.carry)
+
+
+def _check_carry(lanes: Lanes, job: Job, carry: Carry) -> None:
+    (saved, rivals, world), spec, (games, _) = split_carry(carry), lanes.spec, lanes.shape(job)
+    table, opened, rows = under("table", saved), under("open", saved), games * len(spec.seats)
+    require(len(table) + len(opened) == len(saved) and carry[0].meta == len(rivals), "the carry's head is malformed")
+    check_saved(table, spec, games, len(rivals), lanes.cap)
+    count = len(opened["row"])
+    memory = {"row": ("int64", (count,)), "memory": ("float32", (count, lanes.memory_size))}
+    check_arrays(opened, _entry_layout(lanes, count) | memory)
+    check_range("an open decision's row", opened["row"], 0, rows - 1)
+    require((np.diff(opened["row"]) > 0).all(), "a row has two open decisions")
+    _check_decisions(spec, opened, opened["row"] % len(spec.seats))
+    lanes.stage.check_world(games, world)
+
+
+def _entry_layout(lanes: Lanes, count: int) -> dict[str, tuple[Any, tuple[int, ...]]]:
+    spec = lanes.spec
+    return {
+        "observation": (spec.observation_dtype, (count, spec.observation_width)),
+        "mask": ("bool", (count, spec.mask_width)),
+        "overview": (spec.observation_dtype, (count, lanes.overview * len(spec.seats) * spec.observation_width)),
+        "action": ("float32", (count, spec.action_width)),
+        "log_prob": ("float32", (count,)),
+        "reward": ("float32", (count,)),
+    }
+
+
+def _check_decisions(spec: Spec, entries: Arrays, seats: np.ndarray) -> None:
+    roles = spec.seat_roles[seats]
+    for index, role in enumerate(spec.roles):
+        role.actions.check(entries["action"][roles == index], entries["mask"][roles == index])
+
+
+def check_experience(lanes: Lanes, job: Job, result: Result) -> None:
+    spec, arrays, (games, horizon) = lanes.spec, result.arrays, lanes.shape(job)
+    count, rows = len(arrays["kind"]), games * len(spec.seats)
+    check_range("the number of entries", count, 0, lanes.most_entries(job))
+    others = {
+        "kind": ("uint8", (count,)),
+        "seat": ("int32", (count,)),
+        "recalls": ("int32", (count,)),
+        "memory": ("float32", (rows, lanes.memory_size)),
+        "moves": ("float32", (horizon, rows, spec.action_width)),
+    }
+    check_arrays(arrays, _entry_layout(lanes, count) | others)
+    kind, seat = arrays["kind"], arrays["seat"]
+    check_range("kind", kind, CONTINUES, SEEN)
+    check_range("seat", seat, 0, len(spec.seats) - 1)
+    check_range("recalls", arrays["recalls"], -1, rows - 1)
+    require((np.diff(seat, append=-1)[kind == CONTINUES] == 0).all(), "a decision continues into nothing")
+    require((kind != SEEN).sum() == result.metrics["decisions"], "the decisions are miscounted")
+    _check_decisions(spec, arrays, seat)
+    spec.check_actions(arrays["moves"])
+
+
+def agrees(claim: Result, replay: Result) -> bool:
+    """Whether a replay of the claimed moves saw the same, as far as two kinds of machine can be expected to."""
+    for name in (*Experience._fields, "moves"):
+        claimed, seen = claim.arrays[name], replay.arrays[name]
+        if claimed.shape != seen.shape:
+            return False
+        slack = TOLERANCE * (np.abs(seen) + np.abs(seen).max(initial=0) / 10) if seen.dtype.kind == "f" else 0
+        # A draw that falls on the very border between two actions can go either way.
+        borderline = 1 + seen.size // 1000 if name in ("moves", "action", "log_prob") else 0
+        if np.count_nonzero(np.abs(claimed.astype(np.float64) - seen) > slack) > borderline:
+            return False
+    counts = [(result.metrics["episodes"], result.metrics["return"]) for result in (claim, replay)]
+    return (
+        bool(np.allclose(counts[0], counts[1], TOLERANCE, TOLERANCE))
+        and claim.metrics["scores"] == replay.metrics["scores"]
+    )

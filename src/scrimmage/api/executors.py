@@ -1,0 +1,111 @@
+"""From flags to the executor that they ask for."""
+
+import contextlib
+import logging
+import math
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+from scrimmage.api.flags import Flags
+from scrimmage.arena.referee import EVALUATE
+from scrimmage.core.errors import InputError, missing_extra, suggestion
+from scrimmage.core.jobs import Job
+from scrimmage.core.protocols import Executor
+from scrimmage.core.settings import Settings
+from scrimmage.core.shards import cores
+from scrimmage.engine.executors.board import Board
+from scrimmage.engine.executors.crew import Crew
+from scrimmage.engine.executors.inline import Inline
+from scrimmage.engine.executors.process import Process, pickled
+from scrimmage.engine.executors.volunteers import tokens
+from scrimmage.recipes.catalogue import ALGORITHMS, WORLDS
+from scrimmage.recipes.code import Code
+from scrimmage.recipes.workshop import Inspector, Workshop
+
+SHORT_RUN = 2_000_000  # steps of a compiled world, which are over before workers would have paid for their start
+
+log = logging.getLogger("scrimmage")
+
+
+@contextlib.contextmanager
+def open_executor(flags: Flags, settings: Settings, code: Code, bars: tokens.Bars | None) -> Iterator[Executor]:
+    """Volunteers hear that the run is over only if the body ends without an error."""
+    lanes = getattr(settings, "lanes", None) or 4
+    workers = flags.workers
+    if workers is None:
+        short = settings.env in WORLDS and settings.steps <= SHORT_RUN and not flags.listen
+        workers = lanes if flags.ray else 0 if short else min(cores(), lanes)
+    with contextlib.ExitStack() as stack:
+        if not workers and not flags.listen:
+            yield stack.enter_context(contextlib.closing(Inline(Workshop(code))))
+            return
+        cluster = stack.enter_context(contextlib.ExitStack())  # which has to outlive the board's crews
+        board = stack.enter_context(contextlib.closing(Board()))
+        gateway = _listen(board, flags, code, bars) if flags.listen and bars else None
+        if flags.ray:
+            _hire_actors(cluster, board, flags, workers, settings, code)
+        else:
+            # Without workers, one process still does what volunteers may not: probes, evaluations and audits.
+            takes: Callable[[Job], bool] = lambda job: bool(workers) or job.trust in ("own", "trusted")  # noqa: E731
+            names = [f"local {number}" for number in range(workers or 1)]
+            board.crews.append(Crew(board, partial(Process, pickled(Workshop(code))), names, flags.patience, takes))
+        yield board
+        if gateway:
+            gateway.say_farewell()
+
+
+def _listen(board: Board, flags: Flags, code: Code, bars: tokens.Bars) -> Any:
+    try:
+        from scrimmage.engine.executors.volunteers.desk import Desk
+        from scrimmage.engine.executors.volunteers.gateway import Gateway
+    except ImportError:
+        raise missing_extra("--listen", "serve") from None
+    if not (shared := tokens.from_environment()) and not tokens.issued():
+        raise InputError(f"--listen needs a token. Set {tokens.VARIABLE}, or run: scrimmage token issue NAME")
+    if 0 < len(shared) < 16 and not flags.quiet:
+        log.warning("%s is short enough to be guessed. Use 16 characters or more.", tokens.VARIABLE)
+    desk = Desk(board, Inspector(code), bars, flags.audit, flags.lease_seconds)
+    board.crews.append(gateway := Gateway(desk, board, flags.listen or "", flags.tls_cert, flags.tls_key))
+    return gateway
+
+
+def _hire_actors(
+    cluster: contextlib.ExitStack, board: Board, flags: Flags, workers: int, settings: Settings, code: Code
+) -> None:
+    """A group of actors for each kind of job that has resources of its own, and one for all the others."""
+    from scrimmage.engine.executors import ray_actor, ray_cluster
+    from scrimmage.recipes.abroad import Visitor
+
+    kinds, groups = ALGORITHMS[settings.algorithm].job_kinds, {}
+    for kind, asked in flags.resources.items():
+        if kind not in (known := (*kinds, EVALUATE)):
+            raise InputError(f"There are no {kind} jobs.{suggestion(kind, known)} The kinds are {', '.join(known)}.")
+        resources = {name.lower() if name.lower() in ("cpu", "gpu") else name: amount for name, amount in asked.items()}
+        groups[kind] = max(int(resources.pop("actors", 1 if kind == EVALUATE else workers)), 1), resources
+    # Where the main work has actors of its own, one more does the rest, and takes no room from them.
+    groups[""] = (1, {"cpu": 0.0}) if any(kind in groups for kind in kinds) else (workers, {})
+    cpus, gpus = (
+        math.ceil(sum(count * resources.get(name, usual) for count, resources in groups.values()))
+        for name, usual in (("cpu", 1), ("gpu", 0))
+    )
+    if flags.ray == "local":
+        _refuse_what_is_not_here(gpus, {name for _, resources in groups.values() for name in resources})
+    ray = cluster.enter_context(ray_cluster.connected(flags.ray or "", cpus, gpus))
+    shelf = ray_actor.Shelf(ray)
+    for kind, (count, resources) in groups.items():
+        workshop = pickled(Visitor(code, "cuda" if resources.get("gpu") else "cpu"))
+        hire = partial(ray_actor.Actor, ray_actor.Group(ray, shelf, workshop, resources))
+        takes = partial(lambda kind, job: kind == (job.kind if job.kind in groups else ""), kind)
+        board.crews.append(
+            Crew(board, hire, [f"ray {kind} {number}" for number in range(count)], flags.patience, takes)
+        )
+
+
+def _refuse_what_is_not_here(gpus: int, names: set[str]) -> None:
+    if custom := sorted(names - {"cpu", "gpu"}):
+        raise InputError(f"--ray local has no resource {custom[0]}. It has cpu and gpu.")
+    if gpus:
+        from scrimmage.nets.optimiser import exact_device
+
+        exact_device(f"cuda:{gpus - 1}")

@@ -1,0 +1,72 @@
+"""Redoing a run from its settings, and comparing it round by round."""
+
+import logging
+import os
+from contextlib import ExitStack, closing
+from typing import Any
+
+import msgspec
+
+from scrimmage.api import machine
+from scrimmage.api.executors import open_executor
+from scrimmage.api.flags import take_flags
+from scrimmage.api.runner import Runner
+from scrimmage.api.training import name_code, with_players_code
+from scrimmage.core.errors import InputError
+from scrimmage.engine.folder import RunFolder
+from scrimmage.engine.interrupts import Interrupts
+from scrimmage.engine.store import DamageError
+from scrimmage.recipes import agents, files
+from scrimmage.recipes.stage import Stage
+from scrimmage.views.logs import JOURNAL, read_journal
+
+log = logging.getLogger("scrimmage")
+
+
+class Reproduction(msgspec.Struct, frozen=True):
+    identical: bool
+    rounds: int  # that came out the same
+    first_difference: int | None  # the round after which the weights first differ
+    digest: str  # of the weights after the last round that was redone
+    recorded: str  # what the run recorded for it
+
+
+def reproduce(run: str | os.PathLike[str], /, *, allow_env: bool = False, **options: Any) -> Reproduction:
+    """Redoes a run up to its last checkpoint, and writes nothing. It takes `workers`, `ray` and the like.
+
+    An `env` or `encoder` that was a callable is passed again.
+    """
+    flags, folder = take_flags(options), RunFolder(run)
+    record, summary = folder.record(), folder.checkpoints.read(dict)
+    named, known = name_code(options, record.settings)
+    if other := [name for name in named if named[name] != record.settings.get(name)] + ["listen"] * bool(flags.listen):
+        raise InputError(f"A run is redone as it was, on trusted workers, so reproduce takes no {other[0]}.")
+    if not summary:
+        raise InputError(f"{folder.path} has no checkpoint yet.")
+    if flags.device:
+        history = [msgspec.structs.replace(change, device=flags.device) for change in record.history]
+        record = msgspec.structs.replace(record, history=history)
+    if differences := machine.differences(
+        record.history[0].machine, machine.describe(record.settings, record.at(0).device)
+    ):
+        log.warning("The bits may differ from the run's: %s.", "; ".join(differences))
+    known = with_players_code(record.settings, agents.trusted_code(folder, allow_env) | known, fresh=True)
+    settings, journal, entry = files.parse(record.current_settings()), read_journal(folder.path), dict[str, Any]()
+
+    with ExitStack() as stack:
+        stack.enter_context(Interrupts())
+        stack.enter_context(machine.borrowed_process())
+        stage = stack.enter_context(closing(Stage(settings, known)))
+        executor = stack.enter_context(open_executor(flags, settings, known, None))
+        runner = Runner(record, stage, executor, None, taken=lambda _: entry.get("taken", []))
+        digest = runner.course.agent().name
+        for round in range(summary["round"]):
+            entry = next(journal, dict[str, Any]())
+            if entry.get("round") != round:
+                raise DamageError(f"{folder.path / JOURNAL} has no entry for round {round}.")
+            redone = runner.advance()
+            digest = runner.course.agent().name
+            if not redone or digest != entry.get("digest"):
+                return Reproduction(False, round, round, digest, entry.get("digest", ""))
+    same = digest == summary["latest"]
+    return Reproduction(same, summary["round"], None if same else summary["round"], digest, summary["latest"])

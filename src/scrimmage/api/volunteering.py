@@ -1,0 +1,80 @@
+"""Lending this computer to someone's run, and the tokens that let people do so."""
+
+import sys
+import time
+from collections.abc import Sequence
+from contextlib import closing
+from functools import partial
+from typing import Any
+
+from scrimmage.api.flags import WorkerFlags
+from scrimmage.core import settings as typed
+from scrimmage.core.errors import InputError, missing_extra
+from scrimmage.core.shards import cores
+from scrimmage.engine.executors.crew import Crew
+from scrimmage.engine.executors.process import Process, pickled
+from scrimmage.engine.executors.volunteers import tokens
+from scrimmage.engine.executors.volunteers.messages import Contribution
+from scrimmage.engine.interrupts import Interrupts
+from scrimmage.recipes import code
+from scrimmage.recipes.abroad import Guest
+from scrimmage.views import results
+
+LINE_SECONDS = 5
+
+
+def join(
+    url: str, /, *, allow_env: str | Sequence[str] = (), tls_ca: str | None = None, **options: Any
+) -> Contribution:
+    """Works for the trainer at `url` until its run ends, with the token in SCRIMMAGE_TOKEN.
+
+    Keywords are `workers`, `device`, `patience` and `quiet`.
+    """
+    try:
+        from scrimmage.engine.executors.volunteers.client import Trainer
+    except ImportError:
+        raise missing_extra("join", "serve") from None
+    flags = typed.parse(WorkerFlags, {name: value for name, value in options.items() if value is not None})
+    if not (token := tokens.from_environment()):
+        raise InputError(f"Set {tokens.VARIABLE} to the token that the run's owner gave you.")
+    if flags.device not in (None, "cpu"):
+        from scrimmage.nets.optimiser import exact_device
+
+        exact_device(flags.device or "")
+    allowed = [code.anchored(name) for name in ([allow_env] if isinstance(allow_env, str) else allow_env)]
+    hire = partial(Process, pickled(Guest(allowed, flags.device or "cpu")))
+    with Interrupts(), closing(Trainer(url, token, tls_ca)) as trainer:
+        names = [f"{trainer.session}-{n}" for n in range(cores() if flags.workers is None else flags.workers or 1)]
+        with closing(Crew(trainer, hire, names, flags.patience)):
+            try:
+                shown, shown_at = 0, 0.0
+                while not trainer.closed:
+                    trainer.beat()
+                    time.sleep(0.05)
+                    if (
+                        not flags.quiet
+                        and trainer.contribution.jobs > shown
+                        and time.monotonic() - shown_at > LINE_SECONDS
+                    ):
+                        shown, shown_at = trainer.contribution.jobs, time.monotonic()
+                        print(results.contribution(trainer.contribution), file=sys.stderr)
+            finally:
+                trainer.closed = True
+    if trainer.error:
+        raise trainer.error
+    return trainer.contribution
+
+
+def issue_token(name: str, *, trusted: bool = False) -> str:
+    """A new token for any of this user's runs. It is shown only now: what is kept is its hash."""
+    return tokens.issue(name, trusted)
+
+
+def revoke_token(name: str) -> None:
+    """Acts at once, also on runs in progress."""
+    tokens.revoke(name)
+
+
+def list_tokens() -> dict[str, bool]:
+    """Each token's name, and whether it is trusted."""
+    return dict(sorted((token.name, token.trusted) for token in tokens.issued().values()))

@@ -1,0 +1,179 @@
+"""The trainer's HTTP server. docs/distributed.md lists its routes."""
+
+import asyncio
+import contextlib
+import logging
+import socket
+import ssl
+import sys
+import threading
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from typing import Any
+
+import uvicorn
+from starlette.applications import Starlette
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import PlainTextResponse, Response
+from starlette.routing import Route
+
+from scrimmage.core.errors import InputError
+from scrimmage.engine.executors.addresses import is_loopback, split_address
+from scrimmage.engine.executors.board import Board
+from scrimmage.engine.executors.volunteers import messages
+from scrimmage.engine.executors.volunteers.desk import REFUSAL_COST, Desk, Volunteer
+from scrimmage.engine.executors.volunteers.messages import RefusalError
+
+TICK = 0.1
+MOST_CONNECTIONS = 10_000
+LEAST_UPLOAD_SPEED = 10_000  # bytes a second
+
+log = logging.getLogger("scrimmage")
+
+
+async def _lease(desk: Desk, volunteer: Volunteer, _: Request) -> Response:
+    if not (lease := await desk.lease(volunteer)):
+        return Response(status_code=204, headers={"retry-after": "0"})
+    headers = {messages.LEASE_HEADER: lease.id, messages.LEASE_SECONDS_HEADER: str(desk.lease_seconds)}
+    return Response(lease.message, headers=headers, media_type="application/msgpack")
+
+
+async def _blob(desk: Desk, volunteer: Volunteer, request: Request) -> Response:
+    if not (blob := volunteer.lease and volunteer.lease.blobs.get(request.path_params["name"])):
+        raise RefusalError(404, "No job that is on lease to this worker names that blob.")
+    return Response(blob.data, media_type="application/octet-stream")
+
+
+async def _heartbeat(desk: Desk, volunteer: Volunteer, request: Request) -> Response:
+    desk.held(volunteer, request.path_params["id"])
+    return Response(status_code=204)
+
+
+async def _failure(desk: Desk, volunteer: Volunteer, request: Request) -> Response:
+    desk.give_up(volunteer, request.path_params["id"])
+    return Response(status_code=204)
+
+
+async def _result(desk: Desk, volunteer: Volunteer, request: Request) -> Response:
+    if request.path_params["id"] == volunteer.counted:
+        return Response(status_code=204)  # a repeat counts once
+    lease, length = desk.held(volunteer, request.path_params["id"]), request.headers.get("content-length", "")
+    if not length.isdecimal() or "transfer-encoding" in request.headers:
+        raise RefusalError(411, "An upload must state its length.")
+    if len(length) > 20 or int(length) > lease.job.most_bytes:
+        raise RefusalError(413, f"The upload is larger than this job's {lease.job.most_bytes} bytes.")
+    if lease.uploading:
+        raise RefusalError(429, "An upload for this lease is under way.")
+    lease.uploading = True
+    try:
+        await desk.deliver(volunteer, lease, await _body(request, desk.lease_seconds, int(length)))
+    finally:
+        lease.uploading = False
+    return Response(status_code=204)
+
+
+async def _body(request: Request, patience: float, length: int) -> bytes:
+    chunks, now = [], asyncio.get_running_loop().time
+    end = now() + patience + length / LEAST_UPLOAD_SPEED
+    try:
+        async with asyncio.timeout(patience) as limit:
+            async for chunk in request.stream():
+                chunks.append(chunk)
+                limit.reschedule(min(now() + patience, end))
+    except (TimeoutError, ClientDisconnect):
+        raise RefusalError(408, "The upload stalled or was cut off.") from None
+    return b"".join(chunks)
+
+
+def application(desk: Desk, board: Board) -> Starlette:
+    def route(method: str, path: str, handle: Callable[[Desk, Volunteer, Request], Awaitable[Response]]) -> Route:
+        async def endpoint(request: Request) -> Response:
+            volunteer, headers = None, request.headers
+            try:
+                volunteer = desk.identify(headers.get("authorization", ""), headers.get(messages.WORKER_HEADER, ""))
+                return await handle(desk, volunteer, request)
+            except RefusalError as refusal:
+                if volunteer:
+                    volunteer.requests.spend(REFUSAL_COST)
+                return PlainTextResponse(str(refusal), refusal.status)
+
+        return Route(messages.ROUTES + path, endpoint, methods=[method])
+
+    async def keep_ticking() -> None:
+        try:
+            while True:
+                desk.tick()
+                await asyncio.sleep(TICK)
+        except Exception as error:
+            board.abort(error)
+
+    @contextlib.asynccontextmanager
+    async def lifespan(_: Starlette) -> AsyncIterator[None]:
+        loop, ticking = asyncio.get_running_loop(), asyncio.create_task(keep_ticking())
+        board.on_offer = lambda: loop.call_soon_threadsafe(desk.dispatch_soon)
+        yield
+        board.on_offer = lambda: None
+        ticking.cancel()
+
+    routes = [
+        route("POST", "/leases", _lease),
+        route("GET", "/blobs/{name}", _blob),
+        route("POST", "/leases/{id}/heartbeat", _heartbeat),
+        route("PUT", "/leases/{id}/result", _result),
+        route("POST", "/leases/{id}/failure", _failure),
+    ]
+    app = Starlette(routes=routes, lifespan=lifespan)
+    app.router.redirect_slashes = False
+    return app
+
+
+class Gateway:
+    def __init__(self, desk: Desk, board: Board, address: str, certificate: str | None, key: str | None) -> None:
+        self._desk, (host, port) = desk, split_address(address, "--listen")
+        config = uvicorn.Config(
+            application(desk, board),
+            log_config=None,
+            log_level="critical",  # strangers must not be able to fill the terminal
+            access_log=False,
+            ws="none",
+            proxy_headers=False,
+            server_header=False,
+            timeout_keep_alive=30,
+            limit_concurrency=MOST_CONNECTIONS,
+            timeout_graceful_shutdown=1,
+            ssl_certfile=certificate,
+            ssl_keyfile=key,
+        )
+        try:
+            config.load()
+        except (OSError, ssl.SSLError) as error:
+            raise InputError(f"Cannot use {certificate} and {key or 'the key in it'} for TLS: {error}.") from None
+        try:
+            family: Any = socket.AF_INET6 if ":" in host else socket.AF_INET
+            self._socket = socket.create_server((host, port), family=family, backlog=2048)
+        except OSError as error:
+            raise InputError(f"Cannot listen on {address}: {error.strerror or error}.") from None
+        self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # connections inherit it
+        self.url = f"http{'s' * bool(certificate)}://{address.rpartition(':')[0]}:{self._socket.getsockname()[1]}"
+        if not certificate and not is_loopback(host):
+            log.warning("Listening on %s without TLS: anyone on the way can read tokens. Add --tls-cert.", self.url)
+        self._server = uvicorn.Server(config)
+        self._thread = threading.Thread(target=self._server.run, args=([self._socket],), daemon=True)
+        self._thread.start()
+        print(f"Volunteers can join with: scrimmage join {self.url}", file=sys.stderr)
+
+    def say_farewell(self) -> None:
+        """Stays until those who were here lately have heard that the run is over, and those who keep trying too."""
+        self._desk.finished, began = True, time.monotonic()
+        time.sleep(1.0)
+        while time.monotonic() - began < 2 * messages.WAIT_SECONDS + 1 and any(
+            not volunteer.told and began - volunteer.seen < 2 * messages.WAIT_SECONDS
+            for volunteer in list(self._desk.volunteers.values())
+        ):
+            time.sleep(TICK)
+
+    def close(self) -> None:
+        self._server.should_exit = True
+        self._thread.join()
+        self._socket.close()
+        self._desk.auditor.close()

@@ -1,0 +1,88 @@
+"""Who may join: the shared token from the environment, and named ones, of which only hashes are kept."""
+
+import contextlib
+import hashlib
+import hmac
+import os
+import re
+import secrets
+from pathlib import Path
+
+import msgspec
+
+from scrimmage.core.errors import InputError, suggestion
+from scrimmage.engine.store import user_folder, write_whole
+
+VARIABLE = "SCRIMMAGE_TOKEN"
+SHARED = "shared"
+NAME = re.compile(r"[A-Za-z0-9_.-]{1,64}")
+
+
+class Token(msgspec.Struct, frozen=True):
+    name: str
+    trusted: bool = False  # may send gradients and evaluations, and is not audited
+
+
+def from_environment() -> str:
+    secret = os.environ.get(VARIABLE, "").strip()
+    if not re.fullmatch(r"[ -~]{0,512}", secret):
+        raise InputError(f"{VARIABLE} must be at most 512 plain ASCII characters.")
+    return secret
+
+
+def _path(secret: str) -> Path:
+    return user_folder() / "tokens" / hashlib.sha256(secret.encode()).hexdigest()
+
+
+def _read(path: Path) -> Token | None:
+    with contextlib.suppress(OSError, msgspec.DecodeError):
+        return msgspec.json.decode(path.read_bytes(), type=Token)
+    return None
+
+
+def issued() -> dict[Path, Token]:
+    return {path: token for path in sorted(_path("").parent.glob("?" * 64)) if (token := _read(path))}
+
+
+def issue(name: str, trusted: bool) -> str:
+    if not NAME.fullmatch(name) or name == SHARED:
+        raise InputError(f"A token's name is 1 to 64 letters, digits, dots or dashes, and not {SHARED!r}.")
+    if any(token.name == name for token in issued().values()):
+        raise InputError(f"There already is a token named {name}. Revoke it first.")
+    path = _path(secret := secrets.token_hex(24))
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+        write_whole(path, msgspec.json.encode(Token(name, trusted)))
+    except OSError as error:
+        raise InputError(f"Cannot keep a token in {path.parent}: {error.strerror}.") from None
+    return secret
+
+
+def revoke(name: str) -> None:
+    paths = {token.name: path for path, token in issued().items()}
+    if name not in paths:
+        raise InputError(f"There is no token named {name}.{suggestion(name, paths)}")
+    paths[name].unlink()
+
+
+def identify(secret: str, shared: str) -> Token | None:
+    """Reads the disk each time, so that issuing and revoking act on a running trainer."""
+    if shared and hmac.compare_digest(secret.encode(), shared.encode()):
+        return Token(SHARED)
+    return _read(_path(secret))
+
+
+class Bars:
+    """The workers (TOKEN/WORKER) and named tokens that failed an audit. A file in the run outlasts restarts."""
+
+    def __init__(self, run: Path) -> None:
+        self._path = run / "barred.txt"
+        self.names = self._path.read_text("utf-8", "replace").split() if self._path.is_file() else []
+
+    def add(self, name: str) -> None:
+        if name not in self.names:
+            write_whole(self._path, "".join(f"{line}\n" for line in (*self.names, name)).encode())
+            self.names = [*self.names, name]
+
+    def covers(self, worker: str) -> bool:
+        return worker in self.names or worker.partition("/")[0] in self.names

@@ -1,0 +1,104 @@
+"""Workshops on other machines: a Ray node, which trusts the learner, and a volunteer, which does not."""
+
+import atexit
+import json
+import pickle
+import re
+import shutil
+import sys
+import tempfile
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import msgspec
+
+from scrimmage.core.errors import InputError
+from scrimmage.core.jobs import Job, Result
+from scrimmage.core.settings import Settings
+from scrimmage.core.spec import Spec
+from scrimmage.engine.executors.process import pickled
+from scrimmage.recipes import code, sources
+from scrimmage.recipes.self_test import fingerprint
+from scrimmage.recipes.stage import Stage
+from scrimmage.recipes.workshop import PROBE, Workshop
+
+
+class _Abroad(Workshop):
+    _same_bits = True
+
+    def _set_up(self, stage: Stage, findings: dict[str, Any]) -> None:
+        super()._set_up(stage, findings)
+        self._same_bits = fingerprint(self._settings, stage) == findings["fingerprint"]
+
+    def work(self, job: Job) -> Result:
+        result = super().work(job)
+        if not self._same_bits:
+            result.inexact = "a worker's self-test gave other bits than the machine that began the run"
+        return result
+
+
+class Visitor(_Abroad):
+    """Brings the user's source files along."""
+
+    def __init__(self, known: code.Code, device: str) -> None:
+        super().__init__({}, device)
+        self._sources, self._pickled = sources.gather(known), pickled(known)
+
+    def _code_for(self, settings: Settings) -> code.Code:
+        folder = Path(tempfile.mkdtemp(prefix="scrimmage-"))
+        atexit.register(shutil.rmtree, folder, ignore_errors=True)
+        for name, text in self._sources.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(text)
+        sys.path.append(str(folder))
+        known: code.Code = pickle.loads(self._pickled)
+        for name in known:
+            if known[name] is None and (file := code.file_of(name)):
+                known[name] = f"{folder / file.name}:{name.rpartition(':')[2]}"
+        return known
+
+
+class Guest(_Abroad):
+    """Runs only what is built in, registered or allowed here, and checks each job as a trainer checks a result."""
+
+    def __init__(self, allowed: list[str], device: str) -> None:
+        super().__init__({}, device)
+        self._allowed = allowed
+
+    def _code_for(self, settings: Settings) -> code.Code:
+        known: code.Code = {}
+        for name in code.named_in(msgspec.to_builtins(settings)):
+            if not (own := next((own for own in self._allowed if _same_code(own, name)), None)):
+                raise InputError(f"The run needs the code {name!r}. If you trust a copy, add --allow-env FILE.py:NAME.")
+            known[name] = own
+        vouched = settings.env in known or settings.env in self._allowed
+        if not vouched and not all(re.fullmatch(r"[\w +-]*", text) for text in _texts(settings.env_args)):
+            shown = json.dumps(settings.env_args)[:200]
+            raise InputError(f"The run's env_args, {shown}, may name files or code. Add --allow-env {settings.env}.")
+        return known
+
+    def _set_up(self, stage: Stage, findings: dict[str, Any]) -> None:
+        own, claimed = stage.probe(), msgspec.convert(findings["spec"], Spec)
+        if (own.roles, own.seats) != (claimed.roles, claimed.seats) or claimed.saves > own.saves:
+            raise InputError(f"{self._settings.env} has other spaces or agents here than on the trainer.")
+        super()._set_up(stage, findings)
+
+    def work(self, job: Job) -> Result:
+        if job.kind == PROBE or not job.setup or not job.setup.meta["findings"]:
+            raise InputError("The trainer sent a job that is not for volunteers.")
+        self._ready(job)
+        self._course.check_job(job)
+        return super().work(job)
+
+
+def _same_code(own: str, named: str) -> bool:
+    """The same name in a file or module of the same name, wherever that lies on the trainer's machine."""
+    (own_source, _, own_name), (source, _, name) = own.rpartition(":"), named.rpartition(":")
+    stems = [PurePosixPath(path.replace("\\", "/")).name.removesuffix(".py") for path in (own_source, source)]
+    return bool(own_source) and own_name == name and (named.startswith(code.IN_MEMORY) or stems[0] == stems[1])
+
+
+def _texts(value: Any) -> list[str]:
+    if isinstance(value, dict | list):
+        return [text for item in (value.items() if isinstance(value, dict) else value) for text in _texts(item)]
+    return [*_texts(value[0]), *_texts(value[1])] if isinstance(value, tuple) else [value] * isinstance(value, str)
