@@ -2,6 +2,7 @@ import os
 import tempfile
 
 import pytest
+import support
 from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -10,8 +11,13 @@ settings.load_profile("seeded")
 # Keeps the key that marks a user's own runs out of the real home folder.
 _config = tempfile.TemporaryDirectory()
 os.environ["XDG_CONFIG_HOME"] = _config.name
+os.environ["SCRIMMAGE_TOKEN"] = "a token for the tests"
 
 
 @pytest.fixture(autouse=True)
 def in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    yield
+    while support.started:
+        with support.started.pop() as process:
+            process.kill()

@@ -2,6 +2,7 @@
 
 import json
 import os
+import socket
 import subprocess
 import sys
 import time
@@ -12,6 +13,7 @@ import scrimmage
 TESTS = Path(__file__).parent
 TINY = TESTS / "tiny.py"
 COMMAND = [sys.executable, "-m", "scrimmage"]
+started = []  # by the test that is running, and ended after it
 
 
 def train(recipe="ppo", settings=None, **options):
@@ -30,7 +32,15 @@ def cli_json(*words, **options):
 
 def start(*words, **options):
     streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    return subprocess.Popen([*COMMAND, *map(str, words)], **{**streams, **options})
+    started.append(subprocess.Popen([*COMMAND, *map(str, words)], **{**streams, **options}))
+    return started[-1]
+
+
+def finish(process, status=0):
+    """Its output and its errors."""
+    output, errors = process.communicate(timeout=200)
+    assert process.returncode == status, errors
+    return output, errors
 
 
 def wait_until(condition, seconds=120):
@@ -44,6 +54,15 @@ def wait_until(condition, seconds=120):
 def rows(run):
     path = Path(run) / "metrics.jsonl"
     return [json.loads(line) for line in path.read_text().split("\n")[:-1]] if path.exists() else []
+
+
+def wait_for_rows(run, count):
+    wait_until(lambda: len(rows(run)) >= count)
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
 
 
 def untimed(run):

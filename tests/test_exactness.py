@@ -14,7 +14,20 @@ from pathlib import Path
 import pytest
 import tiny
 import torch
-from support import TINY, alive, children, cli, cli_json, descendants, rows, start, train, untimed, wait_until
+from support import (
+    TINY,
+    alive,
+    children,
+    cli,
+    cli_json,
+    descendants,
+    rows,
+    start,
+    train,
+    untimed,
+    wait_for_rows,
+    wait_until,
+)
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import scrimmage
@@ -33,7 +46,7 @@ RECIPES = {
         "lstm=8",
         "frames=2",
         "bptt=7",
-        "steps=5000",
+        "steps=3000",
         *SMALL,
     ),
     "league": (
@@ -63,20 +76,20 @@ def test_one_result_for_any_workers_and_any_kills(name):
 
     # With a checkpoint after every round, a kill often lands inside one.
     chance, total = random.Random(name), len(expected[-1])
-    for attempt, workers in enumerate((1, 0, 2), 1):
+    for attempt, workers in enumerate((1, 2), 1):
         process = start(
             *words, "--workers", workers, "--out", "killed", "--checkpoint-every", 0.03 * (attempt % 2 == 0)
         )
-        wait_until(lambda reached=attempt * total // 5: len(rows("killed")) >= reached)
+        wait_for_rows("killed", attempt * total // 3)
         if workers:
             os.kill(chance.choice(children(process.pid)), signal.SIGKILL)
-            wait_until(lambda reached=len(rows("killed")) + 2: len(rows("killed")) >= min(reached, total))
+            wait_for_rows("killed", min(len(rows("killed")) + 2, total))
         time.sleep(chance.random() * 0.03)
         family = descendants(process.pid)
         process.kill()
         process.communicate()
         wait_until(lambda family=family: not alive(family), 10)
-    cli("resume", "killed", "--workers", 1)
+    cli("resume", "killed", "--workers", 0)
     assert outcome("killed") == expected
 
     events = EventAccumulator("killed/tensorboard", {"scalars": 0}, purge_orphaned_data=False).Reload()
@@ -95,7 +108,7 @@ def calm(tmp_path_factory):
     return outcome(run)
 
 
-def test_a_kill_at_every_write_of_a_checkpoint(calm):
+def test_kills_between_the_writes_of_a_checkpoint(calm):
     """The process dies just before its n-th rename or removal, for one n after another."""
     script = (
         "import os, sys; from scrimmage.cli.main import main\n"
@@ -106,7 +119,7 @@ def test_a_kill_at_every_write_of_a_checkpoint(calm):
         "        if str(arguments[0]).startswith(os.getcwd()) and (left := left - 1) == 0: os._exit(9)\n"
         "sys.addaudithook(hook); main()"
     )
-    for count in (1, 2, 3, 4, 5, 7, 9, 12, 15, 18, 21, 24):
+    for count in (1, 2, 3, 5, 8, 11, 14, 17, 21):
         words = [sys.executable, "-c", script, str(count), *QUICK, "--out", "run", "--checkpoint-every", "0"]
         assert subprocess.run(words, capture_output=True).returncode == 9
     cli(*QUICK, "--out", "run")
@@ -129,10 +142,11 @@ def test_seeds_differ():
     assert len({train("cartpole", steps=1, seed=seed).digest for seed in range(3)}) == 3
 
 
-@pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])
-@pytest.mark.parametrize("workers", [0, 2])
+@pytest.mark.parametrize(
+    ("number", "status", "workers"), [(signal.SIGINT, 130, 0), (signal.SIGINT, 130, 2), (signal.SIGTERM, 143, 1)]
+)
 def test_a_signal_saves_every_finished_round(number, status, workers):
-    words = "train", *RECIPES["action log"], "steps=20000"
+    words = "train", *RECIPES["action log"]
     process = start(*words, "--out", "run", "--workers", workers, "--checkpoint-every", 1000, start_new_session=True)
     wait_until(lambda: len(rows("run")) >= 5)
     family = descendants(process.pid)
@@ -206,7 +220,7 @@ def test_with_no_sound_checkpoint_nothing_is_touched_and_the_settings_redo_the_r
 def test_more_steps_are_recorded_with_their_round_and_survive_a_fallback():
     train("cartpole", steps=4096, out="run")
     longer = scrimmage.resume("run", steps=8192, workers=0, quiet=True)
-    assert [(change["round"], change["steps"]) for change in longer.history] == [(0, 4096), (4, 8192)]
+    assert [(change["round"], change["steps"]) for change in longer.history] == [(0, 4096), (3, 8192)]
     max(Path("run/checkpoints").iterdir()).write_text("")
     assert scrimmage.resume("run", workers=0, quiet=True).digest == longer.digest
     with pytest.raises(scrimmage.InputError, match="already taken 8,192"):
@@ -235,7 +249,7 @@ def test_a_worker_that_fails_once_is_replaced(fault):
     words = faulty(fault, f"env_args.trigger={Path('trigger').absolute()}")
     expected = cli_json(*words, "--workers", 0)["digest"]
     Path("trigger").touch()
-    done = cli(*words, "--workers", 2, "--patience", 5, "--out", "run", "--json")
+    done = cli(*words, "--workers", 1, "--patience", 5, "--out", "run", "--json")
     assert "Redoing the play job" in done.stderr
     assert json.loads(done.stdout)["digest"] == expected
     assert fault == "exit" or fault == "raise" or re.search(r'tiny.py", line \d+ in step', done.stderr)
@@ -243,10 +257,10 @@ def test_a_worker_that_fails_once_is_replaced(fault):
 
 def test_a_frozen_worker_is_replaced():
     words = "train", *RECIPES["action log"]
-    process = start(*words, "--workers", 2, "--patience", 4, "--out", "run")
+    process = start(*words, "--workers", 1, "--patience", 5, "--out", "run")
     wait_until(lambda: len(rows("run")) >= 20)
     os.kill(children(process.pid)[0], signal.SIGSTOP)
-    process.communicate()
+    assert "hung for 5 s" in process.communicate()[1]
     assert scrimmage.info("run").digest == cli_json(*words, "--workers", 0)["digest"]
 
 

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from scrimmage.algorithms.parts.experience import Experience
 from scrimmage.algorithms.ppo.autograd import AutogradLearner
-from scrimmage.algorithms.ppo.batch import Loss, batch_of
+from scrimmage.algorithms.ppo.batch import STATISTICS, Loss, batch_of
 from scrimmage.algorithms.ppo.ppo import Ppo
 from scrimmage.core.blob import Blob, under
 from scrimmage.kernels.returns import CONTINUES, SEEN, TERMINAL
@@ -23,7 +23,7 @@ from scrimmage.recipes.stage import Stage
 
 def play(env, jobs, scale=1, **values):
     """The experience of one lane's first jobs, and the agent that played them."""
-    settings = files.parse({"env": "callable:env", "lanes": 1, "envs": 3, **values})
+    settings = files.parse({"env": "callable:env", "lanes": 1, "envs": 3, "opening": 0, **values})
     stage = Stage(settings, {"callable:env": env})
     stage.probe()
     ppo, carry, parts = Ppo(settings, stage), (), []
@@ -89,8 +89,9 @@ def test_the_learner_sees_what_the_actor_saw(env, memory):
         module = ActorCritic(blueprint, None)
         module.load(weights)
         learner, batch = AutogradLearner(module, None, "cpu"), batch_of(experience, blueprint, memory.get("bptt"))
-        zeros = np.zeros_like(learner.take(batch, weights["normaliser"]))
-        return learner.update([batch.units()], zeros, zeros, Loss(1e-4, 0, 0), 0, 0.0, 1.0)[0, 4]
+        zeros = np.zeros_like(learner.take(batch))
+        learner.aim(zeros, zeros, Loss(1e-4, 0, 0))
+        return learner.gradient(batch.units())[1][STATISTICS.index("clipped")]
 
     assert mismatch(experience) == 0
     assert mismatch(experience._replace(memory=0 * experience.memory)) > 0.05

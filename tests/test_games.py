@@ -25,7 +25,7 @@ def test_cartpole_matches_gymnasium_step_for_step():
     view, endings = world.view, set()
     while not view.over.all():
         # Some balance until the time limit, some balance but leave the track, and the rest fall.
-        balancing = world.state @ [0.1, 0.3, 3, 1] > np.arange(40) % 2 * 0.3
+        balancing = world.state @ [0.1, 0.3, 3, 1] > np.arange(40) % 2 * 0.35
         actions = np.where(np.arange(40) < 20, balancing, generator.integers(2, size=40))
         playing = np.flatnonzero(~view.over)
         world.step(actions[:, None].astype(np.float32))

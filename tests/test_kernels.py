@@ -14,6 +14,7 @@ from scrimmage.core.spaces import Box, Choices, Group
 from scrimmage.core.spec import Role
 from scrimmage.kernels import mlp, returns
 from scrimmage.kernels.adam import adam_step
+from scrimmage.kernels.moments import column_moments
 from scrimmage.kernels.returns import CONTINUES, SEEN, TERMINAL
 from scrimmage.kernels.sampling import sample, sample_uniformly
 from scrimmage.nets.design import Blueprint
@@ -78,13 +79,16 @@ def test_the_compiled_learner_agrees_with_autograd(plan, rows, seed):
     module.load(weights)
     found = []
     for learner in (CompiledLearner(plan, weights, None), AutogradLearner(module, None, "cpu")):
-        values = learner.take(batch, weights["normaliser"])
-        statistics = learner.update([minibatch], advantage, target, Loss(0.2, 0.03, 0.7), 0, 1e-3, 0.4)
-        # After one step Adam's first moment is a tenth of the clipped gradient.
-        found.append({"values": values, "statistics": statistics, "gradient": learner.moments()[0]} | learner.weights())
+        values = learner.take(batch)
+        learner.aim(advantage, target, Loss(0.2, 0.03, 0.7))
+        gradient, statistics = learner.gradient(minibatch)
+        norm = learner.step(gradient, 1, 1e-3, 0.4)
+        fetched = {"gradient": gradient, "statistics": statistics, "norm": norm}
+        found.append({name: learner.fetch([value]) for name, value in fetched.items()})
+        found[-1] |= {"values": values, "moments": learner.moments()} | learner.weights()
     assert found[0].keys() == found[1].keys()
     for name, expected in found[1].items():
-        tolerance = 2e-6 if name == "gradient" else 1e-4
+        tolerance = {"gradient": 2e-5, "moments": 2e-6}.get(name, 1e-4)
         np.testing.assert_allclose(found[0][name], expected, rtol=1e-3, atol=tolerance, err_msg=name)
 
 
@@ -177,7 +181,7 @@ def test_the_normaliser_agrees_with_all_the_data_at_once():
     data = f32(generator.normal(0, 1, (300, 35)) + np.arange(300)[:, None] / 50)
     data[:, 0], data[:, 1], data[:, 3:34:2] = data[:, 0] + 1e5, 0.1, 9 * data[:, 3:34:2]
     for part in np.split(data, [10, 200]):
-        normaliser.update(part)
+        normaliser.update(column_moments(part), len(part))
     data, channels = data.astype(float), [data[:, 2:34:2], data[:, 3:34:2]]
     mean, scale = normaliser.array()
     assert mean == pytest.approx([data[:, 0].mean(), 0.1, *[channel.mean() for channel in channels] * 16, 0], rel=1e-5)

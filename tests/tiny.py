@@ -3,6 +3,7 @@
 import ctypes
 import os
 import random
+import re
 import subprocess
 import sys
 import time
@@ -328,7 +329,7 @@ class Faulty(Cue):
             case "hang":
                 time.sleep(600)
             case "hang with the GIL":
-                ctypes.PyDLL(None).sleep(600)
+                re.match("(a+)+$", "a" * 99 + "b")
             case "nan observation":
                 observation[1] = np.nan
             case "nan reward":

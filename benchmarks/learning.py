@@ -1,0 +1,96 @@
+"""Trains recipes from nothing, and scores their best agents on seeds that training never sees.
+
+python benchmarks/learning.py [TASK...] [--seeds N] [--out FOLDER]
+"""
+
+import argparse
+import functools
+import json
+import statistics
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+import scrimmage
+
+THREES = [(0, 1, 2), (3, 4, 5), (6, 7, 8), (0, 3, 6), (1, 4, 7), (2, 5, 8), (0, 4, 8), (2, 4, 6)]
+
+
+def alone(run, **settings):
+    found = scrimmage.evaluate(run, episodes=100, **settings)
+    return {"score": found.mean, "interval": [found.low, found.high]}
+
+
+def beside_random(run):
+    found = scrimmage.evaluate("bot:random", env=run.settings["env"], episodes=100)
+    return alone(run) | {"random": [found.low, found.mean, found.high]}
+
+
+def match(run, against, episodes, **settings):
+    found = scrimmage.evaluate(run, against=against, episodes=episodes, **settings)
+    share = (found.wins + found.draws / 2) / episodes
+    return {
+        "score": share,
+        "record": [found.wins, found.draws, found.losses],
+        "return": [found.low, found.mean, found.high],
+    }
+
+
+def connect4(run):
+    found = match(run, "bot:alphabeta:4", 2000, opening=4, envs=200)
+    return found | {
+        "random": match(run, "bot:random", 2000, envs=200),
+        "depth 6": match(run, "bot:alphabeta:6", 2000, opening=4, envs=200),
+    }
+
+
+def tictactoe(run):
+    """Counts the lines of play, of all that any opponent could choose, in which the agent loses."""
+    agent = scrimmage.load(run)
+
+    def won(cells):
+        return any(cells.issuperset(three) for three in THREES)
+
+    @functools.cache
+    def losses(own, other, to_move):
+        if won(own) or won(other) or len(own | other) == 9:
+            return int(won(other))
+        if not to_move:
+            return sum(losses(own, other | {cell}, True) for cell in set(range(9)) - own - other)
+        board = np.array([[cell in own, cell in other] for cell in range(9)], np.int8)
+        move = agent.act({"observation": board.reshape(3, 3, 2), "action_mask": 1 - board.sum(1)})
+        return losses(own | {move}, other, False)
+
+    return {"score": sum(losses(frozenset(), frozenset(), first) for first in (True, False))}
+
+
+TASKS = {
+    "cartpole": ("cartpole", {}, functools.partial(alone, env="CartPole-v1")),
+    "gradients": ("ppo", {"env": "CartPole-v1", "compute": "gradients", "steps": 300_000}, alone),
+    "acrobot": ("acrobot", {}, alone),
+    "pendulum": ("pendulum", {}, alone),
+    "lunarlander": ("lunarlander", {}, alone),
+    "tictactoe": ("tictactoe", {}, tictactoe),
+    "connect4": ("connect4", {}, connect4),
+    "spread": ("ppo", {"env": "mpe/simple_spread-v4", "steps": 600_000}, beside_random),
+    "battle": ("ppo", {"env": "magent2/battle-v4"}, lambda run: match(run, "bot:random", 20)),
+}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("tasks", nargs="*", default=TASKS, help=", ".join(TASKS))
+    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--out", help="keep the runs here")
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        for task in arguments.tasks:
+            (recipe, settings, judge), scores = TASKS[task], []
+            for seed in range(arguments.seeds):
+                began, out = time.monotonic(), Path(arguments.out or scratch, f"{task}-{seed}")
+                run = scrimmage.train(recipe, settings, seed=seed, out=out, quiet=True)
+                found = {"task": task, "seed": seed, "seconds": round(time.monotonic() - began)} | judge(run)
+                print(json.dumps(found), flush=True)
+                scores.append(found["score"])
+            print(json.dumps({"task": task, "median": statistics.median(scores), "range": [min(scores), max(scores)]}))

@@ -1,0 +1,100 @@
+"""stable-baselines3's side of speed.py, run in an environment of its own. It prints one JSON line."""
+
+import json
+import resource
+import sys
+import time
+
+import gymnasium as gym
+import numpy as np
+import torch
+from stable_baselines3 import PPO
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.vec_env import VecEnv
+
+NETWORKS = {"net_arch": {"pi": [64, 64], "vf": [64, 64]}, "activation_fn": torch.nn.Tanh}
+
+
+class Batched(VecEnv):
+    """Gymnasium's NumPy CartPole. It resets a step late, which is fine for timing."""
+
+    def __init__(self, count):
+        self.env = gym.make_vec("CartPole-v1", count, vectorization_mode="vector_entry_point")
+        super().__init__(count, self.env.single_observation_space, self.env.single_action_space)
+
+    def reset(self):
+        return self.env.reset(seed=0)[0]
+
+    def step_async(self, actions):
+        self.actions = actions
+
+    def step_wait(self):
+        observation, reward, ended, cut, _ = self.env.step(self.actions)
+        return observation, reward, ended | cut, [{} for _ in range(self.num_envs)]
+
+    def get_attr(self, name, indices=None):
+        return [None] * self.num_envs
+
+    def env_is_wrapped(self, wrapper, indices=None):
+        return [False] * self.num_envs
+
+    close = set_attr = env_method = lambda *arguments, **options: None
+
+
+class EachRound(BaseCallback):
+    def __init__(self, go_on):
+        super().__init__()
+        self.go_on, self.going = go_on, True
+
+    def _on_rollout_start(self):
+        self.going = self.go_on(self.model.num_timesteps)
+
+    def _on_step(self):
+        return self.going
+
+
+def speed(env):
+    """Over 5 seconds, after two rounds of warming up."""
+    marks = []
+
+    def go_on(steps):
+        marks.append((time.perf_counter(), steps))
+        return len(marks) < 4 or marks[-1][0] - marks[2][0] < 5
+
+    PPO("MlpPolicy", env, n_steps=128, n_epochs=4, batch_size=2048, policy_kwargs=NETWORKS).learn(
+        10**9, EachRound(go_on)
+    )
+    return {"steps_per_second": (marks[-1][1] - marks[2][1]) / (marks[-1][0] - marks[2][0])}
+
+
+def solve(seed):
+    """RL Zoo's tuned settings, until 10 greedy episodes average 475. They are tried every 2,560 steps, off the clock."""
+    model = PPO(
+        "MlpPolicy", make_vec_env("CartPole-v1", 8, seed=seed), n_steps=32, batch_size=256, gae_lambda=0.8, gamma=0.98,
+        n_epochs=20, learning_rate=lambda left: 1e-3 * left, clip_range=lambda left: 0.2 * left,
+        policy_kwargs=NETWORKS, seed=seed,
+    )  # fmt: skip
+    test, found = gym.make_vec("CartPole-v1", 10, vectorization_mode="vector_entry_point"), {"off_the_clock": 0.0}
+
+    def go_on(steps):
+        if not steps or steps % 2560:
+            return True
+        began, observation, alive, total = time.perf_counter(), test.reset(seed=steps)[0], np.ones(10, bool), 0
+        while alive.any():
+            observation, _, ended, cut, _ = test.step(model.predict(observation, deterministic=True)[0])
+            total += alive.sum()
+            alive &= ~(ended | cut)
+        found["off_the_clock"] += time.perf_counter() - began
+        return total < 4750
+
+    model.learn(100_000, EachRound(go_on))
+    return found
+
+
+task, number = sys.argv[1], int(sys.argv[2])
+torch.set_num_threads(1 if task == "solve" else number)  # one thread is its best on small minibatches
+found = (
+    solve(number) if task == "solve" else speed(Batched(64) if task == "batched" else make_vec_env("CartPole-v1", 64))
+)
+print(json.dumps(found | {"peak_mb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024}))

@@ -1,0 +1,177 @@
+"""Run by test_ray.py, through offline.sh."""
+
+import contextlib
+import json
+import os
+import secrets
+import socket
+import time
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pytest
+import test_executors
+import toy
+from support import TESTS, alive, cli, cli_json, descendants, finish, free_port, rows, start, wait_for_rows
+
+from scrimmage.core.blob import Blob
+from scrimmage.engine.executors import ray_actor
+from scrimmage.engine.executors.board import Board
+from scrimmage.engine.executors.crew import Crew
+from scrimmage.engine.executors.process import pickled
+
+assert [name for _, name in socket.if_nameindex()] == ["lo"], "run this through offline.sh"
+os.environ.update(RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=secrets.token_hex(32), PYTHONPATH=str(TESTS))
+
+import ray  # noqa: E402  (it reads those when it is imported)
+from ray.cluster_utils import Cluster  # noqa: E402
+
+NODE = {"node_ip_address": "127.0.0.1", "num_gpus": 0, "object_store_memory": 200 * 2**20, "include_dashboard": False}
+
+# The whole contract, with this module's executor.
+globals().update({name: item for name, item in vars(test_executors).items() if name.startswith(("test_", "with_"))})
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    cluster = Cluster()
+    try:
+        cluster.add_node(num_cpus=1, resources={"TPU": 0}, **NODE)
+        cluster.add_node(num_cpus=1, resources={"TPU": 0}, **NODE)
+        yield cluster
+    finally:
+        ray.shutdown()
+        cluster.shutdown()
+
+
+@pytest.fixture(scope="module")
+def executor(cluster):
+    ray.init(cluster.address, _node_ip_address="127.0.0.1")
+    group = ray_actor.Group(ray, ray_actor.Shelf(ray), pickled(toy.Workshop()), {"cpu": 0})
+    with contextlib.closing(Board()) as board:
+        board.crews.append(Crew(board, partial(ray_actor.Actor, group), ["a", "b"], test_executors.PATIENCE))
+        yield board
+
+
+def test_weights_cross_the_object_store_once(executor, monkeypatch):
+    sizes, put = [], ray.put
+    monkeypatch.setattr(ray, "put", lambda data: sizes.append(len(data)) or put(data))
+    weights = Blob.of({"w": np.arange(100_000)})
+    for lane in range(6):
+        executor.submit(toy.job(f"shared {lane}", lane=200 + lane, inputs={"agent": weights}))
+    assert all(executor.take([f"shared {lane}"])[1].arrays["w"][-1] == 99_999 for lane in range(6))
+    assert sizes == [len(weights.data)]
+
+
+GAME = """
+import os, time
+import gymnasium, helper
+
+def make(log):
+    with open(log, "a") as file:
+        print(__file__, os.environ.get("RAY_NODE_ID") or os.getppid(), file=file)
+    pause = 0.003 * os.path.exists(log + ".slow")
+    return gymnasium.wrappers.TransformReward(gymnasium.make(helper.ID), lambda reward: time.sleep(pause) or reward)
+"""
+
+
+def recipe():
+    Path("own").mkdir()
+    Path("own/game.py").write_text(GAME)
+    Path("own/helper.py").write_text("ID = 'Pendulum-v1'")
+    small = "steps=14400", "envs=6", "lanes=3", "horizon=20", "epochs=2", "eval_episodes=2"
+    return "train", "ppo", "env=own/game.py:make", f"env_args.log={os.path.abspath('made')}", *small
+
+
+def test_one_digest_on_two_nodes_and_when_moved_between_all_four_executors(cluster):
+    words = recipe()
+    calm = cli_json(*words, "--workers", 0, "--out", "calm")["digest"]
+    Path("made.slow").touch()
+
+    def stint(*flags):
+        process = start(*words, "--out", "moved", "--checkpoint-every", 0, *flags)
+        wait_for_rows("moved", len(rows("moved")) + 10)
+        return process
+
+    process = stint("--workers", 2)
+    process.kill()
+    finish(process, -9)
+
+    Path("made").unlink()
+    process = stint("--ray", cluster.address)
+    while len({line.split()[1] for line in Path("made").read_text().splitlines()}) < 2:  # both nodes
+        assert process.poll() is None
+        time.sleep(0.1)
+    assert os.getcwd() not in Path("made").read_text()  # the nodes ran the copies that they were sent
+    process.terminate()
+    finish(process, 143)
+
+    address = f"127.0.0.1:{free_port()}"
+    helper, process = (
+        start("join", address, "--allow-env", "own/game.py:make"),
+        stint("--listen", address, "--workers", 0),
+    )
+    helper.kill()
+    process.kill()
+    finish(process, -9)
+    Path("made.slow").unlink()
+    run = cli_json("resume", "moved", "--workers", 0)
+    assert (run["digest"], run["exact"]) == (calm, True)
+    assert cli_json("reproduce", "moved", "--ray", cluster.address)["identical"]
+
+
+def test_a_lost_node_is_replaced_by_one_that_joins(cluster):
+    words, special = ("train", "cartpole", "steps=300000"), {"num_cpus": 2, "resources": {"TPU": 0, "special": 2}}
+    node = cluster.add_node(**special, **NODE)
+    flags = "--ray", cluster.address, "--resources", "play:special=1,cpu=0.5,actors=2"
+    process = start(*words, "--out", "run", "--json", *flags)
+    wait_for_rows("run", 3)
+    cluster.remove_node(node, allow_graceful=False)
+    time.sleep(1)
+    stalled = len(rows("run"))
+    time.sleep(1)
+    assert len(rows("run")) == stalled < 140  # no other node has what play asks for
+    cluster.add_node(**special, **NODE)
+    assert json.loads(finish(process)[0])["digest"] == cli_json(*words)["digest"]
+
+
+def test_a_closed_port_and_a_wrong_token_are_clear_errors(cluster):
+    assert "No Ray cluster answers" in cli("train", "cartpole", "--ray", f"127.0.0.1:{free_port()}", status=2).stderr
+    wrong = os.environ | {"RAY_AUTH_TOKEN": "0" * 64}
+    assert "refused the token" in cli("train", "cartpole", "--ray", cluster.address, status=2, env=wrong).stderr
+    assert (
+        "Did you mean play" in cli("train", "cartpole", "--ray", "local", "--resources", "ply:cpu=1", status=2).stderr
+    )
+
+
+def test_a_ray_that_we_start_has_its_reports_off_and_leaves_nothing_running(tmp_path):
+    # Without the switches that offline.sh sets, so that the product has to set them.
+    bare = {name: value for name, value in os.environ.items() if not name.startswith("RAY_") or name == "RAY_TMPDIR"}
+    process = start(
+        "train",
+        "cartpole",
+        "--ray",
+        "local",
+        "--workers",
+        1,
+        "--out",
+        "run",
+        "--json",
+        env=bare | {"HOME": str(tmp_path)},
+    )
+    wait_for_rows("run", 1)
+    family = descendants(process.pid)
+    (head,) = (pid for pid in family if "gcs_server" in Path(f"/proc/{pid}/comm").read_text())
+    variables = dict(line.partition("=")[::2] for line in Path(f"/proc/{head}/environ").read_text().split("\0"))
+    switches = "RAY_USAGE_STATS_ENABLED", "RAY_USAGE_STATS_REPORT_URL", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"
+    assert [variables[name] for name in switches] == ["0", "off", "0"]
+    assert Path(variables["HOME"], "ray_bootstrap_config.yaml").read_text() == "{}"
+    assert json.loads(finish(process)[0])["digest"] == cli_json("train", "cartpole")["digest"]
+    time.sleep(1)
+    assert not alive(family)
+
+
+def test_listening_beyond_loopback_without_tls_is_warned_of():
+    """Here, because in this namespace every address is loopback."""
+    assert "without TLS" in cli("train", "cartpole", "steps=1", "--listen", "0.0.0.0:0", "--workers", 1).stderr

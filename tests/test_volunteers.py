@@ -1,0 +1,230 @@
+"""Real trainers and real volunteers, honest and otherwise, on loopback."""
+
+import json
+import os
+import re
+import signal
+from pathlib import Path
+
+import numpy as np
+import pytest
+import trustme
+from support import TINY, cli, cli_json, finish, free_port, rows, start, wait_for_rows
+
+import scrimmage
+from scrimmage import InputError
+from scrimmage.core.blob import Blob
+from scrimmage.core.jobs import Job
+from scrimmage.engine.executors.volunteers.client import Trainer
+from scrimmage.recipes import files
+from scrimmage.recipes.abroad import Guest
+from scrimmage.recipes.workshop import setup_of
+
+RECIPE = "ppo", "env=Pendulum-v1", "steps=4800", "envs=6", "lanes=3", "horizon=20", "epochs=2", "eval_episodes=2"
+
+
+@pytest.fixture(scope="module")
+def calm(tmp_path_factory):
+    return cli_json("train", *RECIPE, "--workers", 0, "--out", tmp_path_factory.mktemp("calm") / "run")["digest"]
+
+
+@pytest.fixture
+def address():
+    return f"127.0.0.1:{free_port()}"
+
+
+def serve(address, *words, recipe=RECIPE):
+    return start("train", *recipe, "--out", "run", "--listen", address, "--workers", 0, "--json", *words)
+
+
+def volunteer(address, *words, token=None):
+    token = token or os.environ["SCRIMMAGE_TOKEN"]
+    return start("join", address, "--workers", 1, "--json", *words, env=os.environ | {"SCRIMMAGE_TOKEN": token})
+
+
+def report(process):
+    return json.loads(finish(process)[0])
+
+
+def work(address, name, tamper, token=None):
+    """A volunteer in this process, until the run ends or it is sent away."""
+    trainer, guest = Trainer(address, token or os.environ["SCRIMMAGE_TOKEN"], None), Guest([], "cpu")
+    while not trainer.closed:
+        if job := trainer.claim(name, bool):
+            result = guest.work(job)
+            tamper(job, result)
+            trainer.finish(name, job, result)
+    return trainer
+
+
+def test_volunteers_start_first_ride_out_a_restart_and_end_on_the_same_digest(calm, address):
+    early, doomed = volunteer(address), volunteer(address)
+    assert "Waiting for the trainer" in early.stderr.readline()
+    trainer = serve(address, "--checkpoint-every", 0, "--lease-seconds", 1)
+    wait_for_rows("run", 10)
+    doomed.send_signal(signal.SIGSTOP)
+    wait_for_rows("run", 20)
+    doomed.kill()
+    trainer.kill()
+    finish(trainer, -9)
+    run = report(serve(address))
+    assert (run["digest"], run["exact"]) == (calm, True)
+    output, errors = finish(early)
+    assert json.loads(output)["jobs"] >= 40
+    assert "contributed" in errors
+
+
+def test_a_league_with_memory_passes_every_check_and_every_audit(address):
+    recipe = "ppo", "env=builtin:connect4", "opponent=league", "frames=2", "central_critic=true", "steps=1500", "envs=4"
+    recipe += "horizon=9", "champion_seeds=20", "lag=1"
+    helper, (output, errors) = volunteer(address), finish(serve(address, "--audit", 1, recipe=recipe))
+    assert "warning" not in errors
+    assert json.loads(output)["digest"] == cli_json("train", *recipe)["digest"]
+    assert report(helper)["jobs"] > 100
+
+
+def forge_reward(job, result):
+    result.arrays["reward"][0] *= 0.9
+
+
+def forge_observation(job, result):
+    result.arrays["observation"][3] *= 0.5
+
+
+def forge_probabilities(job, result):
+    result.arrays["log_prob"] *= 0.9
+
+
+def forge_carry(job, result):
+    head = result.carry[0].arrays()
+    head["table/returns"] += 1
+    result.carry = (Blob.of(head, 0), *result.carry[1:])
+
+
+@pytest.mark.parametrize("forge", [forge_reward, forge_observation, forge_probabilities, forge_carry])
+def test_a_forger_is_barred_and_its_work_redone(calm, address, forge):
+    trainer = serve(address, "--audit", 1)
+    assert "barred" in str(work(address, "forger", forge).error)
+    assert Path("run/barred.txt").read_text() == "shared/forger\n"
+    trainer.terminate()
+    assert "failed the audit" in finish(trainer, 143)[1]
+    run = scrimmage.resume("run", workers=0, quiet=True)
+    assert (run.digest, run.exact) == (calm, True)
+
+
+def test_forgeries_that_were_consumed_are_named_and_the_run_is_not_exact(address):
+    token, sent = scrimmage.issue_token("mallory"), []
+
+    def forge(job, result):
+        """Small forgeries at first. Then one so large that it cannot escape an audit."""
+        if len(rows("run")) >= 5:
+            sent.append(job.id)
+            result.arrays["reward"][0] *= 0.9 if len(sent) < 8 else 1e4
+
+    trainer = serve(address, "--audit", 1e-6)
+    assert "barred" in str(work(address, "a", forge, token).error)
+    assert "barred" in finish(volunteer(address, token=token), 1)[1]
+    work(address, "honest", lambda *_: None)
+    run = report(trainer)
+    assert (run["status"], run["exact"]) == ("finished", False)
+    assert "mallory" in run["inexact"]
+    named = run["inexact"].partition("jobs ")[2].split(", ")
+    assert set(sent[:3]) & set(named)
+    assert sent[7] not in named
+    assert scrimmage.reproduce("run", workers=0).first_difference >= 5
+
+
+def test_a_machine_with_other_bits_is_audited_within_a_tolerance(calm, address):
+    def round_otherwise(job, result):
+        for name in ("log_prob", "observation", "reward"):
+            result.arrays[name] = np.nextafter(result.arrays[name], np.float32(9))
+
+    trainer = serve(address, "--audit", 1)
+    assert work(address, "odd", round_otherwise).error is None
+    run = report(trainer)
+    assert (run["exact"], run["digest"]) == (False, calm)  # with all of it audited, our own results were used
+    assert "other bits" in run["inexact"]
+
+
+def test_own_code_runs_only_when_allowed_and_the_self_test_finds_other_bits(address):
+    Path("theirs").mkdir()
+    Path("theirs/tiny.py").write_text(
+        TINY.read_text().replace("np.float32)[self.cue]", "np.float32)[self.cue] * 0.999999")
+    )
+    trainer = serve(address, recipe=("ppo", f"env={TINY}:Cue", "steps=8000"))
+    assert "--allow-env" in finish(volunteer(address), 2)[1]
+    assert "self-test" in finish(volunteer(address, "--allow-env", "theirs/tiny.py:Cue"))[1]
+    assert report(trainer)["exact"] is False
+    assert not Path("run/barred.txt").exists()
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        {"env": "evil.py:Env"},
+        {"env": "os:system", "env_args": {"command": "touch imported"}},
+        {"env": "evil:Env-v0"},
+        {"env": "CartPole-v1", "encoder": "evil.py:Env"},
+        {"env": "CartPole-v1", "env_args": {"inner": [{"path": "/etc/passwd"}]}},
+    ],
+    ids=str,
+)
+def test_a_volunteer_imports_nothing_that_a_trainer_names(values):
+    Path("evil.py").write_text("open('imported', 'w')")
+    job = Job(kind="play", seed=0, due=0, lane=0, setup=setup_of(files.parse(values), {"spec": None}))
+    with pytest.raises(InputError, match="--allow-env"):
+        Guest(["other.py:Env"], "cpu").work(job)
+    assert not Path("imported").exists()
+
+
+def test_tokens_tls_and_gradients_from_trusted_volunteers_only(address):
+    authority = trustme.CA()
+    authority.cert_pem.write_to_path("ca.pem")
+    authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path("server.pem")
+    trusted, plain, revoked = (
+        cli("token", "issue", *words).stdout.strip() for words in (("ada", "--trusted"), ("bob",), ("eve",))
+    )
+    assert cli_json("token", "list")["tokens"].items() >= {("ada", True), ("bob", False), ("eve", False)}
+    recipe = "ppo", f"env={TINY}:Slow", "env_args.seconds=0.002", "compute=gradients", "steps=8000"
+    url, options = f"https://{address}", ("--tls-ca", "ca.pem", "--allow-env", f"{TINY}:Slow")
+    helpers = [volunteer(url, *options, token=token) for token in (trusted, plain, revoked)]
+    doubter = volunteer(url)
+    trainer = serve(address, "--tls-cert", "server.pem", recipe=recipe)
+    wait_for_rows("run", 1)
+    scrimmage.revoke_token("eve")
+    assert "does not accept the token" in finish(helpers[2], 2)[1]
+    assert "--tls-ca" in finish(doubter, 2)[1]
+    assert report(trainer)["exact"]
+    assert (report(helpers[0])["jobs"] > 0, report(helpers[1])["jobs"]) == (True, 0)
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ({"listen": "8000"}, "HOST:PORT"),
+        ({"listen": "127.0.0.1:0", "tls_cert": "nowhere.pem"}, "Cannot use nowhere.pem"),
+        ({"audit": 0.5}, "no effect without --listen"),
+        ({"listen": "127.0.0.1:0", "audit": 2}, "at most 1"),
+    ],
+)
+def test_bad_flags(flags, message):
+    with pytest.raises(InputError, match=message):
+        scrimmage.train("cartpole", **flags)
+
+
+def test_a_token_is_always_required(monkeypatch, tmp_path):
+    monkeypatch.delenv("SCRIMMAGE_TOKEN")
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path))
+    for words in (("train", "cartpole", "--listen", "127.0.0.1:0"), ("join", "127.0.0.1:1")):
+        assert "SCRIMMAGE_TOKEN" in cli(*words, status=2).stderr
+    with pytest.raises(InputError, match="no token named"):
+        scrimmage.revoke_token("nobody")
+    with pytest.raises(InputError, match="name is 1 to 64"):
+        scrimmage.issue_token("../x")
+
+
+def test_plain_http_beyond_loopback_is_warned_of(caplog):
+    Trainer("http://127.0.0.1:1", "token", None)
+    assert not caplog.text
+    Trainer("http://trainer.invalid:1", "token", None)  # which connects to nothing yet
+    assert re.search("plain HTTP", caplog.text)
