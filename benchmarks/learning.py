@@ -46,6 +46,11 @@ def connect4(run):
     }
 
 
+def battle(run):
+    random_side = scrimmage.evaluate("bot:random", against=run, episodes=20)
+    return match(run, "bot:random", 20) | {"random's return": random_side.mean, "length": random_side.length}
+
+
 def tictactoe(run):
     """Counts the lines of play, of all that any opponent could choose, in which the agent loses."""
     agent = scrimmage.load(run)
@@ -74,8 +79,8 @@ TASKS = {
     "lunarlander": ("lunarlander", {}, alone),
     "tictactoe": ("tictactoe", {}, tictactoe),
     "connect4": ("connect4", {}, connect4),
-    "spread": ("ppo", {"env": "mpe/simple_spread-v4", "steps": 600_000}, beside_random),
-    "battle": ("ppo", {"env": "magent2/battle-v4"}, lambda run: match(run, "bot:random", 20)),
+    "spread": ("ppo", {"env": "mpe/simple_spread-v4", "steps": 400_000}, beside_random),
+    "battle": ("ppo", {"env": "magent2/battle-v4"}, battle),
 }
 
 if __name__ == "__main__":

@@ -163,8 +163,7 @@ if __name__ == "__main__":
         case ["ceiling"]:
             for floats in (250, 25_000, 250_000):
                 speed, cost = with_volunteers([0] * 32, "exact", floats, 2, 6)
-                print(
-                    f"{floats / 250:,.0f} kB results: {speed:,.0f} jobs/s, {speed * floats * 4e-6:,.1f} MB/s, {cost * 1e3:.2f} ms each"
-                )
+                pace = f"{speed:,.0f} jobs/s, {speed * floats * 4e-6:,.1f} MB/s"
+                print(f"{floats / 250:,.0f} kB results: {pace}, {cost * 1e3:.2f} ms of the trainer's processor each")
         case _:
             sys.exit(__doc__)

@@ -1,7 +1,6 @@
 """The asynchronous schedule, redoing runs, and gradients from workers."""
 
 import json
-import math
 from pathlib import Path
 
 import numpy as np
@@ -130,7 +129,7 @@ def test_a_workers_gradient_equals_the_learners_own_on_the_same_data(env, more):
         assert own["updates"] == sent["updates"] == 2
         assert np.abs(own["moments"][0]).max() > 1e-3  # Adam's running mean of the gradients
         np.testing.assert_allclose(sent["moments"][0], own["moments"][0], rtol=1e-3, atol=1e-6)
-        assert math.isclose(sent["returns"][0], own["returns"][0])
+        assert sent["returns"] == own["returns"]
 
 
 def test_gradients_learn_cartpole_with_one_digest():

@@ -69,7 +69,7 @@ def speed(env):
 
 
 def solve(seed):
-    """RL Zoo's tuned settings, until 10 greedy episodes average 475. They are tried every 2,560 steps, off the clock."""
+    """RL Zoo's tuned settings, until 10 greedy episodes average 475. Tried every 2,560 steps, off the clock."""
     model = PPO(
         "MlpPolicy", make_vec_env("CartPole-v1", 8, seed=seed), n_steps=32, batch_size=256, gae_lambda=0.8, gamma=0.98,
         n_epochs=20, learning_rate=lambda left: 1e-3 * left, clip_range=lambda left: 0.2 * left,

@@ -29,7 +29,7 @@ class Network:
     ) -> None:
         self._settings, self._blueprint, self._seed = settings, blueprint, seed
         self._normaliser = Normaliser(blueprint, state.get("inputs"))
-        self.returns: list[float] = state.get("returns", [0.0, 0])  # their sum of squares, and their count
+        self.returns: list[float] = state.get("returns", [0.0] * 4)  # the sums of `_return_sums` so far
         self.updates: int = state.get("updates", 0)
 
         def weights(features: int) -> Arrays:
@@ -73,7 +73,7 @@ class Network:
 
     def gradient(self, experience: Experience, left: float) -> Arrays:
         """On a worker: the gradient of the same loss, in one pass and with no clipping, and what `apply` needs."""
-        settings, learner, before = self._settings, self.learner, self.returns
+        settings, learner = self._settings, self.learner
         batch = batch_of(experience, self._blueprint, settings.bptt)
         explained = self._aim(experience, batch, Loss(math.inf, settings.entropy * left, settings.value_weight))
         gradient, statistics = learner.gradient(batch.units())
@@ -81,20 +81,21 @@ class Network:
             "gradient": learner.fetch([gradient])[0].astype(np.float32),
             "statistics": np.append(learner.fetch([statistics]), explained).astype(np.float64),
             "inputs": column_moments(batch.inputs),
-            "counts": np.array([batch.decided.sum(), len(batch.inputs), self.returns[0] - before[0]], np.float64),
+            "entries": np.array(len(batch.inputs)),
+            "returns": np.array(self._return_sums(experience)),
         }
 
     def apply(self, parts: list[Arrays], left: float) -> Metrics:
         """One update, from the mean of workers' gradients over all their decisions."""
-        decisions = sum(int(part["counts"][0]) for part in parts)
+        decisions = sum(int(part["returns"][0]) for part in parts)
         gradient, statistics = (
-            np.sum([part[name] * (int(part["counts"][0]) / decisions) for part in parts], 0)
+            np.sum([part[name] * (int(part["returns"][0]) / decisions) for part in parts], 0)
             for name in ("gradient", "statistics")
         )
         norm = self._step(gradient, left)
         for part in parts:
-            self._see_inputs(part["inputs"], int(part["counts"][1]))
-            self._see_returns(float(part["counts"][2]), int(part["counts"][0]))
+            self._see_inputs(part["inputs"], int(part["entries"]))
+            self._see_returns(part["returns"].tolist())
         return self._metrics(statistics[None, :-1], self.learner.fetch([norm]), float(statistics[-1]))
 
     def _see_inputs(self, moments: np.ndarray, count: int) -> None:
@@ -102,18 +103,30 @@ class Network:
             self._normaliser.update(moments, count)
             self.learner.normalise(self._normaliser.array())
 
-    def _see_returns(self, squares: float, count: int) -> None:
+    def _return_sums(self, experience: Experience) -> list[float]:
+        """Over the decisions: ones, squared returns, rewards, and the share of a value that discounts and endings take."""
+        gamma, kind = self._settings.gamma, experience.kind
+        decisions, going_on = int((kind != returns.SEEN).sum()), int((kind == returns.CONTINUES).sum())
+        squares = returns.sum_of_squared_returns(experience.reward, kind, gamma)
+        return [float(decisions), squares, float(experience.reward.sum(dtype=np.float64)), decisions - gamma * going_on]
+
+    def _see_returns(self, sums: list[float]) -> None:
         if self._settings.normalize_returns:
-            self.returns = [self.returns[0] + squares, self.returns[1] + count]
+            self.returns = [old + new for old, new in zip(self.returns, sums, strict=True)]
 
     def _aim(self, experience: Experience, batch: Batch, loss: Loss) -> float:
         """Gives the learner its batch, advantages and targets. Returns the share of their variance that it foresaw."""
-        gamma, kind, decided = self._settings.gamma, experience.kind, batch.decided
-        self._see_returns(returns.sum_of_squared_returns(experience.reward, kind, gamma), int(decided.sum()))
-        scale = math.sqrt(self.returns[0] / self.returns[1]) if self.returns[0] else 1.0
-        value = self.learner.take(batch)
-        advantage = returns.advantages(experience.reward / scale, value, kind, gamma, self._settings.gae_lambda)
-        target, own = advantage + value, advantage[decided]
+        settings, decided = self._settings, batch.decided
+        self._see_returns(self._return_sums(experience))
+        count, squares, rewards, taken = self.returns
+        scale = math.sqrt(squares / count) if squares else 1.0
+        # The critic adds to the best constant value. Left to find that level by bootstrapping, it gets there
+        # last for the rarest states, and a policy whose rewards are negative runs off to those.
+        level = rewards / taken / scale if taken and settings.gamma < 1 else 0.0
+        residue = self.learner.take(batch)
+        reward, value = experience.reward / scale, residue + level
+        advantage = returns.advantages(reward, value, experience.kind, settings.gamma, settings.gae_lambda)
+        target, own = advantage + residue, advantage[decided]
         if len(own) > 1:
             advantage = (advantage - own.mean()) / (own.std() + np.float32(1e-8))
         self.learner.aim(advantage, target, loss)

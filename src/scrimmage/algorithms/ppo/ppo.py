@@ -134,10 +134,14 @@ class Ppo:
                     "gradient": ("float32", (size,)),
                     "statistics": ("float64", (len(STATISTICS) + 1,)),
                     "inputs": ("float64", (2, blueprint.actor_width + blueprint.overview)),
-                    "counts": ("float64", (3,)),
+                    "entries": ("int64", ()),
+                    "returns": ("float64", (4,)),
                 }
                 check_arrays(part, shapes)
-                require(min(part["counts"][:2]) >= 1 and part["counts"][2] >= 0, "a count is out of range")
+                require(
+                    min(part["entries"], part["returns"][0]) >= 1 and min(part["returns"][1::2]) >= 0,
+                    "a count is out of range",
+                )
                 left = {name: array for name, array in left.items() if not name.startswith(f"{index}/")}
         require(not left, "an array belongs to no network")
 

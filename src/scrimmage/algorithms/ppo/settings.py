@@ -21,7 +21,9 @@ class PpoSettings(LaneSettings, NetworkSettings):
     entropy: Annotated[float, about("Weight of the entropy bonus.", ge=0)] = 0.01
     value_weight: Annotated[float, about("Weight of the critic's squared error.", ge=0)] = 0.5
     max_grad_norm: Annotated[float, about("Longer gradients are shortened to this.", gt=0)] = 0.5
-    normalize_returns: Annotated[bool, about("Scale rewards so that returns are of size 1.")] = True
+    normalize_returns: Annotated[bool, about("Scale rewards so that returns are of size 1, and centre the critic.")] = (
+        True
+    )
     log_std: Annotated[
         float, about("Continuous actions: the first log deviation; the range is -1 to 1.", ge=-10, le=3)
     ] = -0.5

@@ -25,7 +25,7 @@ log = logging.getLogger("scrimmage")
 class _Entry:
     job: Job
     lane: int | None  # the lane that it sticks to
-    offered: float = field(default_factory=time.monotonic)
+    offered: float
     holders: dict[str, float] = field(default_factory=dict)  # who is working on it, and since when
     strikes: int = 0
     outcome: Result | ScrimmageError | None = None
@@ -50,7 +50,7 @@ class Board:
 
     def submit(self, job: Job, sticky: bool = True) -> None:
         with self._changed:
-            self._entries[job.id] = _Entry(job, job.lane if sticky else None)
+            self._entries[job.id] = _Entry(job, job.lane if sticky else None, time.monotonic())
             self._offer()
 
     def cancel(self, id: str) -> None:

@@ -62,6 +62,8 @@ class ConnectFour(CompiledWorld):
     def _check_state(self, saved: Arrays) -> None:
         first, second = saved["discs"].T
         require(not (first & second).any() and not ((first | second) & ~_FULL).any(), "a disc is off the board")
+        taken = first | second
+        require(not (taken >> 1 & _FULL & ~taken).any(), "a disc floats")
         check_range("an observation", saved["observation"], 0, 1)
 
 
