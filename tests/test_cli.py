@@ -45,7 +45,7 @@ def test_continuous_actions_learn_pendulum():
 def test_other_settings_are_refused_with_the_difference():
     cli("train", "cartpole", "steps=1", "--out", "run")
     for words in (("train", "cartpole", "steps=1", "gamma=0.5", "--out", "run"), ("resume", "run", "gamma=0.5")):
-        assert "gamma: 0.98 there, 0.5 here" in cli(*words, status=2).stderr
+        assert "gamma: 0.99 there, 0.5 here" in cli(*words, status=2).stderr
     assert [cli_json("train", "cartpole", "steps=1", f"seed={n}")["path"][-2:] for n in (0, 1, 0)] == ["le", "-2", "le"]
 
 

@@ -124,7 +124,7 @@ def test_a_printed_recipe_reads_back_the_same(name):
 
 def test_recipes_are_listed_and_explained():
     assert all(name in cli("recipes").stdout for name in ("cartpole", "workload-a"))
-    assert "# Discount per decision.\ngamma = 0.98" in cli("recipes", "cartpole").stdout
+    assert "# Discount per decision.\ngamma = 0.99" in cli("recipes", "cartpole").stdout
 
 
 values = st.recursive(

@@ -104,7 +104,7 @@ class Network:
             self.learner.normalise(self._normaliser.array())
 
     def _return_sums(self, experience: Experience) -> list[float]:
-        """Over the decisions: ones, squared returns, rewards, and the share of a value that discounts and endings take."""
+        """Over the decisions: ones, squared returns, rewards, and the share of a value lost to discount or ending."""
         gamma, kind = self._settings.gamma, experience.kind
         decisions, going_on = int((kind != returns.SEEN).sum()), int((kind == returns.CONTINUES).sum())
         squares = returns.sum_of_squared_returns(experience.reward, kind, gamma)
@@ -128,7 +128,9 @@ class Network:
         advantage = returns.advantages(reward, value, experience.kind, settings.gamma, settings.gae_lambda)
         target, own = advantage + residue, advantage[decided]
         if len(own) > 1:
-            advantage = (advantage - own.mean()) / (own.std() + np.float32(1e-8))
+            # Where returns are known to be of size 1, the critic's own jitter need not pass for a signal.
+            floor = np.float32(3e-3 if squares else 1e-8)
+            advantage = (advantage - own.mean()) / (own.std() + floor)
         self.learner.aim(advantage, target, loss)
         return 1 - float(own.var()) / (float(target[decided].var()) or 1.0)
 
