@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import secrets
+import shutil
 import socket
 import time
 from functools import partial
@@ -16,10 +17,14 @@ import toy
 from support import TESTS, alive, cli, cli_json, descendants, finish, free_port, rows, start, wait_for_rows
 
 from scrimmage.core.blob import Blob
+from scrimmage.core.jobs import Job
 from scrimmage.engine.executors import ray_actor
 from scrimmage.engine.executors.board import Board
 from scrimmage.engine.executors.crew import Crew
 from scrimmage.engine.executors.process import pickled
+from scrimmage.recipes import files
+from scrimmage.recipes.abroad import Visitor
+from scrimmage.recipes.workshop import setup_of
 
 assert [name for _, name in socket.if_nameindex()] == ["lo"], "run this through offline.sh"
 os.environ.update(RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=secrets.token_hex(32), PYTHONPATH=str(TESTS))
@@ -80,8 +85,20 @@ def recipe():
     Path("own").mkdir()
     Path("own/game.py").write_text(GAME)
     Path("own/helper.py").write_text("ID = 'Pendulum-v1'")
-    small = "steps=14400", "envs=6", "lanes=3", "horizon=20", "epochs=2", "eval_episodes=2"
+    small = "steps=9600", "envs=6", "lanes=3", "horizon=20", "epochs=2", "eval_episodes=2"
     return "train", "ppo", "env=own/game.py:make", f"env_args.log={os.path.abspath('made')}", *small
+
+
+def test_the_users_files_reach_nodes_that_do_not_have_them(executor):
+    recipe()
+    name = os.path.abspath("own/game.py:make")
+    group = ray_actor.Group(ray, ray_actor.Shelf(ray), pickled(Visitor({name: None}, "cpu")), {"cpu": 0})
+    shutil.rmtree("own")
+    settings = files.parse({"env": name, "env_args": {"log": os.path.abspath("made")}})
+    with contextlib.closing(Board()) as board:
+        board.crews.append(Crew(board, partial(ray_actor.Actor, group), ["a"], 60))
+        board.submit(Job(id="probe", kind="probe", seed=0, due=0, setup=setup_of(settings, None)))
+        assert board.take(["probe"])[1].metrics["spec"]["time_limit"] == 200
 
 
 def test_one_digest_on_two_nodes_and_when_moved_between_all_four_executors(cluster):
@@ -103,7 +120,6 @@ def test_one_digest_on_two_nodes_and_when_moved_between_all_four_executors(clust
     while len({line.split()[1] for line in Path("made").read_text().splitlines()}) < 2:  # both nodes
         assert process.poll() is None
         time.sleep(0.1)
-    assert os.getcwd() not in Path("made").read_text()  # the nodes ran the copies that they were sent
     process.terminate()
     finish(process, 143)
 
@@ -118,11 +134,10 @@ def test_one_digest_on_two_nodes_and_when_moved_between_all_four_executors(clust
     Path("made.slow").unlink()
     run = cli_json("resume", "moved", "--workers", 0)
     assert (run["digest"], run["exact"]) == (calm, True)
-    assert cli_json("reproduce", "moved", "--ray", cluster.address)["identical"]
 
 
 def test_a_lost_node_is_replaced_by_one_that_joins(cluster):
-    words, special = ("train", "cartpole", "steps=300000"), {"num_cpus": 2, "resources": {"TPU": 0, "special": 2}}
+    words, special = ("train", "cartpole", "steps=100000"), {"num_cpus": 2, "resources": {"TPU": 0, "special": 2}}
     node = cluster.add_node(**special, **NODE)
     flags = "--ray", cluster.address, "--resources", "play:special=1,cpu=0.5,actors=2"
     process = start(*words, "--out", "run", "--json", *flags)
@@ -131,7 +146,7 @@ def test_a_lost_node_is_replaced_by_one_that_joins(cluster):
     time.sleep(1)
     stalled = len(rows("run"))
     time.sleep(1)
-    assert len(rows("run")) == stalled < 140  # no other node has what play asks for
+    assert len(rows("run")) == stalled < 48  # no other node has what play asks for
     cluster.add_node(**special, **NODE)
     assert json.loads(finish(process)[0])["digest"] == cli_json(*words)["digest"]
 

@@ -271,9 +271,9 @@ def test_a_central_critic_explains_what_only_another_agent_sees():
 
 @pytest.mark.parametrize("env", ["mpe2/simple_spread-v4", "mpe2:simple_speaker_listener_v4", "classic/tictactoe_v3"])
 def test_published_games_train_from_their_ids(env):
-    run = train(env=env, steps=1, eval_episodes=2)
+    run = train(env=env, steps=500, eval_episodes=2)
     assert run.exact
-    assert run.steps > 1000
+    assert 500 <= run.steps < 1100
 
 
 def test_battle_trains_from_its_id():

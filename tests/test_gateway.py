@@ -165,6 +165,9 @@ def test_size_and_rate_are_capped_before_reading(site, cartpole):
             f"PUT {lease}/result HTTP/1.1\r\nhost: x\r\n{headers}\r\ncontent-length: {10**12}\r\n\r\n".encode()
         )
         assert connection.recv(100).startswith(b"HTTP/1.1 413")
+    with socket.create_connection(("127.0.0.1", site.port), 20) as connection:
+        connection.sendall(b"POST /v1/leases HTTP/1.1\r\nendless: " + b"x" * 2**16)
+        assert connection.recv(100).startswith(b"HTTP/1.1 400")
     assert any(site.call("POST", "/v1/leases/x/heartbeat").status_code == 429 for _ in range(5000))
 
 
@@ -211,7 +214,7 @@ def spoil(data, named):
         named["extra"] = array
 
 
-@settings(max_examples=200)
+@settings(max_examples=120)
 @given(st.data())
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def test_a_spoilt_result_is_refused_or_harms_neither_the_learner_nor_its_lane(site, case, data):

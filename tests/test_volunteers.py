@@ -134,6 +134,16 @@ def test_forgeries_that_were_consumed_are_named_and_the_run_is_not_exact(address
     assert scrimmage.reproduce("run", workers=0).first_difference >= 5
 
 
+def test_an_outsized_number_in_a_carry_is_always_audited(address):
+    def forge(job, result):
+        if len(rows("run")) >= 3:
+            head = result.carry[0].arrays()
+            result.carry = (Blob.of(head | {"table/returns": head["table/returns"] + 1e9}, 0), *result.carry[1:])
+
+    serve(address, "--audit", 1e-6)
+    assert "barred" in str(work(address, "forger", forge).error)
+
+
 def test_a_machine_with_other_bits_is_audited_within_a_tolerance(calm, address):
     def round_otherwise(job, result):
         for name in ("log_prob", "observation", "reward"):

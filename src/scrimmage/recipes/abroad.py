@@ -53,7 +53,8 @@ class Visitor(_Abroad):
         sys.path.append(str(folder))
         known: code.Code = pickle.loads(self._pickled)
         for name in known:
-            if known[name] is None and (file := code.file_of(name)):
+            # A node that has the very same files uses them, along with any data that lies beside them.
+            if known[name] is None and (file := code.file_of(name)) and not sources.are_in(file.parent, self._sources):
                 known[name] = f"{folder / file.name}:{name.rpartition(':')[2]}"
         return known
 

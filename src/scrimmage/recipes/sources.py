@@ -28,6 +28,10 @@ def gather(known: code.Code) -> dict[str, bytes]:
     return found
 
 
+def are_in(folder: Path, found: dict[str, bytes]) -> bool:
+    return all(os.path.isfile(folder / name) and (folder / name).read_bytes() == text for name, text in found.items())
+
+
 def _entry(name: str, thing: Any) -> Path | None:
     """The file or package that a name stands for, unless that is an installed one."""
     if thing is None and (file := code.file_of(name)):

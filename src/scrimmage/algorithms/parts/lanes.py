@@ -29,7 +29,10 @@ class LaneSettings(OpponentSettings):
         | None
     ) = None
     horizon: (
-        Annotated[int, about("Steps of each game in a round. auto: 2048 decisions a round.", ge=1, le=2**24)] | None
+        Annotated[
+            int, about("Steps of each game in a round. auto: 2048 decisions a round, or all steps.", ge=1, le=2**24)
+        ]
+        | None
     ) = None
     lag: Annotated[
         int, about("Rounds that play may run ahead of learning. 0: they alternate; 1: they overlap.", ge=0, le=16)
@@ -50,11 +53,13 @@ class Lanes:
         self.count = settings.lanes or (1 if spec.one_instance else min(games, 4))
         if self.count > games:
             raise InputError(f"lanes is {self.count}, but envs is only {games}, and each lane needs a game.")
-        self._horizon = settings.horizon or max(usual_round // (games * spec.movers), usual_round // 64)
+        movers = games * spec.movers
+        usual_horizon = max(usual_round // movers, usual_round // 64)
+        self._horizon = settings.horizon or min(usual_horizon, -(-settings.steps // movers))
         self._games = [part.stop - part.start for part in split(games, self.count)]
         seen = spec.observation_width * spec.observation_dtype.itemsize * (1 + overview * len(spec.seats))
         self._entry_bytes = seen + spec.mask_width + 4 * spec.action_width + 32
-        if (size := games * spec.movers * self._horizon * self._entry_bytes) > MOST_ROUND_BYTES:
+        if (size := movers * self._horizon * self._entry_bytes) > MOST_ROUND_BYTES:
             limit = MOST_ROUND_BYTES / 2**30
             raise InputError(f"A round would hold {size / 2**30:,.1f} GiB, over {limit:g}. Lower envs or horizon.")
 

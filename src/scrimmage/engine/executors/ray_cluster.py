@@ -56,7 +56,10 @@ def connected(address: str, cpus: float, gpus: int) -> Iterator[Any]:
                 stack.enter_context(_environment({"RAY_AUTH_MODE": "token"}))
             ray = _import_ray()
             _knock(address)
-            ray.init(address, **_QUIET)
+            try:
+                ray.init(address, **_QUIET)
+            except ConnectionError as error:
+                raise InputError(f"Cannot join the Ray cluster at {address}: {error}") from None
         stack.callback(ray.shutdown)
         yield ray
 

@@ -40,14 +40,14 @@ class Auditor:
         # The draw comes from the system, after the upload: no seed or clock tells a volunteer anything.
         if job.trust == "audited" or on_probation or secrets.randbelow(10**6) < self._share * 10**6:
             self._threads.submit(self._settle, worker, job, claim, True)
-        elif self._is_novel(claim):
+        elif self._is_novel(job, claim):
             self._novel.submit(self._settle, worker, job, claim, False)
         else:
             self._pass(worker, job, replace(claim, source=worker))
 
-    def _is_novel(self, claim: Result) -> bool:
+    def _is_novel(self, job: Job, claim: Result) -> bool:
         return bool(self._share) and any(
-            size > NOVELTY * self._largest.get(name, -1) for name, size in _sizes(claim).items()
+            size > NOVELTY * self._largest.get(name, -1) for name, size in _sizes(job, claim).items()
         )
 
     def _pass(self, worker: str, job: Job, result: Result) -> None:
@@ -59,7 +59,7 @@ class Auditor:
 
     def _settle(self, worker: str, job: Job, claim: Result, picked: bool) -> None:
         try:
-            if not picked and not self._is_novel(claim):
+            if not picked and not self._is_novel(job, claim):
                 self._pass(worker, job, replace(claim, source=worker))
                 return
             truth = self._redo(job, None)
@@ -69,7 +69,7 @@ class Auditor:
                 else:
                     self._bar(worker, job)
                     claim.inexact = ""
-            for name, size in _sizes(truth).items():
+            for name, size in _sizes(job, truth).items():
                 self._largest[name] = max(size, self._largest.get(name, 0.0))
             self._pass(worker, job, replace(truth, inexact=truth.inexact or claim.inexact))
         except Exception as error:
@@ -107,8 +107,19 @@ def different_bits(worker: str) -> str:
     return f"the volunteer {worker} computes other bits, or could not restore its games"
 
 
-def _sizes(result: Result) -> dict[str, float]:
-    return {name: float(np.abs(a).max(initial=0)) for name, a in result.arrays.items() if a.dtype.kind == "f"}
+def _sizes(job: Job, result: Result) -> dict[str, float]:
+    """The largest number under each name, also in the carry, from which it would reach a later, honest result."""
+    given = {blob.name for blob in (*job.carry, *job.inputs.values())}
+    named = [(name, np.array(value)) for name, value in result.metrics.items() if isinstance(value, float)]
+    named += result.arrays.items()
+    named += [
+        (f"carry {name}", a) for blob in result.carry if blob.name not in given for name, a in blob.arrays().items()
+    ]
+    sizes: dict[str, float] = {}
+    for name, array in named:
+        if array.dtype.kind == "f":
+            sizes[name] = max(float(np.abs(array).max(initial=0)), sizes.get(name, 0.0))
+    return sizes
 
 
 def _same_arrays(claim: Result, truth: Result) -> bool:

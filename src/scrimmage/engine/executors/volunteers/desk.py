@@ -15,6 +15,7 @@ from scrimmage.engine.executors.volunteers.messages import WAIT_SECONDS, Refusal
 
 FORGET_SECONDS = 120
 PROBATION = 20  # results of a newcomer that are all audited, once a worker with the shared token has been barred
+SMALL_UPLOAD = 2**16  # bytes, which are checked sooner than they are handed to a thread
 REFUSAL_COST = 20  # requests
 
 log = logging.getLogger("scrimmage")
@@ -148,7 +149,8 @@ class Desk:
 
     async def deliver(self, volunteer: Volunteer, lease: Lease, upload: bytes) -> None:
         try:
-            result = await asyncio.to_thread(self._read, lease, upload)
+            small = len(upload) <= SMALL_UPLOAD
+            result = self._read(lease, upload) if small else await asyncio.to_thread(self._read, lease, upload)
         except RefusalError as refusal:
             if refusal.status == 422 and volunteer.lease is lease:
                 log.warning("Refused a result from %s: %s", volunteer.name, refusal)

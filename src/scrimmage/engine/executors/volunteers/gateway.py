@@ -16,6 +16,7 @@ from starlette.applications import Starlette
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from scrimmage.core.errors import InputError
 from scrimmage.engine.executors.addresses import is_loopback, split_address
@@ -26,6 +27,7 @@ from scrimmage.engine.executors.volunteers.messages import RefusalError
 
 TICK = 0.1
 MOST_CONNECTIONS = 10_000
+MOST_HEAD_BYTES = 2**16
 LEAST_UPLOAD_SPEED = 10_000  # bytes a second
 
 log = logging.getLogger("scrimmage")
@@ -127,6 +129,29 @@ def application(desk: Desk, board: Board) -> Starlette:
     return app
 
 
+class _Protocol(HttpToolsProtocol):
+    """uvicorn's fast parser would gather headers without end, from anyone."""
+
+    _head_bytes: int | None = 0  # None while a body is being read
+
+    def data_received(self, data: bytes) -> None:
+        if self._head_bytes is not None:
+            self._head_bytes += len(data)
+        super().data_received(data)
+        if (self._head_bytes or 0) > MOST_HEAD_BYTES and not self.transport.is_closing():
+            self.send_400_response("The request's headers are too long.")
+
+    def on_headers_complete(self) -> None:
+        self._head_bytes = None
+        if "transfer-encoding" in (name.decode("latin-1") for name, _ in self.headers):
+            self._head_bytes = 0  # no route reads such a body, and it could end in more headers
+        super().on_headers_complete()
+
+    def on_message_complete(self) -> None:
+        self._head_bytes = 0
+        super().on_message_complete()
+
+
 class Gateway:
     def __init__(self, desk: Desk, board: Board, address: str, certificate: str | None, key: str | None) -> None:
         self._desk, (host, port) = desk, split_address(address, "--listen")
@@ -135,6 +160,7 @@ class Gateway:
             log_config=None,
             log_level="critical",  # strangers must not be able to fill the terminal
             access_log=False,
+            http=_Protocol,
             ws="none",
             proxy_headers=False,
             server_header=False,
