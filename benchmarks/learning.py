@@ -73,7 +73,7 @@ def tictactoe(run):
 
 TASKS = {
     "cartpole": ("cartpole", {}, functools.partial(alone, env="CartPole-v1")),
-    "gradients": ("ppo", {"env": "CartPole-v1", "compute": "gradients", "steps": 300_000}, alone),
+    "gradients": ("cartpole-gradients", {}, functools.partial(alone, env="CartPole-v1")),
     "acrobot": ("acrobot", {}, alone),
     "pendulum": ("pendulum", {}, alone),
     "lunarlander": ("lunarlander", {}, alone),

@@ -6,6 +6,7 @@ import os
 import secrets
 import shutil
 import socket
+import sys
 import time
 from functools import partial
 from pathlib import Path
@@ -14,7 +15,7 @@ import numpy as np
 import pytest
 import test_executors
 import toy
-from support import TESTS, alive, cli, cli_json, descendants, finish, free_port, rows, start, wait_for_rows
+from support import alive, cli, cli_json, descendants, finish, free_port, rows, start, wait_for_rows
 
 from scrimmage.core.blob import Blob
 from scrimmage.core.jobs import Job
@@ -27,7 +28,7 @@ from scrimmage.recipes.abroad import Visitor
 from scrimmage.recipes.workshop import setup_of
 
 assert [name for _, name in socket.if_nameindex()] == ["lo"], "run this through offline.sh"
-os.environ.update(RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=secrets.token_hex(32), PYTHONPATH=str(TESTS))
+os.environ.update(RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=secrets.token_hex(32), PYTHONPATH=os.pathsep.join(sys.path))
 
 import ray  # noqa: E402  (it reads those when it is imported)
 from ray.cluster_utils import Cluster  # noqa: E402

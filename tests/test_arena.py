@@ -1,7 +1,9 @@
 """Evaluation, its statistics, opponents, champions and tournaments."""
 
 import itertools
+import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -159,12 +161,16 @@ def test_bad_evaluations(agent, options, message):
 
 
 def test_the_best_agent_is_kept_beside_the_latest():
-    run = train("cartpole", steps=30_000, learning_rate=0.3, anneal=False, eval_every=2048, eval_episodes=4)
+    train("cartpole", steps=20_000, eval_every=2048, eval_episodes=4, out="run")
+    record = json.loads(Path("run/run.json").read_text())
+    record["settings"]["entropy"] = 1e3  # from here on it unlearns the game
+    Path("run/run.json").write_text(json.dumps(record))
+    run = scrimmage.resume("run", steps=60_000, quiet=True)
     scores = [(row["eval/return"], row["eval/steps"]) for row in rows(run) if "eval/return" in row]
     assert (run.best["score"], run.best["steps"]) == max(scores)
     assert scores[-1][1] == run.steps
     assert run.best["agent"] != run.digest
-    assert scrimmage.evaluate(run).mean != scrimmage.evaluate(f"{run.path}:latest").mean
+    assert scrimmage.evaluate(run).mean > scrimmage.evaluate(f"{run.path}:latest").mean
 
 
 def test_a_target_stops_the_run():

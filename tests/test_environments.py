@@ -4,6 +4,7 @@ import re
 import subprocess
 import sys
 import textwrap
+from functools import partial
 from pathlib import Path
 
 import gymnasium as gym
@@ -109,12 +110,14 @@ def test_acting_without_the_mask_that_training_had_warns():
     [
         ("empty mask", "mask is empty.*step 300 of the episode with seed"),
         ("short mask", "has 2 flags, but there are 3"),
+        ("additive mask", "holds -inf"),
+        ("misnamed mask", "has no 'move'"),
         ("wrong shape", r"observation does not fit its space, Box\(0, 1, \(3,\)"),
         ("old step", "step returned 4 values"),
     ],
 )
 def test_faults_are_named(fault, message):
-    with pytest.raises(ScrimmageError, match=message):
+    with pytest.raises(InputError, match=message):
         train(env=tiny.Faulty, env_args={"fault": fault})
 
 
@@ -260,6 +263,54 @@ def test_a_reward_that_arrives_jobs_after_its_decision():
     learns(tiny_zoo.Patience, 1, env_args={"turns": 9}, envs=128, horizon=4)
 
 
+class Dropping(tiny_zoo.Patience):
+    def step(self, action):
+        super().step(action)
+        self.agents = [agent for agent in self.agents if not self.terminations[agent]]
+
+
+class Paying(tiny_zoo.Patience):
+    def step(self, action):
+        self.rewards = {"asker": 1, "staller": 1}
+        super().step(action)
+
+
+def test_rewards_count_when_agents_get_no_last_turn():
+    proper = scrimmage.evaluate("bot:random", env=tiny_zoo.Patience).mean
+    assert scrimmage.evaluate("bot:random", env=Dropping).mean == proper > 0.2
+    assert scrimmage.evaluate("bot:random", env=Paying, episode_cap=2).mean == 2
+
+
+@pytest.mark.parametrize(
+    ("members", "message"),
+    [
+        ({"step": lambda self, actions: ({}, 1.0, {}, {}, {})}, "rewards are a float"),
+        ({"step": lambda self, actions: ({}, {}, True, False, {})}, "terminations are a bool"),
+        ({"show": lambda self, agents: {agent.upper(): 0 for agent in agents}}, "observations are for 'RED_0'"),
+        ({"reset": lambda self, seed: ({}, {})}, "set self.agents"),
+        ({"action_space": {}}, "must be methods"),
+        (
+            {"show": lambda self, agents: {}, "step": lambda self, actions: ({}, {}, {}, {}, {})},
+            "No agent has been asked",
+        ),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_mistakes_in_parallel_environments_are_named(members, message):
+    with pytest.raises(ScrimmageError, match=message):
+        train(env=type("Sloppy", (tiny_zoo.Comings,), members), steps=1)
+
+
+def test_different_callables_are_different_runs():
+    def maker(length):
+        return lambda: tiny.Cue(length)
+
+    envs = maker(2), maker(3), lambda: tiny.Cue(2), lambda: tiny.Cue(3), partial(tiny.Cue, 2), partial(tiny.Cue, 3)
+    runs = [train(env=env, steps=1) for env in envs]
+    assert len({run.path for run in runs}) == 6
+    assert train(env=maker(3), steps=1).path == runs[1].path
+
+
 def test_a_central_critic_explains_what_only_another_agent_sees():
     plain, central = (
         rows(train(env=tiny_zoo.Blind, steps=10_000, central_critic=flag))[-1]["loss/explained_variance"]
@@ -291,7 +342,13 @@ def test_check_passes_a_good_environment():
 
 @pytest.mark.parametrize(
     ("fault", "message"),
-    [("out of bounds", "holds [56], outside its bounds"), ("nan reward", "NaN as its reward"), ("raise", "melted")],
+    [
+        ("out of bounds", "holds [56], outside its bounds"),
+        ("nan reward", "NaN as its reward"),
+        ("raise", "melted"),
+        ("old step", "4 values"),
+        ("sys.exit", "called exit"),
+    ],
 )
 def test_check_finds_problems(fault, message):
     report = cli_json("check", f"{TINY}:Faulty", f"env_args.fault={fault}", "env_args.at=3", status=1)

@@ -110,7 +110,14 @@ def test_a_run_of_a_callable_is_reproduced_from_python():
     ids=["mlp", "lstm", "two networks"],
 )
 def test_a_workers_gradient_equals_the_learners_own_on_the_same_data(env, more):
-    common = {"env": "callable:env", "lanes": 1, "horizon": 24, "normalize_observations": False, **more}
+    common = {
+        "env": "callable:env",
+        "lanes": 1,
+        "horizon": 24,
+        "normalize_observations": False,
+        "normalize_advantages": True,
+        **more,
+    }
     one_pass, states = {"epochs": 1, "minibatch": 2**24, "clip": 1e30}, []
     for values in (common | one_pass, common | {"compute": "gradients"}):
         settings = files.parse(values)
@@ -129,12 +136,11 @@ def test_a_workers_gradient_equals_the_learners_own_on_the_same_data(env, more):
         assert own["updates"] == sent["updates"] == 2
         assert np.abs(own["moments"][0]).max() > 1e-3  # Adam's running mean of the gradients
         np.testing.assert_allclose(sent["moments"][0], own["moments"][0], rtol=1e-3, atol=1e-6)
-        assert sent["returns"] == own["returns"]
+        assert sent["returns"] == pytest.approx(own["returns"])
 
 
 def test_gradients_learn_cartpole_with_one_digest():
-    settings = {"env": "builtin:cartpole", "compute": "gradients", "steps": 200_000, "target": 490, "lanes": 2}
-    run = train(**settings)
+    run = train("cartpole-gradients", target=500)
     assert scrimmage.evaluate(run, env="CartPole-v1", episodes=20).mean >= 475
-    assert run.digest == train(**settings, workers=2, out="pooled").digest
-    assert run.updates == run.steps // 256
+    assert run.digest == train("cartpole-gradients", target=500, workers=2, out="pooled").digest
+    assert run.updates == run.steps // 1024

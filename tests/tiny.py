@@ -340,6 +340,12 @@ class Faulty(Cue):
                 info = {"action_mask": np.zeros(3)}
             case "short mask":
                 info = {"action_mask": np.ones(2)}
+            case "additive mask":
+                info = {"action_mask": np.array([0, -np.inf, 0])}
+            case "misnamed mask":
+                info = {"action_mask": {"move": np.ones(3)}}
+            case "sys.exit":
+                sys.exit()
             case "wrong shape":
                 observation = observation[:1]
             case "out of bounds":

@@ -2,12 +2,12 @@
 
 import os
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from scrimmage.core.errors import InputError, ScrimmageError, suggestion
+from scrimmage.core.errors import InputError, suggestion
 from scrimmage.core.observations import Observations
 from scrimmage.core.protocols import Turn
 from scrimmage.core.spaces import Group, assemble
@@ -51,15 +51,12 @@ class Agent:
         count = len(observations)
         rows = np.zeros((count, role.observations.width), role.observations.dtype)
         legal = np.ones((count, role.actions.options), bool)
-        try:
-            for one, flags, row, legal_row in zip(observations, masks, rows, legal, strict=True):
-                role.observations.write(one, row)
-                if (flags := mask_in(one) if flags is None else flags) is not None and role.actions.options:
-                    role.actions.write_mask(flags, legal_row)
-                elif self._design.masked:
-                    warnings.warn("This agent learned with action masks, but act was given none.", stacklevel=2)
-        except ScrimmageError as error:
-            raise InputError(str(error)) from None
+        for one, flags, row, legal_row in zip(observations, masks, rows, legal, strict=True):
+            role.observations.write(one, row)
+            if (flags := mask_in(one) if flags is None else flags) is not None and role.actions.options:
+                role.actions.write_mask(flags, legal_row)
+            elif self._design.masked:
+                warnings.warn("This agent learned with action masks, but act was given none.", stacklevel=2)
         if not np.isfinite(rows).all():
             raise InputError("The observation holds NaN or an infinite value.")
 
@@ -97,10 +94,13 @@ def _unbatch(observation: Any, layout: Observations) -> list[Any] | None:
 
 def _split(mask: Any, count: int) -> list[Any]:
     """A mask for each observation of a batch: one flat mask serves all."""
-    if mask is None or (not isinstance(mask, Mapping) and len(mask) and np.isscalar(mask[0])):
+    if isinstance(mask, Mapping):
+        parts = {key: _split(part, count) for key, part in mask.items()}
+        return [{key: part[index] for key, part in parts.items()} for index in range(count)]
+    if mask is None or (len(mask) and not isinstance(mask[0], Mapping | Sequence) and np.ndim(mask[0]) == 0):
         return [mask] * count
-    if isinstance(mask, Mapping) or len(mask) != count:
-        raise InputError(f"A batch of {count} observations needs a list or array of {count} masks.")
+    if len(mask) != count:
+        raise InputError(f"A batch of {count} observations needs {count} masks, or one flat mask for all.")
     return list(mask)
 
 

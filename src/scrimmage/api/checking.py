@@ -13,7 +13,7 @@ from scrimmage.api.evaluating import staged
 from scrimmage.arena.evaluation import Match
 from scrimmage.arena.table import LENGTH
 from scrimmage.core import settings as typed
-from scrimmage.core.errors import InputError, ScrimmageError
+from scrimmage.core.errors import ContractError, InputError, ScrimmageError
 from scrimmage.core.seeds import episode_seeds
 from scrimmage.core.settings import DEFAULT_CAP
 from scrimmage.core.spaces import Box, describe, located
@@ -54,9 +54,9 @@ def check(env: str | Callable[..., Any], settings: Mapping[str, Any] | None = No
                 report.steps_per_second = float(steps) / (time.perf_counter() - began)
             else:
                 _examine(stage, report)
-    except InputError:
-        raise
     except Exception as error:
+        if isinstance(error, InputError) and not isinstance(error, ContractError):
+            raise
         report.problems.append(str(error) if isinstance(error, ScrimmageError) else Failure.of(error).text)
     report.valid = not report.problems
     return report

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import numbers
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -15,7 +16,7 @@ from scrimmage.api.training import name_code
 from scrimmage.arena.evaluation import Evaluation, Match, lead
 from scrimmage.arena.ratings import rating_intervals, ratings
 from scrimmage.core import settings as typed
-from scrimmage.core.errors import InputError
+from scrimmage.core.errors import InputError, ScrimmageError
 from scrimmage.core.seeds import episode_seeds, stream
 from scrimmage.core.settings import EnvSettings
 from scrimmage.recipes import agents
@@ -53,7 +54,7 @@ def evaluate(
 
     Keywords are the settings `env`, `env_args`, `seed`, `envs`, `episode_cap` and `opening`.
     """
-    _check_episodes(episodes)
+    episodes = _whole(episodes)
     players = [_find(player, allow_env) for player in (agent, against) if player is not None]
     with staged(players, typed.merge(settings or {}, options)) as (stage, chosen):
         match = Match(stage, chosen, *(player.blob for player in players))
@@ -70,7 +71,7 @@ def tournament(
     **options: Any,
 ) -> Tournament:
     """Every pair plays the same deals from each side: `episodes`, rounded up to whole deals."""
-    _check_episodes(episodes)
+    episodes = _whole(episodes)
     if isinstance(players, str) or not 2 <= len(players) <= MOST_PLAYERS:
         raise InputError(f"A tournament needs a list of 2 to {MOST_PLAYERS} agents.")
     found = [_find(player, allow_env) for player in players]
@@ -96,9 +97,10 @@ def tournament(
     return Tournament(names, games, table, [Rating(*row) for row in rated])
 
 
-def _check_episodes(episodes: int) -> None:
-    if not isinstance(episodes, int | np.integer) or not 1 <= episodes <= MOST_EPISODES:
+def _whole(episodes: Any) -> int:
+    if not isinstance(episodes, numbers.Real) or not 1 <= float(episodes) <= MOST_EPISODES or episodes % 1:
         raise InputError(f"episodes is {episodes!r}, but must be a whole number from 1 to {MOST_EPISODES:,}.")
+    return int(float(episodes))
 
 
 def _find(player: Player, allow_env: bool) -> agents.Stored:
@@ -119,5 +121,8 @@ def staged(players: list[agents.Stored], given: Mapping[str, Any]) -> Iterator[t
             inherited["envs"] = own["envs"]
     settings = typed.parse(EnvSettings, typed.merge(inherited, values))
     with machine.borrowed_process(), contextlib.closing(Stage(settings, known)) as stage:
-        stage.probe()
-        yield stage, settings
+        try:
+            stage.probe()
+            yield stage, settings
+        except SystemExit as error:
+            raise ScrimmageError(f"The environment called exit({error.code!r}).") from error

@@ -7,12 +7,14 @@ from scrimmage.arena import statistics
 from scrimmage.arena.evaluation import Match, require_sides
 from scrimmage.core.blob import Blob
 from scrimmage.core.checks import require
+from scrimmage.core.errors import ScrimmageError
 from scrimmage.core.jobs import Done, Job, Metrics, Result
 from scrimmage.core.protocols import Algorithm, Stage, State
 from scrimmage.core.seeds import derive, episode_seeds
 from scrimmage.core.settings import Settings
 
 EVALUATE = "evaluate"
+MOST_IDLE_ROUNDS = 1000
 DELAY = 2  # rounds that training goes on while an evaluation is played
 
 
@@ -39,6 +41,7 @@ class Referee:
             "evaluated": 0,  # the steps of the agent that was last sent to one
             "cost": 0.0,  # the decisions that the last one took
             "reached": False,  # the target
+            "idle": 0,  # rounds in a row without a decision
             "best": None,
             "held": {},  # metrics that wait for the final evaluation, so that they share its row
         }
@@ -120,6 +123,9 @@ class Referee:
         before, metrics = self._algorithm.steps, dict(self._own["held"])
         if not self._stopped and (own_jobs := [(job, result) for job, result in done if job.kind != EVALUATE]):
             metrics |= self._algorithm.learn(own_jobs) | {"steps": self._algorithm.steps}
+            self._own["idle"] = 0 if self._algorithm.steps > before else self._own["idle"] + 1
+            if self._own["idle"] > MOST_IDLE_ROUNDS:
+                raise ScrimmageError(f"No agent has been asked to act in {MOST_IDLE_ROUNDS} rounds.")
         for job, result in done:
             if job.kind == EVALUATE:
                 metrics |= self._judge(job, result.metrics)

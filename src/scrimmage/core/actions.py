@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from scrimmage.core.checks import require
-from scrimmage.core.errors import InputError, ScrimmageError
+from scrimmage.core.errors import ContractError, InputError
 from scrimmage.core.spaces import Box, Choices, Leaf, Space, assemble, leaves
 
 MOST_OPTIONS = 2**20
@@ -98,13 +98,17 @@ class Actions:
     def write_mask(self, mask: Any, row: np.ndarray) -> None:
         """Takes a flag for each option: flat, as an array for each choice, or nested like the space."""
         try:
-            flags = self._flatten(mask) != 0
+            values = self._flatten(mask)
         except (ValueError, TypeError, LookupError) as error:
-            raise ScrimmageError(f"The action mask cannot be read as flags: {error!r}.") from None
+            raise ContractError(f"The action mask cannot be read as flags: {error!r}.") from None
+        flags = values == 1
+        if np.count_nonzero(flags) != np.count_nonzero(values):
+            odd = values[~flags & (values != 0)][0]
+            raise ContractError(f"The action mask holds {odd:g}. It must be 1 for each legal option, and 0 for others.")
         if len(flags) != self.options:
-            raise ScrimmageError(f"The action mask has {len(flags)} flags, but there are {self.options} options.")
+            raise ContractError(f"The action mask has {len(flags)} flags, but there are {self.options} options.")
         if np.count_nonzero(np.logical_or.reduceat(flags, self._first_options)) < len(self.choices):
-            raise ScrimmageError(
+            raise ContractError(
                 "The action mask is empty: an agent has to act, but no action is legal. "
                 "End the episode there, or add an action that passes."
             )
@@ -112,6 +116,8 @@ class Actions:
 
     def _flatten(self, mask: Any) -> np.ndarray:
         if isinstance(mask, Mapping):
+            if unknown := mask.keys() - {path[0] for path in self._paths if path}:
+                raise KeyError(f"the action space has no {unknown.pop()!r}")
             parts = []
             for path, decoder in zip(self._paths, self._decoders, strict=True):
                 if isinstance(decoder, _Chosen):

@@ -12,6 +12,10 @@ class InputError(ScrimmageError, ValueError):
     """A setting, file or environment that cannot be used. The command exits with status 2."""
 
 
+class ContractError(InputError):
+    """An environment returned something that its interface, or its own spaces, do not allow."""
+
+
 def suggestion(word: str, known: Iterable[str]) -> str:
     """A sentence naming the closest known word, or nothing."""
     by_lower_case = {name.lower(): name for name in known}

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from scrimmage.core.errors import InputError, ScrimmageError
+from scrimmage.core.errors import ContractError, InputError
 from scrimmage.core.spaces import MOST_WIDTH, Box, Choices, Leaf, Path, Space, describe, leaves, located
 
 
@@ -84,7 +84,7 @@ class Observations:
             except (ValueError, TypeError, LookupError) as error:
                 reason = f"the key {error} is missing" if isinstance(error, KeyError) else error
                 where = located("observation", field.path)
-                raise ScrimmageError(f"The {where} does not fit its space, {describe(field.leaf)}: {reason}.") from None
+                raise ContractError(f"The {where} does not fit its space, {describe(field.leaf)}: {reason}.") from None
 
     def name_column(self, column: int) -> str:
         field = next(field for field in self.fields if column < field.columns.stop)

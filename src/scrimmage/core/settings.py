@@ -150,6 +150,8 @@ def merge(*layers: Mapping[str, Any]) -> dict[str, Any]:
     """Later layers win. Dotted keys and tables reach inside the tables of earlier layers."""
     merged: dict[str, Any] = {}
     for layer in layers:
+        if not isinstance(layer, Mapping):
+            raise InputError(f"{layer!r:.80} is not a dict of settings. Pass it by name, such as env= or against=.")
         for dotted, value in layer.items():
             key, *inner = str(dotted).split(".")
             if len(inner) > MOST_NESTING:

@@ -96,7 +96,11 @@ def _same_code(own: str, named: str) -> bool:
     """The same name in a file or module of the same name, wherever that lies on the trainer's machine."""
     (own_source, _, own_name), (source, _, name) = own.rpartition(":"), named.rpartition(":")
     stems = [PurePosixPath(path.replace("\\", "/")).name.removesuffix(".py") for path in (own_source, source)]
-    return bool(own_source) and own_name == name and (named.startswith(code.IN_MEMORY) or stems[0] == stems[1])
+    return (
+        bool(own_source)
+        and own_name == name.partition("#")[0]
+        and (named.startswith(code.IN_MEMORY) or stems[0] == stems[1])
+    )
 
 
 def _texts(value: Any) -> list[str]:

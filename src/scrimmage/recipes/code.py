@@ -4,19 +4,22 @@ A name with a colon stands for code, and nothing imports it unless it is a key o
 """
 
 import contextlib
+import functools
 import hashlib
 import hmac
 import importlib
 import importlib.util
 import json
+import numbers
 import os
 import pkgutil
+import re
 import secrets
 import sys
 import traceback
 from collections.abc import Mapping
 from pathlib import Path
-from types import ModuleType
+from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 from scrimmage.core.errors import InputError
@@ -34,9 +37,37 @@ def is_code(name: str) -> bool:
 
 
 def name_of(thing: Any) -> str:
-    """The name under which an object that exists only in memory is recorded."""
-    thing = getattr(thing, "func", thing)
-    return IN_MEMORY + getattr(thing, "__qualname__", type(thing).__qualname__)
+    """The name under which an object that exists only in memory is recorded.
+
+    It ends in a hash of what the object is made of, so that two lambdas are not taken for the same run.
+    """
+    inner = getattr(thing, "func", thing)
+    name = IN_MEMORY + getattr(inner, "__qualname__", type(inner).__qualname__)
+    return (
+        name if isinstance(thing, type) else f"{name}#{hashlib.sha256(repr(_traits(thing)).encode()).hexdigest()[:8]}"
+    )
+
+
+def _traits(thing: Any, depth: int = 12) -> Any:
+    """What tells one callable from another, and is the same in the next process: no address, file or line."""
+    parts: Any = None
+    if isinstance(thing, functools.partial):
+        parts = thing.func, thing.args, thing.keywords
+    elif isinstance(thing, FunctionType):
+        named = {name: thing.__globals__[name] for name in thing.__code__.co_names if name in thing.__globals__}
+        parts = thing.__code__, thing.__defaults__, named, thing.__closure__
+    elif isinstance(thing, CodeType):
+        parts = thing.co_code, thing.co_names, thing.co_consts
+    elif isinstance(thing, CellType):
+        with contextlib.suppress(ValueError):  # an empty one
+            return _traits(thing.cell_contents, depth)
+    elif isinstance(thing, dict | list | tuple) and depth:
+        return [_traits(item, depth - 1) for item in (thing.items() if isinstance(thing, dict) else thing)]
+    elif isinstance(thing, str | bytes | numbers.Number | os.PathLike):
+        return repr(thing)
+    elif hasattr(type(thing), "state_dict"):  # a PyTorch module, which prints its layers
+        return re.sub(r"0x[0-9a-f]+", "", repr(thing))
+    return _traits(parts, depth - 1) if parts and depth else getattr(thing, "__qualname__", type(thing).__qualname__)
 
 
 def file_of(name: str) -> Path | None:
@@ -68,7 +99,7 @@ def resolve(name: str, code: Code) -> Any:
     """The object, or the name to import."""
     if name.startswith(IN_MEMORY) and code.get(name) is None:
         raise InputError(
-            f"{name.removeprefix(IN_MEMORY)} was passed from Python, and a run stores no code. "
+            f"{name.removeprefix(IN_MEMORY).partition('#')[0]} was passed from Python, and a run stores no code. "
             "Pass it again, as env= or encoder=."
         )
     if name not in code:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from scrimmage.core.errors import InputError, ScrimmageError
+from scrimmage.core.errors import ContractError
 from scrimmage.core.protocols import View
 from scrimmage.core.spaces import from_gymnasium
 from scrimmage.core.spec import Role, Spec
@@ -57,7 +57,7 @@ class Driver(ABC):
         except TypeError as error:
             if "unexpected keyword argument" not in str(error):
                 raise
-            raise InputError(f"The environment needs reset(self, *, seed=None, options=None): {error}.") from None
+            raise ContractError(f"The environment needs reset(self, *, seed=None, options=None): {error}.") from None
 
     def _show(self, seat: int, observation: Any) -> None:
         if self.inspect:
@@ -87,7 +87,7 @@ class Driver(ABC):
         try:
             self.rows.reward[seat] += reward if type(reward) is float else float(np.asarray(reward).item())
         except (TypeError, ValueError):
-            raise ScrimmageError(f"The reward is {reward!r:.80}, but must be one number.") from None
+            raise ContractError(f"The reward is {reward!r:.80}, but must be one number.") from None
 
     def _end(self, seat: int, terminated: Any, observation: Any) -> None:
         if terminated or observation is None:
@@ -100,7 +100,7 @@ class Driver(ABC):
 def unpacked(returned: Any, method: str, *names: str) -> Any:
     if not isinstance(returned, tuple | list) or len(returned) != len(names):
         found = f"{len(returned)} values" if isinstance(returned, tuple) else f"a {type(returned).__name__}"
-        raise InputError(f"The environment's {method} returned {found}, but must return ({', '.join(names)}).")
+        raise ContractError(f"The environment's {method} returned {found}, but must return ({', '.join(names)}).")
     return returned
 
 

@@ -2,11 +2,11 @@
 
 import inspect
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
-from scrimmage.core.errors import InputError
+from scrimmage.core.errors import ContractError
 from scrimmage.core.spec import Role, Seat, Spec
 from scrimmage.worlds.driver import Driver, reset_values, role_of, step_values
 
@@ -18,6 +18,12 @@ def _team(agent: Any) -> str:
     return re.sub(r"[_\- ]?\d+$", "", str(agent))
 
 
+def _by_agent(**returned: Any) -> None:
+    for name, value in returned.items():
+        if not isinstance(value, Mapping):
+            raise ContractError(f"The environment's {name} are a {type(value).__name__}, but must be a dict by agent.")
+
+
 class _ZooDriver(Driver):
     turn_based: bool
 
@@ -25,8 +31,10 @@ class _ZooDriver(Driver):
         super().__init__(env)
         self._agents = list(getattr(env, "possible_agents", ()))
         if not 0 < len(self._agents) <= MOST_SEATS:
-            raise InputError(f"The environment must list 1 to {MOST_SEATS:,} agents in possible_agents.")
+            raise ContractError(f"The environment must list 1 to {MOST_SEATS:,} agents in possible_agents.")
         self._seats = {agent: seat for seat, agent in enumerate(self._agents)}
+        if not callable(env.observation_space) or not callable(env.action_space):
+            raise ContractError("observation_space and action_space must be methods that take an agent.")
         roles: dict[Role, int] = {}
         seats = []
         for agent in self._agents:
@@ -46,7 +54,7 @@ class _ZooDriver(Driver):
 
     def _seat(self, agent: Any) -> int:
         if agent not in self._seats:
-            raise InputError(f"The agent {agent!r} took part, but is not in the environment's possible_agents.")
+            raise ContractError(f"The agent {agent!r} took part, but is not in the environment's possible_agents.")
         return self._seats[agent]
 
 
@@ -56,11 +64,15 @@ class ParallelDriver(_ZooDriver):
     def reset(self, seed: int) -> None:
         self._living: list[Any] = []
         observations, infos = reset_values(self._reset_env(seed))
+        if not hasattr(self.env, "agents"):
+            raise ContractError("The environment's reset must set self.agents.")
+        _by_agent(observations=observations)
         self._read(observations, {}, {}, infos)
 
     def step(self, moves: list[Any]) -> None:
         actions = {agent: move for agent, move in zip(self._agents, moves, strict=True) if move is not None}
         observations, rewards, terminations, truncations, infos = step_values(self.env.step(actions))
+        _by_agent(observations=observations, rewards=rewards, terminations=terminations, truncations=truncations)
         for agent, reward in rewards.items():
             self._pay(self._seat(agent), reward)
         self._read(observations, terminations, truncations, infos)
@@ -74,6 +86,10 @@ class ParallelDriver(_ZooDriver):
             seat = self._seat(agent)
             if (observation := observations.get(agent)) is not None:
                 self._ask(seat, observation, infos.get(agent) if isinstance(infos, dict) else None, self._masks[seat])
+        if living and observations and self._seats.keys().isdisjoint(observations):
+            raise ContractError(
+                f"The observations are for {next(iter(observations))!r}, but agents are like {living[0]!r}."
+            )
         self._living = living
         self.rows.over[0] = not living
 
@@ -83,11 +99,21 @@ class TurnDriver(_ZooDriver):
 
     def reset(self, seed: int) -> None:
         self._reset_env(seed)
+        self._paid: dict[Any, Any] = {}  # of each agent's rewards since its own last action
         self._advance()
 
     def step(self, moves: list[Any]) -> None:
-        self.env.step(moves[self._seats[self.env.agent_selection]])
+        self.env.step(moves[self._seats[self._mover]])
+        self._paid.pop(self._mover, None)
+        # Paid now, since an episode that is cut, or whose agents are just dropped, gives nobody a last turn.
+        for agent, owed in getattr(self.env, "_cumulative_rewards", {}).items():
+            self._settle(agent, owed)
         self._advance()
+
+    def _settle(self, agent: Any, owed: Any) -> None:
+        if due := owed - self._paid.get(agent, 0):
+            self._pay(self._seat(agent), due)
+            self._paid[agent] = owed + 0  # a copy, should it be an array
 
     def _advance(self) -> None:
         """Goes through the last turns of finished agents, up to an agent that has to act."""
@@ -95,12 +121,14 @@ class TurnDriver(_ZooDriver):
             if not self.env.agents:
                 self.rows.over[0] = True
                 return
-            seat = self._seat(self.env.agent_selection)
+            self._mover = self.env.agent_selection
+            seat = self._seat(self._mover)
             observation, reward, terminated, truncated, info = self.env.last()
-            self._pay(seat, reward)  # all that arrived since this agent's own last action
+            self._settle(self._mover, reward)
             if not (terminated or truncated):
                 self._ask(seat, observation, info, self._masks[seat])
                 return
             self._end(seat, terminated, observation)
             self.env.step(None)
-        raise InputError("A finished agent stays in env.agents after step(None). Call self._was_dead_step there.")
+            self._paid.pop(self._mover, None)
+        raise ContractError("A finished agent stays in env.agents after step(None). Call self._was_dead_step there.")

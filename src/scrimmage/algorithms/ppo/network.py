@@ -127,7 +127,10 @@ class Network:
         reward, value = experience.reward / scale, residue + level
         advantage = returns.advantages(reward, value, experience.kind, settings.gamma, settings.gae_lambda)
         target, own = advantage + residue, advantage[decided]
-        if len(own) > 1:
+        wanted = (
+            settings.compute == "experience" if settings.normalize_advantages is None else settings.normalize_advantages
+        )
+        if wanted and len(own) > 1:
             # Where returns are known to be of size 1, the critic's own jitter need not pass for a signal.
             floor = np.float32(3e-3 if squares else 1e-8)
             advantage = (advantage - own.mean()) / (own.std() + floor)

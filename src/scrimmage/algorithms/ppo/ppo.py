@@ -30,7 +30,7 @@ class Ppo:
         self._seating, self._meta = np.array(self._design.seating(stage.spec)), self._design.meta()
         self._on_workers = settings.compute == "gradients"
         memory_size = max(blueprint.memory_size for blueprint in self._design.networks)
-        usual_round = 256 if self._on_workers else 2048  # a round of gradients makes only one update
+        usual_round = 1024 if self._on_workers else 2048  # a round of gradients makes only one update
         self._lanes = lanes.Lanes(settings, stage, memory_size, settings.central_critic, usual_round)
         if self._on_workers:
             settings.refuse_unused("compute=gradients makes one unclipped pass", "epochs", "minibatch", "clip")

@@ -24,6 +24,10 @@ class PpoSettings(LaneSettings, NetworkSettings):
     normalize_returns: Annotated[bool, about("Scale rewards so that returns are of size 1, and centre the critic.")] = (
         True
     )
+    normalize_advantages: (
+        Annotated[bool, about("To mean 0 and deviation 1. auto: unless workers send gradients, from small batches.")]
+        | None
+    ) = None
     log_std: Annotated[
         float, about("Continuous actions: the first log deviation; the range is -1 to 1.", ge=-10, le=3)
     ] = -0.5
