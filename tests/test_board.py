@@ -46,7 +46,7 @@ def test_an_idle_worker_takes_a_copy_of_a_stragglers_job_and_the_first_answer_co
     job = toy.job("x", lane=0)
     board.submit(job)
     assert assign(board, "a") == {"a": "x"}
-    board._entries["x"].awaited = True
+    board._awaited[0] = ["x"]
     clock.now += 2
     assert assign(board, "b") == {}
     clock.now += 3

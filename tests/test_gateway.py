@@ -75,7 +75,7 @@ class Site:
         return "/v1/leases/" + self.call("POST", "/v1/leases").headers[messages.LEASE_HEADER]
 
     def delivered(self, job):
-        return self.board._entries[job.id].outcome
+        return self.board._outcomes.get(job.id, (None, None))[1]
 
 
 @contextlib.contextmanager

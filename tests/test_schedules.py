@@ -35,7 +35,7 @@ class Simulated:
         del self.running[id]
 
     def take(self, ids):
-        end, job = self.running.pop(min(ids, key=lambda id: self.running[id][0]))
+        end, job = self.running.pop(min(self.running.keys() & set(ids), key=lambda id: (self.running[id][0], id)))
         self.now = max(self.now, end)
         return job.id, Result(carry=(*job.carry, job.seed))
 

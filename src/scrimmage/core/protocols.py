@@ -1,5 +1,6 @@
 """The pieces of the one loop, and what each offers the others."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol, Self
 
@@ -155,8 +156,8 @@ class Workshop(Protocol):
 class Executor(Protocol):
     def submit(self, job: Job) -> None: ...
 
-    def take(self, ids: list[str]) -> tuple[str, Result]:
-        """Waits for the first of these submitted jobs to be done, redoing each as often as is reasonable."""
+    def take(self, ids: Collection[str]) -> tuple[str, Result]:
+        """Waits for the first of these jobs to be done, redoing each as often as is reasonable."""
 
     def cancel(self, id: str) -> None: ...
 

@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
 from msgspec.structs import asdict, replace
@@ -32,18 +32,19 @@ class Exact:
         return self._finish([job for job in self._pending.values() if job.due <= round])
 
     def _finish(self, jobs: list[Job]) -> Done:
-        results: dict[str, Result] = {}
-        self._submit()
-        while waiting := [job.id for job in jobs if job.id not in results]:
+        waiting, results = dict.fromkeys(job.id for job in jobs), {}
+        self._submit(self._pending.values())
+        while waiting:
             job, result = self._take(waiting)
             results[job.id] = result
-            self._submit()
+            del waiting[job.id]
+            self._submit([later for later in self._pending.values() if later.lane == job.lane])
         return [(job, results[job.id]) for job in jobs]
 
-    def _take(self, ids: list[str]) -> tuple[Job, Result]:
+    def _take(self, ids: Collection[str]) -> tuple[Job, Result]:
         """The first of these to be done."""
         began = time.perf_counter()
-        id, result = self._executor.take([id for id in ids if id in self._submitted])
+        id, result = self._executor.take(ids)
         self._submitted.remove(id)
         job = self._pending.pop(id)
         self.seconds[job.kind] += time.perf_counter() - began
@@ -51,10 +52,10 @@ class Exact:
             self.carries[job.lane] = result.carry
         return job, result
 
-    def _submit(self) -> None:
+    def _submit(self, jobs: Iterable[Job]) -> None:
         """A job has to wait only for the carry of its lane's earlier jobs."""
         lanes = set()
-        for job in self._pending.values():
+        for job in jobs:
             if job.id not in self._submitted and (job.lane is None or job.lane not in lanes):
                 self._submitted.add(job.id)
                 carry = () if job.lane is None else self.carries.get(job.lane, ())
@@ -101,8 +102,8 @@ class Async(Exact):
                 go_on(lane)
         done: Done = []
         while len(done) < len(latest):
-            self._submit()
-            done.append(self._take([id for id, job in self._pending.items() if job.lane is not None]))
+            self._submit(self._pending.values())
+            done.append(self._take({id: job for id, job in self._pending.items() if job.lane is not None}))
             go_on(done[-1][0].lane)
         self.choices = {"taken": [job.id for job, _ in done], "dropped": dropped}
         return done + self._finish([job for job in self._pending.values() if job.lane is None and job.due <= round])

@@ -5,7 +5,7 @@ import statistics
 import threading
 import time
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -28,8 +28,6 @@ class _Entry:
     offered: float
     holders: dict[str, float] = field(default_factory=dict)  # who is working on it, and since when
     strikes: int = 0
-    outcome: Result | ScrimmageError | None = None
-    awaited: bool = False
 
 
 class Board:
@@ -41,6 +39,8 @@ class Board:
     def __init__(self) -> None:
         self._changed = threading.Condition()
         self._entries: dict[str, _Entry] = {}
+        self._outcomes: dict[str, tuple[_Entry, Result | ScrimmageError]] = {}  # of entries that are done, until taken
+        self._awaited: dict[int, Collection[str]] = {}  # by each thread that waits
         self._homes: dict[int, str] = {}  # each lane's worker
         self._durations = defaultdict[str, deque[float]](lambda: deque(maxlen=15))  # by kind of job
         self._error: BaseException | None = None
@@ -55,22 +55,24 @@ class Board:
 
     def cancel(self, id: str) -> None:
         with self._changed:
+            self._outcomes.pop(id, None)
             if (entry := self._entries.pop(id, None)) and entry.holders and entry.lane is not None:
                 self._homes.pop(entry.lane, None)  # its worker is still busy with it
 
-    def take(self, ids: list[str]) -> tuple[str, Result]:
+    def take(self, ids: Collection[str]) -> tuple[str, Result]:
         with self._changed:
-            entries = [self._entries[id] for id in ids]
-            while not (entry := next((entry for entry in entries if entry.outcome), None)):
-                if self._error or self.closed:
-                    raise self._error or ScrimmageError("The run has stopped.")
-                for waiting in entries:
-                    waiting.awaited = True
-                self._changed.wait(0.5)  # without a limit, Windows would not deliver Ctrl-C
-            del self._entries[entry.job.id]
-        if isinstance(entry.outcome, Result):
-            return entry.job.id, entry.outcome
-        raise entry.outcome  # type: ignore[misc]
+            self._awaited[threading.get_ident()] = ids
+            try:
+                while not (id := next((id for id in self._outcomes if id in ids), None)):
+                    if self._error or self.closed:
+                        raise self._error or ScrimmageError("The run has stopped.")
+                    self._changed.wait(0.5)  # without a limit, Windows would not deliver Ctrl-C
+            finally:
+                del self._awaited[threading.get_ident()]
+            _, outcome = self._outcomes.pop(id)
+        if isinstance(outcome, Result):
+            return id, outcome
+        raise outcome
 
     def close(self) -> None:
         with self._changed:
@@ -94,13 +96,14 @@ class Board:
         with self._changed:
             return self._changed.wait_for(lambda: self.assign({worker: takes}).get(worker), 0.05)
 
-    def assign(self, workers: Mapping[str, Takes]) -> dict[str, Job]:
+    def assign(self, workers: Mapping[str, Takes], copies: bool = True) -> dict[str, Job]:
         """Gives out jobs to idle workers: the earliest due first, and copies of stragglers' last."""
         with self._changed:
             lanes, now, given = Counter(self._homes.values()), time.monotonic(), {}
             usual = {kind: statistics.median(seconds) for kind, seconds in self._durations.items()}
             idle = dict(sorted(workers.items(), key=lambda item: lanes[item[0]]))
-            wanted = (e for e in self._entries.values() if not e.outcome and (e.awaited or not e.holders))
+            awaited = {id for ids in self._awaited.values() for id in ids} if copies else set()
+            wanted = [entry for id, entry in self._entries.items() if not entry.holders or id in awaited]
             for entry in sorted(wanted, key=lambda entry: (bool(entry.holders), entry.job.due)):
                 if not idle or self.closed:
                     break
@@ -140,14 +143,14 @@ class Board:
         """Whether the worker's answer is still wanted."""
         with self._changed:
             entry = self._entries.get(job.id)
-            return bool(entry and worker in entry.holders and not entry.outcome)
+            return bool(entry and worker in entry.holders)
 
     def finish(self, worker: str, job: Job, result: Result) -> None:
         with self._changed:
             if self.holds(worker, job):
                 entry = self._entries[job.id]
                 self._durations[job.kind].append(time.monotonic() - entry.holders[worker])
-                entry.outcome, entry.holders = result, {}
+                self._outcomes[job.id] = self._entries.pop(job.id), result
                 if entry.lane is not None:
                     self._homes[entry.lane] = worker
                 self._changed.notify_all()
@@ -159,7 +162,7 @@ class Board:
                 entry = self._entries[job.id]
                 entry.strikes += STRIKES[failure.cause]
                 if entry.strikes >= MOST_STRIKES:
-                    entry.outcome = failure.final(job)
+                    self._outcomes[job.id] = self._entries.pop(job.id), failure.final(job)
                 elif not self.closed:
                     log.warning("Redoing %s: %s", job, failure.brief())
             self.release(worker, job)
@@ -176,7 +179,8 @@ class Board:
         """Has the waiting results from suspect sources redone."""
         with self._changed:
             self._homes = {lane: home for lane, home in self._homes.items() if not is_suspect(home)}
-            for entry in self._entries.values():
-                if isinstance(entry.outcome, Result) and is_suspect(entry.outcome.source):
-                    entry.outcome = None
+            for id, (entry, outcome) in list(self._outcomes.items()):
+                if isinstance(outcome, Result) and is_suspect(outcome.source):
+                    del self._outcomes[id]
+                    self._entries[id] = _Entry(entry.job, entry.lane, time.monotonic())
             self._offer()

@@ -1,6 +1,7 @@
 """Jobs run in the learner's own process, when their result is asked for."""
 
 import logging
+from collections.abc import Collection
 
 from scrimmage.core.jobs import Job, Result
 from scrimmage.core.protocols import Workshop
@@ -21,8 +22,8 @@ class Inline:
     def cancel(self, id: str) -> None:
         self._jobs.pop(id, None)
 
-    def take(self, ids: list[str]) -> tuple[str, Result]:
-        job, strikes = self._jobs.pop(ids[0]), 0
+    def take(self, ids: Collection[str]) -> tuple[str, Result]:
+        job, strikes = self._jobs.pop(next(id for id in ids if id in self._jobs)), 0
         while True:
             try:
                 return job.id, self._workshop.work(job)

@@ -14,6 +14,7 @@ from scrimmage.engine.executors.volunteers.audits import Auditor, Inspector, dif
 from scrimmage.engine.executors.volunteers.messages import WAIT_SECONDS, RefusalError, pack_job, unpack_result
 
 FORGET_SECONDS = 120
+START_GAP = 0.0025  # seconds between the first jobs of newcomers
 PROBATION = 20  # results of a newcomer that are all audited, once a worker with the shared token has been barred
 SMALL_UPLOAD = 2**16  # bytes, which are checked sooner than they are handed to a thread
 REFUSAL_COST = 20  # requests
@@ -51,6 +52,7 @@ class Volunteer:
     requests: Bucket = field(default_factory=lambda: Bucket(1000, 2000))
     lease: Lease | None = None
     counted: str = ""  # its last lease that ended in a result
+    is_new: bool = True
     told: bool = False  # that the run is over
 
     def takes(self, job: Job) -> bool:
@@ -68,7 +70,7 @@ class Desk:
         self._waiting: dict[str, asyncio.Future[Lease]] = {}
         self._newcomers: dict[str, Bucket] = {}  # by token
         self._guesses = Bucket(20, 100)
-        self._dispatch_is_due = False
+        self._dispatch_is_due, self._next_start = False, 0.0
         self.finished = False
 
     def identify(self, authorization: str, worker: str) -> Volunteer:
@@ -98,6 +100,11 @@ class Desk:
 
     async def lease(self, volunteer: Volunteer) -> Lease | None:
         """None tells it to ask again: the learner has all the results that it can use for now."""
+        if volunteer.is_new:
+            # Volunteers that start together, as all do after a restart, would stay in step and queue in every round.
+            now, volunteer.is_new = time.monotonic(), False
+            self._next_start = min(max(self._next_start + START_GAP, now), now + WAIT_SECONDS)
+            await asyncio.sleep(self._next_start - now)
         self._end_lease(volunteer)  # a worker has one job at a time, so it has lost any earlier one
         self._waiting[volunteer.name] = future = asyncio.get_running_loop().create_future()
         self.dispatch_soon()
@@ -114,10 +121,12 @@ class Desk:
             self._dispatch_is_due = True
             asyncio.get_running_loop().call_soon(self._dispatch)
 
-    def _dispatch(self) -> None:
+    def _dispatch(self, copies: bool = False) -> None:
         self._dispatch_is_due = False
+        if not self._waiting:
+            return
         idle = {name: self.volunteers[name].takes for name in self._waiting if not self._bars.covers(name)}
-        for name, job in self._board.assign(idle).items():
+        for name, job in self._board.assign(idle, copies).items():
             volunteer, lease = self.volunteers[name], Lease(job, *pack_job(job))
             volunteer.lease, volunteer.seen = lease, time.monotonic()
             self._waiting.pop(name).set_result(lease)
@@ -130,7 +139,7 @@ class Desk:
                 self._end_lease(volunteer)
             if not volunteer.lease and silence > FORGET_SECONDS:
                 del self.volunteers[volunteer.name]
-        self._dispatch()
+        self._dispatch(copies=True)
 
     def _end_lease(self, volunteer: Volunteer, take_back: bool = False) -> None:
         if lease := volunteer.lease:
