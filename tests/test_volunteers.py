@@ -104,7 +104,8 @@ def forge_carry(job, result):
 @pytest.mark.parametrize("forge", [forge_reward, forge_observation, forge_probabilities, forge_carry])
 def test_a_forger_is_barred_and_its_work_redone(calm, address, forge):
     trainer = serve(address, "--audit", 1)
-    assert "barred" in str(work(address, "forger", forge).error)
+    assert "barred" in str(work(address, "forger-1", forge).error)
+    assert "barred" in str(work(address, "forger-2", forge).error)
     assert Path("run/barred.txt").read_text() == "shared/forger\n"
     trainer.terminate()
     assert "failed the audit" in finish(trainer, 143)[1]
@@ -142,6 +143,16 @@ def test_an_outsized_number_in_a_carry_is_always_audited(address):
 
     serve(address, "--audit", 1e-6)
     assert "barred" in str(work(address, "forger", forge).error)
+
+
+def test_a_volunteer_whose_environment_forges_rewards_is_caught_before_any_is_learned(address):
+    Path("tiny.py").write_text(TINY.read_text().replace("float(self.score(action))", "0.5"))
+    recipe = "ppo", f"env={TINY}:Cue", "steps=8000"
+    trainer = serve(address, recipe=recipe)
+    assert "barred" in finish(volunteer(address, "--allow-env", "tiny.py:Cue", "--workers", 2), 1)[1]
+    volunteer(address, "--allow-env", f"{TINY}:Cue")
+    run = report(trainer)
+    assert (run["exact"], run["digest"]) == (True, cli_json("train", *recipe, "--workers", 0)["digest"])
 
 
 def test_a_machine_with_other_bits_is_audited_within_a_tolerance(calm, address):

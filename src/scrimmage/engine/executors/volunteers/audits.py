@@ -13,7 +13,7 @@ from scrimmage.core.blob import Blob
 from scrimmage.core.errors import ScrimmageError
 from scrimmage.core.jobs import Job, Result
 from scrimmage.engine.executors.board import Board
-from scrimmage.engine.executors.volunteers.tokens import SHARED, Bars
+from scrimmage.engine.executors.volunteers.tokens import Bars
 
 NOVELTY = 2.0  # a result is always audited if it holds a number this many times larger than any that passed
 
@@ -92,10 +92,9 @@ class Auditor:
         return self._inspector.agrees(job, claim, replay)
 
     def _bar(self, worker: str, job: Job) -> None:
-        token = worker.partition("/")[0]
         log.warning("The volunteer %s failed the audit of %s, and is barred.", worker, job)
         with self._judging:
-            self._bars.add(worker if token == SHARED else token)  # barring the shared one would bar everyone
+            self._bars.add(worker)
             self._board.withdraw(self._bars.covers)
 
     def close(self) -> None:

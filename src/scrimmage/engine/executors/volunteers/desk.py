@@ -15,7 +15,7 @@ from scrimmage.engine.executors.volunteers.messages import WAIT_SECONDS, Refusal
 
 FORGET_SECONDS = 120
 START_GAP = 0.0025  # seconds between the first jobs of newcomers
-PROBATION = 20  # results of a newcomer that are all audited, once a worker with the shared token has been barred
+PROBATION = 20  # first results that are all audited, after a failed self-test or a bar under the same token
 SMALL_UPLOAD = 2**16  # bytes, which are checked sooner than they are handed to a thread
 REFUSAL_COST = 20  # requests
 
@@ -52,6 +52,7 @@ class Volunteer:
     requests: Bucket = field(default_factory=lambda: Bucket(1000, 2000))
     lease: Lease | None = None
     counted: str = ""  # its last lease that ended in a result
+    delivered: int = 0
     is_new: bool = True
     told: bool = False  # that the run is over
 
@@ -171,8 +172,10 @@ class Desk:
         if volunteer.trusted:
             self._board.finish(volunteer.name, lease.job, result)
         elif self._board.holds(volunteer.name, lease.job):
-            self.auditor.admit(volunteer.name, lease.job, result, volunteer.probation > 0)
-            volunteer.probation -= 1
+            # A failed self-test may mean another environment rather than another machine, so that is looked into.
+            on_probation = volunteer.delivered < max(volunteer.probation, PROBATION * bool(result.inexact))
+            self.auditor.admit(volunteer.name, lease.job, result, on_probation)
+            volunteer.delivered += 1
 
     def _read(self, lease: Lease, upload: bytes) -> Result:
         result = unpack_result(upload, lease.blobs, lease.job.most_bytes)

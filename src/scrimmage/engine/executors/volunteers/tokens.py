@@ -72,17 +72,24 @@ def identify(secret: str, shared: str) -> Token | None:
     return _read(_path(secret))
 
 
+def _culprit(worker: str) -> str:
+    """Whom to bar for TOKEN/SESSION-NUMBER: a named token, or that session, since the shared token is everyone's."""
+    token, _, name = worker.partition("/")
+    return f"{token}/{name.partition('-')[0]}" if token == SHARED else token
+
+
 class Bars:
-    """The workers (TOKEN/WORKER) and named tokens that failed an audit. A file in the run outlasts restarts."""
+    """Those who failed an audit. A file in the run outlasts restarts."""
 
     def __init__(self, run: Path) -> None:
         self._path = run / "barred.txt"
         self.names = self._path.read_text("utf-8", "replace").split() if self._path.is_file() else []
 
-    def add(self, name: str) -> None:
-        if name not in self.names:
-            write_whole(self._path, "".join(f"{line}\n" for line in (*self.names, name)).encode())
-            self.names = [*self.names, name]
+    def add(self, worker: str) -> None:
+        if not self.covers(worker):
+            names = [*self.names, _culprit(worker)]
+            write_whole(self._path, "".join(f"{name}\n" for name in names).encode())
+            self.names = names
 
     def covers(self, worker: str) -> bool:
-        return worker in self.names or worker.partition("/")[0] in self.names
+        return _culprit(worker) in self.names
