@@ -138,7 +138,7 @@ def test_one_digest_on_two_nodes_and_when_moved_between_all_four_executors(clust
 
 
 def test_a_lost_node_is_replaced_by_one_that_joins(cluster):
-    words, special = ("train", "cartpole", "steps=100000"), {"num_cpus": 2, "resources": {"TPU": 0, "special": 2}}
+    words, special = ("train", "cartpole", "steps=300000"), {"num_cpus": 2, "resources": {"TPU": 0, "special": 2}}
     node = cluster.add_node(**special, **NODE)
     flags = "--ray", cluster.address, "--resources", "play:special=1,cpu=0.5,actors=2"
     process = start(*words, "--out", "run", "--json", *flags)
@@ -147,7 +147,7 @@ def test_a_lost_node_is_replaced_by_one_that_joins(cluster):
     time.sleep(1)
     stalled = len(rows("run"))
     time.sleep(1)
-    assert len(rows("run")) == stalled < 48  # no other node has what play asks for
+    assert len(rows("run")) == stalled < 145  # no other node has what play asks for
     cluster.add_node(**special, **NODE)
     assert json.loads(finish(process)[0])["digest"] == cli_json(*words)["digest"]
 
@@ -167,6 +167,7 @@ def test_a_ray_that_we_start_has_its_reports_off_and_leaves_nothing_running(tmp_
     process = start(
         "train",
         "cartpole",
+        "steps=2e5",
         "--ray",
         "local",
         "--workers",
@@ -183,7 +184,7 @@ def test_a_ray_that_we_start_has_its_reports_off_and_leaves_nothing_running(tmp_
     switches = "RAY_USAGE_STATS_ENABLED", "RAY_USAGE_STATS_REPORT_URL", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"
     assert [variables[name] for name in switches] == ["0", "off", "0"]
     assert Path(variables["HOME"], "ray_bootstrap_config.yaml").read_text() == "{}"
-    assert json.loads(finish(process)[0])["digest"] == cli_json("train", "cartpole")["digest"]
+    assert json.loads(finish(process)[0])["digest"] == cli_json("train", "cartpole", "steps=2e5")["digest"]
     time.sleep(1)
     assert not alive(family)
 

@@ -1,9 +1,7 @@
 """Evaluation, its statistics, opponents, champions and tournaments."""
 
 import itertools
-import json
 import shutil
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -161,16 +159,20 @@ def test_bad_evaluations(agent, options, message):
 
 
 def test_the_best_agent_is_kept_beside_the_latest():
-    train("cartpole", steps=20_000, eval_every=2048, eval_episodes=4, out="run")
-    record = json.loads(Path("run/run.json").read_text())
-    record["settings"]["entropy"] = 1e3  # from here on it unlearns the game
-    Path("run/run.json").write_text(json.dumps(record))
-    run = scrimmage.resume("run", steps=60_000, quiet=True)
+    class Misleading(tiny.Cue):
+        """After a while it pays for the wrong answer, but only on the seeds of training."""
+
+        steps = 0
+
+        def score(self, action):
+            Misleading.steps += 1
+            return action == (self.cue + (Misleading.steps > 15_000 and self.np_random_seed >= 2**30)) % 3
+
+    run = train(env=Misleading, steps=60_000, eval_every=10_000, anneal=False)
     scores = [(row["eval/return"], row["eval/steps"]) for row in rows(run) if "eval/return" in row]
     assert (run.best["score"], run.best["steps"]) == max(scores)
-    assert scores[-1][1] == run.steps
-    assert run.best["agent"] != run.digest
-    assert scrimmage.evaluate(run).mean > scrimmage.evaluate(f"{run.path}:latest").mean
+    assert scores[-1] == (0, run.steps)
+    assert (scrimmage.evaluate(run).mean, scrimmage.evaluate(f"{run.path}:latest").mean) == (4, 0)
 
 
 def test_a_target_stops_the_run():

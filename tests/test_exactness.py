@@ -35,7 +35,7 @@ from scrimmage import ScrimmageError
 
 SMALL = "envs=6", "lanes=3", "horizon=20", "epochs=2", "eval_episodes=2"
 RECIPES = {
-    "compiled": ("cartpole", "steps=60000", "minibatch=1024", "lag=1"),
+    "compiled": ("cartpole", "steps=200000", "minibatch=1024", "lag=1"),
     "action log": ("ppo", "env=Pendulum-v1", "steps=7000", *SMALL),
     "global generators": ("ppo", f"env={TINY}:GlobalDraws", "env_args.after=30", "steps=7000", *SMALL),
     "own save": ("ppo", f"env={TINY}:Saving", "steps=7000", *SMALL),

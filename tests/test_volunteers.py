@@ -120,9 +120,11 @@ def test_forgeries_that_were_consumed_are_named_and_the_run_is_not_exact(address
         """Small forgeries at first. Then one so large that it cannot escape an audit."""
         if len(rows("run")) >= 5:
             sent.append(job.id)
-            result.arrays["reward"][0] *= 0.9 if len(sent) < 8 else 1e4
+            result.arrays["reward"] *= 0.9 if len(sent) < 8 else 1e4
 
-    trainer = serve(address, "--audit", 1e-6)
+    # Taxi's numbers never grow while nothing is learned, so no honest one is large enough to bring an audit.
+    recipe = "ppo", "env=Taxi-v4", "episode_cap=20", "learning_rate=1e-6", "steps=2400", *RECIPE[3:]
+    trainer = serve(address, "--audit", 1e-6, recipe=recipe)
     assert "barred" in str(work(address, "a", forge, token).error)
     assert "barred" in finish(volunteer(address, token=token), 1)[1]
     work(address, "honest", lambda *_: None)
