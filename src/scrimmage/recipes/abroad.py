@@ -24,15 +24,13 @@ from scrimmage.recipes.workshop import PROBE, Workshop
 
 
 class _Abroad(Workshop):
-    _same_bits = True
-
     def _set_up(self, stage: Stage, findings: dict[str, Any]) -> None:
         super()._set_up(stage, findings)
-        self._same_bits = fingerprint(self._settings, stage) == findings["fingerprint"]
+        stage.other_bits = fingerprint(self._settings, stage) != findings["fingerprint"]
 
     def work(self, job: Job) -> Result:
         result = super().work(job)
-        if not self._same_bits:
+        if self._ready(job).other_bits:
             result.inexact = "a worker's self-test gave other bits than the machine that began the run"
         return result
 

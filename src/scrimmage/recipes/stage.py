@@ -19,6 +19,7 @@ KEPT_POLICIES = 4
 
 class Stage:
     spec: Spec  # set by `probe`, or from a run that has done so
+    other_bits = False  # this machine failed the self-test, so no other's games would replay exactly here
 
     def __init__(self, settings: EnvSettings, known: code.Code, device: str = "cpu") -> None:
         self._settings, self._code, self.device = settings, known, device
@@ -61,7 +62,7 @@ class Stage:
             while self.spec.one_instance and self._parked:
                 self._parked.popitem()[1][1].close()
             world = Hosted(self.host, self.spec, games)
-        return world, world.restore(carry, lenient)
+        return world, world.restore(carry, lenient or self.other_bits)
 
     def check_world(self, games: int, carry: Carry) -> None:
         if self._compiled:
