@@ -14,9 +14,9 @@ from scrimmage.algorithms.ppo.autograd import AutogradLearner
 from scrimmage.algorithms.ppo.batch import STATISTICS, Loss, batch_of
 from scrimmage.algorithms.ppo.ppo import Ppo
 from scrimmage.core.blob import Blob, under
-from scrimmage.kernels.returns import CONTINUES, SEEN, TERMINAL
+from scrimmage.kernels.returns import CONTINUES, PAUSED, SEEN, TERMINAL
 from scrimmage.nets.design import design_of
-from scrimmage.nets.module import ActorCritic
+from scrimmage.nets.trainee import Start
 from scrimmage.recipes import files
 from scrimmage.recipes.stage import Stage
 
@@ -43,7 +43,7 @@ def transitions(experience):
     return Counter(
         (seen[t], int(experience.action[t, 0]), float(experience.reward[t]), seen[t + 1] if kind == CONTINUES else None)
         for t, kind in enumerate(experience.kind)
-        if kind != SEEN
+        if kind not in (SEEN, PAUSED)
     )
 
 
@@ -66,14 +66,21 @@ def test_every_step_is_recorded_once_and_only_true_ends_are_terminal(ending):
 @pytest.mark.parametrize("horizon", [1, 2, 7, 40])
 def test_a_reward_on_anothers_turn_goes_to_the_earlier_decision_whatever_the_jobs(horizon):
     experience, *_ = play(lambda: tiny_zoo.Patience(turns=4), 280 // horizon, horizon=horizon)
-    asked = transitions(experience.select(experience.seat == 0))
+    asked = transitions(experience.select(experience.row % 3 == 0))
     assert asked.total() == 3 * 280 // 5
     assert all(reward == (cue == action) and after is None for cue, action, reward, after in asked)
-    assert (experience.kind != SEEN).sum() == 3 * 280
+    assert experience.decided.sum() == 3 * 280
 
 
 @pytest.mark.parametrize(
-    "memory", [{"lstm": 8, "bptt": 3}, {"frames": 3}, {"lstm": 8, "frames": 2, "bptt": 4}], ids=str
+    "memory",
+    [
+        {"lstm": 8, "bptt": 3},
+        {"frames": 3},
+        {"lstm": 8, "frames": 2, "bptt": 4},
+        {"frames": 2, "inputs": ["*", "*-*@1 within 0.5"], "only_actions": [0, 2]},
+    ],
+    ids=str,
 )
 @pytest.mark.parametrize(
     "env",
@@ -86,9 +93,8 @@ def test_the_learner_sees_what_the_actor_saw(env, memory):
     (blueprint,), weights = design_of(agent).networks, under("0", agent.arrays())
 
     def mismatch(experience):
-        module = ActorCritic(blueprint, None)
-        module.load(weights)
-        learner, batch = AutogradLearner(module, None, "cpu"), batch_of(experience, blueprint, memory.get("bptt"))
+        learner = AutogradLearner(Start(blueprint, {"weights": weights}, 0, "cpu", None))
+        batch = batch_of(experience, blueprint, memory.get("bptt"))
         zeros = np.zeros_like(learner.take(batch))
         learner.aim(zeros, zeros, Loss(1e-4, 0, 0))
         return learner.gradient(batch.units())[1][STATISTICS.index("clipped")]

@@ -257,7 +257,7 @@ def test_a_spoilt_result_is_refused_or_harms_neither_the_learner_nor_its_lane(si
         ("action", 0.5, "out of range"),
         ("mask", False, "illegal by its own mask"),
         ("kind", 0, "continues into nothing"),
-        ("seat", 1, "seat must lie between"),
+        ("row", 99, "row must lie between"),
         ("recalls", 99, "recalls must lie between"),
         ("moves", -1, "out of range"),
     ],

@@ -19,8 +19,9 @@ from scrimmage.kernels.returns import CONTINUES, SEEN, TERMINAL
 from scrimmage.kernels.sampling import sample, sample_uniformly
 from scrimmage.nets.design import Blueprint
 from scrimmage.nets.mlp import MlpActor
-from scrimmage.nets.module import ActorCritic, ModuleActor
+from scrimmage.nets.module import ModuleActor, TorchNetwork
 from scrimmage.nets.normaliser import Normaliser
+from scrimmage.nets.trainee import Start
 
 
 def f32(values):
@@ -34,7 +35,7 @@ def blueprint(inputs, hidden, activation="tanh", choices=(2,), continuous=0, ove
 
 
 def random_weights(plan, generator):
-    weights = ActorCritic(plan, None, int(generator.integers(1000))).weights()
+    weights = TorchNetwork(plan, None, int(generator.integers(1000))).weights()
     weights["log_std"] = f32(generator.normal(0, 0.3, weights["log_std"].shape))
     weights["normaliser"] = f32(generator.uniform(0.5, 1.5, weights["normaliser"].shape))
     return weights
@@ -75,14 +76,12 @@ def test_the_compiled_learner_agrees_with_autograd(plan, rows, seed):
     advantage, target = f32(generator.normal(size=(2, rows)))
     minibatch = generator.permutation(rows)[: rows - rows // 7]
 
-    module = ActorCritic(plan, None)
-    module.load(weights)
-    found = []
-    for learner in (CompiledLearner(plan, weights, None), AutogradLearner(module, None, "cpu")):
+    found, start = [], Start(plan, {"weights": weights}, 0, "cpu", None)
+    for learner in (CompiledLearner(start), AutogradLearner(start)):
         values = learner.take(batch)
         learner.aim(advantage, target, Loss(0.2, 0.03, 0.7))
         gradient, statistics = learner.gradient(minibatch)
-        norm = learner.step(gradient, 1, 1e-3, 0.4)
+        norm = learner.step(gradient, 1e-3, 0.4)
         fetched = {"gradient": gradient, "statistics": statistics, "norm": norm}
         found.append({name: learner.fetch([value]) for name, value in fetched.items()})
         found[-1] |= {"values": values, "moments": learner.moments()} | learner.weights()

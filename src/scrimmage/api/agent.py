@@ -25,9 +25,7 @@ class Agent:
         self._design = design = design_of(stored.blob)
         self._seats = {seat: index for index, (seat, _) in enumerate(design.seats)}
         seating = [network for _, network in design.seats]
-        self._policy = NetworkPolicy(
-            stored.blob, seating, True, lambda encoder: code.find_encoder(encoder, stored.code)
-        )
+        self._policy = NetworkPolicy(stored.blob, seating, True, lambda encoder: code.find(encoder, stored.code))
         self._memories: dict[int, np.ndarray] = {}
 
     def __repr__(self) -> str:

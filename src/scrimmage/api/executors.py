@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
+from scrimmage.algorithms.parts.lanes import USUAL_LANES
 from scrimmage.api.flags import Flags
 from scrimmage.arena.referee import EVALUATE
 from scrimmage.core.errors import InputError, missing_extra, suggestion
@@ -31,7 +32,7 @@ log = logging.getLogger("scrimmage")
 @contextlib.contextmanager
 def open_executor(flags: Flags, settings: Settings, code: Code, bars: tokens.Bars | None) -> Iterator[Executor]:
     """Volunteers hear that the run is over only if the body ends without an error."""
-    lanes = getattr(settings, "lanes", None) or 4
+    lanes = getattr(settings, "lanes", None) or USUAL_LANES
     workers = flags.workers
     if workers is None:
         short = settings.env in WORLDS and settings.steps <= SHORT_RUN and not flags.listen
@@ -77,10 +78,10 @@ def _hire_actors(
     from scrimmage.engine.executors import ray_actor, ray_cluster
     from scrimmage.recipes.abroad import Visitor
 
-    kinds, groups = ALGORITHMS[settings.algorithm].job_kinds, {}
+    kinds, groups = ALGORITHMS[settings.algorithm].job_kinds(settings), {}
     for kind, asked in flags.resources.items():
         if kind not in (known := (*kinds, EVALUATE)):
-            raise InputError(f"There are no {kind} jobs.{suggestion(kind, known)} The kinds are {', '.join(known)}.")
+            raise InputError(f"This run has no {kind} jobs.{suggestion(kind, known)} The kinds are {', '.join(known)}.")
         resources = {name.lower() if name.lower() in ("cpu", "gpu") else name: amount for name, amount in asked.items()}
         groups[kind] = max(int(resources.pop("actors", 1 if kind == EVALUATE else workers)), 1), resources
     # Where the main work has actors of its own, one more does the rest, and takes no room from them.

@@ -59,6 +59,8 @@ def reproduce(run: str | os.PathLike[str], /, *, allow_env: bool = False, **opti
         stage = stack.enter_context(closing(Stage(settings, known)))
         executor = stack.enter_context(open_executor(flags, settings, known, None))
         runner = Runner(record, stage, executor, None, taken=lambda _: entry.get("taken", []))
+        if changed := [name for name, then in summary["sources"].items() if runner.sources.get(name) != then]:
+            raise InputError(f"This run cannot be redone: it began from {changed[0]}, which has changed since.")
         digest = runner.course.agent().name
         for round in range(summary["round"]):
             entry = next(journal, dict[str, Any]())

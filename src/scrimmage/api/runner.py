@@ -32,6 +32,7 @@ class Runner:
         self._record, self._stage, self._executor, self._given, self._taken = record, stage, executor, given, taken
         self._findings = state["findings"] if state else self._probe()
         self._enter(state and state["loop"])
+        self.sources: dict[str, str] = state["sources"] if state else dict(stage.sources)
 
     def _probe(self) -> dict[str, Any]:
         self._executor.submit(
@@ -41,7 +42,7 @@ class Runner:
 
     def _enter(self, state: State | None) -> None:
         self.change = self._record.at(state["round"] if state else 0)
-        self.settings = settings = files.parse(self._record.settings | {"steps": self.change.steps}).strict(self._given)
+        settings = files.parse(self._record.settings | {"steps": self.change.steps}).strict(self._given)
         self.course = course_of(settings, self._stage, self._findings)
         self.course.load(state and state["course"], self.change.device)
         basis = self._executor, setup_of(settings, self._findings), state and state["schedule"]
@@ -57,7 +58,7 @@ class Runner:
             self.loop.inexact = "the environment does not repeat from a seed (see scrimmage check)"
 
     def state(self) -> State:
-        return {"findings": self._findings, "loop": self.loop.state()}
+        return {"findings": self._findings, "sources": self.sources, "loop": self.loop.state()}
 
     def advance(self) -> Round | None:
         """None when the run is finished."""

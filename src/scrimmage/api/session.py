@@ -109,6 +109,7 @@ class Session:
                 "budget": runner.change.steps,
                 "finished": runner.course.finished,
                 "inexact": loop.inexact,
+                "sources": runner.sources,
                 "steps_per_second": self._pace.speed,
                 "pace": dict(self._pace.state),
                 "logs": self._logs.sizes(),

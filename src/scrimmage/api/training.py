@@ -77,7 +77,7 @@ def name_code(values: Mapping[str, Any], stored: Mapping[str, Any] | None = None
         if isinstance(value := values.get(key), str):
             named[key] = code.anchored(value)
         elif callable(value):
-            earlier = (stored or {}).get(key, "")
+            earlier = (stored or {}).get(key) or ""
             named[key] = earlier if earlier.startswith(code.IN_MEMORY) else code.name_of(value)
             objects[named[key]] = value
         elif hasattr(value, "reset"):
@@ -91,6 +91,8 @@ def _as_stored(values: Mapping[str, Any]) -> dict[str, Any]:
     chosen: dict[str, Any] = json.loads(json.dumps(msgspec.to_builtins(files.parse(values))))
     if (encoder := chosen.get("encoder", "auto")) not in BUILT_IN_ENCODERS and ":" not in encoder:
         raise InputError(f"The setting encoder is {encoder!r}, but must be auto, mlp, cnn or file.py:factory.")
+    if not code.is_code(function := chosen.get("success_function") or ":"):
+        raise InputError(f"The setting success_function is {function!r}, but must be file.py:name or module:name.")
     return chosen
 
 
@@ -155,8 +157,8 @@ def _carry_on(folder: RunFolder, chosen: dict[str, Any], known: code.Code, flags
 def with_players_code(chosen: dict[str, Any], known: code.Code, fresh: bool) -> code.Code:
     """Adds what workers cannot find by name: an id registered in this process, and opponents' own encoders."""
     found = {chosen["env"]: factory} if (factory := registered_here(chosen["env"])) else {}
-    for name in (chosen["opponent"], chosen["eval_against"]):
-        if name not in (None, "self", "league", "together"):
+    for name in (chosen["opponent"], chosen["eval_against"], chosen["init"]):
+        if name not in (None, *typed.OWN_SIDES):
             with contextlib.suppress(*(() if fresh else (ScrimmageError,))):  # a resumed run has its own copy
                 found |= agents.find(name).code
     return found | known

@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 
 from scrimmage.arena import statistics
-from scrimmage.arena.table import CAPPED, HERO, LENGTH, OWN_RETURN, RIVAL_RETURN, Table
+from scrimmage.arena.table import CAPPED, HERO, LENGTH, OWN_RETURN, RIVAL_RETURN, TALLIES, Table
 from scrimmage.core.blob import Blob
 from scrimmage.core.errors import InputError
 from scrimmage.core.protocols import Stage
@@ -26,6 +26,7 @@ class Evaluation(msgspec.Struct, frozen=True, omit_defaults=True):
     wins: int | None = None  # these three against an opponent, in a game of two sides
     draws: int | None = None
     losses: int | None = None
+    tallies: dict[str, float] = {}  # what the environment counts: the evaluated side's mean total in an episode
 
 
 class Match:
@@ -45,7 +46,7 @@ class Match:
         columns = np.broadcast_arrays(seeds[:, None], np.arange(sides), np.reshape(openings, (-1, 1)))
         deals = np.stack(columns, -1, dtype=np.int64).reshape(-1, 3)[:episodes]
         games = 1 if spec.one_instance else min(self._settings.games(spec), len(deals))
-        outcomes = np.empty((len(deals), 4))
+        outcomes = np.empty((len(deals), TALLIES + len(spec.tallies)))
         with closing(self._stage.world(games)[0]) as world:
             table = Table(world, spec, self._players, self._settings.cap(spec))
             playing, free, dealt = np.zeros(games, np.int64), np.arange(games), 0
@@ -66,10 +67,13 @@ class Match:
         returns, leads = outcomes[:, OWN_RETURN], lead(outcomes)
         bounded = self.sides > 1 and bool(np.isin(returns, (-1, 0, 1)).all())
         low, high = statistics.interval(returns, np.arange(episodes) // self.sides, bounded)
-        record = [int((np.sign(leads) == sign).sum()) for sign in (1, 0, -1)] if self.sides == 2 else []
+        wins, draws, losses = (
+            [int((np.sign(leads) == sign).sum()) for sign in (1, 0, -1)] if self.sides == 2 else [None] * 3
+        )
         length, capped = float(outcomes[:, LENGTH].mean()), int(outcomes[:, CAPPED].sum())
         cap = self._settings.cap(self._stage.spec)
-        return Evaluation(episodes, float(returns.mean()), low, high, length, capped, cap, *record)
+        tallies = dict(zip(self._stage.spec.tallies, outcomes[:, TALLIES:].mean(0).tolist(), strict=True))
+        return Evaluation(episodes, float(returns.mean()), low, high, length, capped, cap, wins, draws, losses, tallies)
 
     def leads(self, seeds: np.ndarray, openings: np.ndarray) -> Iterator[float]:
         """The agent's lead in each deal, played a few at a time as they are asked for."""

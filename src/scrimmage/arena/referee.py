@@ -92,6 +92,7 @@ class Referee:
             seeds, settings.openings(spec, seeds) if settings.opening and "against" in job.inputs else 0
         )
         metrics = {"mean": evaluation.mean, "length": evaluation.length, "cost": match.decisions}
+        metrics |= {f"eval/{name}": total for name, total in evaluation.tallies.items()}
         if champion := job.inputs.get("champion"):
             match = Match(self._stage, settings, agent, champion)
             seeds = episode_seeds(job.seed, "select", settings.champion_seeds)
@@ -107,7 +108,7 @@ class Referee:
         if job.kind != EVALUATE:
             self._algorithm.check_result(job, result)
             return
-        numbers = ("mean", "length", "cost")
+        numbers = ("mean", "length", "cost", *(f"eval/{name}" for name in self._stage.spec.tallies))
         kinds = dict.fromkeys(numbers, float) | ({"promoted": bool} if "champion" in job.inputs else {})
         require({name: type(value) for name, value in result.metrics.items()} == kinds, "it is not an evaluation")
         require(all(math.isfinite(result.metrics[name]) for name in numbers), "a score is not finite")
@@ -141,7 +142,8 @@ class Referee:
             best = {"agent": job.inputs["agent"], "steps": steps, "score": score}
         self._own.update(waiting=False, cost=result["cost"], reached=reached, best=best)
         found = {"return": score, "length": result["length"], "steps": steps, "improved": int(improved)}
-        return {f"eval/{name}": value for name, value in found.items()}
+        tallies = {name: value for name, value in result.items() if name.startswith("eval/")}
+        return {f"eval/{name}": value for name, value in found.items()} | tallies
 
     def summary(self) -> State:
         algorithm, best = self._algorithm, self._own["best"]

@@ -19,7 +19,7 @@ _OPENER, _NOBODY = -1, -2
 # The columns of `games`, `rows` and `outcomes`.
 RIVAL, _AGE, _OPENING = range(3)
 _OWNER, _KEY, _ALIVE, _TOOK_PART = range(4)
-OWN_RETURN, RIVAL_RETURN, LENGTH, CAPPED = range(4)
+OWN_RETURN, RIVAL_RETURN, LENGTH, CAPPED, TALLIES = range(5)  # the last is the first of the hero's side's tallies
 
 
 class Table:
@@ -30,12 +30,12 @@ class Table:
         self.seats = np.tile(np.arange(len(spec.seats)), games)
         self.games = saved["games"] if saved else np.zeros((games, 3), np.int64)
         self._rows = saved["rows"] if saved else np.zeros((rows, 4), np.int64)
-        self._returns = saved["returns"] if saved else np.zeros(rows)
+        self._returns = saved["returns"] if saved else np.zeros((rows, 1 + len(spec.tallies)))  # then the tallies
         self.memory = np.zeros((rows, max(player.memory_size for player in players)), np.float32)
         if saved:
             width = min(self.memory.shape[1], saved["memory"].shape[1])
             self.memory[:, :width] = saved["memory"][:, :width]
-        self.outcomes = np.zeros((games, 4))  # of each game's latest finished episode
+        self.outcomes = np.zeros((games, TALLIES + len(spec.tallies)))  # of each game's latest finished episode
         self.actions = np.zeros((rows, spec.action_width), np.float32)
         self._movers, self._keys = np.empty(rows, np.int64), np.empty(rows, np.int64)
         self._shown = Turn(self.view.observation, self.view.mask, self.memory, self.seats, self._keys)
@@ -51,6 +51,10 @@ class Table:
     def heroes(self) -> np.ndarray:
         """Which rows the hero plays."""
         return np.asarray(self._rows[:, _OWNER] == HERO)
+
+    def alive(self) -> np.ndarray:
+        """Which rows have acted in a life that goes on."""
+        return np.asarray(self._rows[:, _ALIVE] == 1)
 
     def deal(self, games: np.ndarray, deals: np.ndarray, rival: int) -> None:
         """Starts episodes. A deal is a seed, the hero's side and the steps of random opening.
@@ -84,15 +88,20 @@ class Table:
         pulse.beat()
         return _tally(
             self.games, self._rows, self._returns, self.memory, self.outcomes, self._cap, playing,
-            view.acting, view.reward, view.terminated, view.truncated, view.over,
+            view.acting, view.reward, view.tally, view.terminated, view.truncated, view.over,
         )  # fmt: skip
 
 
 def check_saved(saved: Arrays, spec: Spec, games: int, rivals: int, cap: int) -> None:
     """Raises ValueError unless a table can go on from this, and all its games will end."""
     rows = games * len(spec.seats)
-    layout = {"games": ("int64", (games, 3)), "rows": ("int64", (rows, 4)), "returns": ("float64", (rows,))}
-    check_arrays(saved, layout | {"memory": ("float32", (rows, saved["memory"].shape[-1]))})
+    layout = {
+        "games": ("int64", (games, 3)),
+        "rows": ("int64", (rows, 4)),
+        "returns": ("float64", (rows, 1 + len(spec.tallies))),
+        "memory": ("float32", (rows, saved["memory"].shape[-1])),
+    }
+    check_arrays(saved, layout)
     check_range("a player", np.append(saved["games"][:, RIVAL], saved["rows"][:, _OWNER]), HERO, rivals)
     check_range("an episode's age", saved["games"][:, _AGE], 0, cap - 1)
     check_range("a return", saved["returns"], -1e60, 1e60)
@@ -124,7 +133,8 @@ def _deal(
             rows[row, _OWNER] = HERO if sides[seat] == deals[index, 1] else rival
             rows[row, _KEY] = mixed(~deals[index, 0], seat)  # not the keys that a compiled world draws from
             rows[row, _ALIVE] = rows[row, _TOOK_PART] = 0
-            returns[row] = 0.0
+            for column in range(returns.shape[1]):
+                returns[row, column] = 0.0
             for column in range(memory.shape[1]):
                 memory[row, column] = 0.0
 
@@ -156,6 +166,7 @@ def _tally(
     playing: np.ndarray,
     acting: np.ndarray,
     reward: np.ndarray,
+    tally: np.ndarray,
     terminated: np.ndarray,
     truncated: np.ndarray,
     over: np.ndarray,
@@ -171,7 +182,9 @@ def _tally(
         own = others = 0.0
         own_seats = other_seats = 0
         for row in range(game * seats, (game + 1) * seats):
-            returns[row] += reward[row]
+            returns[row, 0] += reward[row]
+            for column in range(tally.shape[1]):
+                returns[row, 1 + column] += tally[row, column]
             if over[game]:
                 acting[row] = False
                 if rows[row, _ALIVE] and not terminated[row] and not truncated[row]:
@@ -180,15 +193,20 @@ def _tally(
                 rows[row, _ALIVE] = 0
                 for column in range(memory.shape[1]):
                     memory[row, column] = 0.0
-            if rows[row, _TOOK_PART] or returns[row]:
+            if rows[row, _TOOK_PART] or returns[row, 0]:
                 if rows[row, _OWNER] == HERO:
-                    own, own_seats = own + returns[row], own_seats + 1
+                    own, own_seats = own + returns[row, 0], own_seats + 1
                 else:
-                    others, other_seats = others + returns[row], other_seats + 1
+                    others, other_seats = others + returns[row, 0], other_seats + 1
         if over[game]:
             outcomes[game, OWN_RETURN] = own / max(own_seats, 1)
             outcomes[game, RIVAL_RETURN] = others / max(other_seats, 1)
             outcomes[game, LENGTH], outcomes[game, CAPPED] = games[game, _AGE], capped
+            for column in range(tally.shape[1]):
+                total = 0.0
+                for row in range(game * seats, (game + 1) * seats):
+                    total += returns[row, 1 + column] if rows[row, _OWNER] == HERO else 0.0
+                outcomes[game, TALLIES + column] = total
             ended[count] = game
             count += 1
     return ended[:count]

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any, Self
 
@@ -14,8 +15,13 @@ Arrays = dict[str, np.ndarray]
 class Blob:
     """The bytes of a safetensors file. A blob lives as long as a job or a state holds it."""
 
-    def __init__(self, data: bytes) -> None:
-        self.data = data
+    def __init__(self, source: bytes | Callable[[], bytes]) -> None:
+        # Whoever has the same contents in another form may put a function here, so that they take no room twice.
+        self.source = source
+
+    @property
+    def data(self) -> bytes:
+        return self.source() if callable(self.source) else self.source
 
     @classmethod
     def of(cls, arrays: Arrays, meta: Any = None) -> Self:
@@ -29,7 +35,8 @@ class Blob:
 
     @cached_property
     def meta(self) -> Any:
-        header = json.loads(self.data[8 : 8 + int.from_bytes(self.data[:8], "little")])
+        data = self.data
+        header = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])
         return json.loads(header["__metadata__"]["scrimmage"])
 
     def arrays(self) -> Arrays:

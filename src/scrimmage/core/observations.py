@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from scrimmage.core.errors import ContractError, InputError
-from scrimmage.core.spaces import MOST_WIDTH, Box, Choices, Leaf, Path, Space, describe, leaves, located
+from scrimmage.core.spaces import MOST_WIDTH, Box, Choices, Leaf, Path, Space, assemble, describe, leaves, located
 
 
 class Image(NamedTuple):
@@ -61,6 +61,15 @@ class Field:
         else:
             row[self.columns] = value if self._origin is None else value - self._origin
 
+    def read(self, rows: np.ndarray) -> np.ndarray:
+        columns = rows[:, self.columns]
+        if self.one_hot:
+            chosen = columns.nonzero()[1].reshape(len(rows), self.size)
+            columns = chosen - (self._offsets - self.columns.start) + self._starts
+        elif self._origin is not None:
+            columns = columns + self._origin
+        return columns.astype(self.leaf.dtype).reshape(len(rows), *self.leaf.shape)
+
 
 class Observations:
     """Rows are bytes when every leaf is, and float32 otherwise."""
@@ -85,6 +94,10 @@ class Observations:
                 reason = f"the key {error} is missing" if isinstance(error, KeyError) else error
                 where = located("observation", field.path)
                 raise ContractError(f"The {where} does not fit its space, {describe(field.leaf)}: {reason}.") from None
+
+    def read(self, rows: np.ndarray) -> Any:
+        """Undoes `write`: the space's structure, with arrays that have a leading axis."""
+        return assemble(self.space, (field.read(rows) for field in self.fields))
 
     def name_column(self, column: int) -> str:
         field = next(field for field in self.fields if column < field.columns.stop)

@@ -25,6 +25,7 @@ class View:
     mask: np.ndarray  # the legal options of rows that act
     acting: np.ndarray  # whether the next step takes this row's action
     reward: np.ndarray  # what arrived in this step, whoever's turn it was
+    tally: np.ndarray  # likewise, a column for each of the spec's tallies
     terminated: np.ndarray  # the row's life ended in this step
     truncated: np.ndarray  # the row's life was cut short in this step
     over: np.ndarray  # for each game: it waits for a reset, and steps leave it alone
@@ -37,6 +38,7 @@ class View:
             mask=np.ones((rows, spec.mask_width), bool),
             acting=np.zeros(rows, bool),
             reward=np.zeros(rows, np.float32),
+            tally=np.zeros((rows, len(spec.tallies)), np.float32),
             terminated=np.zeros(rows, bool),
             truncated=np.zeros(rows, bool),
             over=np.ones(games, bool),
@@ -109,8 +111,11 @@ class Stage(Protocol):
 
     def policy(self, agent: Blob, greedy: bool) -> Policy: ...
 
-    def encoder(self, name: str) -> Any:
-        """The user's own encoder of that name."""
+    def run(self, name: str) -> tuple[str, State]:
+        """Another run's algorithm, and the last state of that."""
+
+    def code(self, name: str) -> Any:
+        """The encoder or function of that name."""
 
 
 class Algorithm(Protocol):

@@ -21,10 +21,12 @@ from scrimmage.core.spec import Spec
 
 MOST_NESTING = 16
 DEFAULT_CAP = 10_000
+OWN_SIDES = ("self", "league", "together")  # the opponents that name no agent
 # What other trainers call a setting, where that is too unlike ours for a guess.
 _OTHERS_NAMES = {
     "lr": "learning_rate", "total_timesteps": "steps", "n_steps": "horizon", "batch_size": "minibatch",
     "ent_coef": "entropy", "vf_coef": "value_weight", "clip_range": "clip", "net_arch": "hidden",
+    "buffer_size": "replay", "target_update_interval": "target_every", "train_freq": "updates_per_step",
 }  # fmt: skip
 
 
@@ -84,6 +86,8 @@ class Settings(EnvSettings):
     algorithm: Annotated[str, about("The learning algorithm.")] = "ppo"
     steps: Annotated[int, about("Agent decisions, rounded up to a whole round.", ge=1, le=10**15)] = 1_000_000
     target: Annotated[float, about("Stop once an evaluation scores this much. auto: never.")] | None = None
+    init: Annotated[str, about("Start from this agent's weights.")] | None = None
+    fork: Annotated[str, about("Start from this run's last weights, optimiser and replay.")] | None = None
     schedule: Annotated[
         Literal["exact", "async"], about("exact waits for every lane; async takes results as they arrive.")
     ] = "exact"

@@ -52,10 +52,11 @@ class Spec(msgspec.Struct, frozen=True, dict=True):
     repeats: bool = True  # an episode follows from its seed and its actions
     saves: bool = False  # the environment offers a working save and restore
     one_instance: bool = False  # a process can hold only one
+    tallies: tuple[str, ...] = ()  # what it counts besides rewards, such as points won
 
     @classmethod
-    def single(cls, role: Role, time_limit: int | None = None) -> Self:
-        return cls((role,), (Seat("agent", "agent", 0),), time_limit=time_limit)
+    def single(cls, role: Role, time_limit: int | None = None, tallies: tuple[str, ...] = ()) -> Self:
+        return cls((role,), (Seat("agent", "agent", 0),), time_limit=time_limit, tallies=tallies)
 
     def role(self, seat: int) -> Role:
         return self.roles[self.seats[seat].role]

@@ -27,6 +27,7 @@ from scrimmage.kernels.simd import (
 )
 
 BLOCK = 256
+SHARD = 512  # rows for a thread: with much fewer, handing them over costs as much as it saves
 TILE = 2 * WIDTH
 LINE = BLOCK + TILE  # not a power of two, which would crowd a column into few cache sets
 INPUT_LIMIT = 10.0  # normalised inputs are clipped to this

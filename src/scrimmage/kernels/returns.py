@@ -7,7 +7,8 @@ from scrimmage.kernels.jit import kernel
 # What follows an entry.
 CONTINUES = 0  # a decision, and the next entry is what its agent saw next
 TERMINAL = 1  # a decision that ended its life
-SEEN = 2  # no decision: an observation to bootstrap from, at a time limit or the end of a job
+SEEN = 2  # no decision: an observation to bootstrap from, at a time limit
+PAUSED = 3  # the same at the end of a job; the row's next job begins with this observation
 
 
 @kernel
@@ -29,6 +30,6 @@ def sum_of_squared_returns(reward: np.ndarray, kind: np.ndarray, gamma: float) -
     """Over all decisions, the squared discounted sum of the rewards from there to the last adjacent entry."""
     squares = ahead = 0.0
     for t in range(len(reward) - 1, -1, -1):
-        ahead = 0.0 if kind[t] == SEEN else reward[t] + (gamma * ahead if kind[t] == CONTINUES else 0.0)
+        ahead = 0.0 if kind[t] >= SEEN else reward[t] + (gamma * ahead if kind[t] == CONTINUES else 0.0)
         squares += ahead * ahead
     return squares

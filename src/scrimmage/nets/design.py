@@ -1,57 +1,97 @@
 """The settings that choose an agent's networks, and the description that is stored with its weights."""
 
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import pairwise
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
+import numpy as np
 
 from scrimmage.core.blob import Blob
 from scrimmage.core.errors import InputError
 from scrimmage.core.settings import Typed, about
 from scrimmage.core.spec import Role, Spec
+from scrimmage.nets import inputs
 
 BUILT_IN_ENCODERS = ("auto", "mlp", "cnn")
 SMALL_IMAGE = 1024  # up to this many numbers, an MLP reads an image well enough and far faster
 MOST_PARAMETERS = 2**28
 
+Hidden = Annotated[tuple[Annotated[int, msgspec.Meta(ge=1, le=16384)], ...], about("Layer widths.", max_length=32)]
+Activation = Annotated[Literal["tanh", "relu"], about("tanh or relu.")]
+Options = tuple[Annotated[int, msgspec.Meta(ge=0)], ...]
+
 
 class NetworkSettings(Typed):
-    hidden: Annotated[
-        tuple[Annotated[int, msgspec.Meta(ge=1, le=16384)], ...],
-        about("Layer widths of the actor, and of the critic.", max_length=32),
-    ] = (64, 64)
-    activation: Annotated[Literal["tanh", "relu"], about("tanh or relu.")] = "tanh"
+    hidden: Hidden = (64, 64)
+    activation: Activation = "tanh"
     encoder: Annotated[
         str, about("mlp, cnn, or your own nn.Module as module:factory or file.py:factory. auto: cnn for large images.")
     ] = "auto"
-    lstm: Annotated[int, about("Width of an LSTM memory; 0 for none.", ge=0, le=8192)] = 0
+    image_features: Annotated[int, about("Width of the layer that follows a cnn's convolutions.", ge=1, le=8192)] = 256
     frames: Annotated[int, about("How many of its latest observations the agent sees.", ge=1, le=256)] = 1
+    inputs: Annotated[
+        tuple[str, ...],
+        about("In place of the whole frames: columns, and differences such as 16-16@1 within 10.", max_length=4096),
+    ] = ()
+    only_actions: Annotated[
+        Options, about("The agent chooses among these actions, counted from 0; empty for all.", max_length=2**20)
+    ] = ()
     policies: Annotated[
         Literal["shared", "team", "agent"], about("shared, team or agent: who shares weights, where spaces allow.")
     ] = "shared"
-    central_critic: Annotated[bool, about("The critic also sees every other agent's observation.")] = False
     normalize_observations: Annotated[bool, about("Scale inputs by their running mean and deviation.")] = True
 
+    def network_parts(self, spec: Spec) -> dict[str, Any]:
+        """The fields of a blueprint that the algorithm decides."""
+        return {}
 
-class Blueprint(msgspec.Struct, frozen=True):
-    """One network. Its input is `frames` observations, oldest first, then `overview` columns for the critic."""
+
+class Blueprint(msgspec.Struct, frozen=True, dict=True, omit_defaults=True):
+    """One network. It is shown `frames` observations, oldest first; a critic is also shown `overview` columns.
+
+    The actor's outputs are a policy's logits and means, or each option's value. Dueling adds the state's value.
+    """
 
     role: Role
     hidden: tuple[int, ...]
     activation: Literal["tanh", "relu"]
     encoder: str
-    lstm: int
-    frames: int
-    overview: int
+    lstm: int = 0
+    frames: int = 1
+    overview: int = 0
+    head: Literal["policy", "values", "dueling"] = "policy"
+    image_features: int = 256
+    inputs: tuple[str, ...] = ()
+    only_actions: Options = ()
+
+    @cached_property
+    def _inputs(self) -> Any:
+        return inputs.parse(self.inputs, self.frames, self.role.observations.width)
+
+    def read(self, stacks: np.ndarray) -> np.ndarray:
+        """The actor's inputs."""
+        return self._inputs.of(stacks) if self.inputs else stacks
+
+    @cached_property
+    def _offered(self) -> np.ndarray:
+        return np.isin(np.arange(self.role.actions.options), self.only_actions)
+
+    def legal(self, mask: np.ndarray) -> np.ndarray:
+        """Narrows masks to `only_actions`, wherever that leaves a choice."""
+        if not self.only_actions:
+            return mask
+        mask = mask[:, : len(self._offered)]
+        narrowed = mask & self._offered
+        return np.where(narrowed.any(1, keepdims=True), narrowed, mask)
 
     @property
     def actor_width(self) -> int:
-        return self.frames * self.role.observations.width
+        return len(self._inputs.first) if self.inputs else self.frames * self.role.observations.width
 
     @property
     def outputs(self) -> int:
-        return self.role.actions.options + self.role.actions.continuous
+        return self.role.actions.options + self.role.actions.continuous + (self.head == "dueling")
 
     @property
     def frame_memory(self) -> int:
@@ -67,8 +107,9 @@ class Blueprint(msgspec.Struct, frozen=True):
         return self.encoder == "mlp" and not self.lstm
 
     def sizes(self, features: int) -> dict[str, list[int]]:
-        """The layer widths of the two MLPs that read the features."""
-        return {"actor": [features, *self.hidden, self.outputs], "critic": [features + self.overview, *self.hidden, 1]}
+        """The layer widths of the MLPs that read the features."""
+        critic = {"critic": [features + self.overview, *self.hidden, 1]} if self.head == "policy" else {}
+        return {"actor": [features, *self.hidden, self.outputs], **critic}
 
 
 class Design(msgspec.Struct, frozen=True):
@@ -102,23 +143,38 @@ def design_of(agent: Blob) -> Design:
 
 def design(settings: NetworkSettings, spec: Spec) -> Design:
     if len(spec.seats) == 1:
-        settings.refuse_unused("the environment has one agent", "policies", "central_critic")
+        settings.refuse_unused("the environment has one agent", "policies")
     groups: dict[tuple[int, str], int] = {}
     seats = []
     for seat in spec.seats:
         sharers = {"shared": "", "team": seat.team, "agent": seat.name}[settings.policies]
         seats.append((seat.name, groups.setdefault((seat.role, sharers), len(groups))))
-    overview = len(spec.seats) * spec.observation_width if settings.central_critic else 0
-    networks = tuple(_blueprint(settings, spec.roles[role], overview) for role, _ in groups)
+    networks = tuple(_blueprint(settings, spec, spec.roles[role]) for role, _ in groups)
+    if all(network.encoder != "cnn" for network in networks):
+        settings.refuse_unused("the encoder is not cnn", "image_features")
     return Design(networks, tuple(seats), spec.masked)
 
 
-def _blueprint(settings: NetworkSettings, role: Role, overview: int) -> Blueprint:
+def check_options(name: str, options: Options, role: Role) -> None:
+    """For a setting that lists actions."""
+    if options and (role.actions.width != 1 or role.actions.continuous):
+        raise InputError(f"The setting {name} needs a Discrete action space, but the agent {role}.")
+    if options and max(options) >= role.actions.options:
+        raise InputError(f"The setting {name} names action {max(options)}; they are 0 to {role.actions.options - 1}.")
+
+
+def _blueprint(settings: NetworkSettings, spec: Spec, role: Role) -> Blueprint:
     largest_image = max((field.width for field in role.observations.fields if field.image), default=0)
     if settings.encoder == "cnn" and not largest_image:
         raise InputError(f"encoder=cnn needs an image, but the agent {role}.")
-    encoder = ("cnn" if largest_image > SMALL_IMAGE else "mlp") if settings.encoder == "auto" else settings.encoder
-    blueprint = Blueprint(role, settings.hidden, settings.activation, encoder, settings.lstm, settings.frames, overview)
+    encoder = settings.encoder
+    if encoder == "auto":
+        encoder = "cnn" if largest_image > SMALL_IMAGE and not settings.inputs else "mlp"
+    if settings.inputs and encoder != "mlp":
+        raise InputError(f"The setting inputs goes only with encoder=mlp. Set inputs=[] for encoder={encoder}.")
+    check_options("only_actions", settings.only_actions, role)
+    chosen = {name: getattr(settings, name) for name in ("frames", "image_features", "inputs", "only_actions")}
+    blueprint = Blueprint(role, settings.hidden, settings.activation, encoder, **chosen, **settings.network_parts(spec))
     sizes = blueprint.sizes(blueprint.actor_width if encoder == "mlp" else 1).values()
     parameters = sum(a * b for widths in sizes for a, b in pairwise(widths))
     if parameters > MOST_PARAMETERS:

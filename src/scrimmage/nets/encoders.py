@@ -13,14 +13,13 @@ from scrimmage.core.observations import Field
 from scrimmage.core.spaces import assemble, to_gymnasium
 from scrimmage.nets.design import Blueprint
 
-IMAGE_FEATURES = 256
 MOST_CELLS = 144  # of the last feature map
 
 
 class ImageEncoder(nn.Module):
     """The three convolutions of Mnih et al. (2015) for large images, and 3 by 3 ones for the rest."""
 
-    def __init__(self, field: Field, frames: int) -> None:
+    def __init__(self, field: Field, frames: int, features: int) -> None:
         super().__init__()
         assert field.image
         self._image, self._columns = field.image, field.columns
@@ -36,7 +35,7 @@ class ImageEncoder(nn.Module):
             padding = [(max(size - side, (size - side) % stride) + 1) // 2 for side in sides]
             layers += [nn.Conv2d(channels, outputs, size, stride, (padding[0], padding[1])), nn.ReLU()]
             channels, sides = outputs, [(a + 2 * b - size) // stride + 1 for a, b in zip(sides, padding, strict=True)]
-        dense = nn.Linear(channels * sides[0] * sides[1], IMAGE_FEATURES)
+        dense = nn.Linear(channels * sides[0] * sides[1], features)
         self.layers = nn.Sequential(*layers, nn.Flatten(), dense, nn.ReLU())
         for layer in self.layers:
             if isinstance(layer, nn.Conv2d | nn.Linear):
@@ -58,7 +57,9 @@ class ConvolutionalEncoder(nn.Module):
         super().__init__()
         fields = blueprint.role.observations.fields
         self._frames, self._plain = blueprint.frames, [field.columns for field in fields if not field.image]
-        self.images = nn.ModuleList(ImageEncoder(field, blueprint.frames) for field in fields if field.image)
+        self.images = nn.ModuleList(
+            ImageEncoder(field, blueprint.frames, blueprint.image_features) for field in fields if field.image
+        )
 
     def forward(self, inputs: Tensor) -> Tensor:
         frames = inputs.reshape(len(inputs), self._frames, -1)

@@ -1,4 +1,4 @@
-"""The compiled network, which needs no PyTorch: an actor and a critic that read the inputs directly."""
+"""The compiled network, which needs no PyTorch: an actor, and perhaps a critic, that read the inputs directly."""
 
 from itertools import pairwise
 
@@ -10,9 +10,9 @@ from scrimmage.nets.design import Blueprint
 
 
 def initial_heads(blueprint: Blueprint, features: int, log_std: float, generator: np.random.Generator) -> Arrays:
-    """The two MLPs' weights. The actor starts out nearly uniform, and the critic at zero."""
+    """The MLPs' weights. The actor starts out nearly uniform, and the critic at zero."""
     weights = {"log_std": np.full(blueprint.role.actions.continuous, log_std, np.float32)}
-    for (name, sizes), last_gain in zip(blueprint.sizes(features).items(), (0.01, 0.0), strict=True):
+    for (name, sizes), last_gain in zip(blueprint.sizes(features).items(), (0.01, 0.0), strict=False):
         for layer, (inputs, outputs) in enumerate(pairwise(sizes)):
             gain = last_gain if layer == len(sizes) - 2 else 2**0.5
             # As large as the entries of an orthogonal matrix, without a factorisation whose bits vary by machine.

@@ -1,4 +1,4 @@
-"""The general network, in PyTorch: an encoder, perhaps an LSTM, then the same two MLPs as the compiled one."""
+"""The general network, in PyTorch: an encoder, perhaps an LSTM, then the same MLPs as the compiled one."""
 
 from collections.abc import Callable
 from itertools import pairwise
@@ -35,10 +35,12 @@ class Head(nn.ModuleList):
         return x
 
 
-class ActorCritic(nn.Module):
+class TorchNetwork(nn.Module):
     """Always in evaluation mode: dropout and batch statistics would make acting and learning disagree."""
 
     normaliser: Tensor
+    actor: Head
+    critic: Head
 
     def __init__(self, blueprint: Blueprint, find_encoder: Callable[[str], Any], seed: int = 0) -> None:
         super().__init__()
@@ -55,8 +57,8 @@ class ActorCritic(nn.Module):
                     nn.init.kaiming_uniform_(self.before_lstm.weight)
                     self.lstm.get_parameter("bias_ih_l0").chunk(4)[1].add_(2.0)  # so that it forgets slowly
                 self.feature_width += blueprint.lstm
-            sizes = blueprint.sizes(self.feature_width)
-            self.actor, self.critic = (Head(sizes[name], blueprint.activation) for name in ("actor", "critic"))
+            for name, sizes in blueprint.sizes(self.feature_width).items():
+                self.add_module(name, Head(sizes, blueprint.activation))
         self.log_std = nn.Parameter(torch.zeros(blueprint.role.actions.continuous))
         self.register_buffer("normaliser", torch.ones(2, blueprint.actor_width + blueprint.overview))
 
@@ -82,6 +84,10 @@ class ActorCritic(nn.Module):
         """Weights that are not given stay as they are: a bundled agent has no critic."""
         self.load_state_dict({**self.state_dict(), **{name: torch.from_numpy(a) for name, a in weights.items()}})
 
+    def forward(self, inputs: Tensor) -> Tensor:
+        """The actor's outputs, for a network without an LSTM."""
+        return self.actor(self.features(inputs, None)[0])
+
     def features(self, inputs: Tensor, sequences: Sequences | None) -> tuple[Tensor, Tensor, Tensor | None]:
         """What the actor reads, what the critic reads, and the LSTM's state at the end of the grid."""
         mean, scale = self.normaliser[:, : inputs.shape[1]]
@@ -102,7 +108,7 @@ class ModuleActor:
     def __init__(
         self, blueprint: Blueprint, weights: Arrays, find_encoder: Callable[[str], Any], device: str = "cpu"
     ) -> None:
-        self._module, self._device = ActorCritic(blueprint, find_encoder), exact_device(device)
+        self._module, self._device = TorchNetwork(blueprint, find_encoder), exact_device(device)
         self._module.load(weights)
         self._module.to(self._device)
 

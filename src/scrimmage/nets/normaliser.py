@@ -6,6 +6,7 @@ from scrimmage.core.spaces import Box
 from scrimmage.nets.design import Blueprint
 
 _LEFT_ALONE = 0
+ADOPTED_ROWS = 100_000  # the weight of statistics that came with another run's weights
 
 
 class Normaliser:
@@ -26,9 +27,12 @@ class Normaliser:
                 own = (own if image.channels_last else own // (image.height * image.width)) % image.channels
             groups[field.columns] = groups.max() + 1 + own
             plain_scale[field.columns] = 1 / 255 if leaf.dtype == "uint8" else 1.0
-        overview = groups.max() + 1 + np.arange(blueprint.overview)
-        self._groups = np.concatenate([np.tile(groups, blueprint.frames), overview])
-        self._plain_scale = np.concatenate([np.tile(plain_scale, blueprint.frames), np.ones(blueprint.overview)])
+        groups, plain_scale = np.tile(groups, blueprint.frames), np.tile(plain_scale, blueprint.frames)
+        if blueprint.inputs:
+            groups = 1 + np.arange(blueprint.actor_width)
+            plain_scale = np.full(len(groups), plain_scale.min())
+        self._groups = np.concatenate([groups, groups.max() + 1 + np.arange(blueprint.overview)])
+        self._plain_scale = np.concatenate([plain_scale, np.ones(blueprint.overview)])
         self._sizes = np.bincount(self._groups).clip(1)
         self.state = np.zeros((3, len(self._sizes))) if state is None else state  # count, mean, variance
 
@@ -41,6 +45,11 @@ class Normaliser:
         share, shift = rows / (count + rows), mean - old_mean
         merged = (1 - share) * old_variance + share * variance + share * (1 - share) * shift**2
         self.state = np.stack([count + rows, old_mean + share * shift, merged])
+
+    def adopt(self, array: np.ndarray) -> None:
+        """Carries on from a network's mean and scale, so that its weights keep their meaning."""
+        mean, scale = array.astype(np.float64)
+        self.update(np.stack([mean, scale**-2.0]), ADOPTED_ROWS)
 
     def array(self) -> np.ndarray:
         """The [2, columns] mean and scale that a network applies."""

@@ -1,6 +1,7 @@
 """Adam for PyTorch modules, with the same arithmetic and the same flat state as the compiled kernel."""
 
 import os
+from collections.abc import Sequence
 
 import numpy as np
 import torch
@@ -26,7 +27,7 @@ def exact_device(name: str) -> torch.device:
 class Adam:
     """Nothing in a step waits for the device."""
 
-    def __init__(self, parameters: list[Tensor], moments: np.ndarray | None) -> None:
+    def __init__(self, parameters: Sequence[Tensor], moments: np.ndarray | None) -> None:
         self._parameters, self._sizes = parameters, [parameter.numel() for parameter in parameters]
         self.moments = torch.zeros(2, sum(self._sizes)) if moments is None else torch.tensor(moments)
         self.moments = self.moments.to(parameters[0].device)

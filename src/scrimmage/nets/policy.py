@@ -23,8 +23,8 @@ class _Member:
             from scrimmage.nets.module import ModuleActor  # PyTorch takes longer to import than many runs take
 
             self._actor = ModuleActor(blueprint, weights, find_encoder, device)
-        actions = blueprint.role.actions
-        self._choices, self._greedy = actions.choices, greedy
+        self._blueprint, actions = blueprint, blueprint.role.actions
+        self._choices, self._greedy = actions.choices, greedy or blueprint.head != "policy"
         self._log_std = weights["log_std"].reshape(actions.continuous)
         self._width, self._frames = blueprint.role.observations.width, blueprint.frames
         self._frame_memory, self.memory_size = blueprint.frame_memory, blueprint.memory_size
@@ -34,10 +34,13 @@ class _Member:
         if self._frames > 1:
             begun, earlier = turn.memory[:, :1], turn.memory[:, 1 : self._frame_memory]
             inputs = np.hstack([np.where(begun, earlier, np.tile(inputs, self._frames - 1)), inputs])
-        outputs, memory = self._actor(inputs, turn.memory[:, self._frame_memory : self.memory_size])
+        outputs, memory = self._actor(
+            self._blueprint.read(inputs), turn.memory[:, self._frame_memory : self.memory_size]
+        )
         if self._frames > 1:
             memory = np.hstack([np.ones_like(begun), inputs[:, self._width :], memory])
-        return Choice(*sample(outputs, turn.mask, self._choices, self._log_std, turn.key, self._greedy), memory)
+        mask = self._blueprint.legal(turn.mask)
+        return Choice(*sample(outputs, mask, self._choices, self._log_std, turn.key, self._greedy), memory)
 
 
 class NetworkPolicy:

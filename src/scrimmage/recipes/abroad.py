@@ -66,7 +66,7 @@ class Guest(_Abroad):
 
     def _code_for(self, settings: Settings) -> code.Code:
         known: code.Code = {}
-        for name in code.named_in(msgspec.to_builtins(settings)):
+        for name in code.named_in(msgspec.to_builtins(settings), code.WORKERS_CODE):
             if not (own := next((own for own in self._allowed if _same_code(own, name)), None)):
                 raise InputError(f"The run needs the code {name!r}. If you trust a copy, add --allow-env FILE.py:NAME.")
             known[name] = own

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from scrimmage.algorithms.dqn import dqn
+from scrimmage.algorithms.dqn.settings import DqnSettings
 from scrimmage.algorithms.ppo import ppo
 from scrimmage.algorithms.ppo.settings import PpoSettings
 from scrimmage.core.errors import InputError, suggestion
@@ -18,10 +20,10 @@ from scrimmage.nets.random import RandomPolicy
 class Entry(NamedTuple):
     settings: type[Settings]
     make: Callable[[Any, Stage], Algorithm]
-    job_kinds: tuple[str, ...]
+    job_kinds: Callable[[Any], tuple[str, ...]]  # that a run with these settings plans
 
 
-ALGORITHMS = {"ppo": Entry(PpoSettings, ppo.Ppo, ppo.JOB_KINDS)}
+ALGORITHMS = {"ppo": Entry(PpoSettings, ppo.Ppo, ppo.job_kinds), "dqn": Entry(DqnSettings, dqn.Dqn, dqn.job_kinds)}
 WORLDS: dict[str, Any] = {"builtin:cartpole": CartPole, "builtin:connect4": connect4.ConnectFour}
 # By where they are, since importing them takes PyTorch.
 ENCODERS = {"builtin:connect4": "scrimmage.games.classic.connect4_encoder:OpenLines"}

@@ -28,7 +28,8 @@ from scrimmage.recipes.catalogue import ENCODERS, look_up
 
 # For each name: the object itself, another name to import in its place, or None to import that very name.
 Code = dict[str, Any]
-CODE_SETTINGS = ("env", "encoder")
+WORKERS_CODE = ("env", "encoder")
+CODE_SETTINGS = (*WORKERS_CODE, "success_function")
 IN_MEMORY = "callable:"
 
 
@@ -100,7 +101,7 @@ def resolve(name: str, code: Code) -> Any:
     if name.startswith(IN_MEMORY) and code.get(name) is None:
         raise InputError(
             f"{name.removeprefix(IN_MEMORY).partition('#')[0]} was passed from Python, and a run stores no code. "
-            "Pass it again, as env= or encoder=."
+            "Pass it again, under the same keyword."
         )
     if name not in code:
         raise InputError(f"{name} is code that you did not train with here. If you trust it, add --allow-env.")
@@ -139,8 +140,8 @@ def _import_file(file: Path) -> ModuleType:
     return sys.modules[name]
 
 
-def find_encoder(name: str, code: Code) -> Any:
-    """The encoder that a name stands for."""
+def find(name: str, code: Code) -> Any:
+    """The encoder or function that a name stands for."""
     if name.startswith("builtin:"):
         return pkgutil.resolve_name(look_up(ENCODERS, name, "encoder"))
     if not isinstance(name := resolve(name, code), str):
@@ -151,9 +152,9 @@ def find_encoder(name: str, code: Code) -> Any:
     return getattr(module, attribute)
 
 
-def named_in(settings: Mapping[str, Any]) -> Code:
+def named_in(settings: Mapping[str, Any], keys: tuple[str, ...] = CODE_SETTINGS) -> Code:
     """Leave to import the code that some settings name."""
-    names = (str(settings.get(key, "")) for key in CODE_SETTINGS)
+    names = (str(settings.get(key, "")) for key in keys)
     return {name: from_running_script(name) for name in names if is_code(name)}
 
 

@@ -21,9 +21,17 @@ _ZOO_FAMILIES = ("classic", "butterfly", "sisl", "atari", "mpe", "magent2")
 def registered_here(name: str) -> Factory | None:
     """A factory that can be sent to workers, for an id that this process may have registered by itself."""
     gymnasium, zoo = sys.modules.get("gymnasium"), sys.modules.get("pettingzoo")
+    if gymnasium and name in gymnasium.registry and name.startswith("ALE/"):
+        return partial(_atari, gymnasium.registry[name])
     if gymnasium and name in gymnasium.registry:
         return partial(gymnasium.make, gymnasium.registry[name], disable_env_checker=True)
     return _from_zoo_registry(zoo, name) if zoo else None
+
+
+def _atari(spec: Any, **arguments: Any) -> Any:
+    from scrimmage.worlds import atari
+
+    return atari.timed(spec.kwargs["game"], **arguments)
 
 
 def maker(name: str, arguments: dict[str, Any], known: code.Code) -> Callable[[], Any]:
@@ -55,7 +63,7 @@ def maker(name: str, arguments: dict[str, Any], known: code.Code) -> Callable[[]
 def _parameters(factory: Any) -> list[str]:
     with contextlib.suppress(Exception):
         if isinstance(factory, partial) and factory.args:
-            factory = factory.args[-1].entry_point
+            factory = "scrimmage.worlds.atari:Atari" if factory.func is _atari else factory.args[-1].entry_point
         if isinstance(factory, str):
             module, _, attribute = factory.partition(":")
             factory = getattr(importlib.import_module(module), attribute)
@@ -92,8 +100,10 @@ def _from_id(name: str) -> Factory:
     name = re.sub(r"^mpe2/", "mpe/", name)  # the package's name, for the one that it registers under
     family, _, short = name.rpartition("/")
     if family == "ALE":
-        with contextlib.suppress(ImportError):
+        try:
             importlib.import_module("ale_py")
+        except ImportError:
+            raise missing_extra(name, "atari") from None
     versions = [spec for spec in gymnasium.registry.values() if spec.id.rpartition("-v")[0] == name]
     if factory := registered_here(max(versions, key=lambda spec: spec.version or 0).id if versions else name):
         return factory

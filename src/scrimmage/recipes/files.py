@@ -39,7 +39,7 @@ def read(recipe: str | os.PathLike[str]) -> dict[str, Any]:
         raise InputError(f"{name} is nested too deeply.") from None
     except (tomllib.TOMLDecodeError, UnicodeError) as error:
         raise InputError(f"{name} is not valid TOML: {error}.{_hint(data)}") from None
-    for key in ("env", "encoder"):
+    for key in code.CODE_SETTINGS:
         if isinstance(value := values.get(key), str):
             if not value.isprintable():
                 raise InputError(f"The {key} in {name} is {value!r}.{_hint(data)}")

@@ -6,9 +6,10 @@ from typing import Any
 from scrimmage.core.blob import Blob
 from scrimmage.core.errors import InputError
 from scrimmage.core.jobs import Carry
-from scrimmage.core.protocols import Policy, World
+from scrimmage.core.protocols import Policy, State, World
 from scrimmage.core.settings import EnvSettings
 from scrimmage.core.spec import Spec
+from scrimmage.engine.folder import RunFolder
 from scrimmage.nets.design import design_of
 from scrimmage.nets.policy import NetworkPolicy
 from scrimmage.recipes import agents, code
@@ -28,6 +29,7 @@ class Stage:
             raise InputError("No environment is named. Add env=, for example env=CartPole-v1.")
         if self._compiled and settings.env_args:
             raise InputError(f"{settings.env} takes no env_args.{next(iter(settings.env_args))}.")
+        self.sources: dict[str, str] = {}  # the agents and runs that were looked up, and what each was then
         self._parked: dict[int, tuple[list[str], World]] = {}
         self._policies: dict[tuple[str, bool], Policy] = {}
 
@@ -82,7 +84,17 @@ class Stage:
     def agent(self, name: str) -> Blob:
         blob = agents.find(name).blob
         self.policy(blob, greedy=True)  # which fails if it cannot play here
+        self.sources[name] = blob.name
         return blob
+
+    def run(self, name: str) -> tuple[str, State]:
+        folder = RunFolder(name)
+        algorithm = folder.record().settings["algorithm"]
+        if not (checkpoint := folder.checkpoints.load()):
+            raise InputError(f"{folder.path} has no checkpoint yet.")
+        state, summary = checkpoint
+        self.sources[f"the run {name}"] = f"{summary['latest']} {summary['steps']}"
+        return algorithm, state["loop"]["course"]["algorithm"]
 
     def policy(self, agent: Blob, greedy: bool) -> Policy:
         key = agent.name, greedy
@@ -96,10 +108,10 @@ class Stage:
         if name := agent.meta.get("bot"):
             bot, argument = split_bot(name)
             return BOTS[bot][0](self.spec, argument)
-        return NetworkPolicy(agent, design_of(agent).seating(self.spec), greedy, self.encoder, self.device)
+        return NetworkPolicy(agent, design_of(agent).seating(self.spec), greedy, self.code, self.device)
 
-    def encoder(self, name: str) -> Any:
-        return code.find_encoder(name, self._code)
+    def code(self, name: str) -> Any:
+        return code.find(name, self._code)
 
     def close(self) -> None:
         self._parked.clear()

@@ -35,6 +35,8 @@ def settings(run: Any) -> str:
 def evaluation(found: Any) -> str:
     interval = f"95% interval {found.low:,.4g} to {found.high:,.4g}" if math.isfinite(found.low) else "no interval"
     lines = [f"mean return {found.mean:,.4g} over {found.episodes:,} episodes ({interval})"]
+    totals = {"steps": found.length} | found.tallies
+    lines.append("an episode has " + ", ".join(f"{n:,.1f} {name.replace('_', ' ')}" for name, n in totals.items()))
     if found.wins is not None:
         lines.append(f"{found.wins:,} wins, {found.draws:,} draws, {found.losses:,} losses")
     if found.capped:

@@ -20,6 +20,15 @@ def role_of(observation_space: Any, action_space: Any) -> Role:
     return role
 
 
+def tallies_of(env: Any) -> tuple[str, ...]:
+    names = (getattr(env, "metadata", None) or {}).get("tallies", ())
+    if not isinstance(names, list | tuple) or not all(isinstance(name, str) and name.isidentifier() for name in names):
+        raise ContractError(f'metadata["tallies"] is {names!r:.80}, but must be a list of names.')
+    if taken := {"return", "length", "episodes", "steps", "improved", "learning_rate", "epsilon"}.intersection(names):
+        raise ContractError(f"A tally cannot be called {taken.pop()}, which is one of the metrics.")
+    return tuple(names)
+
+
 def mask_in(observation: Any) -> Any:
     return observation.get(MASK_KEY) if isinstance(observation, Mapping) else None
 
@@ -38,7 +47,7 @@ class Driver(ABC):
     def bind(self, view: View, game: int) -> None:
         rows = slice(game * len(self.spec.seats), (game + 1) * len(self.spec.seats))
         self.rows = View(
-            view.observation[rows], view.mask[rows], view.acting[rows], view.reward[rows],
+            view.observation[rows], view.mask[rows], view.acting[rows], view.reward[rows], view.tally[rows],
             view.terminated[rows], view.truncated[rows], view.over[game : game + 1],
         )  # fmt: skip
         self._roles = [self.spec.role(seat) for seat in range(len(self.spec.seats))]
@@ -88,6 +97,13 @@ class Driver(ABC):
             self.rows.reward[seat] += reward if type(reward) is float else float(np.asarray(reward).item())
         except (TypeError, ValueError):
             raise ContractError(f"The reward is {reward!r:.80}, but must be one number.") from None
+
+    def _count(self, seat: int, info: Any) -> None:
+        for column, name in enumerate(self.spec.tallies):
+            try:
+                self.rows.tally[seat, column] += float(info.get(name, 0))
+            except (AttributeError, TypeError, ValueError):
+                raise ContractError(f"The tally {name} must be one number in the step's info.") from None
 
     def _end(self, seat: int, terminated: Any, observation: Any) -> None:
         if terminated or observation is None:

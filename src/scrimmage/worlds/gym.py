@@ -6,7 +6,7 @@ from typing import Any
 from gymnasium import wrappers
 
 from scrimmage.core.spec import Spec
-from scrimmage.worlds.driver import Driver, reset_values, role_of, step_values
+from scrimmage.worlds.driver import Driver, reset_values, role_of, step_values, tallies_of
 
 _KNOWN_WRAPPERS = (wrappers.TimeLimit, wrappers.OrderEnforcing, wrappers.PassiveEnvChecker)
 
@@ -21,7 +21,7 @@ class GymDriver(Driver):
         self._limits: list[Any] = [layer for layer in outer if isinstance(layer, wrappers.TimeLimit)]
         self._masks = next(filter(callable, (getattr(layer, "action_masks", None) for layer in layers)), None)
         time_limit = min((limit._max_episode_steps for limit in self._limits), default=None)
-        self.spec = Spec.single(role_of(env.observation_space, env.action_space), time_limit)
+        self.spec = Spec.single(role_of(env.observation_space, env.action_space), time_limit, tallies_of(self._inner))
         # Any other wrapper might hold state that the environment's own save knows nothing of.
         self.saves = (
             all(isinstance(layer, _KNOWN_WRAPPERS) for layer in outer)
@@ -36,6 +36,8 @@ class GymDriver(Driver):
     def step(self, moves: list[Any]) -> None:
         observation, reward, terminated, truncated, info = step_values(self.env.step(moves[0]))
         self._pay(0, reward)
+        if self.spec.tallies:
+            self._count(0, info)
         if terminated or truncated:
             self._end(0, terminated, observation)
             self.rows.over[0] = True

@@ -61,7 +61,7 @@ class Hosted:
                 moves[row] = move
         if self._log is not None:
             self._log.append(actions.copy())
-        for array in (view.acting, view.reward, view.terminated, view.truncated):
+        for array in (view.acting, view.reward, view.tally, view.terminated, view.truncated):
             array.fill(0)
         for game in (~view.over).nonzero()[0].tolist():
             self._ages[game] += 1
@@ -93,6 +93,8 @@ class Hosted:
                 whose = f" for {self._spec.seats[seat].name}" if self._seats > 1 else ""
                 value = "NaN" if np.isnan(values[row, *column]) else "an infinite value"
                 raise ScrimmageError(f"The environment gave {value} as its {what}{whose}. {self._when(game)}")
+        if self._spec.tallies and not np.isfinite(self.view.tally).all():
+            raise ScrimmageError("The environment gave NaN or an infinite value as a tally.")
 
     def _watch_generators(self) -> None:
         if not self._guarded and not self._untouched:

@@ -8,13 +8,13 @@ from scrimmage.arena.table import Table
 from scrimmage.core.blob import Arrays
 from scrimmage.core.protocols import Choice, Turn
 from scrimmage.kernels.jit import kernel
-from scrimmage.kernels.returns import CONTINUES, SEEN, TERMINAL
+from scrimmage.kernels.returns import CONTINUES, PAUSED, SEEN, TERMINAL
 
-_OPEN = 3  # a decision whose agent has neither acted again nor ended
+_OPEN = 4  # a decision whose agent has neither acted again nor ended
 
 
 class Experience(NamedTuple):
-    """Entries of one life are adjacent and in order. Such a *run* of them ends with a TERMINAL or SEEN entry."""
+    """Entries of one life are adjacent and in order. Such a *run* ends with the first that is not CONTINUES."""
 
     observation: np.ndarray
     mask: np.ndarray
@@ -23,7 +23,7 @@ class Experience(NamedTuple):
     log_prob: np.ndarray
     reward: np.ndarray  # all that arrived from this decision until the agent's next
     kind: np.ndarray
-    seat: np.ndarray
+    row: np.ndarray  # at its lane's table: game * seats + seat
     recalls: np.ndarray  # for the first entry of a run that began in an earlier job: its row of `memory`, else -1
     memory: np.ndarray
 
@@ -38,6 +38,10 @@ class Experience(NamedTuple):
         if entries.all():
             return self
         return self._replace(**{name: array[entries] for name, array in self._asdict().items() if name != "memory"})
+
+    @property
+    def decided(self) -> np.ndarray:
+        return self.kind < SEEN
 
     def run_starts(self) -> np.ndarray:
         return np.flatnonzero(np.append(True, self.kind[:-1] != CONTINUES))
@@ -59,19 +63,19 @@ class Recorder:
         self._table, self._view, self._overview = table, table.view, overview
         self._action_width, self._seats = action_width, len(table.seats) // len(table.games)
         self._entries: list[_Entries] = []
-        self._marks: list[tuple[int, bool]] = []  # for each item of the above: its tick, and whether it decides
+        self._marks: list[tuple[int, int]] = []  # for each item of the above: its tick and its kind
         self._steps: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
         self._no_overview = np.empty((len(table.seats), 0), table.view.observation.dtype)
         self._first_memory = table.memory[:, :memory_size].copy()
-        self._owed = np.zeros(0, np.float32)
+        self._owed, self._were_alive = np.zeros(0, np.float32), table.alive()
         if opened:
-            self._add(_Entries(*(opened[name] for name in _Entries._fields)), True)
+            self._add(_Entries(*(opened[name] for name in _Entries._fields)), _OPEN)
             self._first_memory[opened["row"]], self._owed = opened["memory"], opened["reward"]
         self._last_memory = self._first_memory.copy()  # before each row's latest decision
 
-    def _add(self, entries: _Entries, decides: bool) -> None:
+    def _add(self, entries: _Entries, kind: int) -> None:
         self._entries.append(entries)
-        self._marks.append((len(self._steps), decides))
+        self._marks.append((len(self._steps), kind))
 
     def _overviews(self, rows: np.ndarray) -> np.ndarray:
         if not self._overview:
@@ -79,7 +83,7 @@ class Recorder:
         return self._view.observation.reshape(len(self._table.games), -1).take(rows // self._seats, 0)
 
     def decided(self, rows: np.ndarray, turn: Turn, choice: Choice) -> None:
-        self._add(_Entries(rows, turn.observation, turn.mask, self._overviews(rows), *choice[:2]), True)
+        self._add(_Entries(rows, turn.observation, turn.mask, self._overviews(rows), *choice[:2]), _OPEN)
         if width := self._last_memory.shape[1]:
             self._last_memory[rows] = turn.memory[:, :width]
 
@@ -87,42 +91,43 @@ class Recorder:
         view = self._view
         self._steps.append((view.reward.copy(), view.terminated.copy(), view.truncated.copy()))
         if np.count_nonzero(view.truncated):
-            self._see(view.truncated)
+            self._see(view.truncated, SEEN)
 
-    def _see(self, wanted: np.ndarray) -> None:
+    def _see(self, wanted: np.ndarray, kind: int) -> None:
         rows = np.flatnonzero(wanted & self._table.heroes())
         nothing = np.zeros((len(rows), self._action_width), np.float32)
         mask = np.ones((len(rows), self._view.mask.shape[1]), bool)
         self._add(
-            _Entries(rows, self._view.observation[rows], mask, self._overviews(rows), nothing, nothing[:, 0]), False
+            _Entries(rows, self._view.observation[rows], mask, self._overviews(rows), nothing, nothing[:, 0]), kind
         )
 
     def finish(self) -> tuple[Experience, Arrays]:
         """The experience, and the decisions that are still open."""
-        self._see(self._view.acting)
+        self._see(self._view.acting, PAUSED)
         joined = _Entries(*(np.concatenate(field) for field in zip(*self._entries, strict=True)))
         order = np.argsort(joined.row, kind="stable")
         entries = _Entries(*(field.take(order, 0) for field in joined))
-        tick, decides = np.repeat(self._marks, [len(item.row) for item in self._entries], 0)[order].T.copy()
+        tick, marked = np.repeat(self._marks, [len(item.row) for item in self._entries], 0)[order].T.copy()
         reward = np.zeros(len(order), np.float32)
         reward[: len(self._owed)] = self._owed
         reward = reward[order]
         steps = (np.stack(field) for field in zip(*self._steps, strict=True))
-        kind, recalls = _link(entries.row, tick, decides, reward, *steps)
+        kind, recalls = _link(entries.row, tick, marked, self._were_alive, reward, *steps)
 
         still_open = np.flatnonzero(kind == _OPEN)
         opened = {name: field[still_open] for name, field in entries._asdict().items()}
         opened |= {"reward": reward[still_open], "memory": self._last_memory[opened["row"]]}
-        kind[still_open], reward[still_open] = SEEN, 0.0
-        seat = self._table.seats[entries.row].astype(np.int32)
-        return Experience(*entries[1:], reward, kind, seat, recalls, self._first_memory), opened
+        kind[still_open], reward[still_open] = PAUSED, 0.0
+        row = entries.row.astype(np.int32)
+        return Experience(*entries[1:], reward, kind, row, recalls, self._first_memory), opened
 
 
 @kernel
 def _link(
     row: np.ndarray,
     tick: np.ndarray,
-    decides: np.ndarray,
+    marked: np.ndarray,
+    were_alive: np.ndarray,
     reward: np.ndarray,
     rewards: np.ndarray,
     terminated: np.ndarray,
@@ -132,12 +137,12 @@ def _link(
     kind, recalls = np.empty(len(row), np.uint8), np.empty(len(row), np.int32)
     for entry in range(len(row)):
         own = row[entry]
-        recalls[entry] = own if entry == 0 or row[entry - 1] != own else -1
+        recalls[entry] = own if were_alive[own] and (entry == 0 or row[entry - 1] != own) else -1
         for t in range(tick[entry] if recalls[entry] >= 0 else 0):
             if terminated[t, own] or truncated[t, own]:
                 recalls[entry] = -1
-        kind[entry] = SEEN
-        if decides[entry]:
+        kind[entry] = marked[entry]
+        if marked[entry] == _OPEN:
             has_next = entry + 1 < len(row) and row[entry + 1] == own
             kind[entry] = CONTINUES if has_next else _OPEN
             for t in range(tick[entry], tick[entry + 1] if has_next else len(rewards)):

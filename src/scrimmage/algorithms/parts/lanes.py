@@ -1,5 +1,6 @@
 """Play jobs: each lane keeps some games going, a stretch of them in each round."""
 
+from collections.abc import Callable
 from typing import Annotated
 
 import numpy as np
@@ -8,19 +9,24 @@ from msgspec.structs import replace
 from scrimmage.algorithms.parts.experience import Experience, Recorder
 from scrimmage.algorithms.parts.opponents import Opponents, OpponentSettings
 from scrimmage.arena.evaluation import lead
-from scrimmage.arena.table import HERO, LENGTH, OWN_RETURN, RIVAL, Table
+from scrimmage.arena.table import HERO, LENGTH, OWN_RETURN, RIVAL, TALLIES, Table
 from scrimmage.core.blob import Arrays, Blob, prefixed, under
 from scrimmage.core.errors import InputError
 from scrimmage.core.jobs import Carry, Done, Job, Metrics, Result, Trust
-from scrimmage.core.protocols import Stage
+from scrimmage.core.protocols import Policy, Stage
 from scrimmage.core.seeds import derive, episode_seeds
 from scrimmage.core.settings import about
 from scrimmage.core.shards import split
-from scrimmage.kernels.returns import SEEN
+from scrimmage.core.spec import Spec
 
 PLAY = "play"
 ROW_BYTES = 2**16  # room in a carry for each seat's share of the world, and a rival's memory
 MOST_ROUND_BYTES = 2**33
+USUAL_LANES = 4
+
+Lag = Annotated[
+    int, about("Rounds that play may run ahead of learning. 0: they alternate; 1: they overlap.", ge=0, le=16)
+]
 
 
 class LaneSettings(OpponentSettings):
@@ -30,13 +36,12 @@ class LaneSettings(OpponentSettings):
     ) = None
     horizon: (
         Annotated[
-            int, about("Steps of each game in a round. auto: 2048 decisions a round, or all steps.", ge=1, le=2**24)
+            int,
+            about("Steps of each game in a round. auto: the algorithm's usual round, or all steps.", ge=1, le=2**24),
         ]
         | None
     ) = None
-    lag: Annotated[
-        int, about("Rounds that play may run ahead of learning. 0: they alternate; 1: they overlap.", ge=0, le=16)
-    ] = 0
+    lag: Lag = 0
 
 
 class Lanes:
@@ -50,13 +55,13 @@ class Lanes:
         if settings.schedule == "async":
             settings.refuse_unused("schedule=async always plays while it learns", "lag")
         games = settings.envs or max(settings.games(spec), settings.lanes or 2)
-        self.count = settings.lanes or (1 if spec.one_instance else min(games, 4))
+        self.count = settings.lanes or (1 if spec.one_instance else min(games, USUAL_LANES))
         if self.count > games:
             raise InputError(f"lanes is {self.count}, but envs is only {games}, and each lane needs a game.")
         movers = games * spec.movers
         usual_horizon = max(usual_round // movers, usual_round // 64)
         self._horizon = settings.horizon or min(usual_horizon, -(-settings.steps // movers))
-        self._games = [part.stop - part.start for part in split(games, self.count)]
+        self._parts, self.row_count = split(games, self.count), games * len(spec.seats)
         seen = spec.observation_width * spec.observation_dtype.itemsize * (1 + overview * len(spec.seats))
         self._entry_bytes = seen + spec.mask_width + 4 * spec.action_width + 32
         if (size := movers * self._horizon * self._entry_bytes) > MOST_ROUND_BYTES:
@@ -66,8 +71,14 @@ class Lanes:
     def shape(self, job: Job) -> tuple[int, int]:
         """The games that a job plays at once, and its steps."""
         assert job.lane is not None
-        games = self._games[job.lane]
+        games = self._parts[job.lane].stop - self._parts[job.lane].start
         return (1, games * self._horizon) if self.spec.one_instance else (games, self._horizon)
+
+    def rows(self, job: Job) -> slice:
+        """A job's rows, among those of all lanes."""
+        assert job.lane is not None
+        games, seats = self._parts[job.lane], len(self.spec.seats)
+        return slice(games.start * seats, games.stop * seats)
 
     def most_entries(self, job: Job) -> int:
         """Each decision might be its life's last, and leave an observation to bootstrap from."""
@@ -97,7 +108,8 @@ class Lanes:
             + (2**26 if self.spec.saves else 2**16)
         )
 
-    def work(self, job: Job) -> Result:
+    def work(self, job: Job, guide: Callable[[Policy], Policy] | None = None) -> Result:
+        """`guide` wraps the learner's policy, to make it explore for example."""
         assert job.lane is not None
         stage, spec, (games, horizon) = self.stage, self.spec, self.shape(job)
         saved, seated_rivals, world_carry = split_carry(job.carry)
@@ -107,6 +119,8 @@ class Lanes:
                 agents.append(blob)
             rival = 1 + [*names, blob.name].index(blob.name)
         players = [stage.policy(agent, greedy=False) for agent in agents]
+        if guide:
+            players[HERO] = guide(players[HERO])
         world, restored = stage.world(games, world_carry, lenient=bool(job.script))
         table = Table(world, spec, players, self.cap, under("table", saved))
         deals = self._deals(job.seed, (horizon + 1, games))
@@ -154,10 +168,11 @@ def split_carry(carry: Carry) -> tuple[Arrays, Carry, Carry]:
 def _count(experience: Experience, outcomes: np.ndarray, rivals: np.ndarray, agents: list[Blob]) -> Metrics:
     points = (np.sign(lead(outcomes)) + 1) / 2
     return {
-        "decisions": int((experience.kind != SEEN).sum()),
+        "decisions": int(experience.decided.sum()),
         "episodes": len(outcomes),
         "return": float(outcomes[:, OWN_RETURN].sum()),
         "length": float(outcomes[:, LENGTH].sum()),
+        "tallies": outcomes[:, TALLIES:].sum(0).tolist(),
         "scores": [
             (agents[index].name, float(points[rivals == index].sum()), int((rivals == index).sum()))
             for index in range(1, len(agents))
@@ -165,11 +180,13 @@ def _count(experience: Experience, outcomes: np.ndarray, rivals: np.ndarray, age
     }
 
 
-def gather(done: Done) -> tuple[int, Metrics, list[tuple[str, float, int]]]:
+def gather(done: Done, spec: Spec) -> tuple[int, Metrics, list[tuple[str, float, int]]]:
     """A round's count of decisions, its episodes' metrics, and the learner's scores against rivals."""
     counts = [result.metrics for _, result in done]
     metrics: Metrics = {"train/episodes": (episodes := sum(count["episodes"] for count in counts))}
     if episodes:
         metrics |= {f"train/{name}": sum(count[name] for count in counts) / episodes for name in ("return", "length")}
+        means = np.sum([count["tallies"] for count in counts], 0) / episodes
+        metrics |= {f"train/{name}": mean for name, mean in zip(spec.tallies, means.tolist(), strict=True)}
     scores = [score for count in counts for score in count["scores"]]
     return sum(count["decisions"] for count in counts), metrics, scores

@@ -8,7 +8,7 @@ from scrimmage.core.blob import Blob
 from scrimmage.core.jobs import Metrics
 from scrimmage.core.protocols import Stage, State
 from scrimmage.core.seeds import stream
-from scrimmage.core.settings import Settings, about
+from scrimmage.core.settings import OWN_SIDES, Settings, about
 
 REMEMBERED_GAMES = 200  # older results fade, since the learner keeps changing
 LEAST_WEIGHT = 0.01  # so that a beaten member is still checked now and then
@@ -33,7 +33,7 @@ class Opponents:
         if not self._is_league:
             settings.refuse_unused("opponent is not league", "league_size", "league_every", "league_share")
         self._members: list[dict[str, Any]] = state["members"] if state else []
-        if not state and rival and rival not in ("self", "league"):
+        if not state and rival and rival not in OWN_SIDES:
             self._add(stage.agent(rival), 0)
 
     def state(self) -> State:

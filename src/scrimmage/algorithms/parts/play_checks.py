@@ -12,7 +12,7 @@ from scrimmage.core.blob import Arrays, under
 from scrimmage.core.checks import check_arrays, check_range, require
 from scrimmage.core.jobs import Carry, Job, Result
 from scrimmage.core.spec import Spec
-from scrimmage.kernels.returns import CONTINUES, SEEN
+from scrimmage.kernels.returns import CONTINUES, PAUSED, SEEN
 
 TOLERANCE = 1e-3
 _Count = Annotated[int, msgspec.Meta(ge=0, le=2**40)]
@@ -24,6 +24,7 @@ class _Counts(msgspec.Struct, forbid_unknown_fields=True, rename={"total": "retu
     episodes: _Count
     total: _Sum
     length: _Sum
+    tallies: list[_Sum]
     scores: list[tuple[str, _Sum, _Count]]
 
 
@@ -43,6 +44,7 @@ def check_counts_and_carry(lanes: Lanes, job: Job, result: Result) -> None:
     (games, horizon), counts = lanes.shape(job), msgspec.convert(result.metrics, _Counts)
     check_range("episodes", [counts.episodes, sum(score[2] for score in counts.scores)], 0, games * horizon)
     check_range("decisions", counts.decisions, 0, lanes.most_entries(job))
+    require(len(counts.tallies) == len(lanes.spec.tallies), "the tallies are not this environment's")
     require(all(0 <= points <= played for _, points, played in counts.scores), "a score is out of range")
     known = {blob.name for blob in (*job.inputs.values(), *split_carry(job.carry)[1])}
     require(all(rival.name in known for rival in split_carry(result.carry)[1]), "a rival is not one of the job's")
@@ -87,19 +89,20 @@ def check_experience(lanes: Lanes, job: Job, result: Result) -> None:
     check_range("the number of entries", count, 0, lanes.most_entries(job))
     others = {
         "kind": ("uint8", (count,)),
-        "seat": ("int32", (count,)),
+        "row": ("int32", (count,)),
         "recalls": ("int32", (count,)),
         "memory": ("float32", (rows, lanes.memory_size)),
         "moves": ("float32", (horizon, rows, spec.action_width)),
     }
     check_arrays(arrays, _entry_layout(lanes, count) | others)
-    kind, seat = arrays["kind"], arrays["seat"]
-    check_range("kind", kind, CONTINUES, SEEN)
-    check_range("seat", seat, 0, len(spec.seats) - 1)
+    kind, row = arrays["kind"], arrays["row"]
+    check_range("kind", kind, CONTINUES, PAUSED)
+    check_range("row", row, 0, rows - 1)
+    require((np.diff(row) >= 0).all(), "the rows are out of order")
     check_range("recalls", arrays["recalls"], -1, rows - 1)
-    require((np.diff(seat, append=-1)[kind == CONTINUES] == 0).all(), "a decision continues into nothing")
-    require((kind != SEEN).sum() == result.metrics["decisions"], "the decisions are miscounted")
-    _check_decisions(spec, arrays, seat)
+    require((np.diff(row, append=-1)[kind == CONTINUES] == 0).all(), "a decision continues into nothing")
+    require((kind < SEEN).sum() == result.metrics["decisions"], "the decisions are miscounted")
+    _check_decisions(spec, arrays, row % len(spec.seats))
     spec.check_actions(arrays["moves"])
 
 
@@ -114,7 +117,7 @@ def agrees(claim: Result, replay: Result) -> bool:
         borderline = 1 + seen.size // 1000 if name in ("moves", "action", "log_prob") else 0
         if np.count_nonzero(np.abs(claimed.astype(np.float64) - seen) > slack) > borderline:
             return False
-    counts = [(result.metrics["episodes"], result.metrics["return"]) for result in (claim, replay)]
+    counts = [(found["episodes"], found["return"], *found["tallies"]) for found in (claim.metrics, replay.metrics)]
     return (
         bool(np.allclose(counts[0], counts[1], TOLERANCE, TOLERANCE))
         and claim.metrics["scores"] == replay.metrics["scores"]

@@ -1,4 +1,4 @@
-"""The learner for every other network and device."""
+"""PPO's learner for every other network and device."""
 
 from collections.abc import Callable
 from typing import TypeVar
@@ -7,37 +7,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from scrimmage.algorithms.ppo.batch import Batch, Loss, places
+from scrimmage.algorithms.ppo.batch import Batch, Learner, Loss, places
 from scrimmage.algorithms.ppo.loss import log_prob_and_entropy, ppo_loss
-from scrimmage.core.blob import Arrays
 from scrimmage.core.shards import sharded, split
-from scrimmage.nets.mlp import layer_names
-from scrimmage.nets.module import ActorCritic, Sequences
-from scrimmage.nets.optimiser import Adam, exact_device
+from scrimmage.nets.module import Sequences
+from scrimmage.nets.torch_trainee import SHARD_NUMBERS, TorchTrainee
 
 T = TypeVar("T")
-SHARD_NUMBERS = 2**18  # inputs in a shard on the CPU
 MOST_NUMBERS = 2**25  # inputs in one pass of the critic
 
 
-class AutogradLearner:
-    def __init__(self, module: ActorCritic, moments: np.ndarray | None, device: str) -> None:
-        self._device = exact_device(device)
-        self._module = module.to(self._device)
-        named = {name: parameter for name, parameter in module.named_parameters() if parameter.requires_grad}
-        compiled_order = [*layer_names(module.blueprint, "actor"), *layer_names(module.blueprint, "critic"), "log_std"]
-        self._adam = Adam([named[name] for name in dict.fromkeys([*compiled_order, *named])], moments)
-        self._choices = module.blueprint.role.actions.choices.tolist()
-
-    def weights(self) -> Arrays:
-        return self._module.weights()
-
-    def moments(self) -> np.ndarray:
-        return self._adam.moments.cpu().numpy().copy()
-
-    def _tensor(self, array: np.ndarray) -> Tensor:
-        return torch.from_numpy(array).to(self._device, non_blocking=True)
-
+class AutogradLearner(TorchTrainee, Learner):
     def _shards(self, function: Callable[[np.ndarray], T], units: np.ndarray) -> list[T]:
         chunks = self._batch.chunks
         if self._device.type != "cpu":
@@ -56,9 +36,6 @@ class AutogradLearner:
             slots = np.arange(len(units)).repeat(lengths) * longest + place
             sequences = Sequences(self._tensor(slots), longest, self._memory[self._tensor(units)])
         return entries, *self._module.features(self._inputs[self._tensor(entries)], sequences)
-
-    def normalise(self, normaliser: np.ndarray) -> None:
-        self._module.normaliser.copy_(self._tensor(normaliser))
 
     def take(self, batch: Batch) -> np.ndarray:
         self._batch, self._inputs, chunks = batch, self._tensor(batch.inputs), batch.chunks
@@ -103,9 +80,3 @@ class AutogradLearner:
             log_prob, entropy = log_prob_and_entropy(outputs, module.log_std, self._choices, mask, action)
             total, sums = ppo_loss(log_prob - old_log_prob, entropy, value, advantage, target, self._loss)
             return self._adam.gradient(total), sums, len(decided)
-
-    def step(self, gradient: Tensor | np.ndarray, count: int, rate: float, max_norm: float) -> Tensor:
-        return self._adam.step(torch.as_tensor(gradient, device=self._device), count, rate, max_norm)
-
-    def fetch(self, values: list[Tensor]) -> np.ndarray:
-        return torch.stack(values).cpu().double().numpy()

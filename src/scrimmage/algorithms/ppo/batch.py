@@ -1,13 +1,13 @@
 """A round's experience in the form that one network learns from, and what a learner offers."""
 
-from typing import Any, NamedTuple, Protocol
+from abc import abstractmethod
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from scrimmage.algorithms.parts.experience import Experience
-from scrimmage.core.blob import Arrays
-from scrimmage.kernels.returns import SEEN
 from scrimmage.nets.design import Blueprint
+from scrimmage.nets.trainee import Trainee
 
 STATISTICS = ("policy", "value", "entropy", "kl", "clipped")
 
@@ -40,28 +40,17 @@ class Loss(NamedTuple):
     value_weight: float
 
 
-class Learner(Protocol):
-    """A network with its optimiser. The compiled one and the PyTorch one read each other's state."""
-
-    def weights(self) -> Arrays: ...
-
-    def moments(self) -> np.ndarray: ...
-
-    def normalise(self, normaliser: np.ndarray) -> None: ...
-
+class Learner(Trainee):
+    @abstractmethod
     def take(self, batch: Batch) -> np.ndarray:
         """Takes the batch that the next gradients are about, and returns the critic's value of each entry."""
 
+    @abstractmethod
     def aim(self, advantage: np.ndarray, target: np.ndarray, loss: Loss) -> None: ...
 
+    @abstractmethod
     def gradient(self, units: np.ndarray) -> tuple[Any, Any]:
         """The flat gradient of the mean loss over some units, and their STATISTICS. Both stay on the device."""
-
-    def step(self, gradient: Any, count: int, rate: float, max_norm: float) -> Any:
-        """Adam's `count`-th step. Returns the gradient's norm."""
-
-    def fetch(self, values: list[Any]) -> np.ndarray:
-        """Stacks values from the device."""
 
 
 def batch_of(experience: Experience, blueprint: Blueprint, bptt: int) -> Batch:
@@ -75,8 +64,9 @@ def batch_of(experience: Experience, blueprint: Blueprint, bptt: int) -> Batch:
             inputs = _stacked(inputs, starts, lengths, memory[:, : blueprint.frame_memory], blueprint.frames)
         if blueprint.lstm:
             chunks = _chunks(starts, lengths, memory[:, blueprint.frame_memory :], bptt)
+    inputs, mask = blueprint.read(inputs), blueprint.legal(experience.mask)
     inputs = np.hstack([inputs, experience.overview]) if blueprint.overview else np.ascontiguousarray(inputs)
-    return Batch(inputs, experience.mask, experience.action, experience.log_prob, experience.kind != SEEN, chunks)
+    return Batch(inputs, mask, experience.action, experience.log_prob, experience.decided, chunks)
 
 
 def _stacked(seen: np.ndarray, starts: np.ndarray, lengths: np.ndarray, memory: np.ndarray, frames: int) -> np.ndarray:

@@ -1,6 +1,7 @@
-"""One network as PPO trains it: its learner, and the running statistics that scale its inputs and rewards."""
+"""One network as PPO trains it: its learner, and the running sums that scale its rewards."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,58 +10,54 @@ from scrimmage.algorithms.ppo.batch import STATISTICS, Batch, Learner, Loss, bat
 from scrimmage.algorithms.ppo.compiled import CompiledLearner
 from scrimmage.algorithms.ppo.settings import PpoSettings
 from scrimmage.core.blob import Arrays
-from scrimmage.core.errors import ScrimmageError
 from scrimmage.core.jobs import Metrics
-from scrimmage.core.protocols import Stage, State
+from scrimmage.core.protocols import State
 from scrimmage.core.seeds import stream
 from scrimmage.core.shards import split
 from scrimmage.kernels import returns
 from scrimmage.kernels.moments import column_moments
-from scrimmage.nets.design import Blueprint
-from scrimmage.nets.mlp import initial_heads
-from scrimmage.nets.normaliser import Normaliser
+from scrimmage.nets.trainee import Start
+
+
+class Sums(NamedTuple):
+    decisions: float = 0.0
+    squared_returns: float = 0.0
+    rewards: float = 0.0
+    taken: float = 0.0  # the share of a value that each decision loses, to discount or to an ending
+
+    @classmethod
+    def of(cls, experience: Experience, gamma: float) -> "Sums":
+        decisions, going_on = int(experience.decided.sum()), int((experience.kind == returns.CONTINUES).sum())
+        squares = returns.sum_of_squared_returns(experience.reward, experience.kind, gamma)
+        return cls(float(decisions), squares, float(experience.reward.sum(dtype=float)), decisions - gamma * going_on)
 
 
 class Network:
     """`left` is the share of the learning rate and of the entropy bonus that annealing has left."""
 
-    def __init__(
-        self, settings: PpoSettings, stage: Stage, blueprint: Blueprint, seed: int, device: str, state: State
-    ) -> None:
-        self._settings, self._blueprint, self._seed = settings, blueprint, seed
-        self._normaliser = Normaliser(blueprint, state.get("inputs"))
-        self.returns: list[float] = state.get("returns", [0.0] * 4)  # the sums of `_return_sums` so far
-        self.updates: int = state.get("updates", 0)
-
-        def weights(features: int) -> Arrays:
-            if "weights" in state:
-                return dict(state["weights"])
-            heads = initial_heads(blueprint, features, settings.log_std, stream(seed, "weights"))
-            return heads | {"normaliser": self._normaliser.array()}
-
+    def __init__(self, settings: PpoSettings, start: Start) -> None:
+        self._settings, self._blueprint, self._seed = settings, start.blueprint, start.seed
+        self.sums, start = Sums(*start.state.get("sums", ())), start._replace(log_std=settings.log_std)
         self.learner: Learner
-        if blueprint.is_mlp and device == "cpu":
-            self.learner = CompiledLearner(blueprint, weights(blueprint.actor_width), state.get("moments"))
+        if start.is_compiled:
+            self.learner = CompiledLearner(start)
         else:
-            from scrimmage.algorithms.ppo.autograd import AutogradLearner  # these import PyTorch
-            from scrimmage.nets.module import ActorCritic
+            from scrimmage.algorithms.ppo.autograd import AutogradLearner  # which imports PyTorch
 
-            module = ActorCritic(blueprint, stage.encoder, seed)
-            module.load(weights(module.feature_width))
-            self.learner = AutogradLearner(module, state.get("moments"), device)
+            self.learner = AutogradLearner(start)
 
     def state(self) -> State:
-        """All but the weights, which the published agent holds."""
-        scales = {"inputs": self._normaliser.state, "returns": self.returns}
-        return scales | {"moments": self.learner.moments(), "updates": self.updates}
+        return self.learner.state() | {"sums": list(self.sums)}
 
     def learn(self, experience: Experience, left: float) -> Metrics:
         settings, learner = self._settings, self.learner
         batch = batch_of(experience, self._blueprint, settings.bptt)
-        self._see_inputs(column_moments(batch.inputs), len(batch.inputs))
+        if settings.normalize_observations:
+            learner.see_inputs(column_moments(batch.inputs), len(batch.inputs))
+        self._add(Sums.of(experience, settings.gamma))
         explained = self._aim(experience, batch, Loss(settings.clip, settings.entropy * left, settings.value_weight))
 
-        units, generator = batch.units(), stream(self._seed, "minibatches", self.updates)
+        units, generator = batch.units(), stream(self._seed, "minibatches", learner.updates)
         parts = split(len(units), min(-(-int(batch.decided.sum()) // settings.minibatch), len(units)))
         statistics, norms = [], []
         for _ in range(settings.epochs):
@@ -68,13 +65,14 @@ class Network:
             for part in parts:
                 gradient, found = learner.gradient(order[part])
                 statistics.append(found)
-                norms.append(self._step(gradient, left))
+                norms.append(learner.step(gradient, settings.learning_rate * left, settings.max_grad_norm))
         return self._metrics(learner.fetch(statistics), learner.fetch(norms), explained)
 
     def gradient(self, experience: Experience, left: float) -> Arrays:
         """On a worker: the gradient of the same loss, in one pass and with no clipping, and what `apply` needs."""
         settings, learner = self._settings, self.learner
         batch = batch_of(experience, self._blueprint, settings.bptt)
+        self._add(sums := Sums.of(experience, settings.gamma))
         explained = self._aim(experience, batch, Loss(math.inf, settings.entropy * left, settings.value_weight))
         gradient, statistics = learner.gradient(batch.units())
         return {
@@ -82,43 +80,32 @@ class Network:
             "statistics": np.append(learner.fetch([statistics]), explained).astype(np.float64),
             "inputs": column_moments(batch.inputs),
             "entries": np.array(len(batch.inputs)),
-            "returns": np.array(self._return_sums(experience)),
+            "sums": np.array(sums),
         }
 
     def apply(self, parts: list[Arrays], left: float) -> Metrics:
         """One update, from the mean of workers' gradients over all their decisions."""
-        decisions = sum(int(part["returns"][0]) for part in parts)
+        settings, sums = self._settings, [Sums(*part["sums"].tolist()) for part in parts]
+        shares = [own.decisions / sum(other.decisions for other in sums) for own in sums]
         gradient, statistics = (
-            np.sum([part[name] * (int(part["returns"][0]) / decisions) for part in parts], 0)
+            np.sum([part[name] * share for part, share in zip(parts, shares, strict=True)], 0)
             for name in ("gradient", "statistics")
         )
-        norm = self._step(gradient, left)
-        for part in parts:
-            self._see_inputs(part["inputs"], int(part["entries"]))
-            self._see_returns(part["returns"].tolist())
+        norm = self.learner.step(gradient, settings.learning_rate * left, settings.max_grad_norm)
+        for part, own in zip(parts, sums, strict=True):
+            if settings.normalize_observations:
+                self.learner.see_inputs(part["inputs"], int(part["entries"]))
+            self._add(own)
         return self._metrics(statistics[None, :-1], self.learner.fetch([norm]), float(statistics[-1]))
 
-    def _see_inputs(self, moments: np.ndarray, count: int) -> None:
-        if self._settings.normalize_observations:
-            self._normaliser.update(moments, count)
-            self.learner.normalise(self._normaliser.array())
-
-    def _return_sums(self, experience: Experience) -> list[float]:
-        """Over the decisions: ones, squared returns, rewards, and the share of a value lost to discount or ending."""
-        gamma, kind = self._settings.gamma, experience.kind
-        decisions, going_on = int((kind != returns.SEEN).sum()), int((kind == returns.CONTINUES).sum())
-        squares = returns.sum_of_squared_returns(experience.reward, kind, gamma)
-        return [float(decisions), squares, float(experience.reward.sum(dtype=np.float64)), decisions - gamma * going_on]
-
-    def _see_returns(self, sums: list[float]) -> None:
+    def _add(self, sums: Sums) -> None:
         if self._settings.normalize_returns:
-            self.returns = [old + new for old, new in zip(self.returns, sums, strict=True)]
+            self.sums = Sums(*(old + new for old, new in zip(self.sums, sums, strict=True)))
 
     def _aim(self, experience: Experience, batch: Batch, loss: Loss) -> float:
         """Gives the learner its batch, advantages and targets. Returns the share of their variance that it foresaw."""
         settings, decided = self._settings, batch.decided
-        self._see_returns(self._return_sums(experience))
-        count, squares, rewards, taken = self.returns
+        count, squares, rewards, taken = self.sums
         scale = math.sqrt(squares / count) if squares else 1.0
         # The critic adds to the best constant value. Left to find that level by bootstrapping, it gets there
         # last for the rarest states, and a policy whose rewards are negative runs off to those.
@@ -137,22 +124,5 @@ class Network:
         self.learner.aim(advantage, target, loss)
         return 1 - float(own.var()) / (float(target[decided].var()) or 1.0)
 
-    def _step(self, gradient: object, left: float) -> object:
-        self.updates += 1
-        rate = self._settings.learning_rate * left
-        return self.learner.step(gradient, self.updates, rate, self._settings.max_grad_norm)
-
     def _metrics(self, statistics: np.ndarray, norms: np.ndarray, explained: float) -> Metrics:
-        """Of the latest updates. Stops the run if any of them went wrong."""
-        table, names, where = np.column_stack([statistics, norms]), (*STATISTICS, "gradient_norm"), ""
-        if not np.isfinite(table).all():
-            update, column = np.argwhere(~np.isfinite(table))[0]
-            where = f"the loss ({names[column]}) of update {self.updates - len(table) + update + 1}"
-        elif not all(np.isfinite(array).all() for array in self.learner.weights().values()):
-            where = f"the weights after update {self.updates}"
-        if where:
-            raise ScrimmageError(
-                f"NaN or an infinite value arose in {where}. The environment's numbers were finite, "
-                "so try a lower learning_rate, or smaller rewards and observations."
-            )
-        return dict(zip(names, table.mean(0).tolist(), strict=True)) | {"explained_variance": explained}
+        return self.learner.report(STATISTICS, statistics, norms) | {"loss/explained_variance": explained}

@@ -1,13 +1,13 @@
 """PPO's settings."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from scrimmage.algorithms.parts.lanes import LaneSettings
+from scrimmage.algorithms.parts.on_lanes import OnLanesSettings
 from scrimmage.core.settings import about
-from scrimmage.nets.design import NetworkSettings
+from scrimmage.core.spec import Spec
 
 
-class PpoSettings(LaneSettings, NetworkSettings):
+class PpoSettings(OnLanesSettings):
     compute: Annotated[
         Literal["experience", "gradients"], about("What workers send. gradients: one actor-critic update a round.")
     ] = "experience"
@@ -31,4 +31,9 @@ class PpoSettings(LaneSettings, NetworkSettings):
     log_std: Annotated[
         float, about("Continuous actions: the first log deviation; the range is -1 to 1.", ge=-10, le=3)
     ] = -0.5
+    central_critic: Annotated[bool, about("The critic also sees every other agent's observation.")] = False
+    lstm: Annotated[int, about("Width of an LSTM memory; 0 for none.", ge=0, le=8192)] = 0
     bptt: Annotated[int, about("With an LSTM: the steps that gradients flow back through.", ge=1, le=2**16)] = 32
+
+    def network_parts(self, spec: Spec) -> dict[str, Any]:
+        return {"lstm": self.lstm, "overview": self.central_critic * len(spec.seats) * spec.observation_width}

@@ -1,0 +1,1 @@
+"""Deep Q-learning, with a dueling head and a success memory."""

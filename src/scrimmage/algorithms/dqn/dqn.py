@@ -1,0 +1,64 @@
+"""The algorithm: lanes play epsilon-greedily, and each network learns from its memories of its own seats."""
+
+from msgspec.structs import replace
+
+from scrimmage.algorithms.dqn.network import Network
+from scrimmage.algorithms.dqn.settings import DqnSettings
+from scrimmage.algorithms.parts import lanes
+from scrimmage.algorithms.parts.experience import Experience
+from scrimmage.algorithms.parts.exploration import Exploration, Exploring
+from scrimmage.algorithms.parts.memories import check_memories
+from scrimmage.algorithms.parts.on_lanes import OnLanes
+from scrimmage.algorithms.parts.origins import networks_of
+from scrimmage.core.checks import check_range
+from scrimmage.core.errors import InputError
+from scrimmage.core.jobs import Done, Job, Metrics, Result
+from scrimmage.core.protocols import Stage, State
+from scrimmage.nets.trainee import Start
+
+
+def job_kinds(settings: DqnSettings) -> tuple[str, ...]:
+    return (lanes.PLAY,)
+
+
+class Dqn(OnLanes[Network]):
+    def __init__(self, settings: DqnSettings, stage: Stage) -> None:
+        if continuous := next((role for role in stage.spec.roles if role.actions.continuous), None):
+            raise InputError(f"dqn needs discrete actions, but the agent {continuous}. Use ppo.")
+        super().__init__(settings, stage, usual_round=512)
+        self._settings = settings
+        self._explorations = [Exploration(settings, blueprint) for blueprint in self._design.networks]
+
+    def load(self, state: State | None, device: str) -> None:
+        check_memories(self._settings, [blueprint.role for blueprint in self._design.networks], self._settings.frames)
+        super().load(state, device)
+
+    def _network(self, start: Start) -> Network:
+        return Network(self._settings, start, self._lanes.row_count)
+
+    def _inherited(self) -> list[State]:
+        settings, states = self._settings, super()._inherited()
+        if not settings.replay_from:
+            return states
+        if settings.fork:
+            raise InputError("fork and replay_from both give the first memories. Leave one out.")
+        _, others = networks_of("replay_from", settings.replay_from, settings, self._stage, self._design)
+        return [state | {"memories": other["memories"]} for state, other in zip(states, others, strict=True)]
+
+    def plan(self, round: int) -> list[Job]:
+        return [replace(job, arguments={"epsilon": self._settings.epsilon(self.steps)}) for job in super().plan(round)]
+
+    def work(self, job: Job) -> Result:
+        epsilon = float(job.arguments["epsilon"])
+        return self._lanes.work(job, lambda policy: Exploring(policy, self._explorations, self._seating, epsilon))
+
+    def _learn(self, done: Done) -> list[Metrics]:
+        for job, result in done:
+            for index, own in self._by_network(Experience.join([result.arrays])):
+                self._networks[index].remember(own, self._lanes.rows(job))
+        found = [network.learn(self.steps / self._settings.steps) for network in self._networks]
+        return [*found, {"train/epsilon": done[0][0].arguments["epsilon"]}]
+
+    def check_job(self, job: Job) -> None:
+        super().check_job(job)
+        check_range("epsilon", float(job.arguments["epsilon"]), 0, 1)

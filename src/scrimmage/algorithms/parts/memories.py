@@ -1,0 +1,209 @@
+"""The normal memory and the success memory: how play enters them, and how a batch is drawn from both."""
+
+import contextlib
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple
+
+import numpy as np
+
+from scrimmage.algorithms.parts.experience import Experience
+from scrimmage.algorithms.parts.replay import FIRST, UNKNOWN, Entries, Replay, Returns, Transitions, entry_bytes
+from scrimmage.core.errors import InputError
+from scrimmage.core.protocols import State
+from scrimmage.core.settings import Typed, about
+from scrimmage.core.spec import Role
+from scrimmage.kernels.returns import PAUSED, SEEN, TERMINAL
+
+USUAL_ENTRIES, USUAL_BYTES = 200_000, 2**31
+USUAL_WINDOW = 64
+LEAST_ERROR = 1e-3  # so that every entry keeps some priority
+_TAIL, _COPIED, _COPY = range(3)  # of a life: its latest entry, the latest that went to the successes, and the copy
+
+
+class MemorySettings(Typed):
+    replay: (
+        Annotated[int, about("Transitions in the memory. auto: 200000, or what fits in 2 GiB.", ge=1, le=10**15)] | None
+    ) = None
+    replay_from: Annotated[str, about("Start with this run's memories.")] | None = None
+    priority: Annotated[float, about("Draw by error to this power; 0 is uniform, 0.6 usual.", ge=0, le=4)] = 0.0
+    importance: Annotated[
+        float, about("How fully the bias of priorities is corrected at first. It rises to 1.", ge=0, le=1)
+    ] = 0.4
+    success_reward: Annotated[float, about("A reward above this is a success. auto: none is.")] | None = None
+    success_return: Annotated[float, about("An episode that returns more is a success. auto: none is.")] | None = None
+    success_function: (
+        Annotated[str, about("file.py:name of your f(observations, actions, rewards, terminated), true of a success.")]
+        | None
+    ) = None
+    success_window: (
+        Annotated[int, about("Steps kept of each success. auto: 64 up to a reward, all of an episode.", ge=1, le=2**40)]
+        | None
+    ) = None
+    success_replay: (
+        Annotated[int, about("Transitions in the success memory. auto: as replay.", ge=1, le=10**15)] | None
+    ) = None
+    success_share: Annotated[float, about("Of each batch that comes from the success memory.", ge=0, le=1)] = 0.5
+
+    def capacities(self, role: Role) -> list[int]:
+        normal = self.replay or min(USUAL_ENTRIES, max(USUAL_BYTES // entry_bytes(role), 1))
+        rules = self.success_reward, self.success_return, self.success_function
+        has_rule = any(rule is not None for rule in rules)
+        return [normal, self.success_replay or normal] if has_rule and self.success_share else [normal]
+
+
+def check_memories(settings: MemorySettings, roles: list[Role], frames: int) -> None:
+    """On the learner, before anything is allocated."""
+    capacities = settings.capacities(roles[0])
+    if len(capacities) == 1 and settings.success_share:
+        reason = "none of success_reward, success_return and success_function is set"
+        settings.refuse_unused(reason, "success_window", "success_replay", "success_share")
+    if not settings.priority:
+        settings.refuse_unused("priority is 0", "importance")
+    if min(capacities) <= frames:
+        raise InputError(f"A memory of {min(capacities)} is too small for one transition with frames={frames}.")
+    needed = sum(sum(settings.capacities(role)) * (entry_bytes(role) + 4 * (settings.priority > 0)) for role in roles)
+    if needed > (room := 0.8 * _memory_here()):
+        raise InputError(
+            f"The replay would take {needed / 1e9:,.1f} GB of memory, at {entry_bytes(roles[0]):,} bytes a transition, "
+            f"but this machine has room for {room / 1e9:,.1f} GB. Lower replay."
+        )
+
+
+def _memory_here() -> float:
+    limits = [2.0**40]
+    with contextlib.suppress(AttributeError, ValueError, OSError):
+        limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+    for path in ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"):
+        with contextlib.suppress(ValueError, OSError):
+            limits.append(int(Path(path).read_text()))
+    return min(limits)
+
+
+class Batch(NamedTuple):
+    transitions: Transitions
+    weight: np.ndarray
+    slots: list[np.ndarray]  # in each memory
+
+
+class Memories:
+    """`state` may be another run's. Then its `progress` is empty, and no life goes on from its entries."""
+
+    def __init__(
+        self, settings: MemorySettings, role: Role, frames: int, rows: int, state: State, find: Callable[[str], Any]
+    ) -> None:
+        self._settings, self._role = settings, role
+        saved = [*state.get("memories", ()), None, None]
+        self.all = [
+            Replay(role, capacity, frames, settings.priority > 0, own)
+            for capacity, own in zip(settings.capacities(role), saved, strict=False)
+        ]
+        progress = state.get("progress", {})
+        self._lives = progress["lives"].copy() if progress else np.full((rows, 3), -1)
+        self._returns = progress["returns"].copy() if progress else np.zeros(rows)
+        self._judge = find(settings.success_function) if settings.success_function else None
+        if self._judge is not None and not callable(self._judge):
+            raise InputError(f"success_function={settings.success_function} is not a function.")
+
+    def state(self) -> State:
+        progress = {"lives": self._lives.copy(), "returns": self._returns.copy()}
+        return {"memories": [memory.state() for memory in self.all], "progress": progress}
+
+    def add(self, experience: Experience, rows: slice) -> None:
+        """Takes a job of the lane that has these rows. An entry at which it paused comes again with the next job."""
+        normal, role, kept = self.all[0], self._role, experience.kind != PAUSED
+        starts = experience.run_starts()[: len(kept)]
+        lasts = starts + np.diff(starts, append=len(kept)) - 1
+        own_rows, recalled = rows.start + experience.row[starts], experience.recalls[starts] >= 0
+        lives = np.where(recalled[:, None], self._lives[own_rows], -1)
+        returns = np.where(recalled, self._returns[own_rows], 0) + np.add.reduceat(
+            experience.reward, starts, dtype=float
+        )
+
+        numbers, back = normal.total + kept.cumsum() - 1, np.ones(len(kept), np.int64)
+        back[starts] = np.where(lives[:, _TAIL] < 0, FIRST, numbers[starts] - lives[:, _TAIL])
+        lives[:, _TAIL] = np.where(kept[starts], numbers[lasts], lives[:, _TAIL])
+        new, actions = experience.select(kept), role.actions
+        seen, mask = new.observation[:, : role.observations.width], np.packbits(new.mask[:, : actions.options], 1)
+        normal.append(Entries(seen, mask, new.action[:, : actions.width], new.reward, new.kind, back[kept]))
+
+        ended = kept[lasts]
+        if len(self.all) > 1:
+            runs = np.arange(len(starts)).repeat(lasts + 1 - starts)
+            self._keep_rewarded(numbers[kept], back[kept], runs[kept], lives)
+            for last, total in zip(lives[ended, _TAIL].tolist(), returns[ended].tolist(), strict=True):
+                if self._is_success(last, total):
+                    self._keep(np.full(3, -1), last, self._settings.success_window or normal.capacity)
+        self._lives[rows], self._returns[rows] = -1, 0
+        self._lives[own_rows[~ended]], self._returns[own_rows[~ended]] = lives[~ended], returns[~ended]
+
+    def _keep_rewarded(self, numbers: np.ndarray, back: np.ndarray, runs: np.ndarray, lives: np.ndarray) -> None:
+        """A rewarded step is kept once what followed it is known, which may be a job later."""
+        normal, threshold = self.all[0], self._settings.success_reward
+        if threshold is None:
+            return
+        follows = (back > 0) & (numbers - back >= normal.oldest) & (normal.rewards(numbers - back) > threshold)
+        ends = (numbers >= normal.oldest) & (normal.kinds(numbers) == TERMINAL) & (normal.rewards(numbers) > threshold)
+        for index in np.flatnonzero(follows | ends).tolist():
+            window = self._settings.success_window or USUAL_WINDOW
+            self._keep(lives[runs[index]], int(numbers[index]), window, is_step=bool(ends[index]))
+
+    def _is_success(self, last: int, total: float) -> bool:
+        normal, threshold = self.all[0], self._settings.success_return
+        if last < normal.oldest:
+            return False
+        if threshold is not None and total > threshold:
+            return True
+        if self._judge is None:
+            return False
+        entries = normal.take(normal.life(last))
+        decided, role = entries.kind != SEEN, self._role
+        observations, actions = role.observations.read(entries.observation), entries.action[decided]
+        try:
+            return bool(
+                self._judge(
+                    observations, role.actions.decode_batch(actions), entries.reward[decided], bool(decided[-1])
+                )
+            )
+        except Exception as error:
+            raise InputError(f"success_function failed on an episode: {type(error).__name__}: {error}") from error
+
+    def _keep(self, life: np.ndarray, last: int, window: int, is_step: bool = True) -> None:
+        """Copies the steps up to `last`, and the frames that their stacks need, unless the life's have been already.
+
+        `last` is one of those steps if it ended the life and `is_step`. Otherwise it is what the agent saw next.
+        """
+        normal, successes = self.all
+        is_step = is_step and normal.kinds(np.array(last)) == TERMINAL
+        numbers = normal.life(last, int(life[_COPIED]), window + normal.frames - is_step)
+        entries = normal.take(numbers)
+        if entries.back[0] != FIRST:
+            joins = numbers[0] - entries.back[0] == life[_COPIED] and life[_COPY] >= successes.oldest
+            entries.back[0] = successes.total - life[_COPY] if joins else UNKNOWN
+        entries.back[1:] = 1
+        if entries.kind[-1] == TERMINAL and not is_step:
+            entries.kind[-1] = SEEN
+        successes.append(entries)
+        life[_COPIED], life[_COPY] = last, successes.total - 1
+
+    def draw(self, count: int, key: int, returns: Returns, progress: float) -> Batch:
+        """The normal memory tops up what the successes are short of. `progress` through the run is from 0 to 1."""
+        settings = self._settings
+        successes = [min(round(settings.success_share * count), len(memory)) for memory in self.all[1:]]
+        counts = [count - sum(successes), *successes]
+        slots = [memory.draw(n, key + index) for index, (memory, n) in enumerate(zip(self.all, counts, strict=True))]
+        drawn = [(memory, own) for memory, own in zip(self.all, slots, strict=True) if len(own)]
+        parts, weight = [memory.transitions(own, returns) for memory, own in drawn], np.ones(count, np.float32)
+        if settings.priority:
+            power = settings.importance + (1 - settings.importance) * progress
+            priorities = [memory.priorities(own) for memory, own in drawn]
+            weight[:] = np.concatenate([(own.min() / own) ** power for own in priorities])
+        joined = Transitions(*map(np.concatenate, zip(*parts, strict=True))) if len(parts) > 1 else parts[0]
+        return Batch(joined, weight, slots)
+
+    def prioritise(self, batch: Batch, errors: np.ndarray) -> None:
+        priorities = (np.abs(np.nan_to_num(errors)).clip(max=1e6) + LEAST_ERROR) ** self._settings.priority
+        parts = np.split(priorities, [len(batch.slots[0])])
+        for memory, slots, own in zip(self.all, batch.slots, parts, strict=False):
+            memory.prioritise(slots, own)

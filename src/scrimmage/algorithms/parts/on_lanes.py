@@ -1,0 +1,111 @@
+"""What algorithms that learn from lanes of play share: networks by seat, opponents, and the published agent."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import Any, Generic, Protocol, TypeVar
+
+import numpy as np
+
+from scrimmage.algorithms.parts import lanes, play_checks
+from scrimmage.algorithms.parts.experience import Experience
+from scrimmage.algorithms.parts.opponents import Opponents
+from scrimmage.algorithms.parts.origins import inherited
+from scrimmage.core.blob import Arrays, Blob, prefixed, under
+from scrimmage.core.jobs import Done, Job, Metrics, Result
+from scrimmage.core.protocols import Stage, State
+from scrimmage.core.seeds import derive
+from scrimmage.nets.design import NetworkSettings, design
+from scrimmage.nets.trainee import Start
+
+
+class OnLanesSettings(lanes.LaneSettings, NetworkSettings):
+    pass
+
+
+class Network(Protocol):
+    learner: Any  # a Trainee
+
+    def state(self) -> State: ...
+
+
+N = TypeVar("N", bound=Network)
+
+
+class OnLanes(ABC, Generic[N]):
+    def __init__(self, settings: OnLanesSettings, stage: Stage, usual_round: int) -> None:
+        self._common, self._stage = settings, stage
+        self._design = design(settings, stage.spec)
+        self._seating, self._meta = np.array(self._design.seating(stage.spec)), self._design.meta()
+        memory_size = max(blueprint.memory_size for blueprint in self._design.networks)
+        self._lanes = lanes.Lanes(settings, stage, memory_size, self._design.networks[0].overview > 0, usual_round)
+
+    @abstractmethod
+    def _network(self, start: Start) -> N: ...
+
+    @abstractmethod
+    def _learn(self, done: Done) -> list[Metrics]:
+        """The metrics of each network that learned."""
+
+    def _start(self, index: int, state: State, device: str) -> Start:
+        seed = derive(self._common.seed, "network", index)
+        return Start(self._design.networks[index], state, seed, device, self._stage.code)
+
+    def _inherited(self) -> list[State]:
+        return inherited(self._common, self._stage, self._design)
+
+    def load(self, state: State | None, device: str) -> None:
+        if state:
+            weights = state["agent"].arrays()
+            states = [own | {"weights": under(str(index), weights)} for index, own in enumerate(state["networks"])]
+        else:
+            states = self._inherited()
+        self._networks = [self._network(self._start(index, own, device)) for index, own in enumerate(states)]
+        self._opponents = Opponents(self._common, self._stage, state and state["opponents"])
+        self.steps: int = state["steps"] if state else 0
+        self._planned: int = state["planned"] if state else 0
+        self._publish()
+
+    def state(self) -> State:
+        own = {"steps": self.steps, "planned": self._planned, "agent": self._agent}
+        return own | {"networks": [network.state() for network in self._networks], "opponents": self._opponents.state()}
+
+    def _publish(self) -> None:
+        weights: Arrays = {}
+        for index, network in enumerate(self._networks):
+            weights |= prefixed(str(index), network.learner.weights())
+        self._agent = Blob.of(weights, self._meta)
+        self.updates: int = sum(network.learner.updates for network in self._networks)
+
+    def agent(self) -> Blob:
+        return self._agent
+
+    def plan(self, round: int) -> list[Job]:
+        self._planned += 1
+        return self._lanes.plan(round, self._planned, self._agent, self._opponents)
+
+    def work(self, job: Job) -> Result:
+        return self._lanes.work(job)
+
+    def _by_network(self, experience: Experience) -> Iterator[tuple[int, Experience]]:
+        for index in range(len(self._design.networks)):
+            yield index, experience.select(self._seating[experience.row % len(self._seating)] == index)
+
+    def learn(self, done: Done) -> Metrics:
+        found = self._learn(done)
+        decisions, metrics, scores = lanes.gather(done, self._stage.spec)
+        self.steps += decisions
+        self._publish()
+        for name in dict.fromkeys(name for own in found for name in own):
+            values = [own[name] for own in found if name in own]
+            metrics[name] = sum(values) / len(values)
+        return metrics | self._opponents.update(scores, self._agent, self.steps)
+
+    def check_job(self, job: Job) -> None:
+        play_checks.check_job(self._lanes, job, self._meta)
+
+    def check_result(self, job: Job, result: Result) -> None:
+        play_checks.check_counts_and_carry(self._lanes, job, result)
+        play_checks.check_experience(self._lanes, job, result)
+
+    def agrees(self, claim: Result, replay: Result) -> bool:
+        return play_checks.agrees(claim, replay)

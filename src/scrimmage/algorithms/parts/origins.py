@@ -1,0 +1,58 @@
+"""What a new run takes over from an earlier one."""
+
+import json
+
+from scrimmage.core.blob import Blob, under
+from scrimmage.core.errors import InputError
+from scrimmage.core.protocols import Stage, State
+from scrimmage.core.settings import Settings
+from scrimmage.nets.design import Design, design_of
+
+_SHAPING = ("hidden", "activation", "encoder", "lstm", "frames", "image_features", "inputs")
+
+
+def inherited(settings: Settings, stage: Stage, design: Design) -> list[State]:
+    """The state that each network starts from, by `init` or `fork`."""
+    if settings.init and settings.fork:
+        raise InputError("init and fork both give the first weights. Leave one out.")
+    if settings.init:
+        return _weights(f"init={settings.init}", stage.agent(settings.init), stage, design)
+    if not settings.fork:
+        return [{} for _ in design.networks]
+    agent, states = networks_of("fork", settings.fork, settings, stage, design)
+    weights = _weights(f"fork={settings.fork}", agent, stage, design)
+    return [state | own | {"progress": {}} for state, own in zip(states, weights, strict=True)]
+
+
+def networks_of(key: str, run: str, settings: Settings, stage: Stage, design: Design) -> tuple[Blob, list[State]]:
+    """Another run's last agent, and the state of its network for each of ours."""
+    algorithm, state = stage.run(run)
+    if algorithm != settings.algorithm:
+        raise InputError(f"{key}={run} is a run of {algorithm}, but this is one of {settings.algorithm}.")
+    sources = _sources(f"{key}={run}", state["agent"], stage, design)
+    return state["agent"], [state["networks"][index] for index in sources]
+
+
+def _sources(what: str, agent: Blob, stage: Stage, design: Design) -> list[int]:
+    if "bot" in agent.meta:
+        raise InputError(f"{what} is a bot, which has no weights.")
+    try:
+        theirs, ours = design_of(agent).seating(stage.spec), design.seating(stage.spec)
+    except InputError as error:
+        raise InputError(f"{what} does not fit. {error}") from None
+    return [theirs[ours.index(index)] for index in range(len(design.networks))]
+
+
+def _weights(what: str, agent: Blob, stage: Stage, design: Design) -> list[State]:
+    sources, weights = _sources(what, agent, stage, design), agent.arrays()
+    for ours, source in zip(design.networks, sources, strict=True):
+        theirs = design_of(agent).networks[source]
+        if (theirs.head == "policy") != (ours.head == "policy"):
+            raise InputError(f"{what} was trained by another algorithm, whose network has other outputs.")
+        needed = {name: getattr(theirs, name) for name in _SHAPING if getattr(theirs, name) != getattr(ours, name)}
+        needed |= {"dueling": theirs.head == "dueling"} if theirs.head != ours.head else {}
+        needed |= {"central_critic": theirs.overview > 0} if theirs.overview != ours.overview else {}
+        if needed:
+            words = (f"{name}={json.dumps(value, separators=(',', ':'))}" for name, value in needed.items())
+            raise InputError(f"{what} has another network. It needs these settings: {' '.join(words)}")
+    return [{"weights": under(str(source), weights)} for source in sources]

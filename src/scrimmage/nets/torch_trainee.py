@@ -1,0 +1,44 @@
+"""A network in training, for every network and device that the compiled one is not for."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from scrimmage.core.blob import Arrays
+from scrimmage.nets.mlp import layer_names
+from scrimmage.nets.module import TorchNetwork
+from scrimmage.nets.optimiser import Adam, exact_device
+from scrimmage.nets.trainee import Start, Trainee
+
+SHARD_NUMBERS = 2**18  # inputs in a shard on the CPU
+
+
+class TorchTrainee(Trainee):
+    def __init__(self, start: Start) -> None:
+        super().__init__(start)
+        blueprint, self._device = start.blueprint, exact_device(start.device)
+        self._module = module = TorchNetwork(blueprint, start.find_code, start.seed)
+        module.load(self._first_weights(start, module.feature_width))
+        module.to(self._device)
+        named = {name: parameter for name, parameter in module.named_parameters() if parameter.requires_grad}
+        compiled_order = [name for head in blueprint.sizes(1) for name in layer_names(blueprint, head)] + ["log_std"]
+        ordered = [named[name] for name in dict.fromkeys([*compiled_order, *named])]
+        self._adam, self._choices = Adam(ordered, start.state.get("moments")), blueprint.role.actions.choices.tolist()
+
+    def _tensor(self, array: np.ndarray) -> Tensor:
+        return torch.from_numpy(array).to(self._device, non_blocking=True)
+
+    def weights(self) -> Arrays:
+        return self._module.weights()
+
+    def moments(self) -> np.ndarray:
+        return self._adam.moments.cpu().numpy().copy()
+
+    def fetch(self, values: list[Tensor]) -> np.ndarray:
+        return torch.stack(values).cpu().double().numpy()
+
+    def _normalise(self, normaliser: np.ndarray) -> None:
+        self._module.normaliser.copy_(self._tensor(normaliser))
+
+    def _adam_step(self, gradient: Tensor | np.ndarray, count: int, rate: float, max_norm: float) -> Tensor:
+        return self._adam.step(torch.as_tensor(gradient, device=self._device), count, rate, max_norm)

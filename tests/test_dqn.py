@@ -1,0 +1,297 @@
+"""DQN's arithmetic, what it learns, and how it explores."""
+
+import math
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import tiny
+import tiny_zoo
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from msgspec.structs import replace
+from support import TINY, cli, rows, train
+from test_kernels import blueprint, f32, random_mask, random_weights
+
+import scrimmage
+from scrimmage import InputError
+from scrimmage.algorithms.dqn.autograd import AutogradLearner
+from scrimmage.algorithms.dqn.compiled import CompiledLearner
+from scrimmage.algorithms.dqn.learner import Loss
+from scrimmage.algorithms.dqn.loss import huber_loss, q_values
+from scrimmage.algorithms.parts.exploration import Exploration, Exploring
+from scrimmage.algorithms.parts.memories import Batch
+from scrimmage.algorithms.parts.replay import Transitions
+from scrimmage.core.blob import under
+from scrimmage.core.protocols import Choice, Turn
+from scrimmage.core.spaces import discrete
+from scrimmage.nets import inputs
+from scrimmage.nets.design import design_of
+from scrimmage.nets.mlp import MlpActor
+from scrimmage.nets.trainee import Start
+from scrimmage.recipes import agents, files
+
+
+def both_learners(plan, seed, rows, loss, has_target, device="cpu"):
+    generator, choices = np.random.default_rng(seed), plan.role.actions.choices
+    weights, target = random_weights(plan, generator), random_weights(plan, generator)
+    stack, later = f32(generator.normal(0, 3, (2, rows, plan.actor_width)))
+    mask, action = random_mask(generator, rows, choices), f32(generator.integers(choices, size=(rows, len(choices))))
+    reward, discount, weight = f32(
+        [generator.normal(0, 2, rows), generator.choice([0, 0.9], rows), generator.random(rows)]
+    )
+    batch = Batch(Transitions(stack, action, reward, discount, later, mask), weight, [])
+    for kind, where in ((CompiledLearner, "cpu"), (AutogradLearner, device)):
+        learner = kind(Start(plan, {"weights": weights}, 0, where, None))
+        if has_target:
+            learner.aim_at(target)
+        yield [learner.fetch([value]) for value in learner.gradient(batch, loss)]
+
+
+plans = st.builds(
+    blueprint,
+    st.integers(1, 21),
+    st.lists(st.integers(1, 37), max_size=2),
+    st.sampled_from(["tanh", "relu"]),
+    st.lists(st.integers(1, 6), min_size=1, max_size=3),
+)
+losses = st.builds(Loss, st.booleans(), st.sampled_from([1.0, math.inf]))
+
+
+@given(plans, st.sampled_from(["values", "dueling"]), st.integers(1, 600), losses, st.booleans())
+def test_the_compiled_learner_agrees_with_autograd(plan, head, rows, loss, has_target):
+    for compiled, expected in zip(*both_learners(replace(plan, head=head), rows, rows, loss, has_target), strict=True):
+        np.testing.assert_allclose(compiled, expected, rtol=1e-3, atol=5e-5)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_cuda_agrees_with_the_compiled_learner():
+    plan = replace(blueprint(9, [32], choices=(4,)), head="dueling")
+    for compiled, on_gpu in zip(*both_learners(plan, 0, 300, Loss(True, 1.0), True, "cuda"), strict=True):
+        np.testing.assert_allclose(compiled, on_gpu, rtol=1e-3, atol=5e-5)
+
+
+def test_the_dueling_head_and_the_loss_by_hand():
+    outputs, actions = torch.tensor([[1.0, 5.0, 6.0, 10.0]] * 2), torch.tensor([[0], [1]])
+    assert q_values(outputs, [3], actions).tolist() == [10 + 1 - 4, 10 + 5 - 4]
+    assert q_values(outputs[:, :3], [3], actions).tolist() == [1, 5]
+    errors = torch.tensor([0.5, -3.0])
+    assert huber_loss(errors, 1.0).tolist() == [0.125, 2.5]
+    assert huber_loss(errors, math.inf).tolist() == [0.125, 4.5]
+
+
+@pytest.mark.parametrize(("double", "target"), [(True, 1 + 0.5 * 3), (False, 1 + 0.5 * 7)])
+def test_double_q_picks_with_the_learner_and_values_with_the_target(double, target):
+    def biases(*values):
+        empty = {"log_std": f32([]), "normaliser": f32([[0], [1]]), "actor.0.weight": np.zeros((3, 1), np.float32)}
+        return empty | {"actor.0.bias": f32(values)}
+
+    plan = replace(blueprint(1, [], choices=(3,)), head="values")
+    learner = CompiledLearner(Start(plan, {"weights": biases(2, 0, 9)}, 0, "cpu", None))
+    learner.aim_at(biases(3, 7, 50))
+    seen, mask = f32([[0]]), np.array([[True, True, False]])
+    batch = Batch(Transitions(seen, f32([[1]]), f32([1]), f32([0.5]), seen, mask), f32([1]), [])
+    assert learner.gradient(batch, Loss(double, 1.0))[2].tolist() == [0 - target]
+
+
+class Chain(gym.Env):
+    """Action 1 moves on, at a cost; 0 goes back to the start; 2 cashes in. A time limit cuts most episodes."""
+
+    observation_space, action_space = gym.spaces.Discrete(4), gym.spaces.Discrete(3)
+
+    @staticmethod
+    def rule(state, action):
+        return [(0, 0.1 * state, False), (min(state + 1, 3), -0.1, False), (state, [0, -1, 0.5, 2][state], True)][
+            action
+        ]
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.state, self.age = int(self.np_random.integers(4)), 0
+        return self.state, {}
+
+    def step(self, action):
+        (self.state, reward, over), self.age = self.rule(self.state, action), self.age + 1
+        return self.state, reward, over, self.age == 3, {}
+
+
+ORIGINAL = {"double": False, "huber": 1, "n_step": 1, "explore_hold": 1, "normalize_observations": False}
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{}, ORIGINAL, {"dueling": False, "target_every": 0}, {"priority": 0.6, "success_reward": 1}, {"frames": 2}],
+    ids=str,
+)
+def test_learned_values_are_the_exact_ones(settings):
+    exact = np.zeros((4, 3))
+    for _ in range(200):
+        outcomes = [[Chain.rule(state, action) for action in range(3)] for state in range(4)]
+        exact = np.array([[reward + 0.8 * exact[to].max() * (not end) for to, reward, end in row] for row in outcomes])
+    usual = {"steps": 10_000, "gamma": 0.8, "n_step": 1, "epsilon_end": 1, "hidden": [32], "target_every": 20}
+    agent = agents.find(train("dqn", usual | settings, env=Chain, learning_rate=5e-3, eval_every=0)).blob
+    (plan,) = design_of(agent).networks
+    outputs, _ = MlpActor(plan, under("0", agent.arrays()))(np.tile(np.eye(4), plan.frames), None)
+    learned = outputs[:, :3] + (outputs[:, 3:] - outputs[:, :3].mean(1, keepdims=True) if plan.head == "dueling" else 0)
+    np.testing.assert_allclose(learned, exact, atol=0.03)
+
+
+def test_the_network_reads_the_whole_stack():
+    run = learns(1, env=tiny.Recall, frames=4)
+    assert agents.find(run).blob.arrays()["0/actor.0.weight"].shape[1] == 4 * 4
+
+
+def learns(best, **settings):
+    """With default settings, to 90% of the best return within 30,000 steps."""
+    run = train("dqn", steps=30_000, target=0.97 * best, eval_every=512, eval_episodes=30, **settings)
+    assert scrimmage.evaluate(run, episodes=100).mean >= 0.9 * best
+    return run
+
+
+DISCRETE = "discrete with a start", "integer box", "multidiscrete matrix", "multibinary matrix"
+TASKS = {
+    **{f"sees {name}": (4, tiny.Spaces, {"sees": name}) for name in tiny.OBSERVATIONS},
+    **{f"acts in {name}": (4, tiny.Spaces, {"acts": name}) for name in DISCRETE},
+    **{f"mask in {source}": (4, tiny.Masked, {"source": source}) for source in ("observation", "info", "method")},
+    "masks for several choices": (4, tiny.MaskedPair, {}),
+    "reused arrays": (4, tiny.Reusing, {}),
+    "global generators": (50, tiny.GlobalDraws, {}),
+    "one instance": (4, tiny.Sharing, {}),
+    "comings and goings": (tiny_zoo.Comings.best, tiny_zoo.Comings, {"different": True}),
+}
+
+
+@pytest.mark.parametrize("name", TASKS)
+def test_default_settings_learn(name):
+    best, env, arguments = TASKS[name]
+    learns(best, env=env, env_args=arguments)
+
+
+def test_a_reward_that_comes_on_anothers_turn_is_learned():
+    learns(1, env=tiny_zoo.Patience, opponent="together")
+
+
+def test_self_play_beats_random_play():
+    run = train("dqn", env="builtin:connect4", envs=64, steps=30_000, opponent="league", eval_every=0)
+    assert scrimmage.evaluate(run, against="bot:random", episodes=400, envs=100).mean > 0.4
+
+
+def test_continuous_actions_are_refused():
+    with pytest.raises(InputError, match=r"dqn needs discrete actions.*acts in Box"):
+        train("dqn", env="Pendulum-v1")
+
+
+@pytest.mark.parametrize(
+    "layout", [{"envs": 1, "horizon": 7}, {"envs": 12, "lanes": 3}, {"schedule": "async"}], ids=str
+)
+@pytest.mark.parametrize("ratio", [0.01, 0.3, 2])
+def test_updates_follow_steps(ratio, layout):
+    run = train(
+        "dqn", layout, env="builtin:cartpole", steps=1000, learning_starts=700, updates_per_step=ratio, hidden=4
+    )
+    assert run.updates == math.floor((run.steps - 700) * ratio + 1e-6) > 0
+
+
+class Firm:
+    memory_size = 0
+
+    def act(self, turn):
+        return Choice(np.zeros((len(turn.key), 1), np.float32), None, turn.memory)
+
+
+def explored(epsilon=1.0, legal=(1, 1, 1, 1), only=(), steps=1, **values):
+    """The actions of 20,000 agents that would choose 0, in each of some steps."""
+    plan = replace(blueprint(1, []), role=replace(blueprint(1, []).role, action=discrete(4)), only_actions=only)
+    policy = Exploring(
+        Firm(), [Exploration(files.parse({"algorithm": "dqn", **values}), plan)], np.zeros(1, int), epsilon
+    )
+    count, found = 20_000, []
+    mask, memory = np.tile(np.array(legal, bool), (count, 1)), np.zeros((count, policy.memory_size), np.float32)
+    for step in range(steps):
+        action, _, memory = policy.act(Turn(None, mask, memory, np.zeros(count, int), np.arange(count) + step * count))
+        found.append(action[:, 0].astype(int))
+    return np.array(found)
+
+
+@pytest.mark.parametrize(
+    ("settings", "shares"),
+    [
+        ({}, [1, 1, 1, 1]),
+        ({"epsilon": 0.2, "explore_hold": 1}, [17, 1, 1, 1]),
+        ({"legal": (1, 0, 1, 1)}, [1, 0, 1, 1]),
+        ({"only": (0, 3)}, [1, 0, 0, 1]),
+        ({"only": (3,), "legal": (1, 1, 0, 0)}, [1, 1, 0, 0]),
+        ({"explore_weights": [1, 0, 2, 5]}, [1, 0, 2, 5]),
+        ({"explore_weights": [0, 0, 1, 1], "legal": (1, 1, 0, 0)}, [1, 0, 0, 0]),
+        ({"explore_from": [0, 1], "explore_to": [3]}, [0, 0, 1, 3]),
+        ({"explore_from": [0], "explore_to": [0, 3]}, [1, 2, 2, 3]),
+        ({"explore_from": [0, 1], "explore_to": [3], "legal": (1, 1, 1, 0)}, [1, 1, 1, 0]),
+    ],
+    ids=str,
+)
+def test_random_actions_are_weighted_and_redirected(settings, shares):
+    found = np.bincount(explored(**settings)[0], minlength=4) / 20_000
+    np.testing.assert_allclose(found, np.divide(shares, sum(shares)), atol=0.012)
+    assert not found[np.equal(shares, 0)].any()
+
+
+def test_held_actions_keep_epsilon_as_the_share_of_the_steps():
+    random = explored(0.3, steps=40, explore_hold=8, explore_weights=[0, 1, 1, 1]) > 0
+    assert random[-1].mean() == pytest.approx(0.3, abs=0.012)
+    assert random[-1][random[-2]].mean() > 0.6
+
+
+def test_epsilon_schedules():
+    def schedule(**values):
+        settings = files.parse({"algorithm": "dqn", "epsilon_start": 0.4, "epsilon_end": 0.1, **values})
+        return [settings.epsilon(steps) for steps in (0, 50, 100, 999)]
+
+    assert schedule(steps=1000) == pytest.approx([0.4, 0.25, 0.1, 0.1])
+    assert schedule(epsilon_steps=100, epsilon_decay="exponential") == pytest.approx([0.4, 0.2, 0.1, 0.1])
+
+
+def test_inputs_by_hand():
+    stacks = np.array([[1, 200, 7, 3]], np.uint8)  # two frames of two columns, the older first
+    texts = "1", "1@1", "0-1", " 1 - 1@1 within 10", "*", "*-*@1", "*-0 within 0.5"
+    assert inputs.parse(texts, 2, 2).of(stacks).tolist() == [[3, 200, 4, -10, 7, 3, 6, -197, 0, -0.5]]
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"inputs": ["4"]}, "names column 4, but an observation has 0 to 3"),
+        ({"inputs": ["0@2"]}, "needs frames=3"),
+        ({"inputs": ["0+1"]}, "must look like"),
+        ({"only_actions": [2]}, "names action 2; they are 0 to 1"),
+        ({"explore_weights": [1]}, "a weight for each of the 2 actions"),
+        ({"explore_from": [1]}, "go together"),
+        ({"epsilon_decay": "exponential", "epsilon_end": 0}, "above 0"),
+        ({"success_share": 0.3}, "success_share has no effect"),
+        ({"importance": 1}, "importance has no effect"),
+        ({"success_function": "judge"}, "must be file.py:name"),
+        ({"success_function": f"{TINY}:missing"}, "has no missing"),
+        ({"success_function": f"{TINY}:OBSERVATIONS"}, "is not a function"),
+        ({"replay": 3, "frames": 3}, "too small"),
+        ({"lstm": 8}, "Unknown setting lstm"),
+        ({"init": "nowhere"}, "There is no agent nowhere"),
+        ({"init": "bot:random"}, "is a bot"),
+        ({"init": "builtin:connect4"}, "The agent sees"),
+        ({"fork": "nowhere"}, "There is no run"),
+        ({"init": "bot:random", "fork": "a"}, "Leave one out"),
+    ],
+    ids=str,
+)
+def test_bad_settings_are_refused(settings, message):
+    with pytest.raises(InputError, match=message):
+        train("dqn", settings, env="builtin:cartpole", out="run")
+    assert not Path("run").exists()
+
+
+def test_a_success_function_in_a_file_is_used_and_its_failure_is_named():
+    Path("judge.py").write_text("def long(seen, actions, rewards, terminated):\n    return len(actions) > 20\n")
+    cli("train", "dqn", "env=builtin:cartpole", "steps=2000", "success_function=judge.py:long", "--out", "run")
+    assert 0 < rows("run")[-1]["replay/successes"] < rows("run")[-1]["replay/size"]
+    with pytest.raises(InputError, match="success_function failed on an episode: ZeroDivisionError"):
+        train("dqn", env="builtin:cartpole", success_function=lambda *episode: 1 / 0)
