@@ -13,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import test_examples
 import test_executors
 import toy
 from support import alive, cli, cli_json, descendants, finish, free_port, rows, start, wait_for_rows
@@ -135,6 +136,11 @@ def test_one_digest_on_two_nodes_and_when_moved_between_all_four_executors(clust
     Path("made.slow").unlink()
     run = cli_json("resume", "moved", "--workers", 0)
     assert (run["digest"], run["exact"]) == (calm, True)
+
+
+def test_an_own_algorithm_and_a_sweep_run_on_ray(cluster):
+    words = "sweep", test_examples.REINFORCE, "env=builtin:cartpole", "steps=4000", "gamma=0.5,0.9", "--seeds", 1
+    assert cli_json(*words, "--out", "a", "--ray", cluster.address, "--workers", 1) == cli_json(*words, "--out", "b")
 
 
 def test_a_lost_node_is_replaced_by_one_that_joins(cluster):

@@ -1,10 +1,12 @@
 """Ways of running the product as a user would."""
 
 import json
+import multiprocessing
 import os
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 
@@ -13,6 +15,9 @@ import scrimmage
 TESTS = Path(__file__).parent
 TINY = TESTS / "tiny.py"
 COMMAND = [sys.executable, "-m", "scrimmage"]
+_FORKS = multiprocessing.get_context("forkserver")
+_FORKS.set_forkserver_preload(["warm"])
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(TESTS / "forks")]))
 started = []  # by the test that is running, and ended after it
 
 
@@ -21,9 +26,32 @@ def train(recipe="ppo", settings=None, **options):
 
 
 def cli(*words, status=0, **options):
-    done = subprocess.run([*COMMAND, *map(str, words)], capture_output=True, text=True, timeout=300, **options)
+    """Most of a short command's time is its start, so without `options` it is forked from a process that is warm."""
+    words = list(map(str, words))
+    if options:
+        done = subprocess.run([*COMMAND, *words], capture_output=True, text=True, timeout=300, **options)
+    else:
+        with tempfile.TemporaryDirectory() as folder:
+            streams = [Path(folder, name) for name in ("output", "errors")]
+            process = _FORKS.Process(target=_as_command, args=(words, os.getcwd(), dict(os.environ), streams))
+            process.start()
+            process.join(300)
+            process.kill()
+            done = subprocess.CompletedProcess(words, process.exitcode, *(path.read_text() for path in streams))
     assert done.returncode == status, done.stderr
     return done
+
+
+def _as_command(words, folder, variables, streams):
+    from scrimmage.cli.main import main
+
+    os.chdir(folder)
+    os.environ.clear()
+    os.environ.update(variables)
+    for number, path in enumerate(streams, 1):
+        os.dup2(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND), number)
+    sys.argv[1:] = words
+    main()
 
 
 def cli_json(*words, **options):

@@ -73,6 +73,16 @@ def test_cuda_agrees_with_the_compiled_learner():
         np.testing.assert_allclose(compiled, on_gpu, rtol=1e-3, atol=5e-5)
 
 
+@pytest.mark.parametrize("kind", [CompiledLearner, AutogradLearner])
+def test_weight_decay_shrinks_all_but_the_normaliser(kind):
+    plan = replace(blueprint(3, [4]), head="dueling")
+    weights = random_weights(plan, np.random.default_rng(0))
+    (learner := kind(Start(plan, {"weights": weights}, 0, "cpu", None))).shrink(0.5)
+    assert all(
+        (own == weights[name] / (1 if name == "normaliser" else 2)).all() for name, own in learner.weights().items()
+    )
+
+
 def test_the_dueling_head_and_the_loss_by_hand():
     outputs, actions = torch.tensor([[1.0, 5.0, 6.0, 10.0]] * 2), torch.tensor([[0], [1]])
     assert q_values(outputs, [3], actions).tolist() == [10 + 1 - 4, 10 + 5 - 4]

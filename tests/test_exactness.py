@@ -53,6 +53,15 @@ RECIPES = {
         *("ppo", "env=builtin:connect4", "opponent=league", "league_size=3", "opening=3", "steps=12000", "lag=1"),
         *("champion_seeds=20", *SMALL, "horizon=9"),
     ),
+    "both memories, with priorities": (
+        *("dqn", "env=Acrobot-v1", "episode_cap=30", "frames=3", "priority=0.6", "replay=1500", "success_replay=300"),
+        *("success_return=-31", "success_window=5", "hidden=16", "learning_starts=200", "target_every=20"),
+        *("steps=4000", "envs=6", "lanes=3", "horizon=20", "eval_episodes=2"),
+    ),
+    "emulator": (
+        *("tennis", "steps=900", "envs=2", "horizon=15", "learning_starts=100", "minibatch=16", "replay=400"),
+        *("success_reward=-2", "eval_every=0"),
+    ),
     "recurrent league on PettingZoo": (
         *("ppo", "env=classic/tictactoe-v3", "opponent=league", "lstm=8", "central_critic=true", "steps=1500"),
         *("champion_seeds=20", *SMALL, "horizon=5"),
@@ -93,8 +102,9 @@ def test_one_result_for_any_workers_and_any_kills(name):
     assert outcome("killed") == expected
 
     events = EventAccumulator("killed/tensorboard", {"scalars": 0}, purge_orphaned_data=False).Reload()
-    logged = [(event.step, event.value) for event in events.Scalars("loss/value")]
-    assert logged == [(row["steps"], pytest.approx(row["loss/value"], rel=1e-6)) for row in expected[-1]]
+    name = "loss/gradient_norm"
+    logged = [(event.step, event.value) for event in events.Scalars(name)]
+    assert logged == [(row["steps"], pytest.approx(row[name], rel=1e-6)) for row in expected[-1] if name in row]
     assert [step for step, _ in logged] == sorted({step for step, _ in logged})
 
 

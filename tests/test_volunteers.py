@@ -74,8 +74,9 @@ def test_volunteers_start_first_ride_out_a_restart_and_end_on_the_same_digest(ca
     assert "contributed" in errors
 
 
-def test_a_league_with_memory_passes_every_check_and_every_audit(address):
-    recipe = "ppo", "env=builtin:connect4", "opponent=league", "frames=2", "central_critic=true", "steps=1500", "envs=4"
+@pytest.mark.parametrize("algorithm", [("ppo", "central_critic=true"), ("dqn", "success_reward=0")], ids=str)
+def test_a_league_with_memory_passes_every_check_and_every_audit(address, algorithm):
+    recipe = *algorithm, "env=builtin:connect4", "opponent=league", "frames=2", "steps=1500", "envs=4"
     recipe += "horizon=9", "champion_seeds=20", "lag=1"
     helper, (output, errors) = volunteer(address), finish(serve(address, "--audit", 1, recipe=recipe))
     assert "warning" not in errors

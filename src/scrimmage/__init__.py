@@ -5,51 +5,74 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from scrimmage.api.agent import Agent, load
-    from scrimmage.api.checking import Report, check
+    from scrimmage.api.checking import Checkup, check
+    from scrimmage.api.comparing import Comparison
     from scrimmage.api.evaluating import Tournament, evaluate, tournament
+    from scrimmage.api.exporting import export
+    from scrimmage.api.outputs import Written
+    from scrimmage.api.playing import Game, play
+    from scrimmage.api.reporting import report
     from scrimmage.api.reproducing import Reproduction, reproduce
     from scrimmage.api.runs import Run, info
+    from scrimmage.api.sweeping import sweep
     from scrimmage.api.training import resume, train
     from scrimmage.api.volunteering import issue_token, join, list_tokens, revoke_token
+    from scrimmage.api.watching import watch
     from scrimmage.arena.evaluation import Evaluation
     from scrimmage.core.errors import InputError, ScrimmageError
     from scrimmage.engine.executors.volunteers.messages import Contribution
 
 __all__ = [
     "Agent",
+    "Checkup",
+    "Comparison",
     "Contribution",
     "Evaluation",
+    "Game",
     "InputError",
-    "Report",
     "Reproduction",
     "Run",
     "ScrimmageError",
     "Tournament",
+    "Written",
     "check",
     "evaluate",
+    "export",
     "info",
     "issue_token",
     "join",
     "list_tokens",
     "load",
+    "play",
+    "report",
     "reproduce",
     "resume",
     "revoke_token",
+    "sweep",
     "tournament",
     "train",
+    "watch",
 ]
 
 # Each name is imported when it is first used, so that --help and workers start quickly.
 _MODULES = {
     "api.agent": ("Agent", "load"),
-    "api.checking": ("Report", "check"),
+    "api.checking": ("Checkup", "check"),
+    "api.comparing": ("Comparison",),
     "api.evaluating": ("Tournament", "evaluate", "tournament"),
+    "api.exporting": ("export",),
+    "api.outputs": ("Written",),
+    "api.playing": ("Game", "play"),
+    "api.reporting": ("report",),
     "api.reproducing": ("Reproduction", "reproduce"),
     "api.runs": ("Run", "info"),
+    "api.sweeping": ("sweep",),
     "api.training": ("resume", "train"),
-    "api.volunteering": ("Contribution", "issue_token", "join", "list_tokens", "revoke_token"),
+    "api.volunteering": ("issue_token", "join", "list_tokens", "revoke_token"),
+    "api.watching": ("watch",),
     "arena.evaluation": ("Evaluation",),
     "core.errors": ("InputError", "ScrimmageError"),
+    "engine.executors.volunteers.messages": ("Contribution",),
 }
 
 

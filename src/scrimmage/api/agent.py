@@ -72,7 +72,7 @@ class Agent:
             return 0
         if str(seat) not in self._seats:
             hint = suggestion(str(seat), self._seats)
-            raise InputError(f"act needs seat= to be one of {', '.join(list(self._seats)[:20])}.{hint}")
+            raise InputError(f"Say which seat: seat= must be one of {', '.join(list(self._seats)[:20])}.{hint}")
         return self._seats[str(seat)]
 
 

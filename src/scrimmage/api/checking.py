@@ -30,7 +30,7 @@ NOT_REPEATABLE = (
 )
 
 
-class Report(msgspec.Struct, kw_only=True):
+class Checkup(msgspec.Struct, kw_only=True):
     env: str
     valid: bool = True  # no problem was found
     repeatable: bool = False
@@ -41,9 +41,9 @@ class Report(msgspec.Struct, kw_only=True):
     advice: list[str] = []
 
 
-def check(env: str | Callable[..., Any], settings: Mapping[str, Any] | None = None, /, **options: Any) -> Report:
+def check(env: str | Callable[..., Any], settings: Mapping[str, Any] | None = None, /, **options: Any) -> Checkup:
     """Plays an environment at random for a moment. One that cannot be made, or is unsupported, raises InputError."""
-    report = Report(env=env if isinstance(env, str) else getattr(env, "__qualname__", "callable"))
+    report = Checkup(env=env if isinstance(env, str) else getattr(env, "__qualname__", "callable"))
     try:
         with staged([], typed.merge(settings or {}, options, {"env": env})) as (stage, chosen):
             spec = stage.spec
@@ -62,7 +62,7 @@ def check(env: str | Callable[..., Any], settings: Mapping[str, Any] | None = No
     return report
 
 
-def _examine(stage: Stage, report: Report) -> None:
+def _examine(stage: Stage, report: Checkup) -> None:
     from scrimmage.worlds.hosted import Hosted  # these import Gymnasium
     from scrimmage.worlds.probe import random_play
 

@@ -54,8 +54,8 @@ def evaluate(
 
     Keywords are the settings `env`, `env_args`, `seed`, `envs`, `episode_cap` and `opening`.
     """
-    episodes = _whole(episodes)
-    players = [_find(player, allow_env) for player in (agent, against) if player is not None]
+    episodes = whole(episodes)
+    players = [find_player(player, allow_env) for player in (agent, against) if player is not None]
     with staged(players, typed.merge(settings or {}, options)) as (stage, chosen):
         match = Match(stage, chosen, *(player.blob for player in players))
         return match.evaluate(episode_seeds(chosen.seed, "evaluate", episodes), chosen.opening or 0)
@@ -71,10 +71,10 @@ def tournament(
     **options: Any,
 ) -> Tournament:
     """Every pair plays the same deals from each side: `episodes`, rounded up to whole deals."""
-    episodes = _whole(episodes)
+    episodes = whole(episodes)
     if isinstance(players, str) or not 2 <= len(players) <= MOST_PLAYERS:
         raise InputError(f"A tournament needs a list of 2 to {MOST_PLAYERS} agents.")
-    found = [_find(player, allow_env) for player in players]
+    found = [find_player(player, allow_env) for player in players]
     with staged(found, typed.merge(settings or {}, options)) as (stage, chosen):
         sides = stage.spec.side_count
         seeds = episode_seeds(chosen.seed, "evaluate", -(-episodes // sides))
@@ -97,13 +97,13 @@ def tournament(
     return Tournament(names, games, table, [Rating(*row) for row in rated])
 
 
-def _whole(episodes: Any) -> int:
-    if not isinstance(episodes, numbers.Real) or not 1 <= float(episodes) <= MOST_EPISODES or episodes % 1:
-        raise InputError(f"episodes is {episodes!r}, but must be a whole number from 1 to {MOST_EPISODES:,}.")
-    return int(float(episodes))
+def whole(count: Any, name: str = "episodes", most: int = MOST_EPISODES) -> int:
+    if not isinstance(count, numbers.Real) or not 1 <= float(count) <= most or count % 1:
+        raise InputError(f"{name} is {count!r}, but must be a whole number from 1 to {most:,}.")
+    return int(float(count))
 
 
-def _find(player: Player, allow_env: bool) -> agents.Stored:
+def find_player(player: Player, allow_env: bool) -> agents.Stored:
     return player._stored if isinstance(player, Agent) else agents.find(player, allow_env)
 
 

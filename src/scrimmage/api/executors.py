@@ -3,7 +3,7 @@
 import contextlib
 import logging
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -20,8 +20,8 @@ from scrimmage.engine.executors.crew import Crew
 from scrimmage.engine.executors.inline import Inline
 from scrimmage.engine.executors.process import Process, pickled
 from scrimmage.engine.executors.volunteers import tokens
-from scrimmage.recipes.catalogue import ALGORITHMS, WORLDS
-from scrimmage.recipes.code import Code
+from scrimmage.recipes.catalogue import WORLDS
+from scrimmage.recipes.code import Code, find_algorithm
 from scrimmage.recipes.workshop import Inspector, Workshop
 
 SHORT_RUN = 2_000_000  # steps of a compiled world, which are over before workers would have paid for their start
@@ -30,12 +30,13 @@ log = logging.getLogger("scrimmage")
 
 
 @contextlib.contextmanager
-def open_executor(flags: Flags, settings: Settings, code: Code, bars: tokens.Bars | None) -> Iterator[Executor]:
-    """Volunteers hear that the run is over only if the body ends without an error."""
-    lanes = getattr(settings, "lanes", None) or USUAL_LANES
+def open_executor(flags: Flags, runs: Sequence[Settings], code: Code, bars: tokens.Bars | None) -> Iterator[Executor]:
+    """For some runs in turn. Volunteers hear that they are over only if the body ends without an error."""
+    lanes = max(getattr(run, "lanes", None) or USUAL_LANES for run in runs)
+    kinds = sorted({kind for run in runs for kind in find_algorithm(run.algorithm, code).job_kinds(run)})
     workers = flags.workers
     if workers is None:
-        short = settings.env in WORLDS and settings.steps <= SHORT_RUN and not flags.listen
+        short = all(run.env in WORLDS and run.steps <= SHORT_RUN for run in runs) and not flags.listen
         workers = lanes if flags.ray else 0 if short else min(cores(), lanes)
     with contextlib.ExitStack() as stack:
         if not workers and not flags.listen:
@@ -45,7 +46,7 @@ def open_executor(flags: Flags, settings: Settings, code: Code, bars: tokens.Bar
         board = stack.enter_context(contextlib.closing(Board()))
         gateway = _listen(board, flags, code, bars) if flags.listen and bars else None
         if flags.ray:
-            _hire_actors(cluster, board, flags, workers, settings, code)
+            _hire_actors(cluster, board, flags, workers, kinds, code)
         else:
             # Without workers, one process still does what volunteers may not: probes, evaluations and audits.
             takes: Callable[[Job], bool] = lambda job: bool(workers) or job.trust in ("own", "trusted")  # noqa: E731
@@ -72,13 +73,13 @@ def _listen(board: Board, flags: Flags, code: Code, bars: tokens.Bars) -> Any:
 
 
 def _hire_actors(
-    cluster: contextlib.ExitStack, board: Board, flags: Flags, workers: int, settings: Settings, code: Code
+    cluster: contextlib.ExitStack, board: Board, flags: Flags, workers: int, kinds: list[str], code: Code
 ) -> None:
     """A group of actors for each kind of job that has resources of its own, and one for all the others."""
     from scrimmage.engine.executors import ray_actor, ray_cluster
     from scrimmage.recipes.abroad import Visitor
 
-    kinds, groups = ALGORITHMS[settings.algorithm].job_kinds(settings), {}
+    groups = {}
     for kind, asked in flags.resources.items():
         if kind not in (known := (*kinds, EVALUATE)):
             raise InputError(f"This run has no {kind} jobs.{suggestion(kind, known)} The kinds are {', '.join(known)}.")

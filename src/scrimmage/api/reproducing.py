@@ -51,13 +51,17 @@ def reproduce(run: str | os.PathLike[str], /, *, allow_env: bool = False, **opti
     ):
         log.warning("The bits may differ from the run's: %s.", "; ".join(differences))
     known = with_players_code(record.settings, agents.trusted_code(folder, allow_env) | known, fresh=True)
-    settings, journal, entry = files.parse(record.current_settings()), read_journal(folder.path), dict[str, Any]()
+    settings, journal, entry = (
+        files.parse(record.current_settings(), known),
+        read_journal(folder.path),
+        dict[str, Any](),
+    )
 
     with ExitStack() as stack:
         stack.enter_context(Interrupts())
         stack.enter_context(machine.borrowed_process())
         stage = stack.enter_context(closing(Stage(settings, known)))
-        executor = stack.enter_context(open_executor(flags, settings, known, None))
+        executor = stack.enter_context(open_executor(flags, [settings], known, None))
         runner = Runner(record, stage, executor, None, taken=lambda _: entry.get("taken", []))
         if changed := [name for name, then in summary["sources"].items() if runner.sources.get(name) != then]:
             raise InputError(f"This run cannot be redone: it began from {changed[0]}, which has changed since.")

@@ -8,7 +8,6 @@ from scrimmage.core.protocols import Executor, State
 from scrimmage.engine.folder import Record
 from scrimmage.engine.loop import Loop, Round
 from scrimmage.engine.schedules import Async, Exact, Replay
-from scrimmage.recipes import files
 from scrimmage.recipes.stage import Stage
 from scrimmage.recipes.workshop import PROBE, course_of, setup_of
 
@@ -36,13 +35,13 @@ class Runner:
 
     def _probe(self) -> dict[str, Any]:
         self._executor.submit(
-            Job(kind=PROBE, seed=0, due=0, id=PROBE, setup=setup_of(files.parse(self._record.settings), None))
+            Job(kind=PROBE, seed=0, due=0, id=PROBE, setup=setup_of(self._stage.settings(self._record.settings), None))
         )
         return self._executor.take([PROBE])[1].metrics
 
     def _enter(self, state: State | None) -> None:
         self.change = self._record.at(state["round"] if state else 0)
-        settings = files.parse(self._record.settings | {"steps": self.change.steps}).strict(self._given)
+        settings = self._stage.settings(self._record.settings | {"steps": self.change.steps}).strict(self._given)
         self.course = course_of(settings, self._stage, self._findings)
         self.course.load(state and state["course"], self.change.device)
         basis = self._executor, setup_of(settings, self._findings), state and state["schedule"]

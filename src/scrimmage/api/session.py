@@ -3,15 +3,16 @@
 import logging
 import sys
 import time
+from collections.abc import Callable
 from contextlib import ExitStack, closing
-from typing import Any
+from typing import Any, NamedTuple
 
 from scrimmage.api import machine
+from scrimmage.api.accounts import Ledger, Pace
 from scrimmage.api.executors import open_executor
 from scrimmage.api.flags import Flags
 from scrimmage.api.runner import Runner
-from scrimmage.core.jobs import Metrics
-from scrimmage.core.protocols import State
+from scrimmage.core.protocols import Executor, State
 from scrimmage.core.settings import Settings
 from scrimmage.engine.checkpoints import Summary
 from scrimmage.engine.executors.volunteers.tokens import Bars
@@ -25,58 +26,57 @@ from scrimmage.views.logs import JOURNAL, Logs, read_journal, sample_rows
 from scrimmage.views.progress import Lines, Progress
 
 MOST_NAMED = 100
-WARM_UP_ROWS = 2  # these include starting workers and loading kernels, so they do not count towards the speed
 
 log = logging.getLogger("scrimmage")
 
 
-class Pace:
-    """Seconds of training, and steps per second once warm."""
+Callback = Callable[[dict[str, Any]], object]
 
-    def __init__(self, saved: dict[str, float] | None, steps: int) -> None:
-        self.state = dict(saved or {"seconds": 0.0, "warm_seconds": 0.0, "warm_steps": 0})
-        self._steps, self._rows, self._time = steps, 0, time.perf_counter()
 
-    def tick(self, steps: int) -> Metrics:
-        seconds = time.perf_counter() - self._time
-        self.state["seconds"] += seconds
-        if self._rows >= WARM_UP_ROWS:
-            self.state["warm_seconds"] += seconds
-            self.state["warm_steps"] += steps - self._steps
-        self._steps, self._rows, self._time = steps, self._rows + 1, self._time + seconds
-        return {"time/seconds": self.state["seconds"], "time/steps_per_second": self.speed}
+class Shared(NamedTuple):
+    """Workers that outlive the run."""
 
-    @property
-    def speed(self) -> float:
-        if self.state["warm_seconds"]:
-            return self.state["warm_steps"] / self.state["warm_seconds"]
-        return self._steps / self.state["seconds"] if self.state["seconds"] else 0.0
+    executor: Executor
+    bars: Bars
 
 
 class Session:
     """Holds a snapshot of the last whole round, which is what any ending writes down."""
 
-    def __init__(self, folder: RunFolder, record: Record, code: Code, flags: Flags) -> None:
+    def __init__(
+        self,
+        folder: RunFolder,
+        record: Record,
+        code: Code,
+        flags: Flags,
+        callback: Callback | None,
+        shared: Shared | None,
+    ) -> None:
         self._folder, self._record, self._code, self._flags = folder, record, code, flags
         self._unsaved: tuple[State, Summary] | None = None
-        self._bars, self._bars_seen = Bars(folder.path), 0
+        self._bars, self._bars_seen = shared.bars if shared else Bars(folder.path), 0
+        self._callback, self._shared = callback, shared
         self._warned: set[str] = set()
 
     def run(self, checkpoint: tuple[State, Summary] | None, given: frozenset[str]) -> None:
         state, summary = checkpoint or (None, {})
-        settings = files.parse(self._record.current_settings())
+        settings = files.parse(self._record.current_settings(), self._code)
         with ExitStack() as stack:
             self._interrupts = stack.enter_context(Interrupts())
             stack.enter_context(machine.borrowed_process())
             stage = stack.enter_context(closing(Stage(settings, self._code)))
-            executor = stack.enter_context(open_executor(self._flags, settings, self._code, self._bars))
+            if self._shared:
+                executor = self._shared.executor
+            else:
+                executor = stack.enter_context(open_executor(self._flags, [settings], self._code, self._bars))
             self._interrupts.listen()  # Ray puts in handlers of its own
             self._runner = Runner(self._record, stage, executor, state, given)
-            self._pace = Pace(summary.get("pace"), summary.get("steps", 0))
+            self._pace, self._ledger = Pace(summary.get("pace"), summary.get("steps", 0)), Ledger(summary)
             self._logs = stack.enter_context(closing(Logs(self._folder.path, summary.get("logs", {}))))
             self._view = None if self._flags.quiet else stack.enter_context(closing(self._open_view(settings, stage)))
             stack.push(self._last_words)
-            if self._flags.listen and (not stage.spec.repeats or getattr(settings, "compute", "") == "gradients"):
+            audited = stage.spec.repeats and any(stage.algorithm(settings.algorithm).job_kinds(settings).values())
+            if self._flags.listen and not audited:
                 log.warning("This run's jobs cannot be audited, so only volunteers with a trusted token get any.")
             self._saved_at = time.monotonic() if checkpoint else -float("inf")
             self._note(None)
@@ -100,6 +100,7 @@ class Session:
         with self._interrupts.held():
             if round:
                 self._logs.write_entry(round.entry)
+                self._ledger.credit(round.done)
             if round and (metrics := round.metrics):
                 row = {"steps": metrics["steps"]} | metrics | self._pace.tick(metrics["steps"])
                 self._logs.write(row)
@@ -113,6 +114,7 @@ class Session:
                 "steps_per_second": self._pace.speed,
                 "pace": dict(self._pace.state),
                 "logs": self._logs.sizes(),
+                **self._ledger.summary(loop.schedule.seconds),
             }
             self._unsaved = runner.state(), summary
             if time.monotonic() - self._saved_at >= self._flags.checkpoint_every:
@@ -125,6 +127,8 @@ class Session:
             self._progress.add([row])
             self._progress.seconds = dict(loop.schedule.seconds)
             self._view.update(row)
+        if self._callback and row:
+            self._callback(dict(row))
 
     def _name_barred_results(self) -> None:
         if self._bars_seen < (count := len(self._bars.names)):

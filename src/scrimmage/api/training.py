@@ -1,20 +1,21 @@
 """Starting a run and carrying it on."""
 
 import contextlib
+import errno
 import itertools
 import json
 import logging
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
 from scrimmage.api import machine
 from scrimmage.api.flags import Flags, dashed, take_flags
 from scrimmage.api.runs import Run, describe
-from scrimmage.api.session import Session
+from scrimmage.api.session import Callback, Session, Shared
 from scrimmage.core import settings as typed
 from scrimmage.core.errors import InputError, ScrimmageError
 from scrimmage.engine.folder import Change, Record, RunFolder
@@ -28,32 +29,66 @@ PathLike = str | os.PathLike[str]
 log = logging.getLogger("scrimmage")
 
 
+class Plan(NamedTuple):
+    chosen: dict[str, Any]  # every setting, as stored
+    known: code.Code
+    given: frozenset[str]  # the settings that the user chose
+
+
 def train(
-    recipe: PathLike, settings: Mapping[str, Any] | None = None, /, *, out: PathLike | None = None, **options: Any
+    recipe: PathLike,
+    settings: Mapping[str, Any] | None = None,
+    /,
+    *,
+    out: PathLike | None = None,
+    callback: Callback | None = None,
+    **options: Any,
 ) -> Run:
     """Trains an agent, or carries on the run in `out` if that has the same settings.
 
     Keywords are settings, which override the recipe's, or the command's flags, such as `workers`, `ray`
-    and `listen`. The mapping holds settings too, and may have dotted keys.
+    and `listen`. The mapping holds settings too, and may have dotted keys. A `callback` is given each
+    round's metrics.
     """
     flags = take_flags(options)
-    from_recipe, overrides = files.read(recipe), typed.merge(settings or {}, options)
+    plan = plan_of(recipe, typed.merge(settings or {}, options))
+    return carry_out(plan, RunFolder(out) if out is not None else _default_folder(recipe, plan.chosen), flags, callback)
+
+
+def plan_of(recipe: PathLike, overrides: dict[str, Any]) -> Plan:
+    from_recipe = files.read(recipe)
     values, known = name_code(typed.merge(from_recipe, overrides))
-    chosen = _as_stored(values)
+    chosen = _as_stored(values, known)
     # A file that lists every setting was printed by us, and is no more the user's choice than a built-in recipe.
     is_own_file = os.fspath(recipe) not in RECIPES and from_recipe.keys() != chosen.keys()
-    given = frozenset(values if is_own_file else overrides)
-    folder = RunFolder(out) if out is not None else _default_folder(recipe, chosen)
-    if not folder.holds_run() and not folder.is_free():
+    return Plan(chosen, known, frozenset(values if is_own_file else overrides))
+
+
+def check_folder(folder: RunFolder, chosen: dict[str, Any]) -> None:
+    if folder.holds_run():
+        _refuse_other_settings(folder, chosen)
+    elif not folder.is_free():
         raise InputError(f"{folder.path} already exists and is not a run. Choose an empty or new folder.")
+
+
+def carry_out(
+    plan: Plan, folder: RunFolder, flags: Flags, callback: Callback | None, shared: Shared | None = None
+) -> Run:
+    if not folder.holds_run():
+        check_folder(folder, plan.chosen)  # before a lock is left in it
     with _writing(folder):
-        if folder.holds_run():
-            _refuse_other_settings(folder, chosen)
-        return _carry_on(folder, chosen, known, flags, given)
+        check_folder(folder, plan.chosen)
+        return _carry_on(folder, plan, flags, callback, shared)
 
 
 def resume(
-    run: PathLike, settings: Mapping[str, Any] | None = None, /, *, allow_env: bool = False, **options: Any
+    run: PathLike,
+    settings: Mapping[str, Any] | None = None,
+    /,
+    *,
+    allow_env: bool = False,
+    callback: Callback | None = None,
+    **options: Any,
 ) -> Run:
     """Carries a run on from its last checkpoint. It takes the flags of `train`, and `steps` for a new length.
 
@@ -65,9 +100,10 @@ def resume(
         stored = folder.record().current_settings()
         given = typed.merge(settings or {}, options)
         values, known = name_code(given, stored)
-        chosen = _as_stored(typed.merge(stored, values))
+        known = agents.trusted_code(folder, allow_env) | known
+        chosen = _as_stored(typed.merge(stored, values), known)
         _refuse_other_settings(folder, chosen | {"steps": stored["steps"]})
-        return _carry_on(folder, chosen, agents.trusted_code(folder, allow_env) | known, flags, frozenset())
+        return _carry_on(folder, Plan(chosen, known, frozenset()), flags, callback, None)
 
 
 def name_code(values: Mapping[str, Any], stored: Mapping[str, Any] | None = None) -> tuple[dict[str, Any], code.Code]:
@@ -85,10 +121,10 @@ def name_code(values: Mapping[str, Any], stored: Mapping[str, Any] | None = None
     return named, code.named_in(named) | objects
 
 
-def _as_stored(values: Mapping[str, Any]) -> dict[str, Any]:
+def _as_stored(values: Mapping[str, Any], known: code.Code) -> dict[str, Any]:
     if flag := next((name for name in values if name in (*typed.fields(Flags), "out")), None):
         raise InputError(f"{flag} is a flag, not a setting. Did you mean {dashed(flag)}?")
-    chosen: dict[str, Any] = json.loads(json.dumps(msgspec.to_builtins(files.parse(values))))
+    chosen = files.as_stored(values, known)
     if (encoder := chosen.get("encoder", "auto")) not in BUILT_IN_ENCODERS and ":" not in encoder:
         raise InputError(f"The setting encoder is {encoder!r}, but must be auto, mlp, cnn or file.py:factory.")
     if not code.is_code(function := chosen.get("success_function") or ":"):
@@ -99,7 +135,12 @@ def _as_stored(values: Mapping[str, Any]) -> dict[str, Any]:
 def _default_folder(recipe: PathLike, chosen: dict[str, Any]) -> RunFolder:
     """runs/NAME, or the first of runs/NAME-2 and so on that is free or has these settings."""
     for number in itertools.count(1):
-        folder = RunFolder(Path("runs", Path(recipe).stem + (f"-{number}" if number > 1 else "")))
+        folder = RunFolder(
+            Path(
+                "runs",
+                Path(os.fspath(recipe).rpartition(".py:")[0] or recipe).stem + (f"-{number}" if number > 1 else ""),
+            )
+        )
         with contextlib.suppress(ScrimmageError):
             if folder.is_free() or folder.record().current_settings() == chosen:
                 break
@@ -123,7 +164,7 @@ def _writing(folder: RunFolder) -> Iterator[None]:
         except Exception as error:
             if is_new and not folder.checkpoints.paths():
                 folder.forget()
-            if isinstance(error, OSError):
+            if isinstance(error, OSError) and _is_about(error, folder):
                 raise ScrimmageError(
                     f"Cannot write the run in {folder.path}: {error.strerror or error}. "
                     "Its last checkpoint is whole. Put that right, and run the command again."
@@ -131,26 +172,36 @@ def _writing(folder: RunFolder) -> Iterator[None]:
             raise
 
 
-def _carry_on(folder: RunFolder, chosen: dict[str, Any], known: code.Code, flags: Flags, given: frozenset[str]) -> Run:
+def _is_about(error: OSError, folder: RunFolder) -> bool:
+    """A user's callback has its own files and connections."""
+    if isinstance(error.filename, str):
+        return Path(error.filename).is_relative_to(folder.path)
+    return error.errno in (errno.ENOSPC, errno.EFBIG, errno.EDQUOT, errno.EROFS, errno.EIO)
+
+
+def _carry_on(folder: RunFolder, plan: Plan, flags: Flags, callback: Callback | None, shared: Shared | None) -> Run:
+    if callback is not None and not callable(callback):
+        raise InputError("callback must be a function that takes a dict of metrics.")
+    chosen, known, given = plan
+    agents.code_of_runs[folder.path] = known
     checkpoint = folder.checkpoints.load()
     summary = checkpoint[1] if checkpoint else {}
     record = folder.record() if folder.holds_run() else None
     is_done = record and describe(folder, summary).status == "finished" and chosen["steps"] == record.history[-1].steps
-    if is_done and not flags.listen:  # volunteers may still be waiting to hear it
+    if is_done and (shared or not flags.listen):  # volunteers may still be waiting to hear it
         return describe(folder, summary)
     if chosen["steps"] < summary.get("steps", 0) and record and chosen["steps"] != record.history[-1].steps:
         raise InputError(f"steps is {chosen['steps']:,}, but the run has already taken {summary['steps']:,}.")
     for name in code.named_in(chosen):
         code.resolve(name, known)
-    agents.code_of_runs[folder.path] = known
     known = with_players_code(chosen, known, fresh=not checkpoint)
 
     device = flags.device or (record.history[-1].device if record else "cpu")
     change = Change(summary.get("round", 0), chosen["steps"], device, machine.describe(chosen, device))
     updated = _with_change(record, change) if record else Record(chosen, code.signature(chosen), [change])
     if updated != record:
-        folder.write(updated, files.write(files.parse(chosen)))
-    Session(folder, updated, known, flags).run(checkpoint, given)
+        folder.write(updated, files.write(files.parse(chosen, known)))
+    Session(folder, updated, known, flags, callback, shared).run(checkpoint, given)
     return describe(folder, folder.checkpoints.read(dict) or {})
 
 

@@ -25,7 +25,7 @@ class Referee:
         self._algorithm, self._settings, self._stage = algorithm, settings, stage
         rival = settings.rival(stage.spec)
         self._self_play = settings.is_self_play(stage.spec)
-        self._against = settings.eval_against or ("bot:random" if self._self_play else rival)
+        self._against = settings.judge(stage.spec)
         if rival or self._against:
             require_sides(stage.spec)
         if not self._self_play:

@@ -3,6 +3,7 @@
 import os
 import re
 from argparse import Namespace
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import msgspec
@@ -19,14 +20,32 @@ class Outcome(NamedTuple):
     status: int = 0
 
 
-def _settings(words: list[str]) -> dict[str, Any]:
-    settings: dict[str, Any] = {}
+def _pairs(words: list[str]) -> Iterator[tuple[str, str]]:
     for word in words:
         key, equals, text = word.partition("=")
         if not equals or not key:
             raise InputError(f"{word!r} is not a setting. Write KEY=VALUE, with no spaces around the =.")
-        settings[key] = literal(text) if key.startswith(("env_args", "env-args")) else text
-    return settings
+        yield key, text
+
+
+def _value(key: str, text: str) -> Any:
+    return literal(text) if key.startswith(("env_args", "env-args")) else text
+
+
+def _settings(words: list[str]) -> dict[str, Any]:
+    return {key: _value(key, text) for key, text in _pairs(words)}
+
+
+def _alternatives(text: str) -> list[str]:
+    """Splits at the commas that are outside brackets and quotes."""
+    parts, depth = [""], 0
+    for token in re.findall(r"\"[^\"]*\"|'[^']*'|.", text, re.DOTALL):
+        depth += (token in "[({") - (token in "])}")
+        if token == "," and not depth:
+            parts.append("")
+        else:
+            parts[-1] += token
+    return [part.strip() for part in parts]
 
 
 def _flags(arguments: Namespace) -> dict[str, Any]:
@@ -94,19 +113,46 @@ def tournament(arguments: Namespace) -> Outcome:
     return Outcome(table, results.tournament(table))
 
 
+def sweep(arguments: Namespace) -> Outcome:
+    grid = {key: [_value(key, own) for own in _alternatives(text)] for key, text in _pairs(arguments.settings)}
+    found = scrimmage.sweep(arguments.subject, grid, **_flags(arguments))
+    return Outcome(found, results.comparison(found), int(any(None in row.scores for row in found.rows)))
+
+
+def watch(arguments: Namespace) -> Outcome:
+    written = scrimmage.watch(arguments.subject, _settings(arguments.settings), **_flags(arguments))
+    return Outcome(written, results.written(written))
+
+
+def play(arguments: Namespace) -> Outcome:
+    game = scrimmage.play(arguments.subject, _settings(arguments.settings), **_flags(arguments))
+    return Outcome(game, results.game(game))
+
+
+def report(arguments: Namespace) -> Outcome:
+    written = scrimmage.report(*arguments.subject, **_flags(arguments))
+    return Outcome(written, results.written(written))
+
+
+def export(arguments: Namespace) -> Outcome:
+    written = scrimmage.export(arguments.subject, **_flags(arguments))
+    return Outcome(written, results.written(written))
+
+
 def check(arguments: Namespace) -> Outcome:
-    report = scrimmage.check(arguments.subject.removeprefix("env="), _settings(arguments.settings))
-    return Outcome(report, results.report(report), 0 if report.valid else 1)
+    found = scrimmage.check(arguments.subject.removeprefix("env="), _settings(arguments.settings))
+    return Outcome(found, results.checkup(found), 0 if found.valid else 1)
 
 
 def recipes(arguments: Namespace) -> Outcome:
-    from scrimmage.recipes import files
+    from scrimmage.recipes import code, files
     from scrimmage.recipes.catalogue import RECIPES
 
     if not arguments.subject:
         summaries = {name: files.summary(name) for name in RECIPES}
         return Outcome({"recipes": summaries}, results.columns(list(summaries.items())))
-    settings = files.parse(files.read(arguments.subject))
+    values = files.read(arguments.subject)
+    settings = files.parse(values, code.named_in(values))
     heading = f"# {files.summary(arguments.subject)}\n\n" if arguments.subject in RECIPES else ""
     return Outcome(
         {"name": arguments.subject, "settings": msgspec.to_builtins(settings)}, heading + files.write(settings).rstrip()
@@ -122,6 +168,11 @@ COMMANDS = {
     "info": info,
     "eval": evaluate,
     "tournament": tournament,
+    "sweep": sweep,
+    "watch": watch,
+    "play": play,
+    "report": report,
+    "export": export,
     "check": check,
     "recipes": recipes,
 }

@@ -5,7 +5,7 @@ from typing import Any, NoReturn
 
 from scrimmage.core.errors import InputError, suggestion
 
-AGENT = "a run folder, RUN:latest, builtin:NAME or bot:NAME"
+AGENT = "a run folder, RUN:latest, an exported file, builtin:NAME or bot:NAME"
 TOKEN_ACTIONS = ("issue", "revoke", "list")
 
 
@@ -45,6 +45,12 @@ def _commands() -> tuple[_Parser, dict[str, _Parser]]:
     command("check", "is an environment valid, repeatable and fast?", "ENV", "as for env=", "env_args.NAME")
     command("recipes", "list the recipes, or print one with every setting explained", "NAME", "a recipe", nargs="?")
 
+    grid = "KEY=A,B,C tries each value; a list goes in brackets"
+    sweep = command("sweep", "train a grid of settings over seeds, and compare", "RECIPE", "as for train", grid)
+    watch = command("watch", "film an agent as a GIF", "AGENT", AGENT, played)
+    play = command("play", "play a turn-based game against an agent", "AGENT", AGENT, played)
+    report = command("report", "write an HTML report", "RUN", "run folders, or a folder of them", nargs="+")
+    export = command("export", "write an agent as one file", "AGENT", "a run folder, RUN:latest or builtin:NAME")
     reproduce = command("reproduce", "redo a run and compare it, round by round", "RUN", "a run folder")
     join = command("join", "lend this computer to a run; the token is in SCRIMMAGE_TOKEN", "URL", "the trainer's")
     token = command(
@@ -52,17 +58,27 @@ def _commands() -> tuple[_Parser, dict[str, _Parser]]:
     )
 
     train.add_argument("--out", metavar="RUN", help="the run's folder (default: runs/RECIPE)")
-    for parser in (train, resume, reproduce, join):
+    sweep.add_argument("--out", metavar="FOLDER", required=True, help="for its runs; the same command carries it on")
+    sweep.add_argument("--seeds", metavar="N", type=_whole_number, default=5, help="for each combination (default: 5)")
+    watch.add_argument("--out", metavar="FILE.gif", required=True)
+    watch.add_argument("--episodes", metavar="N", type=_whole_number, default=1, help="(default: 1)")
+    watch.add_argument("--frames", metavar="N", type=_whole_number, default=500, help="at most (default: 500)")
+    play.add_argument("--seat", metavar="SEAT", default="0", help="yours, by name or number (default: the first)")
+    report.add_argument("--out", metavar="FILE.html", required=True)
+    report.add_argument("--no-pictures", dest="pictures", action="store_false", help="do not make the environment")
+    export.add_argument("--out", metavar="FILE", required=True, help="ending in .safetensors or .onnx")
+    export.add_argument("--seat", metavar="NAME", help="whose policy goes into ONNX, where seats have their own")
+    for parser in (train, resume, sweep, reproduce, join):
         add = parser.add_argument
         add("--workers", metavar="N", help="processes, or Ray actors; 0 runs all in one (default: suits the machine)")
         add("--device", metavar="D", help="where networks compute: cpu (default), cuda or cuda:N")
         add("--patience", metavar="SECONDS", help="time without progress until a worker is replaced (default: 20)")
         add("--quiet", action="store_true", help="show no progress")
-    for parser in (train, resume, reproduce):
+    for parser in (train, resume, sweep, reproduce):
         add = parser.add_argument
         add("--ray", metavar="ADDRESS", help="run jobs on Ray: local, auto, or a cluster's HOST:PORT")
         add("--resources", metavar="KIND:NAME=N,...", action="append", help="for example play:gpu=0.25,actors=8")
-    for parser in (train, resume):
+    for parser in (train, resume, sweep):
         add = parser.add_argument
         add("--checkpoint-every", metavar="SECONDS", help="time between checkpoints (default: 10)")
         add("--listen", metavar="HOST:PORT", help="let volunteers join; with --workers 0 they do all the play")
@@ -74,10 +90,11 @@ def _commands() -> tuple[_Parser, dict[str, _Parser]]:
     join.add_argument("--tls-ca", metavar="FILE", help="trust this certificate in place of the system's")
     token.add_argument("name", metavar="NAME", nargs="?", help="whose token it is")
     token.add_argument("--trusted", action="store_true", help="it may send gradients and evaluations, unaudited")
-    evaluate.add_argument("--against", metavar="AGENT", help="the opponent; seats are rotated on the same seeds")
-    for parser in (evaluate, tournament):
+    for parser in (evaluate, watch):
+        parser.add_argument("--against", metavar="AGENT", help="the opponent; the agent takes each side in turn")
+    for parser in (evaluate, tournament, sweep):
         parser.add_argument("--episodes", metavar="N", type=_whole_number, default=100, help="(default: 100)")
-    for parser in (resume, reproduce, evaluate, tournament):
+    for parser in (resume, reproduce, evaluate, tournament, watch, play, report, export):
         parser.add_argument("--allow-env", action="store_true", help="import the code that someone else's run names")
     return top, choices.choices
 

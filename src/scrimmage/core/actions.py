@@ -13,7 +13,7 @@ MOST_OPTIONS = 2**20
 MOST_INTEGER_CHOICES = 256  # a wider integer Box is treated as continuous, and rounded
 
 
-class _Chosen:
+class Chosen:
     def __init__(self, leaf: Choices) -> None:
         self.leaf, self.starts, self.columns = leaf, np.array(leaf.starts, np.int64), slice(0)
 
@@ -24,7 +24,7 @@ class _Chosen:
         return values.astype(self.leaf.dtype).reshape(len(actions), *self.leaf.shape)
 
 
-class _Continuous:
+class Continuous:
     """-1 to 1 spans a bounded axis. An axis with one bound has it at -1 or 1, and unit scale."""
 
     def __init__(self, leaf: Box) -> None:
@@ -44,25 +44,25 @@ class _Continuous:
         return values.astype(self.leaf.dtype).clip(self.low, self.high).reshape(len(actions), *self.leaf.shape)
 
 
-def _decoder(leaf: Leaf) -> _Chosen | _Continuous:
+def _decoder(leaf: Leaf) -> Chosen | Continuous:
     if isinstance(leaf, Choices):
-        return _Chosen(leaf)
+        return Chosen(leaf)
     if np.dtype(leaf.dtype).kind != "f":
         low, high = (bound.tolist() for bound in leaf.bounds())
         counts = tuple(most - least + 1 for least, most in zip(low, high, strict=True))
         if max(counts, default=0) <= MOST_INTEGER_CHOICES:
-            return _Chosen(Choices("MultiDiscrete", leaf.shape, leaf.dtype, counts, tuple(low)))
-    return _Continuous(leaf)
+            return Chosen(Choices("MultiDiscrete", leaf.shape, leaf.dtype, counts, tuple(low)))
+    return Continuous(leaf)
 
 
 class Actions:
     def __init__(self, space: Space) -> None:
         self.space = space
-        self._paths = [path for path, _ in leaves(space)]
-        self._decoders = [_decoder(leaf) for _, leaf in leaves(space)]
-        chosen = [decoder for decoder in self._decoders if isinstance(decoder, _Chosen)]
+        self.paths = [path for path, _ in leaves(space)]
+        self.decoders = [_decoder(leaf) for _, leaf in leaves(space)]
+        chosen = [decoder for decoder in self.decoders if isinstance(decoder, Chosen)]
         self.width = 0
-        for decoder in sorted(self._decoders, key=lambda decoder: isinstance(decoder, _Continuous)):
+        for decoder in sorted(self.decoders, key=lambda decoder: isinstance(decoder, Continuous)):
             decoder.columns = slice(self.width, self.width + decoder.leaf.size)
             self.width += decoder.leaf.size
         self.choices = np.array([count for decoder in chosen for count in decoder.leaf.counts], np.int64)
@@ -75,8 +75,8 @@ class Actions:
 
     def decode(self, actions: np.ndarray) -> list[Any]:
         """Each row as the environment takes it, inside its space."""
-        columns = [decoder.decode(actions) for decoder in self._decoders]
-        if self._paths == [()] and isinstance(columns[0], list):
+        columns = [decoder.decode(actions) for decoder in self.decoders]
+        if self.paths == [()] and isinstance(columns[0], list):
             return columns[0]
         return [
             assemble(self.space, (column[row] if isinstance(column, list) else column[row, ...] for column in columns))
@@ -85,7 +85,7 @@ class Actions:
 
     def decode_batch(self, actions: np.ndarray) -> Any:
         """All rows at once: the space's structure, with arrays that have a leading axis."""
-        return assemble(self.space, (np.asarray(decoder.decode(actions)) for decoder in self._decoders))
+        return assemble(self.space, (np.asarray(decoder.decode(actions)) for decoder in self.decoders))
 
     def check(self, actions: np.ndarray, mask: np.ndarray | None = None) -> None:
         """Raises ValueError unless each row's choices are among its options, and legal by its mask."""
@@ -116,11 +116,11 @@ class Actions:
 
     def _flatten(self, mask: Any) -> np.ndarray:
         if isinstance(mask, Mapping):
-            if unknown := mask.keys() - {path[0] for path in self._paths if path}:
+            if unknown := mask.keys() - {path[0] for path in self.paths if path}:
                 raise KeyError(f"the action space has no {unknown.pop()!r}")
             parts = []
-            for path, decoder in zip(self._paths, self._decoders, strict=True):
-                if isinstance(decoder, _Chosen):
+            for path, decoder in zip(self.paths, self.decoders, strict=True):
+                if isinstance(decoder, Chosen):
                     part: Any = mask
                     for key in path:
                         part = None if part is None else part.get(key) if isinstance(part, Mapping) else part[key]

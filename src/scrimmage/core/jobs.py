@@ -40,6 +40,8 @@ class Result(msgspec.Struct, kw_only=True):
     carry: Carry = ()
     inexact: str = ""  # why running the job again might give another result
     source: str = ""  # the volunteer that sent it, if it was not audited
+    worker: str = ""  # who did it, and how long that took
+    seconds: float = 0.0
 
 
 Done = list[tuple[Job, Result]]

@@ -34,15 +34,15 @@ class Field:
         self.path, self.leaf, self.size, self.image = path, leaf, leaf.size, as_image(leaf)
         self.one_hot = isinstance(leaf, Choices) and leaf.kind != "MultiBinary"
         self.width = leaf.size
-        self._origin = None
+        self.origin = None  # what is taken off a Box's values
         if isinstance(leaf, Choices) and self.one_hot:
             self.width = sum(leaf.counts)
-            self._counts, self._starts = np.array(leaf.counts), np.array(leaf.starts)
-            self._offsets = start + np.cumsum(self._counts) - self._counts
+            self.counts, self.starts = np.array(leaf.counts), np.array(leaf.starts)
+            self._offsets = start + np.cumsum(self.counts) - self.counts
         elif isinstance(leaf, Box) and np.dtype(leaf.dtype).itemsize > 2 and leaf.dtype != "float32":
             # float32 would round away the detail of a wide type whose range lies far from zero.
             nearest_to_zero = np.clip(0, *leaf.bounds())
-            self._origin = nearest_to_zero if nearest_to_zero.any() else None
+            self.origin = nearest_to_zero if nearest_to_zero.any() else None
         self.columns = slice(start, start + self.width)
 
     def pick(self, observation: Any) -> Any:
@@ -53,21 +53,21 @@ class Field:
     def write(self, observation: Any, row: np.ndarray) -> None:
         value = np.asarray(self.pick(observation)).reshape(self.size)
         if self.one_hot:
-            index = (value - self._starts).astype(np.int64)
-            if np.count_nonzero((index < 0) | (index >= self._counts)):
+            index = (value - self.starts).astype(np.int64)
+            if np.count_nonzero((index < 0) | (index >= self.counts)):
                 raise ValueError(f"{value.tolist()} is out of range")
             row[self.columns] = 0
             row[self._offsets + index] = 1
         else:
-            row[self.columns] = value if self._origin is None else value - self._origin
+            row[self.columns] = value if self.origin is None else value - self.origin
 
     def read(self, rows: np.ndarray) -> np.ndarray:
         columns = rows[:, self.columns]
         if self.one_hot:
             chosen = columns.nonzero()[1].reshape(len(rows), self.size)
-            columns = chosen - (self._offsets - self.columns.start) + self._starts
-        elif self._origin is not None:
-            columns = columns + self._origin
+            columns = chosen - (self._offsets - self.columns.start) + self.starts
+        elif self.origin is not None:
+            columns = columns + self.origin
         return columns.astype(self.leaf.dtype).reshape(len(rows), *self.leaf.shape)
 
 
@@ -98,6 +98,9 @@ class Observations:
     def read(self, rows: np.ndarray) -> Any:
         """Undoes `write`: the space's structure, with arrays that have a leading axis."""
         return assemble(self.space, (field.read(rows) for field in self.fields))
+
+    def read_one(self, row: np.ndarray) -> Any:
+        return assemble(self.space, (field.read(row[None])[0] for field in self.fields))
 
     def name_column(self, column: int) -> str:
         field = next(field for field in self.fields if column < field.columns.stop)

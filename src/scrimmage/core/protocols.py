@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol, Self
+from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
 
@@ -64,6 +64,12 @@ class World(Protocol):
         `lenient` accepts games that came out a little different, as those of another kind of machine do.
         """
 
+    def picture(self, game: int) -> np.ndarray | str | None:
+        """The game as RGB pixels or as text, if it can be drawn."""
+
+    def text(self, game: int, seat: int) -> str:
+        """What a seat may know of the game, for a person."""
+
     def close(self) -> None: ...
 
 
@@ -121,8 +127,15 @@ class Stage(Protocol):
 class Algorithm(Protocol):
     """`work` runs on a worker, where `load` was never called. The rest runs on the learner."""
 
+    Settings: ClassVar[type[Any]]
     steps: int
     updates: int
+
+    def __init__(self, settings: Any, stage: Stage) -> None: ...
+
+    @staticmethod
+    def job_kinds(settings: Any) -> dict[str, bool]:
+        """The kinds of job that it will plan, and whether a stranger's result of each can be audited."""
 
     def plan(self, round: int) -> list[Job]: ...
 

@@ -83,7 +83,7 @@ class EnvSettings(Typed):
 
 
 class Settings(EnvSettings):
-    algorithm: Annotated[str, about("The learning algorithm.")] = "ppo"
+    algorithm: Annotated[str, about("A built-in algorithm, or your own as file.py:Class.")] = "ppo"
     steps: Annotated[int, about("Agent decisions, rounded up to a whole round.", ge=1, le=10**15)] = 1_000_000
     target: Annotated[float, about("Stop once an evaluation scores this much. auto: never.")] | None = None
     init: Annotated[str, about("Start from this agent's weights.")] | None = None
@@ -115,6 +115,10 @@ class Settings(EnvSettings):
 
     def is_self_play(self, spec: Spec) -> bool:
         return self.rival(spec) in ("self", "league")
+
+    def judge(self, spec: Spec) -> str | None:
+        """The opponent in evaluations."""
+        return self.eval_against or ("bot:random" if self.is_self_play(spec) else self.rival(spec))
 
     def openings(self, spec: Spec, seeds: np.ndarray) -> np.ndarray:
         """For each episode of training. Without them, self-play would settle into a few lines of a board game."""
@@ -222,7 +226,9 @@ def _coerce(wanted: types.Type, value: Any) -> Any:
     if isinstance(wanted, types.DictType):
         return _plain(value)
     if isinstance(wanted, types.VarTupleType):
-        items = [item for item in value.strip("[]()").split(",") if item.strip()] if isinstance(value, str) else value
+        items = value
+        if isinstance(value, str):
+            items = [item.strip().strip("\"'") for item in value.strip("[]()").split(",") if item.strip()]
         return [_coerce(wanted.item_type, item) for item in (items if hasattr(items, "__len__") else [items])]
     if isinstance(wanted, types.StrType | types.LiteralType):
         return os.fspath(value)

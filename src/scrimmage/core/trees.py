@@ -31,7 +31,7 @@ def pack(tree: Any) -> tuple[Blob, list[Blob]]:
     return Blob.of(arrays, plain(tree)), named
 
 
-def unpack(blob: Blob, find: Callable[[str], Blob] | None = None) -> Any:
+def unpack(blob: Blob, find: Callable[[str], Any] | None = None) -> Any:
     arrays = blob.arrays()
 
     def rebuilt(node: Any) -> Any:

@@ -67,6 +67,10 @@ class Checkpoints:
 
         return self._newest(whole)
 
+    def peek(self) -> tuple[State, Summary] | None:
+        """The state with names in place of its blobs, which are not read."""
+        return self._newest(lambda body: (trees.unpack(self.store.get(body["state"]), str), body["summary"]))
+
     def read(self, part: Callable[[Summary], T]) -> T | None:
         """Reads only what `part` does, from the newest checkpoint in which that is sound."""
         return self._newest(lambda body: part(body["summary"]))

@@ -27,6 +27,7 @@ class Course(Protocol):
 class Round(NamedTuple):
     metrics: Metrics | None
     entry: dict[str, Any]  # for the journal: enough to redo the round and compare
+    done: Done
 
 
 class Loop:
@@ -57,4 +58,4 @@ class Loop:
         if unaudited := {job.id: result.source for job, result in done if result.source}:
             entry["unaudited"] = unaudited
         self.round += 1
-        return Round(metrics, entry)
+        return Round(metrics, entry, done)

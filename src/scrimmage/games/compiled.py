@@ -9,11 +9,13 @@ from scrimmage.core.blob import Arrays, Blob
 from scrimmage.core.checks import check_arrays, layout_of, require
 from scrimmage.core.jobs import Carry
 from scrimmage.core.protocols import View
+from scrimmage.core.sketch import sketch
 from scrimmage.core.spec import Spec
 
 
 class CompiledWorld(ABC):
     spec: ClassVar[Spec]
+    frames_per_second: ClassVar[float]
 
     def __init__(self, games: int, **state: np.ndarray) -> None:
         self.view = view = View.blank(self.spec, games)
@@ -25,6 +27,13 @@ class CompiledWorld(ABC):
 
     @abstractmethod
     def step(self, actions: np.ndarray) -> None: ...
+
+    @abstractmethod
+    def picture(self, game: int) -> np.ndarray: ...
+
+    def text(self, game: int, seat: int) -> str:
+        role, row = self.spec.role(seat), game * len(self.spec.seats) + seat
+        return sketch(role.observations.read_one(self.view.observation[row]), role.actions.options)
 
     def save(self) -> Carry:
         return (Blob.of(self._saved),)

@@ -30,4 +30,5 @@ def adam_step(
         first[i] = zero if abs(mean) < np.float32(1e-30) else mean
         second[i] = zero if square < np.float32(1e-30) else square
         parameters[i] -= size * mean / (np.sqrt(square * unbias) + np.float32(EPSILON))
+        parameters[i] = zero if abs(parameters[i]) < np.float32(1e-20) else parameters[i]  # so would decayed weights
     return norm

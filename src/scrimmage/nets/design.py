@@ -11,7 +11,7 @@ from scrimmage.core.blob import Blob
 from scrimmage.core.errors import InputError
 from scrimmage.core.settings import Typed, about
 from scrimmage.core.spec import Role, Spec
-from scrimmage.nets import inputs
+from scrimmage.nets.inputs import Inputs, parse
 
 BUILT_IN_ENCODERS = ("auto", "mlp", "cnn")
 SMALL_IMAGE = 1024  # up to this many numbers, an MLP reads an image well enough and far faster
@@ -66,28 +66,28 @@ class Blueprint(msgspec.Struct, frozen=True, dict=True, omit_defaults=True):
     only_actions: Options = ()
 
     @cached_property
-    def _inputs(self) -> Any:
-        return inputs.parse(self.inputs, self.frames, self.role.observations.width)
+    def table(self) -> Inputs:
+        return parse(self.inputs, self.frames, self.role.observations.width)
 
     def read(self, stacks: np.ndarray) -> np.ndarray:
         """The actor's inputs."""
-        return self._inputs.of(stacks) if self.inputs else stacks
+        return self.table.of(stacks) if self.inputs else stacks
 
     @cached_property
-    def _offered(self) -> np.ndarray:
+    def offered(self) -> np.ndarray:
         return np.isin(np.arange(self.role.actions.options), self.only_actions)
 
     def legal(self, mask: np.ndarray) -> np.ndarray:
         """Narrows masks to `only_actions`, wherever that leaves a choice."""
         if not self.only_actions:
             return mask
-        mask = mask[:, : len(self._offered)]
-        narrowed = mask & self._offered
+        mask = mask[:, : len(self.offered)]
+        narrowed = mask & self.offered
         return np.where(narrowed.any(1, keepdims=True), narrowed, mask)
 
     @property
     def actor_width(self) -> int:
-        return len(self._inputs.first) if self.inputs else self.frames * self.role.observations.width
+        return len(self.table.first) if self.inputs else self.frames * self.role.observations.width
 
     @property
     def outputs(self) -> int:

@@ -46,8 +46,8 @@ class ImageEncoder(nn.Module):
         channels, height, width, channels_last = self._image
         pixels = frames[:, :, self._columns]
         if channels_last:
-            pixels = pixels.reshape(len(pixels), -1, height, width, channels).movedim(-1, 2)
-        return self.layers(pixels.reshape(len(pixels), -1, height, width))
+            pixels = pixels.reshape(pixels.shape[0], -1, height, width, channels).movedim(-1, 2)
+        return self.layers(pixels.reshape(pixels.shape[0], -1, height, width))
 
 
 class ConvolutionalEncoder(nn.Module):
@@ -62,7 +62,7 @@ class ConvolutionalEncoder(nn.Module):
         )
 
     def forward(self, inputs: Tensor) -> Tensor:
-        frames = inputs.reshape(len(inputs), self._frames, -1)
+        frames = torch.unflatten(inputs, 1, (self._frames, -1))
         plain = [frames[:, :, columns].flatten(1) for columns in self._plain]
         return torch.cat([image(frames) for image in self.images] + plain, 1)
 
@@ -89,4 +89,4 @@ class OwnEncoder(nn.Module):
             rows[:, field.columns] if field.one_hot else rows[:, field.columns].reshape(-1, *field.leaf.shape)
             for field in self._layout.fields
         )
-        return self.module(assemble(self._layout.space, parts)).reshape(len(inputs), -1)
+        return self.module(assemble(self._layout.space, parts)).reshape(inputs.shape[0], -1)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import linear
 
 from scrimmage.core.blob import Arrays
 from scrimmage.core.errors import InputError
@@ -84,9 +85,18 @@ class TorchNetwork(nn.Module):
         """Weights that are not given stay as they are: a bundled agent has no critic."""
         self.load_state_dict({**self.state_dict(), **{name: torch.from_numpy(a) for name, a in weights.items()}})
 
-    def forward(self, inputs: Tensor) -> Tensor:
-        """The actor's outputs, for a network without an LSTM."""
-        return self.actor(self.features(inputs, None)[0])
+    def forward(self, inputs: Tensor, memory: Tensor | None = None) -> tuple[Tensor, Tensor | None]:
+        """One step: the actor's outputs, and the LSTM's state after it."""
+        features = self.features(inputs, None)[0]
+        if self.blueprint.lstm and memory is not None:
+            lstm, (hidden, cell) = self.lstm.get_parameter, torch.split(memory, self.blueprint.lstm, 1)
+            gates = linear(self.before_lstm(features).tanh(), lstm("weight_ih_l0"), lstm("bias_ih_l0"))
+            gates = gates + linear(hidden, lstm("weight_hh_l0"), lstm("bias_hh_l0"))
+            admit, keep, new, emit = torch.split(gates, self.blueprint.lstm, 1)
+            cell = keep.sigmoid() * cell + admit.sigmoid() * new.tanh()
+            hidden = emit.sigmoid() * cell.tanh()
+            features, memory = torch.cat([features, hidden], 1), torch.cat([hidden, cell], 1)
+        return self.actor(features), memory
 
     def features(self, inputs: Tensor, sequences: Sequences | None) -> tuple[Tensor, Tensor, Tensor | None]:
         """What the actor reads, what the critic reads, and the LSTM's state at the end of the grid."""
@@ -114,8 +124,5 @@ class ModuleActor:
 
     @torch.no_grad()
     def __call__(self, inputs: np.ndarray, memory: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        device, sequences = self._device, None
-        if memory.shape[1]:
-            sequences = Sequences(torch.arange(len(inputs), device=device), 1, torch.from_numpy(memory).to(device))
-        features, _, after = self._module.features(torch.from_numpy(inputs).to(device), sequences)
-        return self._module.actor(features).cpu().numpy(), memory if after is None else after.cpu().numpy()
+        outputs, after = self._module(*(torch.from_numpy(array).to(self._device) for array in (inputs, memory)))
+        return outputs.cpu().numpy(), after.cpu().numpy()

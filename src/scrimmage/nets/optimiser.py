@@ -28,12 +28,12 @@ class Adam:
     """Nothing in a step waits for the device."""
 
     def __init__(self, parameters: Sequence[Tensor], moments: np.ndarray | None) -> None:
-        self._parameters, self._sizes = parameters, [parameter.numel() for parameter in parameters]
+        self.parameters, self._sizes = parameters, [parameter.numel() for parameter in parameters]
         self.moments = torch.zeros(2, sum(self._sizes)) if moments is None else torch.tensor(moments)
         self.moments = self.moments.to(parameters[0].device)
 
     def gradient(self, loss: Tensor) -> Tensor:
-        parts = torch.autograd.grad(loss, self._parameters, allow_unused=True, materialize_grads=True)
+        parts = torch.autograd.grad(loss, self.parameters, allow_unused=True, materialize_grads=True)
         return torch.cat([part.flatten() for part in parts])
 
     @torch.no_grad()
@@ -45,7 +45,7 @@ class Adam:
         mean.lerp_(gradient, 1 - BETA_1)
         square.lerp_(gradient.square_(), 1 - BETA_2)
         change = mean / (square / (1 - BETA_2**count)).sqrt_().add_(EPSILON)
-        for parameter, part in zip(self._parameters, change.split(self._sizes), strict=True):
+        for parameter, part in zip(self.parameters, change.split(self._sizes), strict=True):
             parameter.sub_(part.view(parameter.shape), alpha=rate / (1 - BETA_1**count))
         self.moments.masked_fill_(self.moments.abs() < 1e-30, 0.0)  # denormal numbers are very slow
         return norm

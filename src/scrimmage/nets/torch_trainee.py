@@ -5,6 +5,7 @@ import torch
 from torch import Tensor
 
 from scrimmage.core.blob import Arrays
+from scrimmage.core.jobs import Metrics
 from scrimmage.nets.mlp import layer_names
 from scrimmage.nets.module import TorchNetwork
 from scrimmage.nets.optimiser import Adam, exact_device
@@ -17,7 +18,7 @@ class TorchTrainee(Trainee):
     def __init__(self, start: Start) -> None:
         super().__init__(start)
         blueprint, self._device = start.blueprint, exact_device(start.device)
-        self._module = module = TorchNetwork(blueprint, start.find_code, start.seed)
+        self.module = module = TorchNetwork(blueprint, start.find_code, start.seed)
         module.load(self._first_weights(start, module.feature_width))
         module.to(self._device)
         named = {name: parameter for name, parameter in module.named_parameters() if parameter.requires_grad}
@@ -25,20 +26,29 @@ class TorchTrainee(Trainee):
         ordered = [named[name] for name in dict.fromkeys([*compiled_order, *named])]
         self._adam, self._choices = Adam(ordered, start.state.get("moments")), blueprint.role.actions.choices.tolist()
 
-    def _tensor(self, array: np.ndarray) -> Tensor:
+    def tensor(self, array: np.ndarray) -> Tensor:
         return torch.from_numpy(array).to(self._device, non_blocking=True)
 
+    def descend(self, loss: Tensor, rate: float, max_norm: float = 0.5) -> Metrics:
+        """One step of Adam down a loss of `module`."""
+        norm = self.step(self._adam.gradient(loss), rate, max_norm)
+        return self.report(("total",), self.fetch([loss.detach()]), self.fetch([norm]))
+
     def weights(self) -> Arrays:
-        return self._module.weights()
+        return self.module.weights()
 
     def moments(self) -> np.ndarray:
         return self._adam.moments.cpu().numpy().copy()
+
+    def shrink(self, factor: float) -> None:
+        for parameter in self._adam.parameters:
+            parameter.data.mul_(factor)
 
     def fetch(self, values: list[Tensor]) -> np.ndarray:
         return torch.stack(values).cpu().double().numpy()
 
     def _normalise(self, normaliser: np.ndarray) -> None:
-        self._module.normaliser.copy_(self._tensor(normaliser))
+        self.module.normaliser.copy_(self.tensor(normaliser))
 
     def _adam_step(self, gradient: Tensor | np.ndarray, count: int, rate: float, max_norm: float) -> Tensor:
         return self._adam.step(torch.as_tensor(gradient, device=self._device), count, rate, max_norm)

@@ -13,6 +13,7 @@ from scrimmage.core.jobs import Metrics
 from scrimmage.core.protocols import State
 from scrimmage.core.seeds import stream
 from scrimmage.kernels.adam import adam_step
+from scrimmage.kernels.moments import column_moments
 from scrimmage.nets.design import Blueprint
 from scrimmage.nets.mlp import flatten, initial_heads, layer_names
 from scrimmage.nets.normaliser import Normaliser
@@ -56,6 +57,10 @@ class Trainee(ABC):
         kept = {"moments": self.moments(), "age": self._age, "inputs": self._statistics.state}
         return kept | {"progress": {"updates": self.updates}}
 
+    def measure(self, inputs: np.ndarray, count: int | None = None) -> None:
+        """Updates the statistics that scale the inputs, from a sample that stands for `count` of them."""
+        self.see_inputs(column_moments(inputs), count or len(inputs))
+
     def see_inputs(self, moments: np.ndarray, count: int) -> None:
         self._statistics.update(moments, count)
         self._normalise(self._statistics.array())
@@ -79,6 +84,10 @@ class Trainee(ABC):
                 "so try a lower learning_rate, or smaller rewards and observations."
             )
         return {f"loss/{name}": mean for name, mean in zip(names, table.mean(0).tolist(), strict=True)}
+
+    @abstractmethod
+    def shrink(self, factor: float) -> None:
+        """Weight decay."""
 
     @abstractmethod
     def weights(self) -> Arrays: ...
@@ -124,6 +133,9 @@ class CompiledTrainee(Trainee):
 
     def moments(self) -> np.ndarray:
         return self._moments.copy()
+
+    def shrink(self, factor: float) -> None:
+        self._parameters *= np.float32(factor)
 
     def fetch(self, values: list[Any]) -> np.ndarray:
         return np.array(values)

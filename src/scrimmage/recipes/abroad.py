@@ -7,6 +7,7 @@ import re
 import shutil
 import sys
 import tempfile
+from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -14,7 +15,6 @@ import msgspec
 
 from scrimmage.core.errors import InputError
 from scrimmage.core.jobs import Job, Result
-from scrimmage.core.settings import Settings
 from scrimmage.core.spec import Spec
 from scrimmage.engine.executors.process import pickled
 from scrimmage.recipes import code, sources
@@ -42,7 +42,11 @@ class Visitor(_Abroad):
         super().__init__({}, device)
         self._sources, self._pickled = sources.gather(known), pickled(known)
 
-    def _code_for(self, settings: Settings) -> code.Code:
+    def _code_for(self, values: dict[str, Any]) -> code.Code:
+        return self._unpacked
+
+    @cached_property
+    def _unpacked(self) -> code.Code:
         folder = Path(tempfile.mkdtemp(prefix="scrimmage-"))
         atexit.register(shutil.rmtree, folder, ignore_errors=True)
         for name, text in self._sources.items():
@@ -64,16 +68,17 @@ class Guest(_Abroad):
         super().__init__({}, device)
         self._allowed = allowed
 
-    def _code_for(self, settings: Settings) -> code.Code:
+    def _code_for(self, values: dict[str, Any]) -> code.Code:
         known: code.Code = {}
-        for name in code.named_in(msgspec.to_builtins(settings), code.WORKERS_CODE):
+        for name in code.named_in(values, code.WORKERS_CODE):
             if not (own := next((own for own in self._allowed if _same_code(own, name)), None)):
                 raise InputError(f"The run needs the code {name!r}. If you trust a copy, add --allow-env FILE.py:NAME.")
             known[name] = own
-        vouched = settings.env in known or settings.env in self._allowed
-        if not vouched and not all(re.fullmatch(r"[\w +-]*", text) for text in _texts(settings.env_args)):
-            shown = json.dumps(settings.env_args)[:200]
-            raise InputError(f"The run's env_args, {shown}, may name files or code. Add --allow-env {settings.env}.")
+        env, arguments = str(values.get("env")), values.get("env_args")
+        vouched = env in known or env in self._allowed
+        if not vouched and not all(re.fullmatch(r"[\w +-]*", text) for text in _texts(arguments)):
+            shown = json.dumps(arguments)[:200]
+            raise InputError(f"The run's env_args, {shown}, may name files or code. Add --allow-env {env}.")
         return known
 
     def _set_up(self, stage: Stage, findings: dict[str, Any]) -> None:

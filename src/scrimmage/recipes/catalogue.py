@@ -2,28 +2,18 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-from scrimmage.algorithms.dqn import dqn
-from scrimmage.algorithms.dqn.settings import DqnSettings
-from scrimmage.algorithms.ppo import ppo
-from scrimmage.algorithms.ppo.settings import PpoSettings
+from scrimmage.algorithms.dqn.dqn import Dqn
+from scrimmage.algorithms.ppo.ppo import Ppo
 from scrimmage.core.errors import InputError, suggestion
-from scrimmage.core.protocols import Algorithm, Policy, Stage
-from scrimmage.core.settings import Settings
+from scrimmage.core.protocols import Algorithm, Policy
 from scrimmage.core.spec import Spec
 from scrimmage.games.classic import connect4
 from scrimmage.games.classic.cartpole import CartPole
 from scrimmage.nets.random import RandomPolicy
 
-
-class Entry(NamedTuple):
-    settings: type[Settings]
-    make: Callable[[Any, Stage], Algorithm]
-    job_kinds: Callable[[Any], tuple[str, ...]]  # that a run with these settings plans
-
-
-ALGORITHMS = {"ppo": Entry(PpoSettings, ppo.Ppo, ppo.job_kinds), "dqn": Entry(DqnSettings, dqn.Dqn, dqn.job_kinds)}
+ALGORITHMS: dict[str, type[Algorithm]] = {"ppo": Ppo, "dqn": Dqn}
 WORLDS: dict[str, Any] = {"builtin:cartpole": CartPole, "builtin:connect4": connect4.ConnectFour}
 # By where they are, since importing them takes PyTorch.
 ENCODERS = {"builtin:connect4": "scrimmage.games.classic.connect4_encoder:OpenLines"}

@@ -23,12 +23,14 @@ from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 from scrimmage.core.errors import InputError
+from scrimmage.core.protocols import Algorithm
+from scrimmage.core.settings import Settings
 from scrimmage.engine.store import user_folder
-from scrimmage.recipes.catalogue import ENCODERS, look_up
+from scrimmage.recipes.catalogue import ALGORITHMS, ENCODERS, look_up
 
 # For each name: the object itself, another name to import in its place, or None to import that very name.
 Code = dict[str, Any]
-WORKERS_CODE = ("env", "encoder")
+WORKERS_CODE = ("env", "encoder", "algorithm")
 CODE_SETTINGS = (*WORKERS_CODE, "success_function")
 IN_MEMORY = "callable:"
 
@@ -141,7 +143,7 @@ def _import_file(file: Path) -> ModuleType:
 
 
 def find(name: str, code: Code) -> Any:
-    """The encoder or function that a name stands for."""
+    """The encoder, function or algorithm that a name stands for."""
     if name.startswith("builtin:"):
         return pkgutil.resolve_name(look_up(ENCODERS, name, "encoder"))
     if not isinstance(name := resolve(name, code), str):
@@ -150,6 +152,18 @@ def find(name: str, code: Code) -> Any:
     if not hasattr(module := module_of(name), attribute):
         raise InputError(f"{source} has no {attribute}.")
     return getattr(module, attribute)
+
+
+def find_algorithm(name: Any, code: Code) -> type[Algorithm]:
+    if not isinstance(name, str) or not is_code(name) or name.startswith("builtin:"):
+        return look_up(ALGORITHMS, name, "algorithm")
+    found = find(name, code)
+    settings = getattr(found, "Settings", None)
+    if not isinstance(found, type) or not isinstance(settings, type) or not issubclass(settings, Settings):
+        raise InputError(f"{name} is not an algorithm. Make it a subclass of scrimmage.parts.OnLanes.")
+    if missing := getattr(found, "__abstractmethods__", None):
+        raise InputError(f"The algorithm {name} needs the method {min(missing)}.")
+    return found
 
 
 def named_in(settings: Mapping[str, Any], keys: tuple[str, ...] = CODE_SETTINGS) -> Code:

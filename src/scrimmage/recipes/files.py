@@ -9,17 +9,21 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from scrimmage.core import settings as typed
 from scrimmage.core.errors import InputError, suggestion
 from scrimmage.core.settings import Settings
 from scrimmage.recipes import code
-from scrimmage.recipes.catalogue import ALGORITHMS, RECIPES, look_up
+from scrimmage.recipes.catalogue import RECIPES
 
 MOST_BYTES = 2**20
 
 
 def read(recipe: str | os.PathLike[str]) -> dict[str, Any]:
     name = os.fspath(recipe)
+    if code.file_of(name):
+        return {"algorithm": code.anchored(name)}
     path = RECIPES.get(name) or Path(name).expanduser()
     if os.path.isdir(path) and os.path.exists(path / "run.json"):
         raise InputError(f"{name} is a run, not a recipe. Carry it on with: scrimmage resume {name}")
@@ -62,10 +66,15 @@ def _hint(data: bytes) -> str:
     return ' Each line is name = value, with text in straight "quotes".'
 
 
-def parse(values: Mapping[str, Any]) -> Settings:
-    kind = look_up(ALGORITHMS, values.get("algorithm", "ppo"), "algorithm").settings
+def parse(values: Mapping[str, Any], known: code.Code | None = None) -> Settings:
+    kind = code.find_algorithm(values.get("algorithm", "ppo"), known or {}).Settings
     settings: Settings = typed.parse(kind, values)
     return settings
+
+
+def as_stored(values: Mapping[str, Any], known: code.Code | None = None) -> dict[str, Any]:
+    """Every setting, as it would be read back from a run's record."""
+    return json.loads(json.dumps(msgspec.to_builtins(parse(values, known))))
 
 
 def summary(name: str) -> str:
@@ -78,14 +87,14 @@ def write(settings: Settings) -> str:
     lines = []
     for field in (typed.fields(Settings) | typed.fields(type(settings))).values():
         value = getattr(settings, field.name)
-        lines += [f"# {field.description}", f"{field.name} = {_toml('auto' if value is None else value)}", ""]
+        lines += [f"# {field.description}", f"{field.name} = {toml('auto' if value is None else value)}", ""]
     return "\n".join(lines)
 
 
-def _toml(value: Any) -> str:
+def toml(value: Any) -> str:
     if isinstance(value, dict):  # TOML has no None, so an argument that is None is left to its default
-        pairs = (f"{_toml(key)} = {_toml(item)}" for key, item in value.items() if item is not None)
+        pairs = (f"{toml(key)} = {toml(item)}" for key, item in value.items() if item is not None)
         return "{" + ", ".join(pairs) + "}"
     if isinstance(value, list | tuple):
-        return "[" + ", ".join(map(_toml, value)) + "]"
+        return "[" + ", ".join(map(toml, value)) + "]"
     return repr(value) if isinstance(value, float) else json.dumps(value, ensure_ascii=False)

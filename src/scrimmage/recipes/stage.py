@@ -1,18 +1,19 @@
 """An environment and its players, ready for jobs, with the worlds that lanes left alive."""
 
+import contextlib
 from functools import cached_property
 from typing import Any
 
 from scrimmage.core.blob import Blob
 from scrimmage.core.errors import InputError
 from scrimmage.core.jobs import Carry
-from scrimmage.core.protocols import Policy, State, World
-from scrimmage.core.settings import EnvSettings
+from scrimmage.core.protocols import Algorithm, Policy, State, World
+from scrimmage.core.settings import EnvSettings, Settings
 from scrimmage.core.spec import Spec
 from scrimmage.engine.folder import RunFolder
 from scrimmage.nets.design import design_of
 from scrimmage.nets.policy import NetworkPolicy
-from scrimmage.recipes import agents, code
+from scrimmage.recipes import agents, code, files
 from scrimmage.recipes.catalogue import BOTS, WORLDS, look_up, split_bot
 
 KEPT_POLICIES = 4
@@ -112,6 +113,34 @@ class Stage:
 
     def code(self, name: str) -> Any:
         return code.find(name, self._code)
+
+    def algorithm(self, name: str) -> type[Algorithm]:
+        return code.find_algorithm(name, self._code)
+
+    def settings(self, values: dict[str, Any]) -> Settings:
+        return files.parse(values, self._code)
+
+    def show_as(self, *modes: str) -> float | None:
+        """Has environments draw in the first of these modes that they offer. Returns their frames a second."""
+        if self._compiled:
+            return self._compiled.frames_per_second
+        from scrimmage.recipes.environments import maker
+        from scrimmage.worlds.host import Host
+
+        driver = self.host.take()
+        self.host.give([driver])
+        inner = getattr(driver.env, "unwrapped", driver.env)
+        metadata = getattr(inner, "metadata", None) or {}
+        if mode := next((mode for mode in modes if mode in metadata.get("render_modes", ())), None):
+            with contextlib.suppress(AttributeError):
+                inner.render_mode = mode  # which is all that can be done if it cannot be made anew with that
+            host = Host(maker(self._settings.env, self._settings.env_args | {"render_mode": mode}, self._code))
+            with contextlib.suppress(InputError):
+                if not self.spec.one_instance:
+                    host.make_spare()
+                    self.host.close()
+                    self.host = host
+        return metadata.get("render_fps")
 
     def close(self) -> None:
         self._parked.clear()

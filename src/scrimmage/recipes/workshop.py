@@ -12,7 +12,6 @@ from scrimmage.core.jobs import Job, Result
 from scrimmage.core.settings import Settings
 from scrimmage.core.spec import Spec
 from scrimmage.recipes import code, files
-from scrimmage.recipes.catalogue import ALGORITHMS
 from scrimmage.recipes.self_test import fingerprint
 from scrimmage.recipes.stage import Stage
 
@@ -27,14 +26,14 @@ def setup_of(settings: Settings, findings: dict[str, Any] | None) -> Blob:
 
 def course_of(settings: Settings, stage: Stage, findings: dict[str, Any]) -> Referee:
     stage.spec = msgspec.convert(findings["spec"], Spec)
-    return Referee(ALGORITHMS[settings.algorithm].make(settings, stage), settings, stage)
+    return Referee(stage.algorithm(settings.algorithm)(settings, stage), settings, stage)
 
 
 class Workshop:
     def __init__(self, known: code.Code, device: str = "cpu") -> None:
         self._code, self._device = known, device
         self._stage: Stage | None = None
-        self._environment: Any = None
+        self._staging: list[Any] = []  # the settings that the stage was made for
         self._setup = ""
 
     def work(self, job: Job) -> Result:
@@ -47,17 +46,19 @@ class Workshop:
     def _ready(self, job: Job) -> Stage:
         assert job.setup
         if not self._stage or job.setup.name != self._setup:
-            self._settings = settings = files.parse(json.loads(job.setup.meta["settings"]))
-            if not self._stage or self._environment != (settings.env, settings.env_args):
+            values = json.loads(job.setup.meta["settings"])
+            known = self._code_for(values)
+            self._settings = files.parse(values, known)
+            staging = [values.get(name) for name in (*code.WORKERS_CODE, "env_args", "episode_cap")]
+            if not self._stage or self._staging != staging:
                 self.close()
-                self._environment = settings.env, settings.env_args
-                self._stage = Stage(settings, self._code_for(settings), self._device)
+                self._staging, self._stage = staging, Stage(self._settings, known, self._device)
             if findings := job.setup.meta["findings"]:
                 self._set_up(self._stage, findings)
             self._setup = job.setup.name
         return self._stage
 
-    def _code_for(self, settings: Settings) -> code.Code:
+    def _code_for(self, values: dict[str, Any]) -> code.Code:
         return self._code
 
     def _set_up(self, stage: Stage, findings: dict[str, Any]) -> None:

@@ -10,7 +10,7 @@ from rich.text import Text
 
 from scrimmage.core.jobs import Metrics
 from scrimmage.views.progress import Progress
-from scrimmage.views.text import printable
+from scrimmage.views.text import one_line
 
 CURVE_LINES = 8
 _COLOURS = ("cyan", "magenta", "yellow", "green", "blue", "red")
@@ -69,4 +69,4 @@ class Dashboard:
             Text("   ").join([Text("\ntime:", "dim"), *shares]),
             Text("   ".join(losses), style="dim", no_wrap=True, overflow="ellipsis"),
         )
-        yield Panel(body, title=Text(printable(progress.title)), title_align="left", width=width, border_style="dim")
+        yield Panel(body, title=Text(one_line(progress.title)), title_align="left", width=width, border_style="dim")

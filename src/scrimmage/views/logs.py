@@ -55,6 +55,20 @@ def read_journal(run: Path) -> Iterator[dict[str, Any]]:
             yield msgspec.json.decode(line, type=dict)
 
 
+def evaluation_rows(run: Path, count: int) -> Iterator[Metrics]:
+    """Up to `count` of the rows that hold an evaluation, which may be too few for a sample of all to meet."""
+    with contextlib.suppress(OSError, ValueError), (run / METRICS).open("rb") as file:
+        size, found = file.seek(0, os.SEEK_END), 0
+        file.seek(0)
+        for line in file:
+            if b'"eval/return"' in line:
+                with contextlib.suppress(msgspec.DecodeError):
+                    yield msgspec.json.decode(line, type=dict)
+                if file.tell() < (offset := size * (found := found + 1) // count):
+                    file.seek(offset)
+                    file.readline()
+
+
 def sample_rows(run: Path, count: int) -> Iterator[Metrics]:
     """Up to `count` rows, spread evenly over the log, in a time that does not grow with it."""
     with contextlib.suppress(OSError), (run / METRICS).open("rb") as file:
@@ -65,4 +79,4 @@ def sample_rows(run: Path, count: int) -> Iterator[Metrics]:
                 file.seek(offset)
                 file.readline()
             with contextlib.suppress(msgspec.DecodeError):
-                yield msgspec.json.decode(file.readline())
+                yield msgspec.json.decode(file.readline(), type=dict)

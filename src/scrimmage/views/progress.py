@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from scrimmage.core.jobs import Metrics
-from scrimmage.views.text import clock, printable
+from scrimmage.views.text import clock, one_line
 
 LINE_SECONDS = 5.0
 MOST_POINTS = 1000
@@ -48,7 +48,7 @@ class Progress:
 class Lines:
     def __init__(self, progress: Progress) -> None:
         self._progress, self._printed = progress, time.monotonic()
-        print(printable(progress.title), file=sys.stderr)
+        print(one_line(progress.title), file=sys.stderr)
 
     def update(self, row: Metrics) -> None:
         progress = self._progress

@@ -2,10 +2,11 @@
 
 import json
 import math
+import textwrap
 from collections.abc import Sequence
 from typing import Any
 
-from scrimmage.views.text import clock
+from scrimmage.views.text import clock, one_line
 
 
 def columns(rows: Sequence[Sequence[Any]]) -> str:
@@ -16,7 +17,7 @@ def columns(rows: Sequence[Sequence[Any]]) -> str:
 def run(run: Any) -> str:
     best = run.best and f"scored {run.best['score']:,.4g} at {run.best['steps']:,} steps"
     return columns([
-        ("run", run.path),
+        ("run", one_line(run.path)),
         ("status", run.status),
         ("steps", f"{run.steps:,} of {run.settings['steps']:,}, with {run.updates:,} updates"),
         ("time", f"{clock(run.seconds)} at {run.steps_per_second:,.0f} steps/s"),
@@ -50,17 +51,53 @@ def tournament(found: Any) -> str:
     for place, index in enumerate(order, 1):
         rating, shares = found.ratings[index], (found.table[index][other] for other in order)
         rated = f"{rating.rating:+.0f}", f"{rating.low:+.0f} to {rating.high:+.0f}"
-        rows.append((str(place), rating.agent, *rated, *("" if s is None else f"{s:.0%}" for s in shares)))
+        rows.append((str(place), one_line(rating.agent), *rated, *("" if s is None else f"{s:.0%}" for s in shares)))
     return f"{columns(rows)}\nShares of the points, over {found.episodes:,} episodes for each pair."
 
 
-def report(found: Any) -> str:
+def checkup(found: Any) -> str:
     rows = [("env", found.env), ("valid", "yes" if found.valid else "no")]
     if found.steps_per_second:
         rows.append(("repeatable", "yes" if found.repeatable else "no"))
         rows.append(("speed", f"{found.steps_per_second:,.{1 if found.steps_per_second < 100 else 0}f} steps/s"))
     rows += [("agents", str(found.agents)), *(("", spaces) for spaces in found.spaces)] if found.agents else []
     return columns([*rows, *(("problem", text) for text in found.problems), *(("advice", a) for a in found.advice)])
+
+
+COMPARISON = (
+    "IQM is the interquartile mean of the runs' scores. Improvement is the probability that a run beats one of the "
+    "first row. The intervals are 95%, by bootstrap over the seeds."
+)
+
+
+def comparison_rows(found: Any) -> list[list[str]]:
+    def figure(value: float | None, style: str) -> str:
+        return "" if value is None else format(value, style)
+
+    def span(interval: Any, style: str) -> str:
+        return " to ".join(figure(end, style) for end in interval or ())
+
+    rows = [["Settings", "Seeds", "IQM", "Interval", "Improvement", "Interval"]]
+    for row in found.rows:
+        score = figure(row.iqm, ",.4g") or "failed", span(row.interval, ",.4g")
+        chance = figure(row.improvement, ".0%"), span(row.improvement_interval, ".0%")
+        rows.append([one_line(row.name), str(len(row.scores)), *score, *chance])
+    return rows
+
+
+def comparison(found: Any) -> str:
+    return "\n".join([columns(comparison_rows(found)), textwrap.fill(COMPARISON, 100), *found.notes])
+
+
+def written(found: Any) -> str:
+    return "\n".join([f"Wrote {one_line(found.path)} ({found.bytes / 1000:,.0f} kB).", *found.notes])
+
+
+def game(found: Any) -> str:
+    if found.result == "abandoned":
+        return "You left the game."
+    verdict = {"win": "You win", "loss": "You lose", "draw": "A draw"}[found.result]
+    return f"{verdict}: {found.own_return:g} to {found.agent_return:g}."
 
 
 def reproduction(found: Any) -> str:

@@ -34,7 +34,11 @@ def _checked(name: str, value: Any, kinds: tuple[type, ...], least: float, most:
 
 
 class Atari(gymnasium.Env[np.ndarray, np.int64]):
-    metadata: dict[str, Any] = {"render_modes": ["rgb_array"], "tallies": ["points_won", "points_lost"]}
+    metadata: dict[str, Any] = {
+        "render_modes": ["rgb_array"],
+        "render_fps": 25,
+        "tallies": ["points_won", "points_lost"],
+    }
 
     def __init__(
         self,

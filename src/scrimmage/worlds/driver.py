@@ -1,5 +1,7 @@
 """What the adapters share: one environment, writing what it shows into one game's rows of a view."""
 
+import contextlib
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -8,6 +10,7 @@ import numpy as np
 
 from scrimmage.core.errors import ContractError
 from scrimmage.core.protocols import View
+from scrimmage.core.sketch import sketch
 from scrimmage.core.spaces import from_gymnasium
 from scrimmage.core.spec import Role, Spec
 
@@ -59,6 +62,35 @@ class Driver(ABC):
     @abstractmethod
     def step(self, moves: list[Any]) -> None:
         """Takes each seat's action, or None. The rows' flags and rewards have been cleared."""
+
+    def picture(self) -> np.ndarray | str | None:
+        """What the environment renders, or else the first seat's observation if that is an image."""
+        if (drawn := self._rendered()) is not None:
+            return drawn
+        layout = self._roles[0].observations
+        for field in layout.fields:
+            if (image := field.image) and field.leaf.dtype == "uint8" and image.channels in (1, 3):
+                pixels = field.read(self.rows.observation[:1]).reshape(-1, image.channels * image.height * image.width)[
+                    -1
+                ]
+                if not image.channels_last:
+                    pixels = pixels.reshape(image.channels, -1).T
+                return pixels.reshape(image.height, image.width, -1)
+        return None
+
+    def text(self, seat: int) -> str:
+        drawn = self._rendered()
+        return drawn if isinstance(drawn, str) else sketch(self._observation(seat), self._roles[seat].actions.options)
+
+    def _rendered(self) -> Any:
+        with contextlib.suppress(NotImplementedError):
+            if hasattr(self.env, "render") and getattr(self.env, "render_mode", None) != "human":
+                with warnings.catch_warnings(action="ignore"):  # that it has no render mode
+                    return self.env.render()
+        return None
+
+    def _observation(self, seat: int) -> Any:
+        return self._roles[seat].observations.read_one(self._observations[seat])
 
     def _reset_env(self, seed: int) -> Any:
         try:

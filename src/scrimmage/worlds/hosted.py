@@ -159,6 +159,12 @@ class Hosted:
         agree = ((np.array(self.checks) == head["checks"]) | lenient) & ~self.view.over
         return bool((agree | head["over"]).all())
 
+    def picture(self, game: int) -> np.ndarray | str | None:
+        return self.drivers[game].picture()
+
+    def text(self, game: int, seat: int) -> str:
+        return self.drivers[game].text(seat)
+
     def _end_games(self) -> None:
         self.view.over.fill(True)
         self.view.acting.fill(False)

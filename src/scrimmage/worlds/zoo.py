@@ -1,5 +1,6 @@
 """PettingZoo environments, parallel and turn-based, with a seat for each possible agent."""
 
+import contextlib
 import inspect
 import re
 from collections.abc import Callable, Mapping
@@ -109,6 +110,11 @@ class TurnDriver(_ZooDriver):
         for agent, owed in getattr(self.env, "_cumulative_rewards", {}).items():
             self._settle(agent, owed)
         self._advance()
+
+    def _observation(self, seat: int) -> Any:
+        with contextlib.suppress(Exception):  # not every game can still be observed once it has ended
+            return self.env.observe(self._agents[seat])
+        return super()._observation(seat)
 
     def _settle(self, agent: Any, owed: Any) -> None:
         if due := owed - self._paid.get(agent, 0):

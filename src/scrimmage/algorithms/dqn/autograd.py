@@ -19,7 +19,7 @@ class AutogradLearner(TorchTrainee, Learner):
     _target: TorchNetwork | None = None
 
     def aim_at(self, weights: Arrays) -> None:
-        self._target = self._target or copy.deepcopy(self._module)
+        self._target = self._target or copy.deepcopy(self.module)
         self._target.load(weights)
 
     def gradient(self, batch: Batch, loss: Loss) -> tuple[Tensor, Tensor, Tensor]:
@@ -30,17 +30,17 @@ class AutogradLearner(TorchTrainee, Learner):
 
     def _summed(self, batch: Batch, rows: slice, loss: Loss) -> tuple[Tensor, Tensor, Tensor]:
         blueprint, drawn, choices = self.blueprint, batch.transitions, self._choices
-        inputs, later = (self._tensor(blueprint.read(stack[rows])) for stack in (drawn.stack, drawn.later))
-        mask = self._tensor(blueprint.legal(drawn.later_mask[rows]))
+        inputs, later = (self.tensor(blueprint.read(stack[rows])) for stack in (drawn.stack, drawn.later))
+        mask = self.tensor(blueprint.legal(drawn.later_mask[rows]))
         action, reward, discount, weight = (
-            self._tensor(column[rows]) for column in (drawn.action, drawn.reward, drawn.discount, batch.weight)
+            self.tensor(column[rows]) for column in (drawn.action, drawn.reward, drawn.discount, batch.weight)
         )
         with torch.no_grad():
-            valuer = (self._target or self._module)(later)
-            picker = self._module(later) if loss.double and self._target else valuer
+            valuer, _ = (self._target or self.module)(later)
+            picker = self.module(later)[0] if loss.double and self._target else valuer
             best = q_values(valuer, choices, best_actions(picker, choices, mask))
         with torch.enable_grad():
-            q = q_values(self._module(inputs), choices, action)
+            q = q_values(self.module(inputs)[0], choices, action)
             error = q - (reward + discount * best)
             total = (weight * huber_loss(error, loss.huber)).sum()
             return self._adam.gradient(total), torch.stack([total, q.sum()]).detach(), error.detach()

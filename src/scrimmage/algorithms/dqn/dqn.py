@@ -4,7 +4,6 @@ from msgspec.structs import replace
 
 from scrimmage.algorithms.dqn.network import Network
 from scrimmage.algorithms.dqn.settings import DqnSettings
-from scrimmage.algorithms.parts import lanes
 from scrimmage.algorithms.parts.experience import Experience
 from scrimmage.algorithms.parts.exploration import Exploration, Exploring
 from scrimmage.algorithms.parts.memories import check_memories
@@ -17,27 +16,25 @@ from scrimmage.core.protocols import Stage, State
 from scrimmage.nets.trainee import Start
 
 
-def job_kinds(settings: DqnSettings) -> tuple[str, ...]:
-    return (lanes.PLAY,)
-
-
 class Dqn(OnLanes[Network]):
+    Settings = DqnSettings
+    settings: DqnSettings
+
     def __init__(self, settings: DqnSettings, stage: Stage) -> None:
         if continuous := next((role for role in stage.spec.roles if role.actions.continuous), None):
             raise InputError(f"dqn needs discrete actions, but the agent {continuous}. Use ppo.")
         super().__init__(settings, stage, usual_round=512)
-        self._settings = settings
         self._explorations = [Exploration(settings, blueprint) for blueprint in self._design.networks]
 
     def load(self, state: State | None, device: str) -> None:
-        check_memories(self._settings, [blueprint.role for blueprint in self._design.networks], self._settings.frames)
+        check_memories(self.settings, [blueprint.role for blueprint in self._design.networks], self.settings.frames)
         super().load(state, device)
 
-    def _network(self, start: Start) -> Network:
-        return Network(self._settings, start, self._lanes.row_count)
+    def network(self, start: Start) -> Network:
+        return Network(self.settings, start, self._lanes.row_count)
 
     def _inherited(self) -> list[State]:
-        settings, states = self._settings, super()._inherited()
+        settings, states = self.settings, super()._inherited()
         if not settings.replay_from:
             return states
         if settings.fork:
@@ -46,17 +43,17 @@ class Dqn(OnLanes[Network]):
         return [state | {"memories": other["memories"]} for state, other in zip(states, others, strict=True)]
 
     def plan(self, round: int) -> list[Job]:
-        return [replace(job, arguments={"epsilon": self._settings.epsilon(self.steps)}) for job in super().plan(round)]
+        return [replace(job, arguments={"epsilon": self.settings.epsilon(self.steps)}) for job in super().plan(round)]
 
     def work(self, job: Job) -> Result:
         epsilon = float(job.arguments["epsilon"])
         return self._lanes.work(job, lambda policy: Exploring(policy, self._explorations, self._seating, epsilon))
 
-    def _learn(self, done: Done) -> list[Metrics]:
+    def update(self, done: Done) -> list[Metrics]:
         for job, result in done:
             for index, own in self._by_network(Experience.join([result.arrays])):
                 self._networks[index].remember(own, self._lanes.rows(job))
-        found = [network.learn(self.steps / self._settings.steps) for network in self._networks]
+        found = [network.learn(self.steps / self.settings.steps) for network in self._networks]
         return [*found, {"train/epsilon": done[0][0].arguments["epsilon"]}]
 
     def check_job(self, job: Job) -> None:

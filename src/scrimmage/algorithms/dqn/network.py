@@ -10,11 +10,10 @@ from scrimmage.algorithms.dqn.settings import DqnSettings
 from scrimmage.algorithms.parts.experience import Experience
 from scrimmage.algorithms.parts.memories import Memories
 from scrimmage.algorithms.parts.replay import Returns
-from scrimmage.core.blob import Blob
+from scrimmage.core.blob import Arrays, Blob
 from scrimmage.core.jobs import Metrics
 from scrimmage.core.protocols import State
 from scrimmage.core.seeds import derive
-from scrimmage.kernels.moments import column_moments
 from scrimmage.nets.trainee import Start
 
 
@@ -36,6 +35,13 @@ class Network:
         self._target: Blob | None = progress.get("target")
         if self._target:
             self.learner.aim_at(self._target.arrays())
+
+    @property
+    def updates(self) -> int:
+        return self.learner.updates
+
+    def weights(self) -> Arrays:
+        return self.learner.weights()
 
     def state(self) -> State:
         learner, memories = self.learner.state(), self._memories.state()
@@ -68,6 +74,8 @@ class Network:
             )
             gradient, found, errors = learner.gradient(batch, loss)
             statistics.append(found)
+            if settings.weight_decay:
+                learner.shrink(max(1 - rate * settings.weight_decay, 0))
             norms.append(learner.step(gradient, rate, settings.max_grad_norm))
             if settings.priority:
                 memories.prioritise(batch, learner.fetch([errors])[0])
@@ -79,5 +87,5 @@ class Network:
         if self._settings.normalize_observations and self._unmeasured:
             normal, key = self._memories.all[0], derive(self._seed, "inputs", self.learner.updates)
             stacks = normal.stacks(normal.draw(int(np.clip(self._unmeasured, 256, 2048)), key))
-            self.learner.see_inputs(column_moments(self.learner.blueprint.read(stacks)), self._unmeasured)
+            self.learner.measure(self.learner.blueprint.read(stacks), self._unmeasured)
         self._unmeasured = 0

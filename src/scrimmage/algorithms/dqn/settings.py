@@ -20,6 +20,7 @@ class DqnSettings(ExplorationSettings, MemorySettings, OnLanesSettings):
     minibatch: Annotated[int, about("Transitions in each update.", ge=1, le=2**20)] = 128
     learning_rate: Annotated[float, about("Adam's step size.", gt=0)] = 1e-3
     anneal: Annotated[bool, about("Lower the learning rate to zero over the run.")] = True
+    weight_decay: Annotated[float, about("AdamW's. It helps where most inputs are of no use.", ge=0, le=100)] = 0.0
     max_grad_norm: Annotated[float, about("Longer gradients are shortened to this.", gt=0)] = 10.0
     gamma: Annotated[float, about("Discount per decision.", ge=0, le=1)] = 0.99
     n_step: Annotated[int, about("Rewards that are added up before a value takes over.", ge=1, le=10_000)] = 3

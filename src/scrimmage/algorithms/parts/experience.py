@@ -9,6 +9,7 @@ from scrimmage.core.blob import Arrays
 from scrimmage.core.protocols import Choice, Turn
 from scrimmage.kernels.jit import kernel
 from scrimmage.kernels.returns import CONTINUES, PAUSED, SEEN, TERMINAL
+from scrimmage.nets.design import Blueprint
 
 _OPEN = 4  # a decision whose agent has neither acted again nor ended
 
@@ -43,8 +44,27 @@ class Experience(NamedTuple):
     def decided(self) -> np.ndarray:
         return self.kind < SEEN
 
-    def run_starts(self) -> np.ndarray:
-        return np.flatnonzero(np.append(True, self.kind[:-1] != CONTINUES))
+    def runs(self, memory_size: int = 0) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Where each run starts, its length, and the policy's memory before it."""
+        starts = np.flatnonzero(np.append(True, self.kind != CONTINUES)[:-1])
+        recalls = self.recalls[starts]
+        memory = np.where(recalls[:, None] < 0, np.float32(0), self.memory[recalls, :memory_size])
+        return starts, np.diff(starts, append=len(self.kind)), memory
+
+    def inputs(self, blueprint: Blueprint) -> np.ndarray:
+        """What a network was shown at each entry."""
+        seen = self.observation[:, : blueprint.role.observations.width]
+        if blueprint.frames > 1:
+            seen = _stacked(seen, *self.runs(blueprint.frame_memory), blueprint.frames)
+        return np.ascontiguousarray(blueprint.read(seen))
+
+
+def _stacked(seen: np.ndarray, starts: np.ndarray, lengths: np.ndarray, memory: np.ndarray, frames: int) -> np.ndarray:
+    """The stacks that the policy saw: a run starts from its memory, or else from copies of its first frame."""
+    earlier = np.where(memory[:, :1], memory[:, 1:], np.tile(seen[starts], frames - 1)).astype(seen.dtype)
+    padded = np.insert(seen, starts.repeat(frames - 1), earlier.reshape(-1, seen.shape[1]), axis=0)
+    oldest = np.arange(len(seen)) + np.arange(len(starts)).repeat(lengths) * (frames - 1)
+    return padded[oldest[:, None] + np.arange(frames)].reshape(len(seen), -1)
 
 
 class _Entries(NamedTuple):

@@ -113,8 +113,8 @@ class Memories:
     def add(self, experience: Experience, rows: slice) -> None:
         """Takes a job of the lane that has these rows. An entry at which it paused comes again with the next job."""
         normal, role, kept = self.all[0], self._role, experience.kind != PAUSED
-        starts = experience.run_starts()[: len(kept)]
-        lasts = starts + np.diff(starts, append=len(kept)) - 1
+        starts, lengths, _ = experience.runs()
+        lasts = starts + lengths - 1
         own_rows, recalled = rows.start + experience.row[starts], experience.recalls[starts] >= 0
         lives = np.where(recalled[:, None], self._lives[own_rows], -1)
         returns = np.where(recalled, self._returns[own_rows], 0) + np.add.reduceat(
@@ -130,7 +130,7 @@ class Memories:
 
         ended = kept[lasts]
         if len(self.all) > 1:
-            runs = np.arange(len(starts)).repeat(lasts + 1 - starts)
+            runs = np.arange(len(starts)).repeat(lengths)
             self._keep_rewarded(numbers[kept], back[kept], runs[kept], lives)
             for last, total in zip(lives[ended, _TAIL].tolist(), returns[ended].tolist(), strict=True):
                 if self._is_success(last, total):

@@ -1,8 +1,8 @@
 """What algorithms that learn from lanes of play share: networks by seat, opponents, and the published agent."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from typing import Any, Generic, Protocol, TypeVar
+from collections.abc import Iterable, Iterator
+from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
 import numpy as np
 
@@ -23,7 +23,12 @@ class OnLanesSettings(lanes.LaneSettings, NetworkSettings):
 
 
 class Network(Protocol):
-    learner: Any  # a Trainee
+    """A trainee, or something that holds one."""
+
+    @property
+    def updates(self) -> int: ...
+
+    def weights(self) -> Arrays: ...
 
     def state(self) -> State: ...
 
@@ -32,26 +37,40 @@ N = TypeVar("N", bound=Network)
 
 
 class OnLanes(ABC, Generic[N]):
-    def __init__(self, settings: OnLanesSettings, stage: Stage, usual_round: int) -> None:
-        self._common, self._stage = settings, stage
+    """A subclass says what a network is, and how the networks learn from a round."""
+
+    Settings: ClassVar[type[Any]] = OnLanesSettings
+
+    def __init__(self, settings: Any, stage: Stage, usual_round: int = 2048) -> None:
+        self.settings, self._stage = settings, stage
         self._design = design(settings, stage.spec)
         self._seating, self._meta = np.array(self._design.seating(stage.spec)), self._design.meta()
         memory_size = max(blueprint.memory_size for blueprint in self._design.networks)
         self._lanes = lanes.Lanes(settings, stage, memory_size, self._design.networks[0].overview > 0, usual_round)
 
-    @abstractmethod
-    def _network(self, start: Start) -> N: ...
+    @staticmethod
+    def job_kinds(settings: Any) -> dict[str, bool]:
+        return {lanes.PLAY: True}
 
     @abstractmethod
-    def _learn(self, done: Done) -> list[Metrics]:
-        """The metrics of each network that learned."""
+    def network(self, start: Start) -> N: ...
+
+    @abstractmethod
+    def update(self, done: Done) -> Iterable[Metrics]:
+        """Learns from a round. Metrics of the same name are averaged."""
+
+    def experience(self, done: Done) -> Iterator[tuple[N, Experience]]:
+        """Each network that played in a round, and what its seats went through."""
+        for index, own in self._by_network(Experience.join([result.arrays for _, result in done])):
+            if own.decided.any():
+                yield self._networks[index], own
 
     def _start(self, index: int, state: State, device: str) -> Start:
-        seed = derive(self._common.seed, "network", index)
+        seed = derive(self.settings.seed, "network", index)
         return Start(self._design.networks[index], state, seed, device, self._stage.code)
 
     def _inherited(self) -> list[State]:
-        return inherited(self._common, self._stage, self._design)
+        return inherited(self.settings, self._stage, self._design)
 
     def load(self, state: State | None, device: str) -> None:
         if state:
@@ -59,8 +78,8 @@ class OnLanes(ABC, Generic[N]):
             states = [own | {"weights": under(str(index), weights)} for index, own in enumerate(state["networks"])]
         else:
             states = self._inherited()
-        self._networks = [self._network(self._start(index, own, device)) for index, own in enumerate(states)]
-        self._opponents = Opponents(self._common, self._stage, state and state["opponents"])
+        self._networks = [self.network(self._start(index, own, device)) for index, own in enumerate(states)]
+        self._opponents = Opponents(self.settings, self._stage, state and state["opponents"])
         self.steps: int = state["steps"] if state else 0
         self._planned: int = state["planned"] if state else 0
         self._publish()
@@ -72,9 +91,9 @@ class OnLanes(ABC, Generic[N]):
     def _publish(self) -> None:
         weights: Arrays = {}
         for index, network in enumerate(self._networks):
-            weights |= prefixed(str(index), network.learner.weights())
+            weights |= prefixed(str(index), network.weights())
         self._agent = Blob.of(weights, self._meta)
-        self.updates: int = sum(network.learner.updates for network in self._networks)
+        self.updates: int = sum(network.updates for network in self._networks)
 
     def agent(self) -> Blob:
         return self._agent
@@ -91,7 +110,7 @@ class OnLanes(ABC, Generic[N]):
             yield index, experience.select(self._seating[experience.row % len(self._seating)] == index)
 
     def learn(self, done: Done) -> Metrics:
-        found = self._learn(done)
+        found = list(self.update(done))
         decisions, metrics, scores = lanes.gather(done, self._stage.spec)
         self.steps += decisions
         self._publish()

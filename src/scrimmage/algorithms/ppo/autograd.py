@@ -34,23 +34,23 @@ class AutogradLearner(TorchTrainee, Learner):
             place, longest = places(lengths), int(lengths.max())
             entries = chunks.start[units].repeat(lengths) + place
             slots = np.arange(len(units)).repeat(lengths) * longest + place
-            sequences = Sequences(self._tensor(slots), longest, self._memory[self._tensor(units)])
-        return entries, *self._module.features(self._inputs[self._tensor(entries)], sequences)
+            sequences = Sequences(self.tensor(slots), longest, self._memory[self.tensor(units)])
+        return entries, *self.module.features(self._inputs[self.tensor(entries)], sequences)
 
     def take(self, batch: Batch) -> np.ndarray:
-        self._batch, self._inputs, chunks = batch, self._tensor(batch.inputs), batch.chunks
+        self._batch, self._inputs, chunks = batch, self.tensor(batch.inputs), batch.chunks
         values = torch.empty(len(batch.inputs), device=self._device)
         if chunks:
-            self._memory = self._tensor(chunks.memory)
+            self._memory = self.tensor(chunks.memory)
             has_next = np.append(chunks.depth[1:] > 0, False)
 
         @torch.no_grad()
         def judge(units: np.ndarray) -> None:
             entries, _, features, memory = self._features(units)
-            values[self._tensor(entries)] = self._module.critic(features)[:, 0]
+            values[self.tensor(entries)] = self.module.critic(features)[:, 0]
             if memory is not None:  # the state that the next chunk starts from, under the current weights
                 going_on = np.flatnonzero(has_next[units])
-                self._memory[self._tensor(units[going_on] + 1)] = memory[self._tensor(going_on)]
+                self._memory[self.tensor(units[going_on] + 1)] = memory[self.tensor(going_on)]
 
         depths = chunks.depth if chunks else np.zeros(len(values), np.int64)
         for depth in range(depths.max() + 1):
@@ -61,7 +61,7 @@ class AutogradLearner(TorchTrainee, Learner):
 
     def aim(self, advantage: np.ndarray, target: np.ndarray, loss: Loss) -> None:
         arrays = self._batch.mask, self._batch.action, self._batch.log_prob, advantage, target
-        self._columns, self._loss = [self._tensor(array) for array in arrays], loss
+        self._columns, self._loss = [self.tensor(array) for array in arrays], loss
 
     def gradient(self, units: np.ndarray) -> tuple[Tensor, Tensor]:
         shards = self._shards(self._summed, units)
@@ -69,11 +69,11 @@ class AutogradLearner(TorchTrainee, Learner):
         return gradient / decisions, sums / decisions
 
     def _summed(self, units: np.ndarray) -> tuple[Tensor, Tensor, int]:
-        module = self._module
+        module = self.module
         with torch.enable_grad():
             entries, for_actor, for_critic, _ = self._features(units)
             decided = np.flatnonzero(self._batch.decided[entries])
-            rows, kept = self._tensor(entries[decided]), self._tensor(decided)
+            rows, kept = self.tensor(entries[decided]), self.tensor(decided)
             mask, action, old_log_prob, advantage, target = (column[rows] for column in self._columns)
             outputs = module.actor(for_actor.index_select(0, kept))
             value = module.critic(for_critic.index_select(0, kept))[:, 0]

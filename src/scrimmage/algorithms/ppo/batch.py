@@ -54,27 +54,13 @@ class Learner(Trainee):
 
 
 def batch_of(experience: Experience, blueprint: Blueprint, bptt: int) -> Batch:
-    inputs, chunks = experience.observation[:, : blueprint.role.observations.width], None
-    if blueprint.memory_size:
-        starts = experience.run_starts()
-        lengths = np.diff(starts, append=len(inputs))
-        recalls = experience.recalls[starts]
-        memory = np.where(recalls[:, None] < 0, np.float32(0), experience.memory[recalls, : blueprint.memory_size])
-        if blueprint.frames > 1:
-            inputs = _stacked(inputs, starts, lengths, memory[:, : blueprint.frame_memory], blueprint.frames)
-        if blueprint.lstm:
-            chunks = _chunks(starts, lengths, memory[:, blueprint.frame_memory :], bptt)
-    inputs, mask = blueprint.read(inputs), blueprint.legal(experience.mask)
-    inputs = np.hstack([inputs, experience.overview]) if blueprint.overview else np.ascontiguousarray(inputs)
+    inputs, chunks = experience.inputs(blueprint), None
+    if blueprint.lstm:
+        starts, lengths, memory = experience.runs(blueprint.memory_size)
+        chunks = _chunks(starts, lengths, memory[:, blueprint.frame_memory :], bptt)
+    inputs = np.hstack([inputs, experience.overview]) if blueprint.overview else inputs
+    mask = blueprint.legal(experience.mask)
     return Batch(inputs, mask, experience.action, experience.log_prob, experience.decided, chunks)
-
-
-def _stacked(seen: np.ndarray, starts: np.ndarray, lengths: np.ndarray, memory: np.ndarray, frames: int) -> np.ndarray:
-    """The stacks that the policy saw: a run starts from its memory, or else from copies of its first frame."""
-    earlier = np.where(memory[:, :1], memory[:, 1:], np.tile(seen[starts], frames - 1)).astype(seen.dtype)
-    padded = np.insert(seen, starts.repeat(frames - 1), earlier.reshape(-1, seen.shape[1]), axis=0)
-    oldest = np.arange(len(seen)) + np.arange(len(starts)).repeat(lengths) * (frames - 1)
-    return padded[oldest[:, None] + np.arange(frames)].reshape(len(seen), -1)
 
 
 def _chunks(starts: np.ndarray, lengths: np.ndarray, memory: np.ndarray, bptt: int) -> Chunks:

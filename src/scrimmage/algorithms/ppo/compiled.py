@@ -20,12 +20,13 @@ class CompiledLearner(CompiledTrainee, Learner):
         return np.concatenate(sharded(lambda rows: critic(inputs[rows]), len(inputs), 4 * mlp.SHARD)).ravel()
 
     def aim(self, advantage: np.ndarray, target: np.ndarray, loss: Loss) -> None:
-        network: tuple[Any, ...] = *self._parts, *self._sizes, self._relu, self._normaliser, self._choices
-        self._gradient = partial(fused.gradient, *network, *self._batch, advantage, target, *loss)
+        network = *self._parts, *self._sizes, self._relu, self._normaliser, self._choices
+        self._arguments: tuple[Any, ...] = *network, *self._batch, advantage, target, *loss
 
     def gradient(self, units: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         share = 1 / len(units)
-        (gradient, sums), *others = sharded(lambda part: self._gradient(share, units[part]), len(units), mlp.SHARD)
+        of_rows: Any = partial(fused.gradient, *self._arguments)
+        (gradient, sums), *others = sharded(lambda part: of_rows(share, units[part]), len(units), mlp.SHARD)
         for other_gradient, other_sums in others:
             gradient += other_gradient
             sums += other_sums

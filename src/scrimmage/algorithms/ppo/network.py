@@ -46,6 +46,13 @@ class Network:
 
             self.learner = AutogradLearner(start)
 
+    @property
+    def updates(self) -> int:
+        return self.learner.updates
+
+    def weights(self) -> Arrays:
+        return self.learner.weights()
+
     def state(self) -> State:
         return self.learner.state() | {"sums": list(self.sums)}
 
@@ -53,7 +60,7 @@ class Network:
         settings, learner = self._settings, self.learner
         batch = batch_of(experience, self._blueprint, settings.bptt)
         if settings.normalize_observations:
-            learner.see_inputs(column_moments(batch.inputs), len(batch.inputs))
+            learner.measure(batch.inputs)
         self._add(Sums.of(experience, settings.gamma))
         explained = self._aim(experience, batch, Loss(settings.clip, settings.entropy * left, settings.value_weight))
 

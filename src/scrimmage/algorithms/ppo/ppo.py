@@ -1,6 +1,5 @@
 """The algorithm: lanes play with the latest weights, and each network learns from its own seats' experience."""
 
-from collections.abc import Iterator
 from functools import cached_property
 
 from msgspec.structs import replace
@@ -20,13 +19,12 @@ from scrimmage.nets.trainee import Start
 GRADIENT = "gradient"
 
 
-def job_kinds(settings: PpoSettings) -> tuple[str, ...]:
-    return (GRADIENT if settings.compute == "gradients" else lanes.PLAY,)
-
-
 class Ppo(OnLanes[Network]):
+    Settings = PpoSettings
+    settings: PpoSettings
+
     def __init__(self, settings: PpoSettings, stage: Stage) -> None:
-        self._settings, self._on_workers = settings, settings.compute == "gradients"
+        self._on_workers = settings.compute == "gradients"
         super().__init__(settings, stage, 1024 if self._on_workers else 2048)  # a round of gradients is one update
         if self._on_workers:
             settings.refuse_unused("compute=gradients makes one unclipped pass", "epochs", "minibatch", "clip")
@@ -37,12 +35,16 @@ class Ppo(OnLanes[Network]):
         if not any(role.actions.continuous for role in stage.spec.roles):
             settings.refuse_unused("no action is continuous", "log_std")
 
-    def _network(self, start: Start) -> Network:
-        return Network(self._settings, start)
+    @staticmethod
+    def job_kinds(settings: PpoSettings) -> dict[str, bool]:
+        return {GRADIENT: False} if settings.compute == "gradients" else {lanes.PLAY: True}
+
+    def network(self, start: Start) -> Network:
+        return Network(self.settings, start)
 
     @property
     def _left(self) -> float:
-        return 1 - self.steps / self._settings.steps if self._settings.anneal else 1.0
+        return 1 - self.steps / self.settings.steps if self.settings.anneal else 1.0
 
     def plan(self, round: int) -> list[Job]:
         jobs = super().plan(round)
@@ -60,31 +62,26 @@ class Ppo(OnLanes[Network]):
         result = super().work(job)
         if job.kind == GRADIENT:
             experience, result.arrays = Experience.join([result.arrays]), {}
-            for index, own in self._played(experience):
-                state = {
-                    "weights": under(str(index), job.inputs["agent"].arrays()),
-                    "sums": job.arguments["sums"][index],
-                }
-                network = self._network(self._start(index, state, self._stage.device))
-                result.arrays |= prefixed(str(index), network.gradient(own, job.arguments["left"]))
+            weights, sums = job.inputs["agent"].arrays(), job.arguments["sums"]
+            for index, own in self._by_network(experience):
+                if own.decided.any():
+                    state = {"weights": under(str(index), weights), "sums": sums[index]}
+                    network = self.network(self._start(index, state, self._stage.device))
+                    result.arrays |= prefixed(str(index), network.gradient(own, job.arguments["left"]))
         return result
 
-    def _played(self, experience: Experience) -> Iterator[tuple[int, Experience]]:
-        """Only networks that played are updated."""
-        return ((index, own) for index, own in self._by_network(experience) if own.decided.any())
-
-    def _learn(self, done: Done) -> list[Metrics]:
+    def update(self, done: Done) -> list[Metrics]:
         left, arrays = self._left, [result.arrays for _, result in done]
         if self._on_workers:
             gradients = [[*filter(None, (under(str(i), part) for part in arrays))] for i in range(len(self._networks))]
             found = [network.apply(own, left) for network, own in zip(self._networks, gradients, strict=True) if own]
         else:
-            found = [self._networks[index].learn(own, left) for index, own in self._played(Experience.join(arrays))]
-        return [*found, {"train/learning_rate": self._settings.learning_rate * left}]
+            found = [network.learn(own, left) for network, own in self.experience(done)]
+        return [*found, {"train/learning_rate": self.settings.learning_rate * left}]
 
     @cached_property
     def _parameter_counts(self) -> list[int]:
-        networks = (self._network(self._start(index, {}, "cpu")) for index in range(len(self._design.networks)))
+        networks = (self.network(self._start(index, {}, "cpu")) for index in range(len(self._design.networks)))
         return [network.learner.moments().shape[1] for network in networks]
 
     def check_result(self, job: Job, result: Result) -> None:

@@ -149,7 +149,8 @@ class Board:
         with self._changed:
             if self.holds(worker, job):
                 entry = self._entries[job.id]
-                self._durations[job.kind].append(time.monotonic() - entry.holders[worker])
+                result.worker, result.seconds = worker, time.monotonic() - entry.holders[worker]
+                self._durations[job.kind].append(result.seconds)
                 self._outcomes[job.id] = self._entries.pop(job.id), result
                 if entry.lane is not None:
                     self._homes[entry.lane] = worker

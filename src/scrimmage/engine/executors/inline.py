@@ -1,6 +1,7 @@
 """Jobs run in the learner's own process, when their result is asked for."""
 
 import logging
+import time
 from collections.abc import Collection
 
 from scrimmage.core.jobs import Job, Result
@@ -26,7 +27,9 @@ class Inline:
         job, strikes = self._jobs.pop(next(id for id in ids if id in self._jobs)), 0
         while True:
             try:
-                return job.id, self._workshop.work(job)
+                began, result = time.monotonic(), self._workshop.work(job)
+                result.worker, result.seconds = "the learner", time.monotonic() - began
+                return job.id, result
             except Terminated:
                 raise
             except (Exception, SystemExit) as error:

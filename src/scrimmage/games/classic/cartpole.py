@@ -21,6 +21,7 @@ _SEEN = Box((4,), "float32", tuple(bound and -bound for bound in _HIGH), _HIGH)
 
 class CartPole(CompiledWorld):
     spec = Spec.single(Role(_SEEN, discrete(2)), TIME_LIMIT)
+    frames_per_second = 1 / TICK
 
     def __init__(self, games: int) -> None:
         self.state, self._ages = np.zeros((games, 4)), np.zeros(games, np.int64)
@@ -36,6 +37,17 @@ class CartPole(CompiledWorld):
             self.state, self._ages, actions,
             view.observation, view.acting, view.reward, view.terminated, view.truncated, view.over,
         )  # fmt: skip
+
+    def picture(self, game: int) -> np.ndarray:
+        from scrimmage.games.canvas import BLUE, FAINT, INK, RED, Canvas
+
+        canvas, (place, _, angle, _) = Canvas(400, 240), self.state[game]
+        x, y, pole = 200 + 170 * place / TRACK_LIMIT, 180, 120
+        canvas.line((0, y + 12, 400, y + 12), 2, FAINT)
+        canvas.line((x - 28, y, x + 28, y), 22, BLUE)
+        canvas.line((x, y, x + pole * math.sin(angle), y - pole * math.cos(angle)), 7, RED)
+        canvas.disc(x, y, 5, INK)
+        return canvas.pixels()
 
     def _check_state(self, saved: Arrays) -> None:
         check_range("ages", saved["ages"], 0, TIME_LIMIT - 1)

@@ -8,6 +8,7 @@ import numpy as np
 from scrimmage.core.blob import Arrays
 from scrimmage.core.checks import check_range, require
 from scrimmage.core.protocols import Choice, Turn
+from scrimmage.core.sketch import sketch
 from scrimmage.core.spaces import Box, Group, discrete
 from scrimmage.core.spec import Role, Seat, Spec
 from scrimmage.games.compiled import CompiledWorld
@@ -47,6 +48,7 @@ class ConnectFour(CompiledWorld):
         competitive=True,
         time_limit=ROWS * COLUMNS,
     )
+    frames_per_second = 2
 
     def __init__(self, games: int) -> None:
         self._discs = np.zeros((games, 2), np.int64)
@@ -58,6 +60,21 @@ class ConnectFour(CompiledWorld):
     def step(self, actions: np.ndarray) -> None:
         view = self.view
         _step(self._discs, actions, view.observation, view.mask, view.acting, view.reward, view.terminated, view.over)
+
+    def _planes(self, game: int) -> np.ndarray:
+        bits = 7 * np.arange(COLUMNS) + np.arange(ROWS)[::-1, None]
+        return self._discs[game] >> bits[..., None] & 1
+
+    def picture(self, game: int) -> np.ndarray:
+        from scrimmage.games.canvas import BLUE, PAPER, RED, YELLOW, Canvas
+
+        canvas, colours = Canvas(40 * COLUMNS + 8, 40 * ROWS + 8, BLUE), self._planes(game) @ [1, 2]
+        for (row, column), colour in np.ndenumerate(colours):
+            canvas.disc(40 * column + 24, 40 * row + 24, 16, (PAPER, RED, YELLOW)[colour])
+        return canvas.pixels()
+
+    def text(self, game: int, seat: int) -> str:
+        return sketch(self._planes(game)[..., [seat, 1 - seat]], COLUMNS)
 
     def _check_state(self, saved: Arrays) -> None:
         first, second = saved["discs"].T

@@ -1,0 +1,171 @@
+"""An agent as one file, checked against the agent before it is written."""
+
+import importlib.util
+import os
+from typing import Any
+
+import numpy as np
+
+from scrimmage.api import machine, outputs
+from scrimmage.api.agent import Agent, load
+from scrimmage.api.outputs import Written
+from scrimmage.core.blob import Blob, under
+from scrimmage.core.errors import InputError, ScrimmageError, missing_extra
+from scrimmage.core.observations import Field
+from scrimmage.core.seeds import stream
+from scrimmage.core.spaces import Box, assemble, leaves
+from scrimmage.engine.folder import FORMAT
+from scrimmage.nets.design import Blueprint, design_of
+from scrimmage.recipes import code
+from scrimmage.recipes.commands import command
+
+CHECKED = (1, 3, 96)  # the sizes of the batches, each of which plays some steps
+CHECKED_STEPS = 4
+MOST_CHECKED_NUMBERS = 2**22  # in a batch
+TIES = 0.01  # the share of actions that may differ, since rounding decides between options that are all but equal
+
+
+def export(
+    agent: Agent | str | os.PathLike[str],
+    /,
+    *,
+    out: str | os.PathLike[str],
+    seat: str | None = None,
+    allow_env: bool = False,
+) -> Written:
+    """Writes a .safetensors file, which `load` opens, or an .onnx file, which needs nothing of ours.
+
+    An ONNX file holds one policy; where seats have their own, `seat` says whose.
+    """
+    path = outputs.destination(out, ".safetensors", ".onnx")
+    agent = Agent(agent.name, agent._stored) if isinstance(agent, Agent) else load(agent, allow_env=allow_env)
+    with machine.borrowed_process():
+        if path.suffix.lower() == ".onnx":
+            return outputs.write(path, *_as_onnx(agent, seat))
+        if seat is not None:
+            raise InputError("A safetensors file holds the policies of all seats, so it takes no seat.")
+        return outputs.write(path, *_as_safetensors(agent))
+
+
+def _as_safetensors(agent: Agent) -> tuple[bytes, list[str]]:
+    stored, design = agent._stored, design_of(agent._stored.blob)
+    origin = {"format": FORMAT, "settings": stored.settings, "command": command(stored.settings)}
+    actor = {name: array for name, array in stored.blob.arrays().items() if "/critic." not in name}
+    data = Blob.of(actor, stored.blob.meta | origin).data
+    twin = Agent(agent.name, stored._replace(blob=Blob(data)))
+    for index, blueprint in enumerate(design.networks):
+        seat = next(name for name, network in design.seats if network == index)
+        for step, values, mask in _trials(blueprint, actor[f"{index}/normaliser"], True):
+            _compare([_act(own, blueprint, seat, step, values, mask) for own in (agent, twin)], [])
+    own = sorted({network.encoder for network in design.networks if code.is_code(network.encoder)})
+    return data, [f"It holds no code, so load needs encoder= in place of {name}. ONNX would hold all." for name in own]
+
+
+def _as_onnx(agent: Agent, seat: str | None) -> tuple[bytes, list[str]]:
+    if not all(map(importlib.util.find_spec, ("onnx", "onnxscript", "onnxruntime"))):
+        raise missing_extra("Exporting to ONNX", "export")
+    import onnxruntime
+
+    from scrimmage.nets.module import TorchNetwork
+    from scrimmage.nets.portable import MASK, MEMORY, Ports, to_onnx
+
+    stored, design = agent._stored, design_of(agent._stored.blob)
+    seat, index = design.seats[agent._seat(seat)]
+    blueprint, weights = design.networks[index], under(str(index), stored.blob.arrays())
+    network, ports = TorchNetwork(blueprint, lambda name: code.find(name, stored.code)), Ports(blueprint, design.masked)
+    network.load(weights)
+    trials = list(_trials(blueprint, weights["normaliser"], ports.masked))
+
+    def inputs(values: dict[Field, np.ndarray], mask: np.ndarray | None) -> dict[str, Any]:
+        if ports.mask_field and mask is not None:
+            values[ports.mask_field] = mask.astype(ports.mask_field.leaf.dtype).reshape(values[ports.mask_field].shape)
+        given = {name: values[field] for name, field in ports.fields.items()}
+        return given | {MASK: mask, MEMORY: np.zeros((len(given[ports.inputs[0]]), blueprint.memory_size), np.float32)}
+
+    try:
+        data = to_onnx(network, ports, inputs(*trials[CHECKED_STEPS][1:]))
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads, options.log_severity_level = 1, 3
+        session = onnxruntime.InferenceSession(data, options, ["CPUExecutionProvider"])
+        pairs, memory = [], dict[str, Any]()
+        for step, values, mask in trials:
+            given = inputs(values, mask) | (memory if step else {})
+            found = session.run(ports.outputs, {name: given[name] for name in ports.inputs})
+            memory = {MEMORY: found.pop()} if blueprint.memory_size else {}
+            pairs.append((_act(agent, blueprint, seat, step, values, mask), found))
+    except Exception as error:
+        cause = str(error.__cause__ or error).strip().partition("\n")[0]
+        raise ScrimmageError(f"This network cannot be put into ONNX: {cause:.300}") from error
+    sides = ([np.concatenate(parts) for parts in zip(*side, strict=True)] for side in zip(*pairs, strict=True))
+    count = _compare(list(sides), ["An encoder of your own must treat every batch size and value alike."])
+    ends = {"inputs": session.get_inputs(), "outputs": session.get_outputs()}
+    notes = [
+        f"Its {what}: "
+        + ", ".join(f"{end.name} {end.type[7:-1]}[{', '.join(map(str, end.shape))}]" for end in own)
+        + "."
+        for what, own in ends.items()
+    ]
+    notes += ["Start memory at zeros, and pass next_memory on to the next step."] * (blueprint.memory_size > 0)
+    return data, [*notes, f"ONNX Runtime chose as the agent does in {count:,} random situations."]
+
+
+def _trials(blueprint: Blueprint, normaliser: np.ndarray, masked: bool) -> Any:
+    """Each is a step's number, a batch of values for each field of the observation, and perhaps masks."""
+    generator, role = stream("export"), blueprint.role
+    for size in CHECKED:
+        size = min(size, max(MOST_CHECKED_NUMBERS // role.observations.width, 3))
+        for step in range(CHECKED_STEPS):
+            seen = None if blueprint.inputs else normaliser
+            values = {field: _sample(field, size, seen, generator) for field in role.observations.fields}
+            mask = generator.random((size, role.actions.options)) < 0.5
+            firsts = role.actions.choices.cumsum() - role.actions.choices
+            np.put_along_axis(
+                mask, firsts + generator.integers(role.actions.choices, size=(size, len(firsts))), True, 1
+            )
+            yield step, values, mask if masked and role.actions.options else None
+
+
+def _sample(field: Field, size: int, normaliser: np.ndarray | None, generator: np.random.Generator) -> np.ndarray:
+    """Like what the network saw in training, where its statistics tell."""
+    leaf = field.leaf
+    if isinstance(leaf, Box):
+        low, high = leaf.bounds()
+        values: np.ndarray = generator.normal(size=(size, leaf.size))
+        if leaf.dtype == "uint8":
+            values = generator.integers(low, high, values.shape, endpoint=True)
+        elif normaliser is not None:
+            mean, scale = normaliser[:, field.columns]
+            values = values / scale + mean + (0 if field.origin is None else field.origin)
+        values = (values if low.dtype.kind == "f" else np.rint(values)).clip(low, high)
+    else:
+        values = generator.integers(leaf.counts, size=(size, leaf.size)) + leaf.starts
+    return values.astype(leaf.dtype).reshape(size, *leaf.shape)
+
+
+def _act(
+    agent: Agent, blueprint: Blueprint, seat: str, step: int, values: dict[Field, np.ndarray], mask: np.ndarray | None
+) -> list[np.ndarray]:
+    if not step:
+        agent.reset()
+    role, found = blueprint.role, []
+    action = agent.act(assemble(role.observation, iter(values.values())), mask, seat)
+    for path, _ in leaves(role.action):
+        part = action
+        for key in path:
+            part = part[key]
+        found.append(part)
+    return found
+
+
+def _compare(sides: list[list[np.ndarray]], advice: list[str]) -> int:
+    """Takes the agent's actions and the export's. Returns their number."""
+    differ = np.zeros(len(sides[0][0]), bool)
+    for ours, theirs in zip(*sides, strict=True):
+        slack = 1e-3 * ours.std() + 1e-5 * np.abs(ours) + 1e-6 if ours.dtype.kind == "f" else 0
+        differ |= ~(np.abs(ours.astype(float) - theirs) <= slack).reshape(len(ours), -1).all(1)
+    if differ.mean() > TIES:
+        complaint = (
+            f"The export acted otherwise than the agent in {differ.mean():.0%} of the checks, and was not written."
+        )
+        raise ScrimmageError(" ".join([complaint, *advice]))
+    return len(differ) - int(differ.sum())

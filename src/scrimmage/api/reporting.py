@@ -1,0 +1,101 @@
+"""Gathering what a report on some runs shows."""
+
+import importlib.util
+import os
+import shlex
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from scrimmage.api import outputs
+from scrimmage.api.comparing import Comparison, Row, compare, stored_score
+from scrimmage.api.outputs import Written
+from scrimmage.api.runs import describe
+from scrimmage.api.watching import shoot
+from scrimmage.core.errors import InputError, missing_extra
+from scrimmage.engine.folder import RECORD, RunFolder
+from scrimmage.recipes import agents, code, commands
+from scrimmage.views.report import curves
+from scrimmage.views.report.sections import Group, Report, Shown
+
+MOST_RUNS = 1000
+MOST_FILMS, FILM_BYTES, FILM_FRAMES, FILM_SIDE = 4, 600_000, 150, 320  # the bytes are for all films together
+
+
+def report(
+    *runs: str | os.PathLike[str], out: str | os.PathLike[str], pictures: bool = True, allow_env: bool = False
+) -> Written:
+    """Writes one HTML file on some runs, which may be in progress. A folder of runs stands for all of them.
+
+    With `pictures`, it makes the environment, to film the best agents.
+    """
+    path = outputs.destination(out, ".html", ".htm")
+    if not importlib.util.find_spec("plotly"):
+        raise missing_extra("report", "report")
+    paths = list(dict.fromkeys(found for run in runs for found in _runs_in(RunFolder(run))))
+    if not 1 <= len(paths) <= MOST_RUNS:
+        raise InputError(f"A report takes 1 to {MOST_RUNS:,} runs, but there are {len(paths):,}.")
+    parent = os.path.commonpath([own.parent for own in paths])
+    alike: dict[tuple[tuple[str, str], ...], list[Shown]] = {}
+    for shown in (_read(own, str(own.relative_to(parent))) for own in paths):
+        settings = commands.flattened(shown.run.settings).items()
+        key = tuple(sorted((name, commands.typed(name, value)) for name, value in settings if name != "seed"))
+        alike.setdefault(key, []).append(shown)
+    tables = [dict(key) for key in alike]
+    names = dict.fromkeys(name for table in tables for name in table)
+    differing = [name for name in names if len({table.get(name) for table in tables}) > 1]
+    groups: list[Group] = []
+    for table, members in zip(tables, alike.values(), strict=True):
+        own = {name: table.get(name, "") for name in differing}
+        by_settings = " ".join(f"{name}={value}" for name, value in own.items())
+        name = members[0].name if len(members) == 1 else by_settings if 0 < len(own) <= 3 else f"like {members[0].name}"
+        room = FILM_BYTES // min(len(alike), MOST_FILMS)
+        film = _film(members[0], room, allow_env) if pictures and len(groups) < MOST_FILMS else ""
+        groups.append(Group(name, own, members, film))
+    notes = [f"{group.name}: {group.film}" for group in groups if group.film and isinstance(group.film, str)]
+    return outputs.write(path, Report(groups, _comparison(groups)).html(), notes)
+
+
+def _runs_in(folder: RunFolder) -> Iterator[Path]:
+    """Those in a folder come oldest first, which keeps a sweep's order."""
+    inside = [] if folder.holds_run() else [*folder.path.glob(f"*/{RECORD}"), *folder.path.glob(f"*/*/{RECORD}")]
+    if not inside:
+        folder.record()
+        yield folder.path
+    yield from (path.parent for path in sorted(inside, key=lambda path: (path.stat().st_mtime_ns, path)))
+
+
+def _read(path: Path, name: str) -> Shown:
+    folder = RunFolder(path)
+    record, (state, summary) = folder.record(), folder.checkpoints.peek() or ({}, {})
+    learned: dict[str, Any] = state["loop"]["course"]["algorithm"] if state else {}
+    league = learned.get("opponents", {}).get("members", []) if record.settings.get("opponent") == "league" else []
+    lines = [f"# {name!r}" if not name.isprintable() else f"# {name}", commands.command(record.settings)]
+    if any(str(record.settings.get(key)).startswith(code.IN_MEMORY) for key in code.CODE_SETTINGS):
+        lines.append("# What is named callable: was passed from Python. Name its file, or pass it again.")
+    if len(record.history) > 1 or record.settings.get("schedule") == "async":
+        lines.append("# It was changed on the way, or asynchronous, so only this gives the same bits:")
+        lines.append(shlex.join(["scrimmage", "reproduce", str(path)]))
+    return Shown(name, describe(folder, summary), summary, league, curves.read(path), lines)
+
+
+def _film(shown: Shown, room: int, allow_env: bool) -> bytes | str:
+    try:
+        film = shoot([agents.find(shown.run, allow_env)], {}, 1, FILM_FRAMES, FILM_SIDE)
+    except Exception as error:  # the rest of the report is worth having, whatever an environment does
+        return f"No picture. {error}"
+    from scrimmage.views.film import gif
+
+    count = len(film.frames)
+    while len(data := gif(film.frames[:count], film.seconds[:count])) > room and count > 1:
+        count = max(min(count * room // len(data), count - 1), 1)
+    return data
+
+
+def _comparison(groups: list[Group]) -> Comparison | None:
+    """Only where a sweep has scored every run, since a run's own best evaluation flatters it."""
+    scores = [[stored_score(shown.run) for shown in group.runs] for group in groups]
+    if not all(map(all, scores)):
+        return None
+    means = ([score.mean if score else None for score in own] for own in scores)
+    return compare([Row(group.name, group.settings, own) for group, own in zip(groups, means, strict=True)])

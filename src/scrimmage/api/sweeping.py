@@ -1,0 +1,155 @@
+"""Every combination of some settings, over several seeds, on one set of workers."""
+
+import contextlib
+import hashlib
+import itertools
+import math
+import os
+import re
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+
+from scrimmage.api import machine
+from scrimmage.api.comparing import Comparison, Row, Score, compare, store_score, stored_score
+from scrimmage.api.evaluating import evaluate, staged, whole
+from scrimmage.api.executors import open_executor
+from scrimmage.api.flags import take_flags
+from scrimmage.api.runs import Run
+from scrimmage.api.session import Callback, Shared
+from scrimmage.api.training import PathLike, Plan, carry_out, check_folder, plan_of, with_players_code
+from scrimmage.core import settings as typed
+from scrimmage.core.errors import InputError, ScrimmageError
+from scrimmage.engine.executors.scoped import Scoped
+from scrimmage.engine.executors.volunteers.tokens import Bars
+from scrimmage.engine.folder import RunFolder
+from scrimmage.engine.interrupts import Interrupts
+from scrimmage.recipes import agents, commands, files
+from scrimmage.views.text import one_line
+
+MOST_RUNS, MOST_SEEDS = 10_000, 200
+
+
+class _Cell(NamedTuple):
+    name: str
+    settings: dict[str, Any]
+    runs: list[tuple[Plan, RunFolder]]
+
+
+def sweep(
+    recipe: PathLike,
+    grid: Mapping[str, Sequence[Any]] | None = None,
+    /,
+    *,
+    out: PathLike,
+    seeds: int = 5,
+    episodes: int = 100,
+    callback: Callback | None = None,
+    **options: Any,
+) -> Comparison:
+    """Trains each combination of the grid's values on `seeds` seeds, or carries that on, and compares them.
+
+    Keywords are flags, and settings that all runs share. Each run is scored as by `evaluate`. A `callback`
+    also finds the run's folder in its metrics, as `run`.
+    """
+    flags, episodes = take_flags(options), whole(episodes)
+    root = RunFolder(out)
+    if root.holds_run():
+        raise InputError(f"{root.path} is a run. A sweep needs a folder of its own.")
+    cells = list(_cells(recipe, grid or {}, typed.merge(options), whole(seeds, "seeds", MOST_SEEDS), root.path))
+    known: dict[str, Any] = {}
+    for plan, folder in (run for cell in cells for run in cell.runs):
+        check_folder(folder, plan.chosen)
+        known |= with_players_code(plan.chosen, plan.known, fresh=not folder.holds_run())
+    settings = [files.parse(cell.runs[0][0].chosen, known) for cell in cells]
+    rows, failures, count = [], [], itertools.count(1)
+    with ExitStack() as stack:
+        stack.enter_context(root.locked())
+        interrupts, bars = stack.enter_context(Interrupts()), Bars(root.path)
+        stack.enter_context(machine.borrowed_process())
+        executor = stack.enter_context(open_executor(flags, settings, known, bars))
+        interrupts.listen()
+        for cell in cells:
+            rows.append(Row(cell.name, cell.settings, []))
+            for plan, folder in cell.runs:
+                number, name = next(count), f"{cell.name}, seed {plan.chosen['seed']}"
+                if not flags.quiet:
+                    print(f"Run {number} of {len(cells) * len(cell.runs)}: {one_line(name)}", file=sys.stderr)
+                own = _told_where(callback, folder) if callback else None
+                try:
+                    with closing(Scoped(executor, f"run{number}")) as scoped:
+                        run = carry_out(plan, folder, flags, own, Shared(scoped, bars))
+                    rows[-1].scores.append(_score(run, episodes))
+                except ScrimmageError as error:
+                    if isinstance(error, InputError) or isinstance(error.__cause__, OSError):
+                        error.__notes__ = [f"That was in the run {name}. The same command carries the sweep on."]
+                        raise
+                    rows[-1].scores.append(None)
+                    failures.append(f"{name} failed: {str(error).strip().splitlines()[-1]}")
+                except BaseException as error:
+                    error.__notes__ = ["The last good state is saved. The same command carries the sweep on."]
+                    raise
+    found = compare(rows)
+    return msgspec.structs.replace(found, notes=[*failures, *found.notes])
+
+
+def _told_where(callback: Callback, folder: RunFolder) -> Callback:
+    return lambda metrics: callback(metrics | {"run": str(folder.path)})
+
+
+def _cells(
+    recipe: PathLike, grid: Mapping[str, Sequence[Any]], shared: dict[str, Any], seeds: int, root: Path
+) -> Iterator[_Cell]:
+    for key, values in grid.items():
+        if not isinstance(values, list | tuple | range) or not values:
+            raise InputError(f"The grid's {key} must be a list of one or more values.")
+    if len(grid.get("seed", ())) > 1:
+        raise InputError("seed is the first seed. Say how many there are with --seeds.")
+    if (count := math.prod(map(len, grid.values())) * seeds) > MOST_RUNS:
+        raise InputError(f"The sweep would have {count:,} runs; the limit is {MOST_RUNS:,}.")
+    varied, names = [key for key, values in grid.items() if len(values) > 1], set()
+    for values in itertools.product(*grid.values()):
+        overrides = typed.merge(shared, dict(zip(grid, values, strict=True)))
+        plan = plan_of(recipe, overrides)
+        own = {key: _look_up(plan.chosen, key) for key in varied}
+        name = " ".join(f"{key}={commands.typed(key, value)}" for key, value in own.items()) or Path(recipe).stem
+        if name in names:
+            raise InputError(f"The grid has {name} twice.")
+        names.add(name)
+        first, folder = plan.chosen["seed"], root / _folder_name(name)
+        plans = (plan_of(recipe, overrides | {"seed": seed}) for seed in range(first, first + seeds))
+        yield _Cell(name, own, [(plan, RunFolder(folder / f"seed-{plan.chosen['seed']}")) for plan in plans])
+
+
+def _look_up(chosen: dict[str, Any], dotted: str) -> Any:
+    key, *inner = dotted.split(".")
+    value = chosen[key.replace("-", "_")]
+    for key in inner:
+        value = value[key]
+    return value
+
+
+def _folder_name(name: str) -> str:
+    """Safe on any system, and different for different names, also where case does not count."""
+    plain = re.sub(r"[^a-z0-9=.,_+-]+", "-", name.lower().replace(" ", ","))[:80].strip("-.")
+    if plain == name.replace(" ", ","):
+        return plain
+    return f"{plain}-{hashlib.sha256(os.fsencode(name)).hexdigest()[:8]}"
+
+
+def _score(run: Run, episodes: int) -> float:
+    """Against the opponent of the run's own evaluations, on deals that are the same for every run."""
+    if not (score := stored_score(run)) or score.episodes != episodes:
+        stored = agents.find(run)
+        settings = files.parse(run.settings, stored.code)
+        with staged([stored], {}) as (stage, _):
+            against = settings.judge(stage.spec)
+        opening = {"opening": settings.opening} if against else {}
+        score = Score(run.digest, episodes, evaluate(run, opening, against=against, episodes=episodes).mean)
+        with contextlib.suppress(OSError):
+            store_score(run, score)
+    return score.mean

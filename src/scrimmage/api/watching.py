@@ -1,0 +1,94 @@
+"""A film of an agent playing."""
+
+import importlib.util
+import os
+from collections.abc import Mapping
+from contextlib import closing
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from scrimmage.api import outputs
+from scrimmage.api.evaluating import Player, find_player, staged, whole
+from scrimmage.api.outputs import Written
+from scrimmage.arena.evaluation import require_sides
+from scrimmage.arena.table import OWN_RETURN, Table
+from scrimmage.core import settings as typed
+from scrimmage.core.errors import InputError, missing_extra
+from scrimmage.core.seeds import episode_seeds
+from scrimmage.recipes import agents
+
+MOST_FRAMES, SIDE = 5000, 600
+PAUSE_SECONDS = 1.5  # at the end of an episode
+
+
+class Film(NamedTuple):
+    frames: list[Any]  # Pillow's images
+    seconds: list[float]
+    returns: list[float]  # of the episodes that ended
+
+
+def watch(
+    agent: Player,
+    settings: Mapping[str, Any] | None = None,
+    /,
+    *,
+    out: str | os.PathLike[str],
+    against: Player | None = None,
+    episodes: int = 1,
+    frames: int = 500,
+    allow_env: bool = False,
+    **options: Any,
+) -> Written:
+    """Writes a GIF of the agent's best play, with a frame for each step. It needs no screen.
+
+    Keywords are the settings of `evaluate`.
+    """
+    path, episodes, frames = outputs.destination(out, ".gif"), whole(episodes), whole(frames, "frames", MOST_FRAMES)
+    players = [find_player(player, allow_env) for player in (agent, against) if player is not None]
+    film = shoot(players, typed.merge(settings or {}, options), episodes, frames, SIDE)
+    from scrimmage.views.film import gif
+
+    notes = [f"The agent's returns: {', '.join(f'{value:,.4g}' for value in film.returns[:20])}."] * bool(film.returns)
+    notes += [f"It was cut after {frames:,} frames; --frames allows more."] * (len(film.returns) < episodes)
+    return outputs.write(path, gif(film.frames, film.seconds), notes)
+
+
+def shoot(players: list[agents.Stored], given: Mapping[str, Any], episodes: int, frames: int, side: int) -> Film:
+    if not importlib.util.find_spec("PIL"):
+        raise missing_extra("Drawing", "report")
+    from scrimmage.views.film import frame
+
+    for name in ("SDL_VIDEODRIVER", "SDL_AUDIODRIVER"):
+        os.environ.setdefault(name, "dummy")
+    with staged(players, given) as (stage, chosen):
+        spec, film, seeds = stage.spec, Film([], [], []), episode_seeds(chosen.seed, "evaluate", episodes)
+        if len(players) > 1:
+            require_sides(spec)
+        pace = stage.show_as("rgb_array", "ansi") or (2 if spec.turn_based else 10)
+        with closing(stage.world(1)[0]) as world:
+            table = Table(world, spec, [stage.policy(player.blob, True) for player in players], chosen.cap(spec))
+            while len(film.frames) < frames and (episode := len(film.returns)) < episodes:
+                if world.view.over[0]:
+                    deal = seeds[episode], episode % spec.side_count, chosen.opening or 0
+                    table.deal(np.array([0]), np.array([deal]), len(players) - 1)
+                elif len(table.step()):
+                    film.returns.append(float(table.outcomes[0, OWN_RETURN]))
+                film.frames.append(frame(_picture(world, chosen.env), side))
+                film.seconds.append(PAUSE_SECONDS if world.view.over[0] else 1 / pace)
+    return film
+
+
+def _picture(world: Any, env: str) -> np.ndarray | str:
+    try:
+        picture = world.picture(0)
+    except Exception as error:
+        if "pygame" in str(error) and not importlib.util.find_spec("pygame"):
+            raise missing_extra(f"Drawing {env}", "report") from None
+        raise InputError(f"{env} could not be drawn: {type(error).__name__}: {error}") from error
+    if picture is None:
+        raise InputError(
+            f'{env} cannot be drawn. List "rgb_array" or "ansi" in its metadata["render_modes"], '
+            "and have its render return an image or text."
+        )
+    return picture

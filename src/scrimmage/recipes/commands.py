@@ -1,0 +1,49 @@
+"""The shortest command that trains a run's settings again."""
+
+import json
+import shlex
+from typing import Any
+
+from scrimmage.core.settings import literal
+from scrimmage.recipes import code, files
+from scrimmage.recipes.catalogue import RECIPES
+
+
+def command(settings: dict[str, Any]) -> str:
+    algorithm = settings["algorithm"]
+    if code.is_code(algorithm):  # whose defaults cannot be known without importing it
+        options = [[algorithm, *_words(settings, {"algorithm": algorithm})]]
+    else:
+        recipes = {name: files.as_stored(files.read(name)) for name in RECIPES}
+        options = [
+            [name, *_words(settings, usual)]
+            for name, usual in recipes.items()
+            if usual["algorithm"] == algorithm and usual["env_args"].keys() <= settings["env_args"].keys()
+        ]
+    return shlex.join(["scrimmage", "train", *min(options, key=len, default=[algorithm])])
+
+
+def _words(settings: dict[str, Any], usual: dict[str, Any]) -> list[str]:
+    ours, theirs = dict(sorted(flattened(settings).items(), key=_order)), flattened(usual)
+    return [f"{key}={typed(key, value)}" for key, value in ours.items() if key not in theirs or theirs[key] != value]
+
+
+def _order(item: tuple[str, Any]) -> str:
+    """The environment first, with its arguments as they were given."""
+    return "" if item[0] == "env" else " " if item[0].startswith("env_args.") else item[0]
+
+
+def flattened(settings: dict[str, Any]) -> dict[str, Any]:
+    """With a dotted key for each of the environment's arguments."""
+    flat = {key: value for key, value in settings.items() if key != "env_args"}
+    return flat | {f"env_args.{key}": value for key, value in settings.get("env_args", {}).items()}
+
+
+def typed(key: str, value: Any) -> str:
+    """A value as it is written on the command line."""
+    if key.startswith("env_args"):
+        is_plain = value is None or (isinstance(value, str) and literal(value) == value)
+        return str(value) if is_plain else files.toml(value)
+    if isinstance(value, list):
+        return "[" + ",".join(map(str, value)) + "]"
+    return "auto" if value is None else value if isinstance(value, str) else json.dumps(value)

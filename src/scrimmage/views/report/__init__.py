@@ -1,0 +1,1 @@
+"""A report on some runs, as one HTML file that needs no network."""
