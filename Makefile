@@ -1,13 +1,14 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test setup
+.PHONY: run test setup browser
 
 run: .venv/core
 	$(BIN)/scrimmage train cartpole --out runs/cartpole
 	$(BIN)/scrimmage eval runs/cartpole env=CartPole-v1
 
-test: setup
+test:
+	$(MAKE) -j 2 setup browser
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -15,6 +16,12 @@ test: setup
 	$(BIN)/pytest -q -n 2 --dist worksteal
 
 setup: .venv/all
+
+# The report's tests need Chromium.
+browser:
+	@command -v chromium || command -v chromium-browser || command -v google-chrome || \
+		(apt-get update -qq && apt-get install -qq -y --no-install-recommends chromium > /dev/null) || \
+		(echo "Install Chromium, and try again." && false)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

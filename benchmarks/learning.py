@@ -8,7 +8,6 @@ import functools
 import json
 import statistics
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +20,14 @@ THREES = [(0, 1, 2), (3, 4, 5), (6, 7, 8), (0, 3, 6), (1, 4, 7), (2, 5, 8), (0, 
 def alone(run, **settings):
     found = scrimmage.evaluate(run, episodes=100, **settings)
     return {"score": found.mean, "interval": [found.low, found.high]}
+
+
+def atari(run):
+    """Over 30 games."""
+    found = scrimmage.evaluate(run, episodes=30)
+    won, lost = found.tallies["points_won"], found.tallies["points_lost"]
+    points = {"won": won, "lost": lost, "share": won / (won + lost or 1), "length": found.length, "cut": found.capped}
+    return {"score": found.mean} | points
 
 
 def beside_random(run):
@@ -81,21 +88,28 @@ TASKS = {
     "connect4": ("connect4", {}, connect4),
     "spread": ("ppo", {"env": "mpe/simple_spread-v4", "steps": 400_000}, beside_random),
     "battle": ("ppo", {"env": "magent2/battle-v4"}, battle),
+    "dqn-cartpole": ("dqn", {"env": "CartPole-v1"}, alone),
+    "dqn-acrobot": ("dqn", {"env": "Acrobot-v1"}, alone),
+    "dqn-mountaincar": ("dqn", {"env": "MountainCar-v0"}, alone),
+    "tennis": ("tennis", {}, atari),
+    "tennis-ram": ("tennis-ram", {}, atari),
+    "boxing": ("atari-ram", {"env": "ALE/Boxing-v5"}, atari),
 }
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tasks", nargs="*", default=TASKS, help=", ".join(TASKS))
     parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--workers", type=int)
     parser.add_argument("--out", help="keep the runs here")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         for task in arguments.tasks:
             (recipe, settings, judge), scores = TASKS[task], []
             for seed in range(arguments.seeds):
-                began, out = time.monotonic(), Path(arguments.out or scratch, f"{task}-{seed}")
-                run = scrimmage.train(recipe, settings, seed=seed, out=out, quiet=True)
-                found = {"task": task, "seed": seed, "seconds": round(time.monotonic() - began)} | judge(run)
+                out = Path(arguments.out or scratch, f"{task}-{seed}")
+                run = scrimmage.train(recipe, settings, seed=seed, out=out, quiet=True, workers=arguments.workers)
+                found = {"task": task, "seed": seed, "seconds": round(run.seconds)} | judge(run)
                 print(json.dumps(found), flush=True)
                 scores.append(found["score"])
             print(json.dumps({"task": task, "median": statistics.median(scores), "range": [min(scores), max(scores)]}))

@@ -122,6 +122,14 @@ def test_a_newer_format_is_refused():
         scrimmage.info(record.parent)
 
 
+def test_a_run_from_before_a_setting_existed_resumes():
+    record = Path(train("cartpole", steps=1, out="run"), "run.json")
+    stored = json.loads(record.read_text())
+    del stored["settings"]["only_actions"]
+    record.write_text(json.dumps(stored))
+    assert scrimmage.resume("run", steps=100, quiet=True).steps == 128
+
+
 def imported_by(code):
     script = f"import sys, atexit; atexit.register(lambda: print(*sys.modules, file=sys.stderr))\n{code}"
     return set(

@@ -8,10 +8,10 @@ import time
 import gymnasium as gym
 import numpy as np
 import torch
-from stable_baselines3 import PPO
+from stable_baselines3 import DQN, PPO
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.env_util import make_vec_env
-from stable_baselines3.common.vec_env import VecEnv
+from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecFrameStack
 
 NETWORKS = {"net_arch": {"pi": [64, 64], "vf": [64, 64]}, "activation_fn": torch.nn.Tanh}
 
@@ -68,6 +68,24 @@ def speed(env):
     return {"steps_per_second": (marks[-1][1] - marks[2][1]) / (marks[-1][0] - marks[2][0])}
 
 
+def tennis():
+    """Workload B on 4 emulators in one process, its best layout. Over 8 seconds, once it has begun to learn."""
+    import ale_py
+
+    gym.register_envs(ale_py)
+    env, marks = VecFrameStack(DummyVecEnv([lambda: gym.make("ALE/Tennis-v5", obs_type="ram")] * 4), 5), []
+
+    def go_on(steps):
+        marks.extend([(time.perf_counter(), steps)] * (steps > 400))
+        return not marks or marks[-1][0] - marks[0][0] < 8
+
+    DQN(
+        "MlpPolicy", env, batch_size=128, train_freq=1, buffer_size=100_000, learning_starts=200,
+        exploration_initial_eps=0.1, exploration_final_eps=0.1, policy_kwargs={"net_arch": [128, 100]},
+    ).learn(10**9, EachRound(go_on))  # fmt: skip
+    return {"steps_per_second": (marks[-1][1] - marks[0][1]) / (marks[-1][0] - marks[0][0])}
+
+
 def solve(seed):
     """RL Zoo's tuned settings, until 10 greedy episodes average 475. Tried every 2,560 steps, off the clock."""
     model = PPO(
@@ -94,7 +112,10 @@ def solve(seed):
 
 task, number = sys.argv[1], int(sys.argv[2])
 torch.set_num_threads(1 if task == "solve" else number)  # one thread is its best on small minibatches
-found = (
-    solve(number) if task == "solve" else speed(Batched(64) if task == "batched" else make_vec_env("CartPole-v1", 64))
-)
+found = {
+    "solve": lambda: solve(number),
+    "batched": lambda: speed(Batched(64)),
+    "stock": lambda: speed(make_vec_env("CartPole-v1", 64)),
+    "tennis": tennis,
+}[task]()
 print(json.dumps(found | {"peak_mb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024}))

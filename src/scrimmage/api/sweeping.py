@@ -63,7 +63,7 @@ def sweep(
     cells = list(_cells(recipe, grid or {}, typed.merge(options), whole(seeds, "seeds", MOST_SEEDS), root.path))
     known: dict[str, Any] = {}
     for plan, folder in (run for cell in cells for run in cell.runs):
-        check_folder(folder, plan.chosen)
+        check_folder(folder, plan)
         known |= with_players_code(plan.chosen, plan.known, fresh=not folder.holds_run())
     settings = [files.parse(cell.runs[0][0].chosen, known) for cell in cells]
     rows, failures, count = [], [], itertools.count(1)

@@ -64,9 +64,9 @@ def plan_of(recipe: PathLike, overrides: dict[str, Any]) -> Plan:
     return Plan(chosen, known, frozenset(values if is_own_file else overrides))
 
 
-def check_folder(folder: RunFolder, chosen: dict[str, Any]) -> None:
+def check_folder(folder: RunFolder, plan: Plan) -> None:
     if folder.holds_run():
-        _refuse_other_settings(folder, chosen)
+        _refuse_other_settings(folder, plan.chosen, plan.known)
     elif not folder.is_free():
         raise InputError(f"{folder.path} already exists and is not a run. Choose an empty or new folder.")
 
@@ -75,9 +75,9 @@ def carry_out(
     plan: Plan, folder: RunFolder, flags: Flags, callback: Callback | None, shared: Shared | None = None
 ) -> Run:
     if not folder.holds_run():
-        check_folder(folder, plan.chosen)  # before a lock is left in it
+        check_folder(folder, plan)  # before a lock is left in it
     with _writing(folder):
-        check_folder(folder, plan.chosen)
+        check_folder(folder, plan)
         return _carry_on(folder, plan, flags, callback, shared)
 
 
@@ -102,7 +102,7 @@ def resume(
         values, known = name_code(given, stored)
         known = agents.trusted_code(folder, allow_env) | known
         chosen = _as_stored(typed.merge(stored, values), known)
-        _refuse_other_settings(folder, chosen | {"steps": stored["steps"]})
+        _refuse_other_settings(folder, chosen | {"steps": stored["steps"]}, known)
         return _carry_on(folder, Plan(chosen, known, frozenset()), flags, callback, None)
 
 
@@ -147,8 +147,10 @@ def _default_folder(recipe: PathLike, chosen: dict[str, Any]) -> RunFolder:
     return folder
 
 
-def _refuse_other_settings(folder: RunFolder, chosen: dict[str, Any]) -> None:
+def _refuse_other_settings(folder: RunFolder, chosen: dict[str, Any], known: code.Code) -> None:
     stored = folder.record().current_settings()
+    if stored.get("algorithm") == chosen["algorithm"]:
+        stored = files.as_stored(stored, known)  # with the default of any setting that is newer than the run
     if changed := [key for key in stored | chosen if stored.get(key) != chosen.get(key)]:
         lines = [f"  {key}: {json.dumps(stored.get(key))} there, {json.dumps(chosen.get(key))} here" for key in changed]
         advice = "Only steps can change, with resume. For other settings, train into another folder."
