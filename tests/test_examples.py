@@ -6,7 +6,11 @@ import runpy
 from pathlib import Path
 
 import pytest
-from support import TESTS, cli, cli_json, finish, free_port, start, wait_for_rows
+import torch
+from support import TESTS, cli, cli_json, finish, free_port, rows, start, train, wait_for_rows
+
+from scrimmage import InputError
+from scrimmage.parts import OnLanes, OnLanesSettings, TorchTrainee
 
 EXAMPLES = TESTS.parent / "examples"
 REINFORCE = f"{EXAMPLES}/own_algorithm.py:Reinforce"
@@ -44,6 +48,22 @@ def test_an_own_algorithm_ends_on_one_digest_with_volunteers_and_a_kill():
     Path("run/run.json").write_text(json.dumps(record | {"signature": "a stranger's"}))
     assert "--allow-env" in cli("resume", "run", "steps=1e5", status=2).stderr
     assert cli_json("eval", "run", "--episodes", 2)["mean"] > 9
+
+
+def test_an_own_algorithm_may_be_a_class_with_plain_settings_and_tensors_as_metrics():
+    class Idle(OnLanes):
+        class Settings(OnLanesSettings):
+            level: float = 0.5
+
+        def network(self, start):
+            return TorchTrainee(start)
+
+        def update(self, done):
+            return {"loss/level": torch.full([int(self.settings.level)], 3.0)}
+
+    assert rows(train(Idle, env="builtin:cartpole", steps=1, level=1))[0]["loss/level"] == 3
+    with pytest.raises(InputError, match="one number for each metric"):
+        train(Idle, env="builtin:cartpole", steps=1, level=2)
 
 
 def test_what_is_not_an_algorithm_is_refused():

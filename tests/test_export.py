@@ -133,6 +133,14 @@ def test_a_safetensors_file_stands_for_the_run_anywhere():
     assert Path("b.safetensors").read_bytes() == blob.data
 
 
+def test_an_exported_agent_imports_its_environment_only_for_its_trainer(monkeypatch, tmp_path):
+    written = scrimmage.export(train(env=f"{TINY}:Cue", steps=1), out="a.safetensors")
+    assert scrimmage.evaluate(written, episodes=1).length == 4
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "stranger"))
+    with pytest.raises(InputError, match="--allow-env"):
+        scrimmage.evaluate(written)
+
+
 def test_an_own_encoder_is_left_out_of_safetensors_and_that_is_said():
     written = scrimmage.export(lively("ppo", env=tiny.Cue, encoder=torch.nn.Linear(3, 5)), out="a.safetensors")
     assert "load needs encoder=" in written.notes[0]

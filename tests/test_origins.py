@@ -1,6 +1,7 @@
 """Starting a run from another's weights, optimiser or memories."""
 
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from support import rows, train
 
 import scrimmage
 from scrimmage import InputError
+from scrimmage.core.blob import Blob
 from scrimmage.engine.folder import RunFolder
 from scrimmage.recipes import agents
 
@@ -65,10 +67,17 @@ def test_what_does_not_fit_is_refused_with_the_settings_that_would():
         ("dqn", {"init": "first"}, r"needs these settings: hidden=\[5,6\] dueling=false"),
         ("ppo", {"init": "first"}, "trained by another algorithm"),
         ("ppo", {"fork": "first"}, "is a run of dqn"),
-        ("dqn", {"replay_from": "first", "env": "builtin:connect4"}, "replay_from=first does not fit"),
+        ("dqn", {"replay_from": "first", "env": "builtin:connect4"}, "replay_from=.*first does not fit"),
     ]:
         with pytest.raises(InputError, match=message):
             train(recipe, CARTPOLE | settings)
+
+
+def test_weights_of_other_shapes_than_their_design_are_refused():
+    blob = Blob(Path(scrimmage.export(train("ppo", CARTPOLE, steps=1), out="a.safetensors")).read_bytes())
+    Path("a.safetensors").write_bytes(Blob.of(blob.arrays() | {"0/critic.1.weight": np.ones((1, 1))}, blob.meta).data)
+    with pytest.raises(InputError, match=r"critic\.1\.weight differs"):
+        train("ppo", CARTPOLE, init="a.safetensors")
 
 
 def test_a_run_resumes_without_its_origin_and_is_redone_only_with_it():
@@ -76,7 +85,7 @@ def test_a_run_resumes_without_its_origin_and_is_redone_only_with_it():
     train("dqn", MEMORIES, fork="first", steps=1000, out="fork")
     assert scrimmage.reproduce("fork", workers=0).identical
     scrimmage.resume("first", steps=2500, workers=0, quiet=True)
-    with pytest.raises(InputError, match="began from the run first, which has changed"):
+    with pytest.raises(InputError, match=r"began from the run .*first, which has changed"):
         scrimmage.reproduce("fork", workers=0)
     shutil.rmtree("first")
     assert scrimmage.resume("fork", steps=2000, workers=0, quiet=True).steps == 2048

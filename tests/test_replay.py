@@ -1,6 +1,5 @@
 """The memories, against lives written down one step at a time."""
 
-import gc
 import json
 import tracemalloc
 from collections import Counter
@@ -178,6 +177,18 @@ def test_each_frame_is_stored_once_and_no_stack_crosses_an_episode(ending, horiz
     assert max(Counter(memory.take(np.arange(memory.total)).observation[:, 0]).values()) == 1
 
 
+@pytest.mark.parametrize("ending", ["time limit", "cap"])
+def test_a_cut_episode_is_bootstrapped_over_its_last_legal_actions(ending):
+    class Masking(Diary):
+        def step(self, action):
+            return *super().step(action)[:4], {"action_mask": np.arange(2) == len(self.steps) % 2}
+
+    (memory,) = memories_after(lambda: Masking([], 4 + (ending == "cap"), ending), 2, horizon=6, episode_cap=4).all
+    drawn = memory.transitions(memory.draw(200, 0), ONE_STEP)
+    assert 4 in drawn.later % 100
+    assert (drawn.later_mask == (drawn.later % 2 == [0, 1])).all()
+
+
 def test_lives_go_on_across_jobs_in_which_another_has_the_turn():
     (memory,) = memories_after(lambda: tiny_zoo.Patience(turns=4), 40, horizon=1, opening=0, opponent="together").all
     assert len(memory) == 3 * 40 // 5
@@ -262,7 +273,6 @@ def test_200_000_ram_transitions_take_under_40_mb_also_after_a_resume():
         state = through_a_checkpoint(state)
         assert sum(len(blob.data) for blob in state["chunks"]) < 30e6
         memory = Replay(role, 200_000, 5, False, state)
-        gc.collect()
         assert tracemalloc.get_traced_memory()[0] < 40e6
     finally:
         tracemalloc.stop()
@@ -280,6 +290,20 @@ def test_a_checkpoint_of_a_full_replay_writes_only_what_is_new():
     )
     assert sum(stat.st_size for stat in after.values()) > 6e6
     assert fresh < 6e5
+
+
+def test_a_resumed_run_lets_go_of_the_replay_that_it_loaded():
+    settings = {"env": "builtin:cartpole", "envs": 256, "horizon": 8, "replay": 100_000, "learning_starts": 10**6}
+    train("dqn", settings, steps=100_000, eval_every=0, out="run")
+    sizes = []
+    tracemalloc.start()
+    try:
+        scrimmage.resume(
+            "run", steps=220_000, quiet=True, callback=lambda _: sizes.append(tracemalloc.get_traced_memory()[0])
+        )
+    finally:
+        tracemalloc.stop()
+    assert sizes[-1] - sizes[0] < 1e6  # the chunks are 3 MB
 
 
 def test_a_replay_that_would_not_fit_is_refused_with_the_figure():

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tiny
-from support import cli, cli_json, finish, free_port, rows, start, train, wait_for_rows
+from support import TINY, cli, cli_json, finish, free_port, rows, start, train, wait_for_rows
 
 import scrimmage
 from scrimmage import InputError
@@ -88,6 +88,9 @@ def test_a_failed_run_is_shown_and_the_rest_go_on():
         ({"gamma": 0.9}, {}, "must be a list"),
         ({"seed": [1, 2]}, {}, "with --seeds"),
         ({"steps": range(1, 10**6)}, {}, "the limit is 10,000"),
+        ({"opponent": ["self", "bot:alphabeta"]}, {}, "different opponents"),
+        ({"only_actions": [[1], [9]]}, {}, "names action 9"),
+        ({"bptt": [32, 8]}, {}, "bptt has no effect"),
         ({}, {"seeds": 0}, "seeds is 0"),
     ],
 )
@@ -95,6 +98,18 @@ def test_a_bad_sweep_trains_nothing(grid, options, message):
     with pytest.raises(InputError, match=message):
         scrimmage.sweep("cartpole", grid, out="sweep", **options)
     assert not Path("sweep").exists()
+
+
+def test_a_sweep_of_an_environment_with_one_instance():
+    found = cli_json("sweep", "ppo", f"env={TINY}:Single", "steps=1", "--seeds", 2, "--workers", 1, "--out", "sweep")
+    assert None not in found["rows"][0]["scores"]
+
+
+def test_algorithms_keep_their_own_general_settings_and_a_setting_may_matter_in_only_some_runs():
+    small = {"env": "builtin:cartpole", "steps": 1, "seeds": 1, "eval_every": 0} | QUIET
+    scrimmage.sweep("ppo", {"algorithm": ["ppo", "dqn"]}, out="both", **small)
+    assert scrimmage.info("both/algorithm=dqn/seed-0").settings["replay"] == 40_000
+    assert len(scrimmage.sweep("dqn", {"priority": [0.6, 0]}, importance=0.5, out="ablation", **small).rows) == 2
 
 
 def test_a_sweep_can_grow_but_not_change():

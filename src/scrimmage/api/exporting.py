@@ -50,6 +50,7 @@ def export(
 def _as_safetensors(agent: Agent) -> tuple[bytes, list[str]]:
     stored, design = agent._stored, design_of(agent._stored.blob)
     origin = {"format": FORMAT, "settings": stored.settings, "command": command(stored.settings)}
+    origin |= {"signature": stored.signature} if stored.signature else {}
     actor = {name: array for name, array in stored.blob.arrays().items() if "/critic." not in name}
     data = Blob.of(actor, stored.blob.meta | origin).data
     twin = Agent(agent.name, stored._replace(blob=Blob(data)))

@@ -32,6 +32,8 @@ def report(
     path = outputs.destination(out, ".html", ".htm")
     if not importlib.util.find_spec("plotly"):
         raise missing_extra("report", "report")
+    if odd := [run for run in runs if not isinstance(run, str | os.PathLike)]:
+        raise InputError(f"report takes each run as an argument of its own, but was given {odd[0]!r:.80}.")
     paths = list(dict.fromkeys(found for run in runs for found in _runs_in(RunFolder(run))))
     if not 1 <= len(paths) <= MOST_RUNS:
         raise InputError(f"A report takes 1 to {MOST_RUNS:,} runs, but there are {len(paths):,}.")
@@ -70,11 +72,11 @@ def _read(path: Path, name: str) -> Shown:
     record, (state, summary) = folder.record(), folder.checkpoints.peek() or ({}, {})
     learned: dict[str, Any] = state["loop"]["course"]["algorithm"] if state else {}
     league = learned.get("opponents", {}).get("members", []) if record.settings.get("opponent") == "league" else []
-    lines = [f"# {name!r}" if not name.isprintable() else f"# {name}", commands.command(record.settings)]
+    lines = [f"# {name!r}" if not name.isprintable() else f"# {name}", commands.command(record.current_settings())]
     if any(str(record.settings.get(key)).startswith(code.IN_MEMORY) for key in code.CODE_SETTINGS):
         lines.append("# What is named callable: was passed from Python. Name its file, or pass it again.")
     if len(record.history) > 1 or record.settings.get("schedule") == "async":
-        lines.append("# It was changed on the way, or asynchronous, so only this gives the same bits:")
+        lines.append("# The run was changed on the way, or asynchronous, so only this gives the very same weights:")
         lines.append(shlex.join(["scrimmage", "reproduce", str(path)]))
     return Shown(name, describe(folder, summary), summary, league, curves.read(path), lines)
 

@@ -71,6 +71,8 @@ class Session:
                 executor = stack.enter_context(open_executor(self._flags, [settings], self._code, self._bars))
             self._interrupts.listen()  # Ray puts in handlers of its own
             self._runner = Runner(self._record, stage, executor, state, given)
+            if state:
+                state.clear()  # our caller holds it, and would keep a whole replay alive
             self._pace, self._ledger = Pace(summary.get("pace"), summary.get("steps", 0)), Ledger(summary)
             self._logs = stack.enter_context(closing(Logs(self._folder.path, summary.get("logs", {}))))
             self._view = None if self._flags.quiet else stack.enter_context(closing(self._open_view(settings, stage)))

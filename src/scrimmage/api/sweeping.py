@@ -16,19 +16,33 @@ import msgspec
 
 from scrimmage.api import machine
 from scrimmage.api.comparing import Comparison, Row, Score, compare, store_score, stored_score
-from scrimmage.api.evaluating import evaluate, staged, whole
+from scrimmage.api.evaluating import whole
 from scrimmage.api.executors import open_executor
 from scrimmage.api.flags import take_flags
+from scrimmage.api.runner import Runner
 from scrimmage.api.runs import Run
 from scrimmage.api.session import Callback, Shared
-from scrimmage.api.training import PathLike, Plan, carry_out, check_folder, plan_of, with_players_code
+from scrimmage.api.training import (
+    PathLike,
+    Plan,
+    Recipe,
+    carry_out,
+    check_folder,
+    plan_of,
+    recipe_name,
+    with_players_code,
+)
+from scrimmage.arena.referee import examination
 from scrimmage.core import settings as typed
-from scrimmage.core.errors import InputError, ScrimmageError
+from scrimmage.core.errors import InputError, ScrimmageError, UnusedError
+from scrimmage.core.protocols import Executor
 from scrimmage.engine.executors.scoped import Scoped
 from scrimmage.engine.executors.volunteers.tokens import Bars
-from scrimmage.engine.folder import RunFolder
+from scrimmage.engine.folder import Change, Record, RunFolder
 from scrimmage.engine.interrupts import Interrupts
 from scrimmage.recipes import agents, commands, files
+from scrimmage.recipes.stage import Stage
+from scrimmage.recipes.workshop import setup_of
 from scrimmage.views.text import one_line
 
 MOST_RUNS, MOST_SEEDS = 10_000, 200
@@ -41,7 +55,7 @@ class _Cell(NamedTuple):
 
 
 def sweep(
-    recipe: PathLike,
+    recipe: Recipe,
     grid: Mapping[str, Sequence[Any]] | None = None,
     /,
     *,
@@ -53,14 +67,17 @@ def sweep(
 ) -> Comparison:
     """Trains each combination of the grid's values on `seeds` seeds, or carries that on, and compares them.
 
-    Keywords are flags, and settings that all runs share. Each run is scored as by `evaluate`. A `callback`
+    Keywords are flags, and settings that all runs share. Each run is scored by a worker, as by `evaluate`. A `callback`
     also finds the run's folder in its metrics, as `run`.
     """
     flags, episodes = take_flags(options), whole(episodes)
+    if grid is not None and not isinstance(grid, Mapping):
+        raise InputError('The grid must be a dict of lists, such as {"gamma": [0.9, 0.99]}.')
     root = RunFolder(out)
     if root.holds_run():
         raise InputError(f"{root.path} is a run. A sweep needs a folder of its own.")
     cells = list(_cells(recipe, grid or {}, typed.merge(options), whole(seeds, "seeds", MOST_SEEDS), root.path))
+    _require_one_judge([cell.runs[0][0].chosen for cell in cells])
     known: dict[str, Any] = {}
     for plan, folder in (run for cell in cells for run in cell.runs):
         check_folder(folder, plan)
@@ -73,6 +90,7 @@ def sweep(
         stack.enter_context(machine.borrowed_process())
         executor = stack.enter_context(open_executor(flags, settings, known, bars))
         interrupts.listen()
+        _try_out(cells, known, flags.device or "cpu", executor)
         for cell in cells:
             rows.append(Row(cell.name, cell.settings, []))
             for plan, folder in cell.runs:
@@ -82,11 +100,11 @@ def sweep(
                 own = _told_where(callback, folder) if callback else None
                 try:
                     with closing(Scoped(executor, f"run{number}")) as scoped:
-                        run = carry_out(plan, folder, flags, own, Shared(scoped, bars))
-                    rows[-1].scores.append(_score(run, episodes))
+                        run = carry_out(plan._replace(given=frozenset()), folder, flags, own, Shared(scoped, bars))
+                        rows[-1].scores.append(_score(run, known, episodes, scoped))
                 except ScrimmageError as error:
                     if isinstance(error, InputError) or isinstance(error.__cause__, OSError):
-                        error.__notes__ = [f"That was in the run {name}. The same command carries the sweep on."]
+                        error.__notes__ = [f"That was in the run {name}."]
                         raise
                     rows[-1].scores.append(None)
                     failures.append(f"{name} failed: {str(error).strip().splitlines()[-1]}")
@@ -97,12 +115,46 @@ def sweep(
     return msgspec.structs.replace(found, notes=[*failures, *found.notes])
 
 
+def _require_one_judge(settings: list[dict[str, Any]]) -> None:
+    usual = (None, "self", "league")
+    if len({own["eval_against"] or (None if own["opponent"] in usual else own["opponent"]) for own in settings}) > 1:
+        raise InputError("These runs would be scored against different opponents. Name one with eval_against=.")
+
+
+def _try_out(cells: list[_Cell], known: dict[str, Any], device: str, executor: Executor) -> None:
+    """Sets up each new combination's learner. A setting has to have an effect in only one of them."""
+    unused: list[dict[str, UnusedError]] = []
+    for index, cell in enumerate(cells):
+        (plan, folder), own = cell.runs[0], dict[str, UnusedError]()
+        record = Record(plan.chosen, "", [Change(0, plan.chosen["steps"], device, {})])
+        while not folder.holds_run():
+            try:
+                scoped = Scoped(executor, f"trial{index}.{len(own)}")
+                Runner(record, Stage(files.parse(plan.chosen, known), known), scoped, None, plan.given.difference(own))
+                break
+            except UnusedError as error:
+                own[error.setting] = error
+            except ScrimmageError as error:
+                error.add_note(f"That was with {cell.name}.")
+                raise
+        unused.append(own)
+    for name, complaint in (item for own in unused for item in own.items()):
+        # A default value is never complained of, so it does not show that the setting has an effect.
+        if all(name in own or _is_default(cell, name, known) for own, cell in zip(unused, cells, strict=True)):
+            raise complaint
+
+
+def _is_default(cell: _Cell, name: str, known: dict[str, Any]) -> bool:
+    settings = files.parse(cell.runs[0][0].chosen, known)
+    return getattr(settings, name, None) == getattr(type(settings), name, None)
+
+
 def _told_where(callback: Callback, folder: RunFolder) -> Callback:
     return lambda metrics: callback(metrics | {"run": str(folder.path)})
 
 
 def _cells(
-    recipe: PathLike, grid: Mapping[str, Sequence[Any]], shared: dict[str, Any], seeds: int, root: Path
+    recipe: Recipe, grid: Mapping[str, Sequence[Any]], shared: dict[str, Any], seeds: int, root: Path
 ) -> Iterator[_Cell]:
     for key, values in grid.items():
         if not isinstance(values, list | tuple | range) or not values:
@@ -116,11 +168,11 @@ def _cells(
         overrides = typed.merge(shared, dict(zip(grid, values, strict=True)))
         plan = plan_of(recipe, overrides)
         own = {key: _look_up(plan.chosen, key) for key in varied}
-        name = " ".join(f"{key}={commands.typed(key, value)}" for key, value in own.items()) or Path(recipe).stem
+        name = " ".join(f"{key}={commands.typed(key, value)}" for key, value in own.items()) or recipe_name(recipe)
         if name in names:
             raise InputError(f"The grid has {name} twice.")
         names.add(name)
-        first, folder = plan.chosen["seed"], root / _folder_name(name)
+        first, folder = plan.chosen["seed"], root / _folder_name(name, len(own))
         plans = (plan_of(recipe, overrides | {"seed": seed}) for seed in range(first, first + seeds))
         yield _Cell(name, own, [(plan, RunFolder(folder / f"seed-{plan.chosen['seed']}")) for plan in plans])
 
@@ -133,23 +185,24 @@ def _look_up(chosen: dict[str, Any], dotted: str) -> Any:
     return value
 
 
-def _folder_name(name: str) -> str:
+def _folder_name(name: str, settings: int) -> str:
     """Safe on any system, and different for different names, also where case does not count."""
-    plain = re.sub(r"[^a-z0-9=.,_+-]+", "-", name.lower().replace(" ", ","))[:80].strip("-.")
-    if plain == name.replace(" ", ","):
+    plain = re.sub(r"[^a-z0-9=.,_+-]+", "-", re.sub(r"[][]", "", name.lower().replace(" ", ",")))[:80].strip("-.")
+    if plain == name.replace(" ", ",") and name.count(" ") < max(settings, 1):
         return plain
     return f"{plain}-{hashlib.sha256(os.fsencode(name)).hexdigest()[:8]}"
 
 
-def _score(run: Run, episodes: int) -> float:
+def _score(run: Run, known: dict[str, Any], episodes: int, executor: Executor) -> float:
     """Against the opponent of the run's own evaluations, on deals that are the same for every run."""
     if not (score := stored_score(run)) or score.episodes != episodes:
-        stored = agents.find(run)
-        settings = files.parse(run.settings, stored.code)
-        with staged([stored], {}) as (stage, _):
-            against = settings.judge(stage.spec)
-        opening = {"opening": settings.opening} if against else {}
-        score = Score(run.digest, episodes, evaluate(run, opening, against=against, episodes=episodes).mean)
+        checkpoints = RunFolder(run).checkpoints
+        state, _ = checkpoints.peek() or ({}, {})
+        against = state["loop"]["course"]["referee"]["against"]
+        job = examination(agents.find(run).blob, against and checkpoints.store.get(against), episodes)
+        setup = setup_of(files.parse(run.settings, known), state["findings"])
+        executor.submit(msgspec.structs.replace(job, id="score", setup=setup))
+        score = Score(run.digest, episodes, executor.take(["score"])[1].metrics["mean"])
         with contextlib.suppress(OSError):
             store_score(run, score)
     return score.mean

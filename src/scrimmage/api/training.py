@@ -21,10 +21,12 @@ from scrimmage.core.errors import InputError, ScrimmageError
 from scrimmage.engine.folder import Change, Record, RunFolder
 from scrimmage.nets.design import BUILT_IN_ENCODERS
 from scrimmage.recipes import agents, code, files
-from scrimmage.recipes.catalogue import RECIPES
+from scrimmage.recipes.catalogue import ALGORITHMS, RECIPES
 from scrimmage.recipes.environments import registered_here
 
 PathLike = str | os.PathLike[str]
+Recipe = PathLike | type  # a name, a file, or the class of an algorithm
+_SOURCES = ("init", "fork", "replay_from", "opponent", "eval_against")  # settings that may name a run or a file
 
 log = logging.getLogger("scrimmage")
 
@@ -36,7 +38,7 @@ class Plan(NamedTuple):
 
 
 def train(
-    recipe: PathLike,
+    recipe: Recipe,
     settings: Mapping[str, Any] | None = None,
     /,
     *,
@@ -55,7 +57,13 @@ def train(
     return carry_out(plan, RunFolder(out) if out is not None else _default_folder(recipe, plan.chosen), flags, callback)
 
 
-def plan_of(recipe: PathLike, overrides: dict[str, Any]) -> Plan:
+def plan_of(recipe: Recipe, overrides: dict[str, Any]) -> Plan:
+    if isinstance(recipe, type):
+        recipe, overrides = "ppo", {"algorithm": recipe} | overrides
+    if not isinstance(recipe, str | os.PathLike):
+        raise InputError(f"The recipe is {recipe!r:.80}, but must be one name or file.")
+    if recipe in ALGORITHMS and (other := overrides.get("algorithm", recipe)) != recipe:
+        recipe = other if isinstance(other, str) and other in ALGORITHMS else "ppo"  # which sets nothing else
     from_recipe = files.read(recipe)
     values, known = name_code(typed.merge(from_recipe, overrides))
     chosen = _as_stored(values, known)
@@ -118,7 +126,14 @@ def name_code(values: Mapping[str, Any], stored: Mapping[str, Any] | None = None
             objects[named[key]] = value
         elif hasattr(value, "reset"):
             raise InputError("env is one environment, but many are needed. Pass a function that makes one.")
+    for key in _SOURCES:
+        if isinstance(value := values.get(key), str | os.PathLike) and _is_path(name := os.fspath(value)):
+            named[key] = os.path.abspath(os.path.expanduser(name))  # so that it means the same from any folder
     return named, code.named_in(named) | objects
+
+
+def _is_path(name: str) -> bool:
+    return name.lower() not in ("", "auto", "none", *typed.OWN_SIDES) and not name.startswith(("bot:", "builtin:"))
 
 
 def _as_stored(values: Mapping[str, Any], known: code.Code) -> dict[str, Any]:
@@ -132,13 +147,19 @@ def _as_stored(values: Mapping[str, Any], known: code.Code) -> dict[str, Any]:
     return chosen
 
 
-def _default_folder(recipe: PathLike, chosen: dict[str, Any]) -> RunFolder:
+def recipe_name(recipe: Recipe) -> str:
+    if isinstance(recipe, type):
+        return recipe.__name__.lower()
+    return Path(os.fspath(recipe).rpartition(".py:")[0] or recipe).stem
+
+
+def _default_folder(recipe: Recipe, chosen: dict[str, Any]) -> RunFolder:
     """runs/NAME, or the first of runs/NAME-2 and so on that is free or has these settings."""
     for number in itertools.count(1):
         folder = RunFolder(
             Path(
                 "runs",
-                Path(os.fspath(recipe).rpartition(".py:")[0] or recipe).stem + (f"-{number}" if number > 1 else ""),
+                recipe_name(recipe) + (f"-{number}" if number > 1 else ""),
             )
         )
         with contextlib.suppress(ScrimmageError):
@@ -204,7 +225,10 @@ def _carry_on(folder: RunFolder, plan: Plan, flags: Flags, callback: Callback | 
     if updated != record:
         folder.write(updated, files.write(files.parse(chosen, known)))
     Session(folder, updated, known, flags, callback, shared).run(checkpoint, given)
-    return describe(folder, folder.checkpoints.read(dict) or {})
+    run = describe(folder, folder.checkpoints.read(dict) or {})
+    if not run.updates and not flags.quiet:
+        log.warning("The run ended before its first update, so it has learned nothing. Give it more steps.")
+    return run
 
 
 def with_players_code(chosen: dict[str, Any], known: code.Code, fresh: bool) -> code.Code:

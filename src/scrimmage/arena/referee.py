@@ -18,6 +18,12 @@ MOST_IDLE_ROUNDS = 1000
 DELAY = 2  # rounds that training goes on while an evaluation is played
 
 
+def examination(agent: Blob, against: Blob | None, episodes: int) -> Job:
+    """An evaluation on the deals of `evaluate`, which no run was trained or selected on."""
+    inputs = {"agent": agent, "against": against} if against else {"agent": agent}
+    return Job(kind=EVALUATE, seed=0, due=0, arguments={"fresh_episodes": episodes}, inputs=inputs, trust="trusted")
+
+
 class Referee:
     """The best agent has the highest score, except in self-play: there it is the last to beat the champion."""
 
@@ -88,6 +94,8 @@ class Referee:
         match = Match(self._stage, settings, agent, job.inputs.get("against"))
         # Every evaluation of a run has the same deals, so that their scores differ by skill and not by luck.
         seeds = episode_seeds(settings.seed, "select", settings.eval_episodes)
+        if fresh := job.arguments.get("fresh_episodes"):
+            seeds = episode_seeds(job.seed, "evaluate", fresh)
         evaluation = match.evaluate(
             seeds, settings.openings(spec, seeds) if settings.opening and "against" in job.inputs else 0
         )

@@ -106,7 +106,9 @@ def parse(words: list[str]) -> argparse.Namespace:
         if unknown:
             flags = (flag.lstrip("-") for flag in commands[words[0]]._option_string_actions if flag != "--help")
             hint = suggestion(unknown[0].lstrip("-"), flags).replace("mean ", "mean --")
-            if unknown[0].startswith("--") and "settings" in arguments:
+            if any(unknown[0].partition("=")[0] in other._option_string_actions for other in commands.values()):
+                hint = f" It is not one of the flags of {words[0]}."
+            elif unknown[0].startswith("--") and "settings" in arguments:
                 hint = hint or f" A setting is written {unknown[0][2:].partition('=')[0]}=VALUE."
             raise InputError(f"Unknown argument {unknown[0]}.{hint}")
         return argparse.Namespace(command=words[0], **vars(arguments))

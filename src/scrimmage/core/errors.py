@@ -1,4 +1,4 @@
-"""The two kinds of failure that are reported without a traceback of ours."""
+"""The kinds of failure that are reported without a traceback of ours."""
 
 import difflib
 from collections.abc import Iterable
@@ -14,6 +14,12 @@ class InputError(ScrimmageError, ValueError):
 
 class ContractError(InputError):
     """An environment returned something that its interface, or its own spaces, do not allow."""
+
+
+class UnusedError(InputError):
+    def __init__(self, name: str, reason: str) -> None:
+        super().__init__(f"The setting {name} has no effect, because {reason}. Leave it out.")
+        self.setting = name
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:

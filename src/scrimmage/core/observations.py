@@ -64,8 +64,8 @@ class Field:
     def read(self, rows: np.ndarray) -> np.ndarray:
         columns = rows[:, self.columns]
         if self.one_hot:
-            chosen = columns.nonzero()[1].reshape(len(rows), self.size)
-            columns = chosen - (self._offsets - self.columns.start) + self.starts
+            elements = np.split(columns, self.counts.cumsum()[:-1], 1)
+            columns = np.stack([element.argmax(1) for element in elements], 1) + self.starts
         elif self.origin is not None:
             columns = columns + self.origin
         return columns.astype(self.leaf.dtype).reshape(len(rows), *self.leaf.shape)

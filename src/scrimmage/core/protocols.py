@@ -22,7 +22,7 @@ class View:
     """
 
     observation: np.ndarray  # current for rows that act or were truncated; else the last one shown
-    mask: np.ndarray  # the legal options of rows that act
+    mask: np.ndarray  # the legal options of those rows
     acting: np.ndarray  # whether the next step takes this row's action
     reward: np.ndarray  # what arrived in this step, whoever's turn it was
     tally: np.ndarray  # likewise, a column for each of the spec's tallies

@@ -16,7 +16,7 @@ import msgspec.inspect as types
 import numpy as np
 from msgspec import Meta
 
-from scrimmage.core.errors import InputError, suggestion
+from scrimmage.core.errors import InputError, UnusedError, suggestion
 from scrimmage.core.spec import Spec
 
 MOST_NESTING = 16
@@ -49,7 +49,7 @@ class Typed:
     def refuse_unused(self, reason: str, *names: str) -> None:
         for name in names:
             if name in getattr(self, "_given", ()) and getattr(self, name) != getattr(type(self), name):
-                raise InputError(f"The setting {name} has no effect, because {reason}. Leave it out.")
+                raise UnusedError(name, reason)
 
 
 class EnvSettings(Typed):
@@ -148,9 +148,9 @@ def _fields(kind: Any) -> dict[str, Field]:
         described: Any = types.type_info(field.type)
         if optional := isinstance(described, types.UnionType):
             described = described.types[0]
-        found[field.name] = Field(
-            field.name, described.extra_json_schema["description"], described.type, optional, field.type
-        )
+        description = (getattr(described, "extra_json_schema", None) or {}).get("description", "")
+        bare = described.type if isinstance(described, types.Metadata) else described
+        found[field.name] = Field(field.name, description, bare, optional, field.type)
     return found
 
 

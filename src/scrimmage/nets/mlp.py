@@ -22,6 +22,14 @@ def initial_heads(blueprint: Blueprint, features: int, log_std: float, generator
     return weights
 
 
+def head_shapes(blueprint: Blueprint, features: int) -> dict[str, tuple[int, ...]]:
+    shapes: dict[str, tuple[int, ...]] = {"log_std": (blueprint.role.actions.continuous,)}
+    for name, sizes in blueprint.sizes(features).items():
+        for layer, (inputs, outputs) in enumerate(pairwise(sizes)):
+            shapes |= {f"{name}.{layer}.weight": (outputs, inputs), f"{name}.{layer}.bias": (outputs,)}
+    return shapes
+
+
 def layer_names(blueprint: Blueprint, head: str) -> list[str]:
     return [f"{head}.{layer}.{part}" for layer in range(len(blueprint.hidden) + 1) for part in ("weight", "bias")]
 

@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from scrimmage.core.blob import Arrays
-from scrimmage.core.errors import ScrimmageError
+from scrimmage.core.errors import InputError, ScrimmageError
 from scrimmage.core.jobs import Metrics
 from scrimmage.core.protocols import State
 from scrimmage.core.seeds import stream
 from scrimmage.kernels.adam import adam_step
 from scrimmage.kernels.moments import column_moments
 from scrimmage.nets.design import Blueprint
-from scrimmage.nets.mlp import flatten, initial_heads, layer_names
+from scrimmage.nets.mlp import flatten, head_shapes, initial_heads, layer_names
 from scrimmage.nets.normaliser import Normaliser
 
 
@@ -42,12 +42,16 @@ class Trainee(ABC):
         self.updates: int = state.get("progress", {}).get("updates", 0)
         self._age: int = state.get("age", 0)  # Adam's steps, with those before a fork
         self._statistics = Normaliser(self.blueprint, state.get("inputs"))
-        if "weights" in state and "inputs" not in state:
+        if "weights" in state and not state.get("progress") and not self._statistics.state[0].any():
             self._statistics.adopt(state["weights"]["normaliser"])
 
     def _first_weights(self, start: Start, features: int) -> Arrays:
-        given = start.state.get("weights", {})
-        if all(f"{head}.0.bias" in given for head in self.blueprint.sizes(features)):
+        blueprint, given = self.blueprint, start.state.get("weights", {})
+        shapes = {"normaliser": (2, blueprint.actor_width + blueprint.overview), **head_shapes(blueprint, features)}
+        # Kernels check no bounds, and the weights may be a stranger's.
+        if odd := [name for name in shapes if name in given and given[name].shape != shapes[name]]:
+            raise InputError(f"The weights do not have the shapes of their design: {odd[0]} differs.")
+        if shapes.keys() <= given.keys():
             return dict(given)
         heads = initial_heads(self.blueprint, features, start.log_std, stream(start.seed, "weights"))
         return heads | {"normaliser": self._statistics.array()} | given
@@ -122,7 +126,7 @@ class CompiledTrainee(Trainee):
         if moments is not None:
             self._moments[...] = moments
         self._relu, self._choices = blueprint.activation == "relu", blueprint.role.actions.choices
-        self._normaliser = weights["normaliser"]
+        self._normaliser = np.ascontiguousarray(weights["normaliser"], np.float32)
 
     def weights(self) -> Arrays:
         weights, at = {"normaliser": self._normaliser}, 0

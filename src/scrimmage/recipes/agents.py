@@ -22,6 +22,7 @@ class Stored(NamedTuple):
     blob: Blob
     settings: dict[str, Any]  # that it was trained with
     code: code.Code  # what of the code that they name may be used
+    signature: str = ""  # which shows its trainer that this code is theirs
 
 
 def find(name: str | os.PathLike[str], allow_env: bool = False) -> Stored:
@@ -45,7 +46,7 @@ def find(name: str | os.PathLike[str], allow_env: bool = False) -> Stored:
 
     if not (blob := folder.checkpoints.read(weights)):
         raise InputError(f"{folder.path} has no checkpoint yet.")
-    return Stored(blob, record.settings, trusted_code(folder, allow_env))
+    return Stored(blob, record.settings, trusted_code(folder, allow_env), record.signature)
 
 
 def trusted_code(folder: RunFolder, allow_env: bool) -> code.Code:
@@ -62,7 +63,8 @@ def _from_file(path: Path, allow_env: bool) -> Stored:
         if blob.meta["format"] > FORMAT:
             raise ValueError("it needs a newer scrimmage")
         design_of(blob), blob.arrays()
-        settings = dict(blob.meta["settings"])
+        settings, signature = dict(blob.meta["settings"]), str(blob.meta.get("signature", ""))
     except Exception as error:
         raise InputError(f"{path} is not an agent's file that can be read: {error}.") from None
-    return Stored(blob, settings, code.named_in(settings) if allow_env else {})
+    trusted = allow_env or code.is_own(settings, signature)
+    return Stored(blob, settings, code.named_in(settings) if trusted else {}, signature)

@@ -159,8 +159,10 @@ def find_algorithm(name: Any, code: Code) -> type[Algorithm]:
         return look_up(ALGORITHMS, name, "algorithm")
     found = find(name, code)
     settings = getattr(found, "Settings", None)
-    if not isinstance(found, type) or not isinstance(settings, type) or not issubclass(settings, Settings):
+    if not isinstance(found, type) or not isinstance(settings, type):
         raise InputError(f"{name} is not an algorithm. Make it a subclass of scrimmage.parts.OnLanes.")
+    if not issubclass(settings, Settings):
+        raise InputError(f"The Settings of {name} must be a subclass of scrimmage.parts.OnLanesSettings.")
     if missing := getattr(found, "__abstractmethods__", None):
         raise InputError(f"The algorithm {name} needs the method {min(missing)}.")
     return found

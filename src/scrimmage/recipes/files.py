@@ -24,6 +24,8 @@ def read(recipe: str | os.PathLike[str]) -> dict[str, Any]:
     name = os.fspath(recipe)
     if code.file_of(name):
         return {"algorithm": code.anchored(name)}
+    if name.endswith(".py"):
+        raise InputError(f"Say what the file holds: {name}:CLASS for an algorithm, or ppo env={name}:NAME.")
     path = RECIPES.get(name) or Path(name).expanduser()
     if os.path.isdir(path) and os.path.exists(path / "run.json"):
         raise InputError(f"{name} is a run, not a recipe. Carry it on with: scrimmage resume {name}")

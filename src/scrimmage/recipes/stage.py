@@ -43,6 +43,8 @@ class Stage:
         return Host(maker(self._settings.env, self._settings.env_args, self._code))
 
     def probe(self) -> Spec:
+        while self._parked:  # an earlier run's, which may hold the only instance that there can be
+            self._parked.popitem()[1][1].close()
         if self._compiled:
             self.spec = self._compiled.spec
         else:
@@ -89,7 +91,8 @@ class Stage:
         return blob
 
     def run(self, name: str) -> tuple[str, State]:
-        folder = RunFolder(name)
+        if not (folder := RunFolder(name.removesuffix(":latest"))).holds_run():
+            raise InputError(f"fork and replay_from need a run's folder, which {name} is not. An agent goes with init.")
         algorithm = folder.record().settings["algorithm"]
         if not (checkpoint := folder.checkpoints.load()):
             raise InputError(f"{folder.path} has no checkpoint yet.")

@@ -33,7 +33,7 @@ class Workshop:
     def __init__(self, known: code.Code, device: str = "cpu") -> None:
         self._code, self._device = known, device
         self._stage: Stage | None = None
-        self._staging: list[Any] = []  # the settings that the stage was made for
+        self._staging = ""  # the settings that the stage was made for
         self._setup = ""
 
     def work(self, job: Job) -> Result:
@@ -49,7 +49,7 @@ class Workshop:
             values = json.loads(job.setup.meta["settings"])
             known = self._code_for(values)
             self._settings = files.parse(values, known)
-            staging = [values.get(name) for name in (*code.WORKERS_CODE, "env_args", "episode_cap")]
+            staging = json.dumps([values.get(name) for name in (*code.WORKERS_CODE, "env_args", "episode_cap")])
             if not self._stage or self._staging != staging:
                 self.close()
                 self._staging, self._stage = staging, Stage(self._settings, known, self._device)

@@ -109,6 +109,9 @@ class Driver(ABC):
         """Shows a seat its observation and its legal actions, and has it act in the next step."""
         self._show(seat, observation)
         self.rows.acting[seat] = True
+        self._mask(seat, observation, info, masks)
+
+    def _mask(self, seat: int, observation: Any, info: Any, masks: Callable[[], Any] | None) -> None:
         actions = self._roles[seat].actions
         if not actions.options:
             return
@@ -137,12 +140,16 @@ class Driver(ABC):
             except (AttributeError, TypeError, ValueError):
                 raise ContractError(f"The tally {name} must be one number in the step's info.") from None
 
-    def _end(self, seat: int, terminated: Any, observation: Any) -> None:
+    def _end(self, seat: int, terminated: Any, observation: Any, info: Any, masks: Callable[[], Any] | None) -> None:
         if terminated or observation is None:
             self.rows.terminated[seat] = True
         else:
             self.rows.truncated[seat] = True
             self._show(seat, observation)
+            try:  # the value of the last observation is that of its best legal action
+                self._mask(seat, observation, info, masks)
+            except Exception:  # but no environment has to know which those are once it has ended
+                self.rows.mask[seat] = True
 
 
 def unpacked(returned: Any, method: str, *names: str) -> Any:

@@ -39,7 +39,7 @@ class GymDriver(Driver):
         if self.spec.tallies:
             self._count(0, info)
         if terminated or truncated:
-            self._end(0, terminated, observation)
+            self._end(0, terminated, observation, info, self._masks)
             self.rows.over[0] = True
         else:
             self._ask(0, observation, info, self._masks)

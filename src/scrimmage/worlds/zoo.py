@@ -79,14 +79,16 @@ class ParallelDriver(_ZooDriver):
         self._read(observations, terminations, truncations, infos)
 
     def _read(self, observations: Any, terminations: Any, truncations: Any, infos: Any) -> None:
+        infos = infos if isinstance(infos, dict) else {}
         living = [agent for agent in self.env.agents if not (terminations.get(agent) or truncations.get(agent))]
         for agent in set(self._living).difference(living):
             cut_short = truncations.get(agent) and not terminations.get(agent)
-            self._end(self._seats[agent], not cut_short, observations.get(agent))
+            seat = self._seats[agent]
+            self._end(seat, not cut_short, observations.get(agent), infos.get(agent), self._masks[seat])
         for agent in living:
             seat = self._seat(agent)
             if (observation := observations.get(agent)) is not None:
-                self._ask(seat, observation, infos.get(agent) if isinstance(infos, dict) else None, self._masks[seat])
+                self._ask(seat, observation, infos.get(agent), self._masks[seat])
         if living and observations and self._seats.keys().isdisjoint(observations):
             raise ContractError(
                 f"The observations are for {next(iter(observations))!r}, but agents are like {living[0]!r}."
@@ -134,7 +136,7 @@ class TurnDriver(_ZooDriver):
             if not (terminated or truncated):
                 self._ask(seat, observation, info, self._masks[seat])
                 return
-            self._end(seat, terminated, observation)
+            self._end(seat, terminated, observation, info, self._masks[seat])
             self.env.step(None)
             self._paid.pop(self._mover, None)
         raise ContractError("A finished agent stays in env.agents after step(None). Call self._was_dead_step there.")

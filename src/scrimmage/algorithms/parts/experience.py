@@ -116,7 +116,7 @@ class Recorder:
     def _see(self, wanted: np.ndarray, kind: int) -> None:
         rows = np.flatnonzero(wanted & self._table.heroes())
         nothing = np.zeros((len(rows), self._action_width), np.float32)
-        mask = np.ones((len(rows), self._view.mask.shape[1]), bool)
+        mask = self._view.mask[rows]
         self._add(
             _Entries(rows, self._view.observation[rows], mask, self._overviews(rows), nothing, nothing[:, 0]), kind
         )

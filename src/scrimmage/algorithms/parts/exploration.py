@@ -57,6 +57,11 @@ class Exploration:
         self.action_width = blueprint.role.actions.width
         self._weights = np.array(weights or np.ones(len(options)), np.float64)
         self._hold, self._mean_hold = settings.explore_hold, float((1 / np.arange(1, settings.explore_hold + 1)).sum())
+        drawn = (self._weights > 0) & blueprint.legal(np.ones((1, len(options)), bool))[0]
+        if not drawn.any():
+            raise InputError("explore_weights leaves no action that the agent may choose.")
+        if settings.explore_to and not drawn[list(settings.explore_to)].any():
+            raise InputError("explore_to has no action that explore_weights and only_actions allow.")
         self._redirect = np.isin(options, settings.explore_from), np.isin(options, settings.explore_to)
 
     def overrule(self, actions: np.ndarray, held: np.ndarray, rows: np.ndarray, turn: Turn, epsilon: float) -> None:

@@ -1,7 +1,7 @@
 """What algorithms that learn from lanes of play share: networks by seat, opponents, and the published agent."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
 import numpy as np
@@ -11,6 +11,7 @@ from scrimmage.algorithms.parts.experience import Experience
 from scrimmage.algorithms.parts.opponents import Opponents
 from scrimmage.algorithms.parts.origins import inherited
 from scrimmage.core.blob import Arrays, Blob, prefixed, under
+from scrimmage.core.errors import InputError
 from scrimmage.core.jobs import Done, Job, Metrics, Result
 from scrimmage.core.protocols import Stage, State
 from scrimmage.core.seeds import derive
@@ -110,7 +111,7 @@ class OnLanes(ABC, Generic[N]):
             yield index, experience.select(self._seating[experience.row % len(self._seating)] == index)
 
     def learn(self, done: Done) -> Metrics:
-        found = list(self.update(done))
+        found = _as_numbers(self.update(done))
         decisions, metrics, scores = lanes.gather(done, self._stage.spec)
         self.steps += decisions
         self._publish()
@@ -128,3 +129,14 @@ class OnLanes(ABC, Generic[N]):
 
     def agrees(self, claim: Result, replay: Result) -> bool:
         return play_checks.agrees(claim, replay)
+
+
+def _as_numbers(found: Any) -> list[dict[str, float]]:
+    """What a user's `update` gave, which may be one dict or nothing, and may hold tensors."""
+    tables = [found] if isinstance(found, Mapping) else list(found or ())
+    try:
+        return [{str(name): float(value) for name, value in (table or {}).items()} for table in tables]
+    except (AttributeError, TypeError, ValueError, RuntimeError):
+        raise InputError(
+            f"update must yield dicts with one number for each metric, but gave {tables!r:.200}."
+        ) from None

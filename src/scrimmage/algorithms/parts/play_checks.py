@@ -102,8 +102,11 @@ def check_experience(lanes: Lanes, job: Job, result: Result) -> None:
     check_range("recalls", arrays["recalls"], -1, rows - 1)
     require((np.diff(row, append=-1)[kind == CONTINUES] == 0).all(), "a decision continues into nothing")
     require((kind < SEEN).sum() == result.metrics["decisions"], "the decisions are miscounted")
-    _check_decisions(spec, arrays, row % len(spec.seats))
+    require((arrays["recalls"][np.diff(row, prepend=-1) == 0] < 0).all(), "a row has two lives from earlier jobs")
     spec.check_actions(arrays["moves"])
+    decided = {name: arrays[name][kind < SEEN] for name in ("action", "mask", "row")}
+    _check_decisions(spec, decided, decided["row"] % len(spec.seats))
+    require(not arrays["action"][kind == SEEN].any(), "an entry without a decision has an action")
 
 
 def agrees(claim: Result, replay: Result) -> bool:

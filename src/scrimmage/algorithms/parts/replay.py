@@ -4,7 +4,7 @@ Entries are numbered from the start of the run, and lie in a ring. Each names th
 stacks of frames and n-step returns are put together by following those links.
 """
 
-from functools import partial
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -143,9 +143,11 @@ class Replay:
         sum_tree.put_all(self._tree, slots, priorities.astype(np.float32))
         self._highest = max(self._highest, float(np.float32(priorities.max(initial=0))))
 
-    def _serialised(self, first: int, stop: int) -> bytes:
+    def _source(self, first: int, stop: int) -> Callable[[], bytes]:
+        """It holds no reference to the memory itself, which is thus freed as soon as it is let go."""
         part = slice(first % self._slots, first % self._slots + stop - first)
-        return Blob.of({name: ring[part] for name, ring in self._ring._asdict().items()}).data
+        arrays = {name: ring[part] for name, ring in self._ring._asdict().items()}
+        return lambda: Blob.of(arrays).data
 
     def _span(self, number: int) -> tuple[int, int]:
         return max(number * self._chunk, self._start), min((number + 1) * self._chunk, self.total)
@@ -157,7 +159,7 @@ class Replay:
                 continue
             first, stop = self._span(number)
             if not lent or lent[0] != stop:
-                self._lent[number] = stop, Blob(partial(self._serialised, first, stop))
+                self._lent[number] = stop, Blob(self._source(first, stop))
         state = {"start": self._span(numbers.start)[0], "chunks": [self._lent[number][1] for number in numbers]}
         if self._prioritised:
             leaves = np.roll(self._tree[self._slots :].astype(np.float32), -self.oldest % self._slots)
@@ -171,7 +173,7 @@ class Replay:
             self._check(arrays)
             self.append(Entries(**arrays))
             if self._span(first // self._chunk) == (first, self.total):
-                blob.source = partial(self._serialised, first, self.total)
+                blob.source = self._source(first, self.total)
                 self._lent[first // self._chunk] = self.total, blob
         if self._prioritised and "priorities" in state:
             saved, self._highest = state["priorities"], state["highest"]
