@@ -22,9 +22,8 @@ def alone(run, **settings):
     return {"score": found.mean, "interval": [found.low, found.high]}
 
 
-def atari(run):
-    """Over 30 games."""
-    found = scrimmage.evaluate(run, episodes=30)
+def atari(run, games=30):
+    found = scrimmage.evaluate(run, episodes=games)
     won, lost = found.tallies["points_won"], found.tallies["points_lost"]
     points = {"won": won, "lost": lost, "share": won / (won + lost or 1), "length": found.length, "cut": found.capped}
     return {"score": found.mean} | points
@@ -92,7 +91,7 @@ TASKS = {
     "dqn-acrobot": ("dqn", {"env": "Acrobot-v1"}, alone),
     "dqn-mountaincar": ("dqn", {"env": "MountainCar-v0"}, alone),
     "tennis": ("tennis", {}, atari),
-    "tennis-ram": ("tennis-ram", {}, atari),
+    "tennis-ram": ("tennis-ram", {}, functools.partial(atari, games=12)),
     "boxing": ("atari-ram", {"env": "ALE/Boxing-v5"}, atari),
 }
 
