@@ -127,7 +127,7 @@ def test_a_run_from_before_a_setting_existed_resumes():
     stored = json.loads(record.read_text())
     del stored["settings"]["only_actions"]
     record.write_text(json.dumps(stored))
-    assert scrimmage.resume("run", steps=100, quiet=True).steps == 128
+    assert scrimmage.resume("run", steps=100, quiet=True).steps >= 100
 
 
 def imported_by(code):

@@ -155,7 +155,7 @@ def test_one_instance_per_process():
 
 
 def test_a_job_longer_than_the_patience_is_not_a_hang_while_it_steps():
-    words = f"env={TINY}:Slow", "env_args.seconds=1", "envs=1", "horizon=8", "steps=8", "eval_every=0"
+    words = f"env={TINY}:Slow", "env_args.seconds=0.25", "envs=1", "horizon=28", "steps=28", "eval_every=0"
     done = cli("train", "ppo", *words, "--workers", 1, "--patience", 6)
     assert "Redoing" not in done.stderr
 

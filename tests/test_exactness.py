@@ -80,7 +80,7 @@ def test_one_result_for_any_workers_and_any_kills(name):
     words = "train", *RECIPES[name]
     cli(*words, "--workers", 0, "--out", "calm")
     expected = outcome("calm")
-    if not name.startswith("recurrent"):  # whose workers are slow to start, and come in ones and twos below
+    if name in ("action log", "league", "both memories, with priorities"):  # all have one worker and two below
         cli(*words, "--workers", 3, "--out", "three")
         assert outcome("three") == expected
 

@@ -134,10 +134,10 @@ def test_a_workers_gradient_equals_the_learners_own_on_the_same_data(env, more):
             carry = result.carry
         states.append(ppo.state())
     for own, sent in zip(states[0]["networks"], states[1]["networks"], strict=True):
-        assert own["updates"] == sent["updates"] == 2
+        assert own["age"] == sent["age"] == 2
         assert np.abs(own["moments"][0]).max() > 1e-3  # Adam's running mean of the gradients
         np.testing.assert_allclose(sent["moments"][0], own["moments"][0], rtol=1e-3, atol=1e-6)
-        assert sent["returns"] == pytest.approx(own["returns"])
+        assert sent["sums"] == pytest.approx(own["sums"])
 
 
 def test_gradients_learn_cartpole_with_one_digest():

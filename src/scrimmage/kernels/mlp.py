@@ -134,10 +134,11 @@ def _add_totals(gradient: np.ndarray, index: int, count: int, a: object, b: obje
 @helper
 def gather(inputs: np.ndarray, rows: np.ndarray, normaliser: np.ndarray, lines: np.ndarray) -> None:
     """Writes the first len(lines) inputs of the rows onto a sheet, normalised."""
-    for column in range(len(rows)):
-        row = rows[column]
-        for i in range(len(lines)):
-            lines[i, column] = inputs[row, i]
+    for first in range(0, len(lines), TILE):  # few lines at a time, so that they stay in the cache
+        for column in range(len(rows)):
+            row = rows[column]
+            for i in range(first, min(first + TILE, len(lines))):
+                lines[np.uint64(i), column] = inputs[row, np.uint64(i)]
     for i in range(len(lines)):
         for column in range(len(rows), padded(len(rows))):
             lines[i, column] = 0.0
