@@ -83,11 +83,11 @@ def test_ratings_recover_the_truth_and_their_intervals_cover_it():
     expected = 1 / (1 + np.exp((truth - truth[:, None]) / ELO)) * (1 - np.eye(3))
     assert ratings(1e7 * expected) == pytest.approx(truth, abs=0.01)
     hits = []
-    for _ in range(500):
+    for _ in range(1000):
         won = np.triu(generator.binomial(2, expected, (100, 3, 3)), 1)
         low, high = rating_intervals(won + np.triu(2 - won, 1).swapaxes(1, 2), generator)
         hits.append((low <= truth) & (truth <= high))
-    assert np.mean(hits) == pytest.approx(0.95, abs=0.02)
+    assert np.mean(hits) == pytest.approx(0.95, abs=0.015)
     assert np.isfinite(ratings(np.array([[0, 1e6], [0, 0]]))).all()
 
 
