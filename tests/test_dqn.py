@@ -286,7 +286,7 @@ def test_inputs_by_hand():
         ({"success_function": f"{TINY}:missing"}, "has no missing"),
         ({"success_function": f"{TINY}:OBSERVATIONS"}, "is not a function"),
         ({"replay": 3, "frames": 3}, "too small"),
-        ({"lstm": 8}, "Unknown setting lstm"),
+        ({"lstm": 8}, "Unknown setting lstm. It belongs to ppo"),
         ({"init": "nowhere"}, "There is no agent .*nowhere"),
         ({"init": "bot:random"}, "is a bot"),
         ({"init": "builtin:connect4"}, "The agent sees"),

@@ -15,7 +15,7 @@ from scrimmage.core import settings as typed
 from scrimmage.core.errors import InputError, suggestion
 from scrimmage.core.settings import Settings
 from scrimmage.recipes import code
-from scrimmage.recipes.catalogue import RECIPES
+from scrimmage.recipes.catalogue import ALGORITHMS, RECIPES
 
 MOST_BYTES = 2**20
 
@@ -69,7 +69,10 @@ def _hint(data: bytes) -> str:
 
 
 def parse(values: Mapping[str, Any], known: code.Code | None = None) -> Settings:
-    kind = code.find_algorithm(values.get("algorithm", "ppo"), known or {}).Settings
+    kind = code.find_algorithm(algorithm := values.get("algorithm", "ppo"), known or {}).Settings
+    for owner, other in ALGORITHMS.items():
+        if foreign := [name for name in values if name in typed.fields(other.Settings).keys() - typed.fields(kind)]:
+            raise InputError(f"Unknown setting {foreign[0]}. It belongs to {owner}, but the algorithm is {algorithm}.")
     settings: Settings = typed.parse(kind, values)
     return settings
 
