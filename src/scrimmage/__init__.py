@@ -9,10 +9,12 @@ if TYPE_CHECKING:
     from scrimmage.api.comparing import Comparison
     from scrimmage.api.evaluating import Tournament, evaluate, tournament
     from scrimmage.api.exporting import export
+    from scrimmage.api.lending import parallel_env
     from scrimmage.api.outputs import Written
     from scrimmage.api.playing import Game, play
     from scrimmage.api.reporting import report
     from scrimmage.api.reproducing import Reproduction, reproduce
+    from scrimmage.api.routing import Solution, Throughput, solve_maze
     from scrimmage.api.runs import Run, info
     from scrimmage.api.sweeping import sweep
     from scrimmage.api.training import resume, train
@@ -33,6 +35,8 @@ __all__ = [
     "Reproduction",
     "Run",
     "ScrimmageError",
+    "Solution",
+    "Throughput",
     "Tournament",
     "Written",
     "check",
@@ -43,11 +47,13 @@ __all__ = [
     "join",
     "list_tokens",
     "load",
+    "parallel_env",
     "play",
     "report",
     "reproduce",
     "resume",
     "revoke_token",
+    "solve_maze",
     "sweep",
     "tournament",
     "train",
@@ -61,10 +67,12 @@ _MODULES = {
     "api.comparing": ("Comparison",),
     "api.evaluating": ("Tournament", "evaluate", "tournament"),
     "api.exporting": ("export",),
+    "api.lending": ("parallel_env",),
     "api.outputs": ("Written",),
     "api.playing": ("Game", "play"),
     "api.reporting": ("report",),
     "api.reproducing": ("Reproduction", "reproduce"),
+    "api.routing": ("Solution", "Throughput", "solve_maze"),
     "api.runs": ("Run", "info"),
     "api.sweeping": ("sweep",),
     "api.training": ("resume", "train"),

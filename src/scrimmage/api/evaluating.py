@@ -1,6 +1,7 @@
 """Evaluating agents, alone and against each other."""
 
 import contextlib
+import dataclasses
 import itertools
 import numbers
 import os
@@ -20,6 +21,7 @@ from scrimmage.core.errors import InputError, ScrimmageError
 from scrimmage.core.seeds import episode_seeds, stream
 from scrimmage.core.settings import EnvSettings
 from scrimmage.recipes import agents
+from scrimmage.recipes.catalogue import portable
 from scrimmage.recipes.stage import Stage
 
 Player = Agent | str | os.PathLike[str]
@@ -120,6 +122,7 @@ def staged(players: list[agents.Stored], given: Mapping[str, Any]) -> Iterator[t
         if own.get("envs") and own["envs"] < 16:  # there may be no room for more
             inherited["envs"] = own["envs"]
     settings = typed.parse(EnvSettings, typed.merge(inherited, values))
+    settings = EnvSettings(**portable(dataclasses.asdict(settings)))  # type: ignore[call-overload]
     with machine.borrowed_process(), contextlib.closing(Stage(settings, known)) as stage:
         try:
             stage.probe()

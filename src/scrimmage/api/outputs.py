@@ -23,7 +23,7 @@ class Written(msgspec.Struct, frozen=True):
 def destination(out: str | os.PathLike[str], *suffixes: str) -> Path:
     """Called before the work, so that a bad name costs none."""
     path = Path(out).expanduser().absolute()
-    if path.suffix.lower() not in suffixes:
+    if suffixes and path.suffix.lower() not in suffixes:
         raise InputError(f"The name of the output, {os.fspath(out)!r}, must end in {' or '.join(suffixes)}.")
     if os.path.isdir(path):
         raise InputError(f"{path} is a folder.")

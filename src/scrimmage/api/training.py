@@ -21,12 +21,12 @@ from scrimmage.core.errors import InputError, ScrimmageError
 from scrimmage.engine.folder import Change, Record, RunFolder
 from scrimmage.nets.design import BUILT_IN_ENCODERS
 from scrimmage.recipes import agents, code, files
-from scrimmage.recipes.catalogue import ALGORITHMS, RECIPES
+from scrimmage.recipes.catalogue import ALGORITHMS, RECIPES, portable
 from scrimmage.recipes.environments import registered_here
 
 PathLike = str | os.PathLike[str]
 Recipe = PathLike | type  # a name, a file, or the class of an algorithm
-_SOURCES = ("init", "fork", "replay_from", "opponent", "eval_against")  # settings that may name a run or a file
+_SOURCES = ("init", "fork", "replay_from", "opponent", "eval_against", "expert")  # settings that may name a run or a file
 
 log = logging.getLogger("scrimmage")
 
@@ -139,7 +139,7 @@ def _is_path(name: str) -> bool:
 def _as_stored(values: Mapping[str, Any], known: code.Code) -> dict[str, Any]:
     if flag := next((name for name in values if name in (*typed.fields(Flags), "out")), None):
         raise InputError(f"{flag} is a flag, not a setting. Did you mean {dashed(flag)}?")
-    chosen = files.as_stored(values, known)
+    chosen = portable(files.as_stored(values, known))
     if (encoder := chosen.get("encoder", "auto")) not in BUILT_IN_ENCODERS and ":" not in encoder:
         raise InputError(f"The setting encoder is {encoder!r}, but must be auto, mlp, cnn or file.py:factory.")
     if not code.is_code(function := chosen.get("success_function") or ":"):
@@ -234,7 +234,7 @@ def _carry_on(folder: RunFolder, plan: Plan, flags: Flags, callback: Callback | 
 def with_players_code(chosen: dict[str, Any], known: code.Code, fresh: bool) -> code.Code:
     """Adds what workers cannot find by name: an id registered in this process, and opponents' own encoders."""
     found = {chosen["env"]: factory} if (factory := registered_here(chosen["env"])) else {}
-    for name in (chosen["opponent"], chosen["eval_against"], chosen["init"]):
+    for name in (chosen["opponent"], chosen["eval_against"], chosen["init"], chosen.get("expert")):
         if name not in (None, *typed.OWN_SIDES):
             with contextlib.suppress(*(() if fresh else (ScrimmageError,))):  # a resumed run has its own copy
                 found |= agents.find(name).code

@@ -7,7 +7,7 @@ import numpy as np
 from scrimmage.core import pulse
 from scrimmage.core.blob import Arrays
 from scrimmage.core.checks import check_arrays, check_range
-from scrimmage.core.protocols import Choice, Policy, Turn, World
+from scrimmage.core.protocols import Choice, Planner, Player, Turn, World
 from scrimmage.core.spec import Spec
 from scrimmage.kernels.jit import kernel
 from scrimmage.kernels.noise import mixed
@@ -23,7 +23,7 @@ OWN_RETURN, RIVAL_RETURN, LENGTH, CAPPED, TALLIES = range(5)  # the last is the 
 
 
 class Table:
-    def __init__(self, world: World, spec: Spec, players: list[Policy], cap: int, saved: Arrays | None = None) -> None:
+    def __init__(self, world: World, spec: Spec, players: list[Player], cap: int, saved: Arrays | None = None) -> None:
         self.world, self.view, self._spec, self._cap = world, world.view, spec, cap
         self._players = dict(enumerate(players))
         games, rows = len(world.view.over), len(world.view.acting)
@@ -64,11 +64,17 @@ class Table:
         self.world.reset(games, np.ascontiguousarray(deals[:, 0]))
         _deal(self.games, self._rows, self._returns, self.memory, self._spec.sides, games, deals, rival)
 
-    def step(
-        self, witness: Callable[[np.ndarray, Turn, Choice], None] | None = None, script: np.ndarray | None = None
-    ) -> np.ndarray:
-        """Everyone whose turn it is acts. Shows the hero's decisions to `witness`; returns the games that ended.
+    def ask(self, player: Player, rows: np.ndarray, turn: Turn) -> Choice:
+        if isinstance(player, Planner):
+            return Choice(player.plan(self.world)[rows], np.zeros(len(rows), np.float32), turn.memory)
+        return player.act(turn)
 
+    def step(
+        self, witness: Callable[[np.ndarray, Turn, Choice], np.ndarray] | None = None, script: np.ndarray | None = None
+    ) -> np.ndarray:
+        """Everyone whose turn it is acts, and the games that ended are returned.
+
+        `witness` is shown the hero's choices, and returns the actions to play for them.
         With a `script` the players still choose, but the world is given the script's actions.
         """
         view, movers = self.view, self._movers
@@ -77,12 +83,10 @@ class Table:
         for index, player in self._players.items():
             if len(rows := (movers == index).nonzero()[0]):
                 turn = Turn(*[array.take(rows, 0) for array in self._shown])
-                choice = player.act(turn)
-                _scatter(self.actions, rows, choice.action)
+                choice = self.ask(player, rows, turn)
+                _scatter(self.actions, rows, witness(rows, turn, choice) if witness and index == HERO else choice.action)
                 if player.memory_size:
                     self.memory[rows, : player.memory_size] = choice.memory
-                if witness and index == HERO:
-                    witness(rows, turn, choice)
         playing = ~view.over
         self.world.step(self.actions if script is None else script)
         pulse.beat()

@@ -144,6 +144,14 @@ def check(arguments: Namespace) -> Outcome:
     return Outcome(found, results.checkup(found), 0 if found.valid else 1)
 
 
+def maze(arguments: Namespace) -> Outcome:
+    flags = _flags(arguments)
+    found = scrimmage.solve_maze(flags.pop("map"), **flags)
+    if isinstance(found, scrimmage.Throughput):
+        return Outcome(found, results.throughput(found))
+    return Outcome(found, results.solution(found), 0 if found.solved else 1)
+
+
 def recipes(arguments: Namespace) -> Outcome:
     from scrimmage.recipes import code, files
     from scrimmage.recipes.catalogue import RECIPES
@@ -175,4 +183,5 @@ COMMANDS = {
     "export": export,
     "check": check,
     "recipes": recipes,
+    "maze": maze,
 }

@@ -57,6 +57,18 @@ def _commands() -> tuple[_Parser, dict[str, _Parser]]:
         "token", "manage volunteers' named tokens", "ACTION", "issue, revoke or list", choices=TOKEN_ACTIONS
     )
 
+    maze = command("maze", "plan collision-free paths on a MovingAI map", "ACTION", "solve", choices=("solve",))
+
+    add = maze.add_argument
+    add("map", metavar="MAP", help="a .map file")
+    add("--agents", metavar="N", type=_whole_number, required=True, help="with --scen, its first N rows")
+    add("--scen", metavar="FILE", help="starts and first goals (default: random)")
+    add("--lifelong", metavar="STEPS", type=_whole_number, help="give a new goal at each arrival, for so many steps")
+    add("--agent", metavar="AGENT", help="who plans (default: bot:lacam, or with --lifelong, builtin:maze)")
+    add("--seed", metavar="S", type=int, default=0, help="(default: 0)")
+    add("--diagonal", action="store_true", help="allow diagonal moves that cut no corner")
+    add("--out", metavar="FILE", help="for the plan, as mapf-visualizer reads it")
+    add("--goals-out", metavar="FILE", help="for each agent's goals in order, as JSON")
     train.add_argument("--out", metavar="RUN", help="the run's folder (default: runs/RECIPE)")
     sweep.add_argument("--out", metavar="FOLDER", required=True, help="for its runs; the same command carries it on")
     sweep.add_argument("--seeds", metavar="N", type=_whole_number, default=5, help="for each combination (default: 5)")
@@ -94,7 +106,7 @@ def _commands() -> tuple[_Parser, dict[str, _Parser]]:
         parser.add_argument("--against", metavar="AGENT", help="the opponent; the agent takes each side in turn")
     for parser in (evaluate, tournament, sweep):
         parser.add_argument("--episodes", metavar="N", type=_whole_number, default=100, help="(default: 100)")
-    for parser in (resume, reproduce, evaluate, tournament, watch, play, report, export):
+    for parser in (resume, reproduce, evaluate, tournament, watch, play, report, export, maze):
         parser.add_argument("--allow-env", action="store_true", help="import the code that someone else's run names")
     return top, choices.choices
 

@@ -87,12 +87,16 @@ class Actions:
         """All rows at once: the space's structure, with arrays that have a leading axis."""
         return assemble(self.space, (np.asarray(decoder.decode(actions)) for decoder in self.decoders))
 
+    def chosen(self, actions: np.ndarray) -> np.ndarray:
+        """Each choice as its column in a mask."""
+        return self._first_options + actions[:, : len(self.choices)].astype(np.int64)
+
     def check(self, actions: np.ndarray, mask: np.ndarray | None = None) -> None:
         """Raises ValueError unless each row's choices are among its options, and legal by its mask."""
         chosen = actions[:, : len(self.choices)]
         require(((chosen >= 0) & (chosen < self.choices) & (chosen % 1 == 0)).all(), "an action is out of range")
         if mask is not None:
-            legal = np.take_along_axis(mask, self._first_options + chosen.astype(np.int64), 1)
+            legal = np.take_along_axis(mask, self.chosen(actions), 1)
             require(legal.all(), "an action is illegal by its own mask")
 
     def write_mask(self, mask: Any, row: np.ndarray) -> None:

@@ -1,5 +1,6 @@
 """The pieces of the one loop, and what each offers the others."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Protocol, Self
@@ -97,6 +98,19 @@ class Policy(Protocol):
     def act(self, turn: Turn) -> Choice: ...
 
 
+class Planner(ABC):
+    """A player that is shown the whole world in place of turns. What it keeps between steps, the world holds."""
+
+    memory_size = 0
+
+    @abstractmethod
+    def plan(self, world: World) -> np.ndarray:
+        """An action for every row."""
+
+
+Player = Policy | Planner
+
+
 class Stage(Protocol):
     """A run's environment and players, with their names already turned into objects."""
 
@@ -115,7 +129,7 @@ class Stage(Protocol):
     def agent(self, name: str) -> Blob:
         """A stored agent or a bot that can play here."""
 
-    def policy(self, agent: Blob, greedy: bool) -> Policy: ...
+    def policy(self, agent: Blob, greedy: bool) -> Player: ...
 
     def run(self, name: str) -> tuple[str, State]:
         """Another run's algorithm, and the last state of that."""

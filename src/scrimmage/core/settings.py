@@ -181,15 +181,16 @@ def _put(table: dict[Any, Any], path: list[Any], value: Any, depth: int) -> None
         _put(table[key], inner, item, depth + 1)
 
 
-def parse(kind: type[T], values: Mapping[str, Any]) -> T:
+def parse(kind: type[T], values: Mapping[str, Any], prefix: str = "") -> T:
+    """`prefix` is what the user wrote before each name."""
     known = fields(kind)
     checked = {}
     for name, value in values.items():
         if name not in known:
             usual = _OTHERS_NAMES.get(name, name)
             hint = suggestion(usual, known) or suggestion(name.rpartition("_")[2], known)
-            raise InputError(f"Unknown setting {name}.{hint or ' The settings are: ' + ', '.join(known) + '.'}")
-        checked[name] = _convert(known[name], value)
+            raise InputError(f"Unknown setting {prefix}{name}.{hint or ' The settings are: ' + ', '.join(known) + '.'}")
+        checked[name] = _convert(known[name]._replace(name=prefix + name), value)
     return kind(**checked)
 
 

@@ -1,12 +1,14 @@
 """What compiled worlds share: all of their state is a few arrays."""
 
 from abc import ABC, abstractmethod
-from typing import ClassVar
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar
 
 import numpy as np
 
 from scrimmage.core.blob import Arrays, Blob
 from scrimmage.core.checks import check_arrays, layout_of, require
+from scrimmage.core.errors import InputError
 from scrimmage.core.jobs import Carry
 from scrimmage.core.protocols import View
 from scrimmage.core.sketch import sketch
@@ -14,13 +16,26 @@ from scrimmage.core.spec import Spec
 
 
 class CompiledWorld(ABC):
-    spec: ClassVar[Spec]
+    spec: Spec
     frames_per_second: ClassVar[float]
+    reborn = False  # a seat may have several lives in an episode
 
     def __init__(self, games: int, **state: np.ndarray) -> None:
         self.view = view = View.blank(self.spec, games)
         shown = {"observation": view.observation, "mask": view.mask, "acting": view.acting, "over": view.over}
         self._saved: Arrays = {**shown, **state}
+
+    @classmethod
+    def portable(cls, arguments: Mapping[str, Any]) -> dict[str, Any]:
+        """The user's arguments, with what any file holds in place of its name."""
+        return dict(arguments)
+
+    @classmethod
+    def maker(cls, arguments: Mapping[str, Any]) -> Callable[[int], "CompiledWorld"]:
+        """Checks portable arguments, and returns what makes a world of so many games with them."""
+        if arguments:
+            raise InputError(f"This world takes no env_args.{next(iter(arguments))}.")
+        return cls
 
     @abstractmethod
     def reset(self, games: np.ndarray, seeds: np.ndarray) -> None: ...
@@ -51,7 +66,7 @@ class CompiledWorld(ABC):
         check_arrays(saved, layout_of(self._saved))
         acting = saved["acting"].reshape(len(saved["over"]), -1).sum(1)
         require(not saved["over"].any() and ((acting >= 1) & (acting <= self.spec.movers)).all(), "a game is stuck")
-        require(saved["mask"][saved["acting"]].any(1).all(), "a mask is empty")
+        require("mask" not in saved or saved["mask"][saved["acting"]].any(1).all(), "a mask is empty")
         self._check_state(saved)
 
     @abstractmethod

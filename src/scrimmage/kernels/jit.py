@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -13,14 +14,18 @@ from scrimmage.core import pulse
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_SHARED_SOURCE = hashlib.sha256(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py"))))).digest()
+
+@cache
+def _sources(folder: Path) -> bytes:
+    return hashlib.sha256(b"".join(map(Path.read_bytes, sorted(folder.glob("*.py"))))).digest()
 
 
 class _Cache(FunctionCache):
     """Numba's cache, made safe for callees in other files, a full disk and several writers."""
 
     def _index_key(self, signature: Any, codegen: Any) -> Any:
-        return (*super()._index_key(signature, codegen), _SHARED_SOURCE)
+        folders = Path(__file__).parent, Path(self._py_func.__code__.co_filename).parent
+        return (*super()._index_key(signature, codegen), *map(_sources, folders))
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         pulse.beat()

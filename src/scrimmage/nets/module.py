@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import linear
+from torch.nn.functional import linear, pad
 
 from scrimmage.core.blob import Arrays
 from scrimmage.core.errors import InputError
@@ -50,7 +50,9 @@ class TorchNetwork(nn.Module):
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed)
             self.encoder = self._encoder(find_encoder).eval()
-            self.feature_width = self._encoded_width()
+            own = getattr(self.encoder, "module", None)
+            self._raw, self._scored = getattr(own, "raw", False), getattr(own, "scored", range(0))
+            self.feature_width = self._encoded_width() - len(self._scored)
             if blueprint.lstm:
                 self.before_lstm = nn.Linear(self.feature_width, blueprint.lstm)
                 self.lstm = nn.LSTM(blueprint.lstm, blueprint.lstm, batch_first=True)
@@ -87,7 +89,7 @@ class TorchNetwork(nn.Module):
 
     def forward(self, inputs: Tensor, memory: Tensor | None = None) -> tuple[Tensor, Tensor | None]:
         """One step: the actor's outputs, and the LSTM's state after it."""
-        features = self.features(inputs, None)[0]
+        features, scores = self._encode(inputs)
         if self.blueprint.lstm and memory is not None:
             lstm, (hidden, cell) = self.lstm.get_parameter, torch.split(memory, self.blueprint.lstm, 1)
             gates = linear(self.before_lstm(features).tanh(), lstm("weight_ih_l0"), lstm("bias_ih_l0"))
@@ -96,13 +98,28 @@ class TorchNetwork(nn.Module):
             cell = keep.sigmoid() * cell + admit.sigmoid() * new.tanh()
             hidden = emit.sigmoid() * cell.tanh()
             features, memory = torch.cat([features, hidden], 1), torch.cat([hidden, cell], 1)
-        return self.actor(features), memory
+        return self.outputs(torch.cat([features, scores], 1) if self._scored else features), memory
+
+    def outputs(self, features: Tensor) -> Tensor:
+        """The actor's. The last features may be the encoder's own scores for some options, which add to those."""
+        if not (scored := self._scored):
+            return self.actor(features)
+        margins = scored.start, self.blueprint.outputs - scored.stop
+        return self.actor(features[:, : -len(scored)]) + pad(features[:, -len(scored) :], margins)
+
+    def _normalised(self, inputs: Tensor, columns: slice) -> Tensor:
+        mean, scale = self.normaliser[:, columns]
+        return ((inputs[:, columns] - mean) * scale).clamp_(-INPUT_LIMIT, INPUT_LIMIT)
+
+    def _encode(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        own = slice(self.blueprint.actor_width)
+        encoded = self.encoder(inputs[:, own] if self._raw else self._normalised(inputs, own))
+        width = encoded.shape[1] - len(self._scored)
+        return encoded[:, :width], encoded[:, width:]
 
     def features(self, inputs: Tensor, sequences: Sequences | None) -> tuple[Tensor, Tensor, Tensor | None]:
-        """What the actor reads, what the critic reads, and the LSTM's state at the end of the grid."""
-        mean, scale = self.normaliser[:, : inputs.shape[1]]
-        inputs = ((inputs - mean) * scale).clamp_(-INPUT_LIMIT, INPUT_LIMIT)
-        features, memory = self.encoder(inputs[:, : self.blueprint.actor_width]), None
+        """What `outputs` reads, what the critic reads, and the LSTM's state at the end of the grid."""
+        (features, scores), memory = self._encode(inputs), None
         if sequences:
             slots, length, memory = sequences
             grid = features.new_zeros(len(memory) * length, self.blueprint.lstm)
@@ -110,8 +127,10 @@ class TorchNetwork(nn.Module):
             recalled, state = self.lstm(grid, tuple(half[None].contiguous() for half in memory.chunk(2, 1)))
             features = torch.cat([features, recalled.flatten(0, 1).index_select(0, slots)], 1)
             memory = torch.cat(state, 2)[0]
-        overview = inputs[:, self.blueprint.actor_width :]
-        return features, torch.cat([features, overview], 1) if overview.shape[1] else features, memory
+        for_actor = torch.cat([features, scores], 1) if self._scored else features
+        if self.blueprint.overview:
+            features = torch.cat([features, self._normalised(inputs, slice(self.blueprint.actor_width, None))], 1)
+        return for_actor, features, memory
 
 
 class ModuleActor:

@@ -11,7 +11,7 @@ from scrimmage.nets.module import TorchNetwork
 from scrimmage.nets.optimiser import Adam, exact_device
 from scrimmage.nets.trainee import Start, Trainee
 
-SHARD_NUMBERS = 2**18  # inputs in a shard on the CPU
+SHARD_NUMBERS = 2**20  # inputs in a shard on the CPU
 
 
 class TorchTrainee(Trainee):

@@ -10,7 +10,7 @@ from scrimmage.engine.checkpoints import Summary
 from scrimmage.engine.folder import FORMAT, RunFolder
 from scrimmage.nets.design import design_of
 from scrimmage.recipes import code
-from scrimmage.recipes.catalogue import AGENTS, BOTS, look_up, split_bot
+from scrimmage.recipes.catalogue import AGENTS, BOTS, find_bot, look_up
 
 MOST_FILE_BYTES = 2**31
 
@@ -28,7 +28,7 @@ class Stored(NamedTuple):
 def find(name: str | os.PathLike[str], allow_env: bool = False) -> Stored:
     name = os.fspath(name)
     if name.startswith("bot:"):
-        return Stored(Blob.of({}, {"bot": name}), {"env": BOTS[split_bot(name)[0]][1]}, {})
+        return Stored(Blob.of({}, {"bot": name}), {"env": find_bot(name)[0].home}, {})
     if name.startswith("builtin:"):
         return _from_file(look_up(AGENTS, name, "bundled agent"), False)
     if os.path.isfile(name):

@@ -1,30 +1,27 @@
 """Everything that has a built-in name. A new algorithm, game or bot is registered here."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from scrimmage.algorithms.dqn.dqn import Dqn
 from scrimmage.algorithms.ppo.ppo import Ppo
 from scrimmage.core.errors import InputError, suggestion
-from scrimmage.core.protocols import Algorithm, Policy
+from scrimmage.core.protocols import Algorithm, Player, Policy
 from scrimmage.core.spec import Spec
 from scrimmage.games.classic import connect4
 from scrimmage.games.classic.cartpole import CartPole
+from scrimmage.games.maze import routes
+from scrimmage.games.maze.bots import Lacam, Pibt
+from scrimmage.games.maze.world import Maze
 from scrimmage.nets.random import RandomPolicy
 
 ALGORITHMS: dict[str, type[Algorithm]] = {"ppo": Ppo, "dqn": Dqn}
-WORLDS: dict[str, Any] = {"builtin:cartpole": CartPole, "builtin:connect4": connect4.ConnectFour}
+WORLDS: dict[str, Any] = {"builtin:cartpole": CartPole, "builtin:connect4": connect4.ConnectFour, "builtin:maze": Maze}
 # By where they are, since importing them takes PyTorch.
-ENCODERS = {"builtin:connect4": "scrimmage.games.classic.connect4_encoder:OpenLines"}
+ENCODERS = {"builtin:connect4": "scrimmage.games.classic.connect4_encoder:OpenLines", "builtin:primal2": "scrimmage.games.maze.encoders:Small", "builtin:primal2-full": "scrimmage.games.maze.encoders:Published"}
 RECIPES = {path.stem: path for path in sorted((Path(__file__).parent / "toml").glob("*.toml"))}
 AGENTS = {f"builtin:{path.stem}": path for path in sorted((Path(__file__).parent / "agents").glob("*.safetensors"))}
-
-
-def _random(spec: Spec, argument: str) -> Policy:
-    if argument:
-        raise InputError(f"bot:random takes no argument, but was given {argument!r}.")
-    return RandomPolicy(spec)
 
 
 def _alpha_beta(spec: Spec, depth: str) -> Policy:
@@ -35,10 +32,20 @@ def _alpha_beta(spec: Spec, depth: str) -> Policy:
     return connect4.AlphaBeta(int(depth or 4))
 
 
-# Each bot, and the environment that it is at home in.
-BOTS: dict[str, tuple[Callable[[Spec, str], Policy], str]] = {
-    "bot:random": (_random, ""),
-    "bot:alphabeta": (_alpha_beta, "builtin:connect4"),
+class Bot(NamedTuple):
+    make: Callable[[Spec, str], Player]  # the text is what follows its name
+    home: str = ""  # the environment, where none is named
+    only_at_home: bool = False
+    takes_argument: bool = False
+
+
+BOTS = {
+    "bot:random": Bot(lambda spec, _: RandomPolicy(spec)),
+    "bot:alphabeta": Bot(_alpha_beta, "builtin:connect4", takes_argument=True),
+    "bot:pibt": Bot(lambda *_: Pibt(routes.SHORTEST), "builtin:maze", True),
+    "bot:lanes": Bot(lambda *_: Pibt(routes.LANES), "builtin:maze", True),
+    "bot:flow": Bot(lambda *_: Pibt(routes.FLOW), "builtin:maze", True),
+    "bot:lacam": Bot(lambda *_: Lacam(), "builtin:maze", True),
 }
 
 
@@ -48,8 +55,23 @@ def look_up(table: dict[str, Any], name: str, what: str) -> Any:
     return table[name]
 
 
-def split_bot(name: str) -> tuple[str, str]:
+def find_bot(name: str) -> tuple[Bot, str]:
     """bot:alphabeta:4 is the bot bot:alphabeta with the argument 4."""
     kind, _, argument = name.removeprefix("bot:").partition(":")
-    look_up(BOTS, f"bot:{kind}", "bot")
-    return f"bot:{kind}", argument
+    bot = look_up(BOTS, f"bot:{kind}", "bot")
+    if argument and not bot.takes_argument:
+        raise InputError(f"bot:{kind} takes no argument, but was given {argument!r}.")
+    return bot, argument
+
+
+def make_bot(name: str, env: str, spec: Spec) -> Player:
+    bot, argument = find_bot(name)
+    if bot.only_at_home and env != bot.home:
+        raise InputError(f"{name} plays only env={bot.home}.")
+    return bot.make(spec, argument)
+
+
+def portable(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Settings that name no file of a built-in world's, so that they mean the same anywhere and at any time."""
+    world = WORLDS.get(settings["env"])
+    return {**settings, "env_args": world.portable(settings["env_args"])} if world else dict(settings)

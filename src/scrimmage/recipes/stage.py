@@ -7,14 +7,14 @@ from typing import Any
 from scrimmage.core.blob import Blob
 from scrimmage.core.errors import InputError
 from scrimmage.core.jobs import Carry
-from scrimmage.core.protocols import Algorithm, Policy, State, World
+from scrimmage.core.protocols import Algorithm, Player, State, World
 from scrimmage.core.settings import EnvSettings, Settings
 from scrimmage.core.spec import Spec
 from scrimmage.engine.folder import RunFolder
 from scrimmage.nets.design import design_of
 from scrimmage.nets.policy import NetworkPolicy
 from scrimmage.recipes import agents, code, files
-from scrimmage.recipes.catalogue import BOTS, WORLDS, look_up, split_bot
+from scrimmage.recipes.catalogue import WORLDS, look_up, make_bot
 
 KEPT_POLICIES = 4
 
@@ -25,14 +25,13 @@ class Stage:
 
     def __init__(self, settings: EnvSettings, known: code.Code, device: str = "cpu") -> None:
         self._settings, self._code, self.device = settings, known, device
-        self._compiled = look_up(WORLDS, settings.env, "world") if settings.env.startswith("builtin:") else None
+        is_compiled = settings.env.startswith("builtin:")
+        self._compiled = look_up(WORLDS, settings.env, "world").maker(settings.env_args) if is_compiled else None
         if not settings.env:
             raise InputError("No environment is named. Add env=, for example env=CartPole-v1.")
-        if self._compiled and settings.env_args:
-            raise InputError(f"{settings.env} takes no env_args.{next(iter(settings.env_args))}.")
         self.sources: dict[str, str] = {}  # the agents and runs that were looked up, and what each was then
         self._parked: dict[int, tuple[list[str], World]] = {}
-        self._policies: dict[tuple[str, bool], Policy] = {}
+        self._policies: dict[tuple[str, bool], Player] = {}
 
     @cached_property
     def host(self) -> Any:
@@ -46,7 +45,7 @@ class Stage:
         while self._parked:  # an earlier run's, which may hold the only instance that there can be
             self._parked.popitem()[1][1].close()
         if self._compiled:
-            self.spec = self._compiled.spec
+            self.spec = self._compiled(1).spec
         else:
             from scrimmage.worlds.probe import probe
 
@@ -100,7 +99,7 @@ class Stage:
         self.sources[f"the run {name}"] = f"{summary['latest']} {summary['steps']}"
         return algorithm, state["loop"]["course"]["algorithm"]
 
-    def policy(self, agent: Blob, greedy: bool) -> Policy:
+    def policy(self, agent: Blob, greedy: bool) -> Player:
         key = agent.name, greedy
         policy = self._policies.pop(key, None) or self._make_policy(agent, greedy)
         self._policies[key] = policy
@@ -108,10 +107,9 @@ class Stage:
             del self._policies[next(iter(self._policies))]
         return policy
 
-    def _make_policy(self, agent: Blob, greedy: bool) -> Policy:
+    def _make_policy(self, agent: Blob, greedy: bool) -> Player:
         if name := agent.meta.get("bot"):
-            bot, argument = split_bot(name)
-            return BOTS[bot][0](self.spec, argument)
+            return make_bot(name, self._settings.env, self.spec)
         return NetworkPolicy(agent, design_of(agent).seating(self.spec), greedy, self.code, self.device)
 
     def code(self, name: str) -> Any:
@@ -126,7 +124,7 @@ class Stage:
     def show_as(self, *modes: str) -> float | None:
         """Has environments draw in the first of these modes that they offer. Returns their frames a second."""
         if self._compiled:
-            return self._compiled.frames_per_second
+            return self._compiled(1).frames_per_second
         from scrimmage.recipes.environments import maker
         from scrimmage.worlds.host import Host
 

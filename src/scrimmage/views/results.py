@@ -100,6 +100,16 @@ def game(found: Any) -> str:
     return f"{verdict}: {found.own_return:g} to {found.agent_return:g}."
 
 
+def solution(found: Any) -> str:
+    if not found.solved:
+        return f"Not solved: {found.reason}."
+    return f"Solved for {found.agents:,} agents: makespan {found.makespan:,}, sum of costs {found.sum_of_costs:,}."
+
+
+def throughput(found: Any) -> str:
+    return f"{found.agents:,} agents reached {found.goals:,} goals in {found.steps:,} steps: {found.throughput:.3f} a step."
+
+
 def reproduction(found: Any) -> str:
     if found.identical:
         return f"identical over {found.rounds:,} rounds: {found.digest}"

@@ -15,6 +15,7 @@ class DqnSettings(ExplorationSettings, MemorySettings, OnLanesSettings):
     hidden: Hidden = (128, 128)
     activation: Activation = "relu"
     lag: Lag = 1
+    expert_plays: Annotated[float, about("DQN learns from the expert's own play, so this is 1.", ge=1, le=1)] = 1.0
     updates_per_step: Annotated[float, about("Updates for each decision, once learning starts.", gt=0, le=1000)] = 0.125
     learning_starts: Annotated[int, about("Decisions before the first update, with those inherited.", ge=0)] = 1000
     minibatch: Annotated[int, about("Transitions in each update.", ge=1, le=2**20)] = 128

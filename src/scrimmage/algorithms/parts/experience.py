@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from scrimmage.algorithms.parts.imitation import Teacher
 from scrimmage.arena.table import Table
 from scrimmage.core.blob import Arrays
 from scrimmage.core.protocols import Choice, Turn
@@ -22,6 +23,7 @@ class Experience(NamedTuple):
     overview: np.ndarray  # every seat's observation, if asked for
     action: np.ndarray
     log_prob: np.ndarray
+    lesson: np.ndarray  # in a run with an expert: whether it was asked here, then its action
     reward: np.ndarray  # all that arrived from this decision until the agent's next
     kind: np.ndarray
     row: np.ndarray  # at its lane's table: game * seats + seat
@@ -43,6 +45,16 @@ class Experience(NamedTuple):
     @property
     def decided(self) -> np.ndarray:
         return self.kind < SEEN
+
+    @property
+    def taught(self) -> np.ndarray:
+        """The decisions of imitation jobs. What was played there need not be the policy's own choice."""
+        return self.lesson[:, :1].any(1) & self.decided
+
+    @property
+    def label(self) -> np.ndarray:
+        """The expert's action where it taught, and elsewhere the one that was played."""
+        return np.where(self.taught[:, None], self.lesson[:, 1:], self.action) if self.lesson.shape[1] else self.action
 
     def runs(self, memory_size: int = 0) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Where each run starts, its length, and the policy's memory before it."""
@@ -74,19 +86,30 @@ class _Entries(NamedTuple):
     overview: np.ndarray
     action: np.ndarray
     log_prob: np.ndarray
+    lesson: np.ndarray
+
+
+class Widths(NamedTuple):
+    """Of what is recorded."""
+
+    action: int
+    memory: int
+    overview: int
+    lesson: int
 
 
 class Recorder:
     """Watches a table for one job. A decision still open at the end goes on to the next job's recorder."""
 
-    def __init__(self, table: Table, action_width: int, memory_size: int, overview: bool, opened: Arrays) -> None:
-        self._table, self._view, self._overview = table, table.view, overview
-        self._action_width, self._seats = action_width, len(table.seats) // len(table.games)
+    def __init__(self, table: Table, widths: Widths, opened: Arrays, teacher: Teacher | None = None) -> None:
+        self._table, self._view, self._overview, self._teacher = table, table.view, widths.overview, teacher
+        self._no_lesson = np.zeros((len(table.seats), widths.lesson), np.float32)
+        self._action_width, self._seats = widths.action, len(table.seats) // len(table.games)
         self._entries: list[_Entries] = []
         self._marks: list[tuple[int, int]] = []  # for each item of the above: its tick and its kind
         self._steps: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
         self._no_overview = np.empty((len(table.seats), 0), table.view.observation.dtype)
-        self._first_memory = table.memory[:, :memory_size].copy()
+        self._first_memory = table.memory[:, : widths.memory].copy()
         self._owed, self._were_alive = np.zeros(0, np.float32), table.alive()
         if opened:
             self._add(_Entries(*(opened[name] for name in _Entries._fields)), _OPEN)
@@ -102,10 +125,15 @@ class Recorder:
             return self._no_overview[: len(rows)]
         return self._view.observation.reshape(len(self._table.games), -1).take(rows // self._seats, 0)
 
-    def decided(self, rows: np.ndarray, turn: Turn, choice: Choice) -> None:
-        self._add(_Entries(rows, turn.observation, turn.mask, self._overviews(rows), *choice[:2]), _OPEN)
+    def decided(self, rows: np.ndarray, turn: Turn, choice: Choice) -> np.ndarray:
+        """Returns the actions to play."""
+        lesson = self._no_lesson[: len(rows)]
+        if self._teacher:
+            turn, choice, lesson = self._teacher.teach(rows, turn, choice)
+        self._add(_Entries(rows, turn.observation, turn.mask, self._overviews(rows), *choice[:2], lesson), _OPEN)
         if width := self._last_memory.shape[1]:
             self._last_memory[rows] = turn.memory[:, :width]
+        return choice.action
 
     def stepped(self) -> None:
         view = self._view
@@ -116,10 +144,8 @@ class Recorder:
     def _see(self, wanted: np.ndarray, kind: int) -> None:
         rows = np.flatnonzero(wanted & self._table.heroes())
         nothing = np.zeros((len(rows), self._action_width), np.float32)
-        mask = self._view.mask[rows]
-        self._add(
-            _Entries(rows, self._view.observation[rows], mask, self._overviews(rows), nothing, nothing[:, 0]), kind
-        )
+        shown = self._view.observation[rows], self._view.mask[rows], self._overviews(rows)
+        self._add(_Entries(rows, *shown, nothing, nothing[:, 0], self._no_lesson[: len(rows)]), kind)
 
     def finish(self) -> tuple[Experience, Arrays]:
         """The experience, and the decisions that are still open."""

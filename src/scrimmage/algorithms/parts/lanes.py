@@ -1,12 +1,13 @@
 """Play jobs: each lane keeps some games going, a stretch of them in each round."""
 
 from collections.abc import Callable
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 from msgspec.structs import replace
 
-from scrimmage.algorithms.parts.experience import Experience, Recorder
+from scrimmage.algorithms.parts.experience import Experience, Recorder, Widths
+from scrimmage.algorithms.parts.imitation import IMITATE, ImitationSettings, Teacher
 from scrimmage.algorithms.parts.opponents import Opponents, OpponentSettings
 from scrimmage.arena.evaluation import lead
 from scrimmage.arena.table import HERO, LENGTH, OWN_RETURN, RIVAL, TALLIES, Table
@@ -29,7 +30,7 @@ Lag = Annotated[
 ]
 
 
-class LaneSettings(OpponentSettings):
+class LaneSettings(OpponentSettings, ImitationSettings):
     lanes: (
         Annotated[int, about("Jobs that share a round's games, which caps the workers. auto: 4.", ge=1, le=2**16)]
         | None
@@ -49,8 +50,10 @@ class Lanes:
         self, settings: LaneSettings, stage: Stage, memory_size: int, overview: bool, usual_round: int
     ) -> None:
         """`usual_round` is the decisions in a round, where the settings leave that open."""
-        self._settings, self.stage, self.memory_size, self.overview = settings, stage, memory_size, overview
+        self._settings, self.stage = settings, stage
         self.spec = spec = stage.spec
+        lesson = 1 + spec.action_width if settings.expert else 0
+        self.widths = Widths(spec.action_width, memory_size, overview * len(spec.seats) * spec.observation_width, lesson)
         self.cap = settings.cap(spec)
         if settings.schedule == "async":
             settings.refuse_unused("schedule=async always plays while it learns", "lag")
@@ -62,8 +65,8 @@ class Lanes:
         usual_horizon = max(usual_round // movers, usual_round // 64)
         self._horizon = settings.horizon or min(usual_horizon, -(-settings.steps // movers))
         self._parts, self.row_count = split(games, self.count), games * len(spec.seats)
-        seen = spec.observation_width * spec.observation_dtype.itemsize * (1 + overview * len(spec.seats))
-        self._entry_bytes = seen + spec.mask_width + 4 * spec.action_width + 32
+        seen = (spec.observation_width + self.widths.overview) * spec.observation_dtype.itemsize
+        self._entry_bytes = seen + spec.mask_width + 4 * (spec.action_width + lesson) + 32
         if (size := movers * self._horizon * self._entry_bytes) > MOST_ROUND_BYTES:
             limit = MOST_ROUND_BYTES / 2**30
             raise InputError(f"A round would hold {size / 2**30:,.1f} GiB, over {limit:g}. Lower envs or horizon.")
@@ -85,22 +88,22 @@ class Lanes:
         games, horizon = self.shape(job)
         return games * (horizon + 2) * (self.spec.movers + len(self.spec.seats))
 
-    def plan(self, round: int, number: int, agent: Blob, opponents: Opponents) -> list[Job]:
+    def plan(self, round: int, number: int, steps: int, agent: Blob, opponents: Opponents, expert: Blob | None) -> list[Job]:
         """`number` counts the plans, so that a run's seeds do not depend on the rounds that it spent evaluating."""
-        spec, jobs = self.spec, []
+        spec, jobs, imitating = self.spec, [], self._settings.imitating(steps, number, self.count)
         # An audit needs an environment that repeats, and nothing else can vouch for the state that one saved.
         trust: Trust = "trusted" if not spec.repeats else "audited" if spec.saves else "sampled"
         for lane in range(self.count):
             seed = derive(self._settings.seed, PLAY, number, lane)
-            rival = opponents.pick(seed)
-            inputs = {"agent": agent, "rival": rival} if rival else {"agent": agent}
-            job = Job(kind=PLAY, seed=seed, due=round + self._settings.lag, lane=lane, inputs=inputs, trust=trust)
+            named = {"agent": agent, "rival": opponents.pick(seed), "expert": expert if lane < imitating else None}
+            kind, inputs = IMITATE if lane < imitating else PLAY, {name: blob for name, blob in named.items() if blob}
+            job = Job(kind=kind, seed=seed, due=round + self._settings.lag, lane=lane, inputs=inputs, trust=trust)
             jobs.append(replace(job, most_bytes=self._most_bytes(job)))
         return jobs
 
     def _most_bytes(self, job: Job) -> int:
         rows = self.shape(job)[0] * len(self.spec.seats)
-        memories = 12 * rows * self.memory_size
+        memories = 12 * rows * self.widths.memory
         return (
             2 * self.most_entries(job) * self._entry_bytes
             + memories
@@ -108,7 +111,7 @@ class Lanes:
             + (2**26 if self.spec.saves else 2**16)
         )
 
-    def work(self, job: Job, guide: Callable[[Policy], Policy] | None = None) -> Result:
+    def work(self, job: Job, guide: Callable[[Any], Policy] | None = None) -> Result:
         """`guide` wraps the learner's policy, to make it explore for example."""
         assert job.lane is not None
         stage, spec, (games, horizon) = self.stage, self.spec, self.shape(job)
@@ -128,7 +131,9 @@ class Lanes:
         opened = {} if world.view.over.any() else under("open", saved)
         if len(ended := np.flatnonzero(world.view.over)):
             table.deal(ended, deals[-1, ended], rival)
-        recorder = Recorder(table, spec.action_width, self.memory_size, self.overview, opened)
+        expert = job.inputs.get("expert")
+        teacher = expert and Teacher(self._settings, stage, expert, job.seed, table)
+        recorder = Recorder(table, self.widths, opened, teacher)
         outcomes, rivals = [table.outcomes[:0]], [table.games[:0, RIVAL]]
         script = job.script.arrays()["moves"] if job.script else [None] * horizon
         moves = np.empty((horizon, *table.actions.shape), np.float32)
@@ -137,8 +142,9 @@ class Lanes:
             moves[tick] = table.actions
             recorder.stepped()
             if len(ended):
-                outcomes.append(table.outcomes[ended])
-                rivals.append(table.games[ended, RIVAL])
+                if not (teacher and teacher.plays):  # the expert's returns are not the learner's
+                    outcomes.append(table.outcomes[ended])
+                    rivals.append(table.games[ended, RIVAL])
                 table.deal(ended, deals[tick, ended], rival)
         experience, opened = recorder.finish()
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from scrimmage.algorithms.parts import lanes, play_checks
 from scrimmage.algorithms.parts.experience import Experience
+from scrimmage.algorithms.parts.imitation import IMITATE, find_expert
 from scrimmage.algorithms.parts.opponents import Opponents
 from scrimmage.algorithms.parts.origins import inherited
 from scrimmage.core.blob import Arrays, Blob, prefixed, under
@@ -51,7 +52,7 @@ class OnLanes(ABC, Generic[N]):
 
     @staticmethod
     def job_kinds(settings: Any) -> dict[str, bool]:
-        return {lanes.PLAY: True}
+        return {lanes.PLAY: True} | ({IMITATE: True} if settings.expert else {})
 
     @abstractmethod
     def network(self, start: Start) -> N: ...
@@ -81,12 +82,13 @@ class OnLanes(ABC, Generic[N]):
             states = self._inherited()
         self._networks = [self.network(self._start(index, own, device)) for index, own in enumerate(states)]
         self._opponents = Opponents(self.settings, self._stage, state and state["opponents"])
+        self._expert = state["expert"] if state else find_expert(self.settings, self._stage)
         self.steps: int = state["steps"] if state else 0
         self._planned: int = state["planned"] if state else 0
         self._publish()
 
     def state(self) -> State:
-        own = {"steps": self.steps, "planned": self._planned, "agent": self._agent}
+        own = {"steps": self.steps, "planned": self._planned, "agent": self._agent, "expert": self._expert}
         return own | {"networks": [network.state() for network in self._networks], "opponents": self._opponents.state()}
 
     def _publish(self) -> None:
@@ -101,7 +103,7 @@ class OnLanes(ABC, Generic[N]):
 
     def plan(self, round: int) -> list[Job]:
         self._planned += 1
-        return self._lanes.plan(round, self._planned, self._agent, self._opponents)
+        return self._lanes.plan(round, self._planned, self.steps, self._agent, self._opponents, self._expert)
 
     def work(self, job: Job) -> Result:
         return self._lanes.work(job)
@@ -115,6 +117,8 @@ class OnLanes(ABC, Generic[N]):
         decisions, metrics, scores = lanes.gather(done, self._stage.spec)
         self.steps += decisions
         self._publish()
+        if self._expert:
+            metrics["train/imitation"] = sum("expert" in job.inputs for job, _ in done) / len(done)
         for name in dict.fromkeys(name for own in found for name in own):
             values = [own[name] for own in found if name in own]
             metrics[name] = sum(values) / len(values)

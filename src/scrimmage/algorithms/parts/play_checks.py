@@ -57,7 +57,7 @@ def _check_carry(lanes: Lanes, job: Job, carry: Carry) -> None:
     require(len(table) + len(opened) == len(saved) and carry[0].meta == len(rivals), "the carry's head is malformed")
     check_saved(table, spec, games, len(rivals), lanes.cap)
     count = len(opened["row"])
-    memory = {"row": ("int64", (count,)), "memory": ("float32", (count, lanes.memory_size))}
+    memory = {"row": ("int64", (count,)), "memory": ("float32", (count, lanes.widths.memory))}
     check_arrays(opened, _entry_layout(lanes, count) | memory)
     check_range("an open decision's row", opened["row"], 0, rows - 1)
     require((np.diff(opened["row"]) > 0).all(), "a row has two open decisions")
@@ -70,9 +70,10 @@ def _entry_layout(lanes: Lanes, count: int) -> dict[str, tuple[Any, tuple[int, .
     return {
         "observation": (spec.observation_dtype, (count, spec.observation_width)),
         "mask": ("bool", (count, spec.mask_width)),
-        "overview": (spec.observation_dtype, (count, lanes.overview * len(spec.seats) * spec.observation_width)),
+        "overview": (spec.observation_dtype, (count, lanes.widths.overview)),
         "action": ("float32", (count, spec.action_width)),
         "log_prob": ("float32", (count,)),
+        "lesson": ("float32", (count, lanes.widths.lesson)),
         "reward": ("float32", (count,)),
     }
 
@@ -81,6 +82,8 @@ def _check_decisions(spec: Spec, entries: Arrays, seats: np.ndarray) -> None:
     roles = spec.seat_roles[seats]
     for index, role in enumerate(spec.roles):
         role.actions.check(entries["action"][roles == index], entries["mask"][roles == index])
+        if (taught := (roles == index) & entries["lesson"][:, :1].any(1)).any():
+            role.actions.check(entries["lesson"][taught, 1:], entries["mask"][taught])
 
 
 def check_experience(lanes: Lanes, job: Job, result: Result) -> None:
@@ -91,7 +94,7 @@ def check_experience(lanes: Lanes, job: Job, result: Result) -> None:
         "kind": ("uint8", (count,)),
         "row": ("int32", (count,)),
         "recalls": ("int32", (count,)),
-        "memory": ("float32", (rows, lanes.memory_size)),
+        "memory": ("float32", (rows, lanes.widths.memory)),
         "moves": ("float32", (horizon, rows, spec.action_width)),
     }
     check_arrays(arrays, _entry_layout(lanes, count) | others)
@@ -104,7 +107,7 @@ def check_experience(lanes: Lanes, job: Job, result: Result) -> None:
     require((kind < SEEN).sum() == result.metrics["decisions"], "the decisions are miscounted")
     require((arrays["recalls"][np.diff(row, prepend=-1) == 0] < 0).all(), "a row has two lives from earlier jobs")
     spec.check_actions(arrays["moves"])
-    decided = {name: arrays[name][kind < SEEN] for name in ("action", "mask", "row")}
+    decided = {name: arrays[name][kind < SEEN] for name in ("action", "mask", "lesson", "row")}
     _check_decisions(spec, decided, decided["row"] % len(spec.seats))
     require(not arrays["action"][kind == SEEN].any(), "an entry without a decision has an action")
 
@@ -117,7 +120,7 @@ def agrees(claim: Result, replay: Result) -> bool:
             return False
         slack = TOLERANCE * (np.abs(seen) + np.abs(seen).max(initial=0) / 10) if seen.dtype.kind == "f" else 0
         # A draw that falls on the very border between two actions can go either way.
-        borderline = 1 + seen.size // 1000 if name in ("moves", "action", "log_prob") else 0
+        borderline = 1 + seen.size // 1000 if name in ("moves", "action", "log_prob", "lesson") else 0
         if np.count_nonzero(np.abs(claimed.astype(np.float64) - seen) > slack) > borderline:
             return False
     counts = [(found["episodes"], found["return"], *found["tallies"]) for found in (claim.metrics, replay.metrics)]

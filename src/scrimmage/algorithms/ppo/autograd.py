@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from scrimmage.algorithms.ppo.batch import Batch, Learner, Loss, places
-from scrimmage.algorithms.ppo.loss import log_prob_and_entropy, ppo_loss
+from scrimmage.algorithms.ppo.loss import ppo_loss
 from scrimmage.core.shards import sharded, split
 from scrimmage.nets.module import Sequences
 from scrimmage.nets.torch_trainee import SHARD_NUMBERS, TorchTrainee
@@ -60,7 +60,7 @@ class AutogradLearner(TorchTrainee, Learner):
         return values.cpu().numpy()
 
     def aim(self, advantage: np.ndarray, target: np.ndarray, loss: Loss) -> None:
-        arrays = self._batch.mask, self._batch.action, self._batch.log_prob, advantage, target
+        arrays = self._batch.mask, self._batch.action, self._batch.log_prob, self._batch.taught, advantage, target
         self._columns, self._loss = [self.tensor(array) for array in arrays], loss
 
     def gradient(self, units: np.ndarray) -> tuple[Tensor, Tensor]:
@@ -74,9 +74,8 @@ class AutogradLearner(TorchTrainee, Learner):
             entries, for_actor, for_critic, _ = self._features(units)
             decided = np.flatnonzero(self._batch.decided[entries])
             rows, kept = self.tensor(entries[decided]), self.tensor(decided)
-            mask, action, old_log_prob, advantage, target = (column[rows] for column in self._columns)
-            outputs = module.actor(for_actor.index_select(0, kept))
+            columns = [column[rows] for column in self._columns]
+            outputs = module.outputs(for_actor.index_select(0, kept))
             value = module.critic(for_critic.index_select(0, kept))[:, 0]
-            log_prob, entropy = log_prob_and_entropy(outputs, module.log_std, self._choices, mask, action)
-            total, sums = ppo_loss(log_prob - old_log_prob, entropy, value, advantage, target, self._loss)
+            total, sums = ppo_loss(outputs, module.log_std, value, self._choices, columns, self._loss)
             return self._adam.gradient(total), sums, len(decided)

@@ -9,7 +9,8 @@ from scrimmage.algorithms.parts.experience import Experience
 from scrimmage.nets.design import Blueprint
 from scrimmage.nets.trainee import Trainee
 
-STATISTICS = ("policy", "value", "entropy", "kl", "clipped")
+STATISTICS = ("policy", "value", "entropy", "kl", "clipped", "valid", "invalid_moves", "imitation", "taught")
+PLAYED = 7  # the first are summed over the decisions that the policy played, the rest over those that were taught
 
 
 class Chunks(NamedTuple):
@@ -24,8 +25,9 @@ class Chunks(NamedTuple):
 class Batch(NamedTuple):
     inputs: np.ndarray
     mask: np.ndarray
-    action: np.ndarray
+    action: np.ndarray  # the expert's, where it taught
     log_prob: np.ndarray
+    taught: np.ndarray
     decided: np.ndarray
     chunks: Chunks | None
 
@@ -38,6 +40,8 @@ class Loss(NamedTuple):
     clip: float
     entropy_weight: float
     value_weight: float
+    imitation_weight: float = 0.0
+    valid_weight: float = 0.0  # only the learner in PyTorch has this loss
 
 
 class Learner(Trainee):
@@ -60,7 +64,7 @@ def batch_of(experience: Experience, blueprint: Blueprint, bptt: int) -> Batch:
         chunks = _chunks(starts, lengths, memory[:, blueprint.frame_memory :], bptt)
     inputs = np.hstack([inputs, experience.overview]) if blueprint.overview else inputs
     mask = blueprint.legal(experience.mask)
-    return Batch(inputs, mask, experience.action, experience.log_prob, experience.decided, chunks)
+    return Batch(inputs, mask, experience.label, experience.log_prob, experience.taught, experience.decided, chunks)
 
 
 def _chunks(starts: np.ndarray, lengths: np.ndarray, memory: np.ndarray, bptt: int) -> Chunks:

@@ -15,13 +15,13 @@ from scrimmage.nets.trainee import CompiledTrainee
 class CompiledLearner(CompiledTrainee, Learner):
     def take(self, batch: Batch) -> np.ndarray:
         inputs = batch.inputs.astype(np.float32, copy=False)
-        self._batch = inputs, batch.mask, batch.action, batch.log_prob
+        self._batch = inputs, batch.mask, batch.action, batch.log_prob, batch.taught
         critic = partial(mlp.evaluate, self._parts[1], self._sizes[1], self._relu, self._normaliser)
         return np.concatenate(sharded(lambda rows: critic(inputs[rows]), len(inputs), 4 * mlp.SHARD)).ravel()
 
     def aim(self, advantage: np.ndarray, target: np.ndarray, loss: Loss) -> None:
         network = *self._parts, *self._sizes, self._relu, self._normaliser, self._choices
-        self._arguments: tuple[Any, ...] = *network, *self._batch, advantage, target, *loss
+        self._arguments: tuple[Any, ...] = *network, *self._batch, advantage, target, *loss[:-1]
 
     def gradient(self, units: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         share = 1 / len(units)

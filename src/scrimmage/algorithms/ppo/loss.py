@@ -1,7 +1,10 @@
 """PPO's loss, in PyTorch."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits
 
 from scrimmage.algorithms.ppo.batch import Loss
 from scrimmage.kernels.sampling import LOG_ROOT_TWO_PI
@@ -24,12 +27,26 @@ def log_prob_and_entropy(
     return log_prob, entropy
 
 
+def validity(outputs: Tensor, choices: list[int], mask: Tensor) -> tuple[Tensor, Tensor]:
+    """The cross-entropy of each logit's sigmoid with its flag, and whether any choice's favourite is illegal."""
+    logits, mask = outputs[:, : sum(choices)], mask[:, : sum(choices)]
+    heads = zip(logits.split(choices, 1), mask.split(choices, 1), strict=True)
+    legal = torch.cat([flags.gather(1, own.argmax(1, keepdim=True)) for own, flags in heads], 1)
+    return binary_cross_entropy_with_logits(logits, mask.float(), reduction="none").mean(1), (~legal.all(1)).float()
+
+
 def ppo_loss(
-    log_ratio: Tensor, entropy: Tensor, value: Tensor, advantage: Tensor, target: Tensor, loss: Loss
+    outputs: Tensor, log_std: Tensor, value: Tensor, choices: list[int], columns: Sequence[Tensor], loss: Loss
 ) -> tuple[Tensor, Tensor]:
-    """The loss and the five statistics, each summed over the decisions."""
+    """The loss and the STATISTICS, each summed over the decisions."""
+    mask, action, old_log_prob, taught, advantage, target = columns
+    log_prob, entropy = log_prob_and_entropy(outputs, log_std, choices, mask, action)
+    valid, invalid = validity(outputs, choices, mask) if loss.valid_weight and choices else torch.zeros_like(value).expand(2, -1)
+    log_ratio = (log_prob - old_log_prob).masked_fill(taught, 0.0)
     ratio = log_ratio.exp()
     policy = -torch.minimum(ratio * advantage, ratio.clamp(1 - loss.clip, 1 + loss.clip) * advantage)
-    error = (value - target) ** 2
-    statistics = torch.stack([policy, error, entropy, ratio - 1 - log_ratio, ((ratio - 1).abs() > loss.clip).float()])
-    return (policy + loss.value_weight * error - loss.entropy_weight * entropy).sum(), statistics.detach().sum(1)
+    error, clipped = (value - target) ** 2 * (1 - invalid), ((ratio - 1).abs() > loss.clip).float()
+    played = policy + loss.value_weight * error - loss.entropy_weight * entropy + loss.valid_weight * valid
+    of_play = torch.stack([policy, error, entropy, ratio - 1 - log_ratio, clipped, valid, invalid]) * ~taught
+    statistics = torch.cat([of_play, torch.stack([-log_prob * taught, taught.float()])])
+    return torch.where(taught, -loss.imitation_weight * log_prob, played).sum(), statistics.detach().sum(1)

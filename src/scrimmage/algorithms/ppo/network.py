@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from scrimmage.algorithms.parts.experience import Experience
-from scrimmage.algorithms.ppo.batch import STATISTICS, Batch, Learner, Loss, batch_of
+from scrimmage.algorithms.ppo.batch import PLAYED, STATISTICS, Batch, Learner, Loss, batch_of
 from scrimmage.algorithms.ppo.compiled import CompiledLearner
 from scrimmage.algorithms.ppo.settings import PpoSettings
 from scrimmage.core.blob import Arrays
@@ -39,7 +39,7 @@ class Network:
         self._settings, self._blueprint, self._seed = settings, start.blueprint, start.seed
         self.sums, start = Sums(*start.state.get("sums", ())), start._replace(log_std=settings.log_std)
         self.learner: Learner
-        if start.is_compiled:
+        if start.is_compiled and not settings.valid_weight:
             self.learner = CompiledLearner(start)
         else:
             from scrimmage.algorithms.ppo.autograd import AutogradLearner  # which imports PyTorch
@@ -62,7 +62,7 @@ class Network:
         if settings.normalize_observations:
             learner.measure(batch.inputs)
         self._add(Sums.of(experience, settings.gamma))
-        explained = self._aim(experience, batch, Loss(settings.clip, settings.entropy * left, settings.value_weight))
+        critic = self._aim(experience, batch, settings.clip, left)
 
         units, generator = batch.units(), stream(self._seed, "minibatches", learner.updates)
         parts = split(len(units), min(-(-int(batch.decided.sum()) // settings.minibatch), len(units)))
@@ -73,18 +73,18 @@ class Network:
                 gradient, found = learner.gradient(order[part])
                 statistics.append(found)
                 norms.append(learner.step(gradient, settings.learning_rate * left, settings.max_grad_norm))
-        return self._metrics(learner.fetch(statistics), learner.fetch(norms), explained)
+        return self._metrics(learner.fetch(statistics), learner.fetch(norms), critic)
 
     def gradient(self, experience: Experience, left: float) -> Arrays:
         """On a worker: the gradient of the same loss, in one pass and with no clipping, and what `apply` needs."""
         settings, learner = self._settings, self.learner
         batch = batch_of(experience, self._blueprint, settings.bptt)
         self._add(sums := Sums.of(experience, settings.gamma))
-        explained = self._aim(experience, batch, Loss(math.inf, settings.entropy * left, settings.value_weight))
+        critic = self._aim(experience, batch, math.inf, left)
         gradient, statistics = learner.gradient(batch.units())
         return {
             "gradient": learner.fetch([gradient])[0].astype(np.float32),
-            "statistics": np.append(learner.fetch([statistics]), explained).astype(np.float64),
+            "statistics": np.append(learner.fetch([statistics]), critic).astype(np.float64),
             "inputs": column_moments(batch.inputs),
             "entries": np.array(len(batch.inputs)),
             "sums": np.array(sums),
@@ -103,15 +103,15 @@ class Network:
             if settings.normalize_observations:
                 self.learner.see_inputs(part["inputs"], int(part["entries"]))
             self._add(own)
-        return self._metrics(statistics[None, :-1], self.learner.fetch([norm]), float(statistics[-1]))
+        return self._metrics(statistics[None, :-2], self.learner.fetch([norm]), statistics[-2:].tolist())
 
     def _add(self, sums: Sums) -> None:
         if self._settings.normalize_returns:
             self.sums = Sums(*(old + new for old, new in zip(self.sums, sums, strict=True)))
 
-    def _aim(self, experience: Experience, batch: Batch, loss: Loss) -> float:
-        """Gives the learner its batch, advantages and targets. Returns the share of their variance that it foresaw."""
-        settings, decided = self._settings, batch.decided
+    def _aim(self, experience: Experience, batch: Batch, clip: float, left: float) -> list[float]:
+        """Gives the learner its batch and targets. Returns the critic's mean, and the variance that it explained."""
+        settings, played = self._settings, batch.decided & ~batch.taught
         count, squares, rewards, taken = self.sums
         scale = math.sqrt(squares / count) if squares else 1.0
         # The critic adds to the best constant value. Left to find that level by bootstrapping, it gets there
@@ -120,7 +120,7 @@ class Network:
         residue = self.learner.take(batch)
         reward, value = experience.reward / scale, residue + level
         advantage = returns.advantages(reward, value, experience.kind, settings.gamma, settings.gae_lambda)
-        target, own = advantage + residue, advantage[decided]
+        target, own = advantage + residue, advantage[played]
         wanted = (
             settings.compute == "experience" if settings.normalize_advantages is None else settings.normalize_advantages
         )
@@ -128,8 +128,18 @@ class Network:
             # Where returns are known to be of size 1, the critic's own jitter need not pass for a signal.
             floor = np.float32(3e-3 if squares else 1e-8)
             advantage = (advantage - own.mean()) / (own.std() + floor)
-        self.learner.aim(advantage, target, loss)
-        return 1 - float(own.var()) / (float(target[decided].var()) or 1.0)
+        weights = settings.entropy * left, settings.value_weight, settings.imitation_weight, settings.valid_weight
+        self.learner.aim(advantage * np.float32(settings.policy_weight), target, Loss(clip, *weights))
+        explained = 1 - float(own.var()) / (float(target[played].var()) or 1.0) if len(own) else 0.0
+        return [float(value[batch.decided].mean()) * scale, explained]
 
-    def _metrics(self, statistics: np.ndarray, norms: np.ndarray, explained: float) -> Metrics:
-        return self.learner.report(STATISTICS, statistics, norms) | {"loss/explained_variance": explained}
+    def _metrics(self, statistics: np.ndarray, norms: np.ndarray, critic: list[float]) -> Metrics:
+        means = self.learner.report(STATISTICS, statistics, norms)
+        taught, imitation = means.pop("loss/taught"), means.pop("loss/imitation")
+        of_play = {name: means.pop(name) for name in list(means)[:PLAYED]}
+        if not self._settings.valid_weight:
+            del of_play["loss/valid"], of_play["loss/invalid_moves"]
+        if taught < 1 - 1e-6:
+            means |= {name: mean / (1 - taught) for name, mean in of_play.items()}
+            means["loss/explained_variance"] = critic[1]
+        return means | {"train/value": critic[0]} | ({"loss/imitation": imitation / taught} if taught else {})

@@ -4,7 +4,7 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
-from scrimmage.algorithms.parts import lanes, play_checks
+from scrimmage.algorithms.parts import play_checks
 from scrimmage.algorithms.parts.experience import Experience
 from scrimmage.algorithms.parts.on_lanes import OnLanes
 from scrimmage.algorithms.ppo.batch import STATISTICS
@@ -28,6 +28,10 @@ class Ppo(OnLanes[Network]):
         super().__init__(settings, stage, 1024 if self._on_workers else 2048)  # a round of gradients is one update
         if self._on_workers:
             settings.refuse_unused("compute=gradients makes one unclipped pass", "epochs", "minibatch", "clip")
+        if not settings.expert:
+            settings.refuse_unused("no expert is named", "imitation_weight")
+        if not any(role.actions.options for role in stage.spec.roles):
+            settings.refuse_unused("no action is discrete", "valid_weight")
         if not settings.lstm:
             settings.refuse_unused("lstm is 0", "bptt")
         if len(stage.spec.seats) == 1:
@@ -37,7 +41,7 @@ class Ppo(OnLanes[Network]):
 
     @staticmethod
     def job_kinds(settings: PpoSettings) -> dict[str, bool]:
-        return {GRADIENT: False} if settings.compute == "gradients" else {lanes.PLAY: True}
+        return {GRADIENT: False} if settings.compute == "gradients" else OnLanes.job_kinds(settings)
 
     def network(self, start: Start) -> Network:
         return Network(self.settings, start)
@@ -94,7 +98,7 @@ class Ppo(OnLanes[Network]):
             if part := under(str(index), result.arrays):
                 shapes = {
                     "gradient": ("float32", (self._parameter_counts[index],)),
-                    "statistics": ("float64", (len(STATISTICS) + 1,)),
+                    "statistics": ("float64", (len(STATISTICS) + 2,)),
                     "inputs": ("float64", (2, blueprint.actor_width + blueprint.overview)),
                     "entries": ("int64", ()),
                     "sums": ("float64", (len(Sums._fields),)),

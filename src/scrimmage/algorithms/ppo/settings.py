@@ -20,6 +20,9 @@ class PpoSettings(OnLanesSettings):
     clip: Annotated[float, about("How far from 1 an action's probability ratio still earns a gain.", gt=0)] = 0.2
     entropy: Annotated[float, about("Weight of the entropy bonus.", ge=0)] = 0.01
     value_weight: Annotated[float, about("Weight of the critic's squared error.", ge=0)] = 0.5
+    policy_weight: Annotated[float, about("Weight of the policy gradient.", ge=0)] = 1.0
+    imitation_weight: Annotated[float, about("Weight of the cross-entropy with the expert's actions.", ge=0)] = 1.0
+    valid_weight: Annotated[float, about("Weight of a loss that has the logits foretell the mask.", ge=0)] = 0.0
     max_grad_norm: Annotated[float, about("Longer gradients are shortened to this.", gt=0)] = 0.5
     normalize_returns: Annotated[bool, about("Scale rewards so that returns are of size 1, and centre the critic.")] = (
         True

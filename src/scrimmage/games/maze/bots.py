@@ -1,0 +1,50 @@
+"""The maze's planners, which see the whole game."""
+
+from abc import abstractmethod
+
+import numpy as np
+
+from scrimmage.core.protocols import Planner, World
+from scrimmage.games.maze import lacam, pibt
+from scrimmage.games.maze.fleet import Fleet
+from scrimmage.games.maze.grid import NONE
+from scrimmage.games.maze.routes import SHORTEST, Guide, Routes
+from scrimmage.games.maze.world import Maze
+
+TRIES = 2000  # of each search, as an expert that replans at every arrival
+
+
+class Bot(Planner):
+    @abstractmethod
+    def moves(self, fleet: Fleet) -> np.ndarray: ...
+
+    def plan(self, world: World) -> np.ndarray:
+        assert isinstance(world, Maze)
+        actions = np.zeros((len(world.view.acting), world.spec.action_width), np.float32)
+        for game in np.flatnonzero(~world.view.over).tolist():
+            actions[world.rows(game)] = world.controls.actions(world.fleets[game], self.moves(world.fleets[game]))
+        return actions
+
+
+class Pibt(Bot):
+    def __init__(self, guide: Guide) -> None:
+        self._guide = guide
+
+    def moves(self, fleet: Fleet) -> np.ndarray:
+        routes = Routes.of(fleet, self._guide)
+        return pibt.step(fleet, routes.tables, routes.regret, fleet.priorities)
+
+
+class Lacam(Bot):
+    """It follows its plan for as long as that holds. Until the goals change, PIBT stands in for one that failed."""
+
+    def moves(self, fleet: Fleet) -> np.ndarray:
+        goals, cells = fleet.plans.get("lacam", (None, None))
+        if not np.array_equal(goals, fleet.goal) or (cells is not None and not np.array_equal(cells[0], fleet.at)):
+            wanted = fleet.goal[fleet.at != NONE]
+            cells = lacam.search(fleet, TRIES).cells if len(np.unique(wanted)) == len(wanted) else None
+        cells = cells[1:] if cells is not None and len(cells) > 1 else None
+        fleet.plans["lacam"] = fleet.goal.copy(), cells
+        if cells is None:
+            return Pibt(SHORTEST).moves(fleet)
+        return (fleet.grid.to[fleet.at] == cells[0, :, None]).argmax(1)

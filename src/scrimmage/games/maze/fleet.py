@@ -1,0 +1,157 @@
+"""The rules: agents that move at once on a grid, and the goals that they are given."""
+
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+
+from scrimmage.core.seeds import stream
+from scrimmage.games.maze import corridors
+from scrimmage.games.maze.grid import NONE, STAY, STRAIGHT, Grid, crosser
+from scrimmage.kernels.jit import kernel
+from scrimmage.kernels.noise import mixed, uniform
+
+Mode = Literal["lifelong", "one-shot", "stay"]
+Goals = Literal["apart", "uniform"]
+FIELDS = 6  # of an agent's state
+TRIES = 64  # for a goal that is apart, before any will do
+
+
+class Fleet:
+    """One game. All of its state is its `seed`, its `age` and the [FIELDS, agents] array."""
+
+    def __init__(self, grid: Grid, mode: Mode, goals: Goals, seed: int, state: np.ndarray, age: int = 0) -> None:
+        self.grid, self.mode, self.goals, self.seed, self.age, self._state = grid, mode, goals, seed, age, state
+        self.at, self.goal = state[:2]  # an agent that has left is at no cell
+        self.before, self.came_from = state[2:4]  # its cell a step ago, and before it last moved
+        self.elapsed, self.reached = state[4:]  # the steps since its last goal, and its goals so far
+        self.occupant = np.full(len(grid.to), NONE, np.int32)
+        self.fractions = stream(seed, "priorities").random(len(self.at))
+        self.plans: dict[Any, Any] = {}  # what planners keep between steps, which is never saved
+
+    @cached_property
+    def corridors(self) -> corridors.Corridors:
+        return corridors.find(self.grid)
+
+    def place(self, starts: np.ndarray | None = None, goals: np.ndarray | None = None) -> None:
+        """Begins the game, at random unless it is given cells."""
+        self._state[...] = np.array([NONE, NONE, NONE, NONE, 0, 0])[:, None]
+        self.at[:] = self._starts() if starts is None else starts
+        self.seat()
+        if goals is not None:
+            self.goal[:] = goals
+        elif self.mode == "stay":
+            self._deal_distinct_goals()
+        else:
+            self._new_goals(np.arange(len(self.at)))
+
+    def seat(self) -> None:
+        present = np.flatnonzero(self.at != NONE)
+        self.occupant[self.at[present]] = present
+
+    def _starts(self) -> np.ndarray:
+        cells = stream(self.seed, "starts").permutation(self.grid.roomy)
+        if self.goals == "apart":  # a corridor's second start comes after every other cell
+            number = self.corridors.number[cells]
+            second = number != NONE
+            second[np.unique(number, return_index=True)[1]] = False
+            cells = cells[np.argsort(second, kind="stable")]
+        return cells[: len(self.at)]
+
+    def _deal_distinct_goals(self) -> None:
+        grid, generator, regions = self.grid, stream(self.seed, "goals"), self.grid.region[self.at]
+        for region in np.unique(regions):
+            agents, cells = regions == region, grid.members[grid.bounds[region] : grid.bounds[region + 1]]
+            self.goal[agents] = generator.choice(cells, agents.sum(), replace=False)
+
+    def _new_goals(self, agents: np.ndarray) -> None:
+        grid = self.grid
+        where = grid.region, grid.members, grid.bounds, grid.stride
+        _draw_goals(*where, self.goals == "apart", self.seed, agents, self.at, self.reached, self.goal)
+
+    @property
+    def priorities(self) -> np.ndarray:
+        return self.elapsed + self.fractions
+
+    @property
+    def finished(self) -> bool:
+        return self.mode != "lifelong" and bool(((self.at == self.goal) | (self.at == NONE)).all())
+
+    def advance(self, moves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Returns whose move failed, and who arrived."""
+        self.before[:] = self.at
+        failed = _move(self.grid.to, moves, self.at, self.came_from, self.occupant)
+        self.age += 1
+        self.elapsed += 1
+        self.elapsed[arrived := self.at == self.goal] = 0
+        if self.mode == "stay":  # only the first arrival counts, or stepping off and on would pay
+            arrived &= self.reached == 0
+        if len(agents := arrived.nonzero()[0]):
+            self.reached[agents] += 1
+            if self.mode == "lifelong":
+                self._new_goals(agents)
+            elif self.mode == "one-shot":
+                self.occupant[self.at[agents]], self.at[agents] = NONE, NONE
+        return failed, arrived
+
+
+@kernel
+def _move(to: np.ndarray, moves: np.ndarray, at: np.ndarray, came_from: np.ndarray, occupant: np.ndarray) -> np.ndarray:
+    count = len(at)
+    wanted, failed = np.empty(count, np.int32), np.zeros(count, np.bool_)
+    for agent in range(count):
+        wanted[agent] = NONE if at[agent] == NONE else to[at[agent], moves[agent]]
+    for agent in range(count):
+        if at[agent] != NONE and moves[agent] != STAY:
+            failed[agent] = (
+                wanted[agent] == NONE
+                or (occupant[wanted[agent]] != NONE and wanted[occupant[wanted[agent]]] == at[agent])
+                or (moves[agent] >= STRAIGHT and crosser(to, occupant, wanted, at[agent], moves[agent]) != NONE)
+            )
+    # From here on, `occupant` holds the lowest agent that would enter each cell.
+    for cell in at:
+        if cell != NONE:
+            occupant[cell] = NONE
+    for agent in range(count):
+        if at[agent] != NONE and moves[agent] != STAY and not failed[agent]:
+            failed[agent] = occupant[wanted[agent]] != NONE
+            if not failed[agent]:
+                occupant[wanted[agent]] = agent
+    for agent in range(count):
+        stayer = agent if at[agent] != NONE and (moves[agent] == STAY or failed[agent]) else NONE
+        while stayer != NONE and occupant[at[stayer]] != stayer:  # the whole queue behind it fails
+            follower, occupant[at[stayer]] = occupant[at[stayer]], stayer
+            failed[stayer] |= stayer != agent
+            stayer = follower
+    for agent in range(count):
+        if at[agent] != NONE and moves[agent] != STAY and not failed[agent]:
+            came_from[agent], at[agent] = at[agent], wanted[agent]
+    return failed
+
+
+@kernel
+def _draw_goals(
+    region: np.ndarray,
+    members: np.ndarray,
+    bounds: np.ndarray,
+    stride: int,
+    apart: bool,
+    seed: int,
+    agents: np.ndarray,
+    at: np.ndarray,
+    reached: np.ndarray,
+    goal: np.ndarray,
+) -> None:
+    """Keyed by the agent and its count of goals, so that all players of a seed are sent to the same places."""
+    for agent in agents:
+        here, key = at[agent], mixed(mixed(seed, agent), reached[agent])
+        cells = members[bounds[region[here]] : bounds[region[here] + 1]]
+        for attempt in range(TRIES):
+            cell = cells[int(uniform(key, attempt) * (len(cells) - 1))]
+            cell = cells[-1] if cell == here else cell
+            good = not apart or max(abs(cell // stride - here // stride), abs(cell % stride - here % stride)) > 2
+            for other in range(len(goal) if apart else 0):
+                good &= goal[other] != cell
+            if good:
+                break
+        goal[agent] = cell

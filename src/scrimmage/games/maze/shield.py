@@ -1,0 +1,156 @@
+"""The maze behind a shield: a guide ranks each agent's moves, the agent adjusts that, and PIBT has the last word.
+
+An agent sees and adjusts five *slots*: waiting, then its four best moves. So nothing that it learns depends on
+which way is north, on the size of the map, or on whether there are diagonals.
+"""
+
+
+import numpy as np
+
+from scrimmage.core.spaces import Box
+from scrimmage.core.spec import Role
+from scrimmage.games.maze import pibt
+from scrimmage.games.maze.fleet import Fleet
+from scrimmage.games.maze.grid import BACK, NONE, STAY
+from scrimmage.games.maze.routes import FAR, Routes, traffic_guide
+from scrimmage.kernels.jit import kernel
+
+SLOTS, PER_SLOT, OWN = 5, 24, 6
+FORESIGHT = 6  # steps along a path
+INSISTENCE = 8.0  # an adjustment that outweighs any ranking
+PG = 2.0
+LUCK, LUCKY_STEPS = 0.3, 64
+
+
+class Shield:
+    """An action is a bonus for each slot, then one for the agent's priority."""
+
+    role = Role(Box((OWN + SLOTS * PER_SLOT,), "float32"), Box((SLOTS + 1,), "float32"))
+
+    def show(self, fleet: Fleet, observation: np.ndarray, mask: np.ndarray) -> None:
+        grid, routes = fleet.grid, self.routes(fleet)
+        slots = fleet.plans["slots"] = _slots(routes.regret)
+        rehearsed = pibt.step(fleet, routes.tables, routes.regret, standing := _standing(fleet))
+        agents = fleet.at, fleet.before, fleet.came_from, fleet.occupant, standing
+        observation.fill(0)
+        _draw(grid.to, grid.degree, *agents, routes.tables, routes.regret, routes.traffic, slots, rehearsed, observation)
+
+    def moves(self, fleet: Fleet, actions: np.ndarray) -> np.ndarray:
+        routes, bonus = self.routes(fleet), actions.clip(-INSISTENCE, INSISTENCE)
+        regret = routes.regret.copy()
+        regret[np.arange(len(regret))[:, None], fleet.plans["slots"]] -= bonus[:, :SLOTS]
+        return pibt.step(fleet, routes.tables, regret, _standing(fleet) + PG * bonus[:, SLOTS])
+
+    def actions(self, fleet: Fleet, moves: np.ndarray) -> np.ndarray:
+        return np.pad(2.0 * (fleet.plans["slots"] == moves[:, None]) - 1, ((0, 0), (0, 1)))
+
+    def routes(self, fleet: Fleet) -> Routes:
+        return Routes.of(fleet, traffic_guide(fleet.grid))
+
+
+def _standing(fleet: Fleet) -> np.ndarray:
+    """Priorities before the bonus. Luck that lasts a while keeps two equals from giving way in turn for ever."""
+    return np.log1p(fleet.elapsed) + LUCK * np.roll(fleet.fractions, fleet.age // LUCKY_STEPS)
+
+
+@kernel
+def _slots(regret: np.ndarray) -> np.ndarray:
+    ranked = np.zeros(regret.shape, np.int64)
+    for agent in range(len(regret)):
+        for move in range(1, regret.shape[1]):
+            slot = move
+            while slot > 1 and regret[agent, ranked[agent, slot - 1]] > regret[agent, move]:
+                ranked[agent, slot], slot = ranked[agent, slot - 1], slot - 1
+            ranked[agent, slot] = move
+    return ranked[:, :SLOTS]
+
+
+@kernel
+def _draw(
+    to: np.ndarray,
+    degree: np.ndarray,
+    at: np.ndarray,
+    before: np.ndarray,
+    came_from: np.ndarray,
+    occupant: np.ndarray,
+    priorities: np.ndarray,
+    tables: np.ndarray,
+    regret: np.ndarray,
+    traffic: np.ndarray,
+    slots: np.ndarray,
+    rehearsed: np.ndarray,
+    observation: np.ndarray,
+) -> None:
+    """`rehearsed` holds the moves that PIBT would make if nobody adjusted anything."""
+    moves = to.shape[1]
+
+    def downhill(agent: int, cell: int) -> int:
+        best = STAY
+        for move in range(1, moves):  # a wall leads to the last cell, which is infinitely far
+            best = move if tables[agent, to[cell, move]] < tables[agent, to[cell, best]] else best
+        return best
+
+    def squash(amount: float) -> float:
+        return amount / (abs(amount) + 2.0)
+
+    # Where everyone would be in the next steps if nobody were in the way, and who would come in the rehearsal.
+    paths, claims = np.empty((len(at), FORESIGHT), np.int64), np.zeros((len(to), FORESIGHT), np.uint8)
+    comers = np.zeros(len(to), np.int32)
+    for agent, here in enumerate(at):
+        if here != NONE:
+            cell, comers[to[here, rehearsed[agent]]] = to[here, slots[agent, 1] if tables[agent, here] else STAY], agent + 1
+            for step in range(FORESIGHT):
+                paths[agent, step] = cell
+                claims[cell, step] += 1
+                cell = to[cell, downhill(agent, cell)]
+
+    for agent, here in enumerate(at):
+        if here == NONE:
+            continue
+        row, table = observation[agent], tables[agent]
+        row[0], row[1] = squash(table[here] / 4), priorities[agent]
+        row[2], row[3] = before[agent] == here, table[here] == 0
+        for move in range(1, moves):
+            other = occupant[to[here, move]]
+            if other != NONE and paths[other, 0] == here:
+                row[4 if priorities[other] > priorities[agent] else 5] += 1
+        for slot in range(SLOTS):
+            move = slots[agent, slot]
+            cell, column = np.int64(to[here, move]), OWN + slot * PER_SLOT
+            if cell == NONE:
+                continue
+            row[column], row[column + 1] = 1.0, regret[agent, move]
+            row[column + 2] = squash(table[cell] - table[here])
+            row[column + 3] = squash(traffic[here, move] / 2)
+            row[column + 4] = squash(traffic[cell, BACK[move]] / 2)
+            row[column + 5] = min(degree[cell], 4)
+            row[column + 6] = cell == came_from[agent]
+            row[column + 7] = move == rehearsed[agent]
+            if 0 < comers[cell] != agent + 1:
+                row[column + 8] = 1.0 if priorities[comers[cell] - 1] > priorities[agent] else -1.0
+            other = occupant[cell]
+            if NONE < other != agent:
+                row[column + 9] = 1.0
+                row[column + 10] = squash(4 * (priorities[other] - priorities[agent]))
+                row[column + 11] = paths[other, 0] == here
+                row[column + 12] = min(regret[other, slots[other, 2]], 3.0)
+                row[column + 13] = regret[other, rehearsed[other]]
+                row[column + 14] = before[other] == cell
+            for step in range(3):
+                row[column + 15 + step] = claims[cell, step] - (paths[agent, step] == cell)
+            for side in range(moves):
+                neighbour = occupant[to[here, side]]  # would this move keep the agent in its way?
+                if NONE < neighbour != agent and neighbour != other and paths[neighbour, 0] == here:
+                    row[column + 18] += tables[neighbour, cell] < tables[neighbour, here]
+                row[column + 19] += table[to[cell, side]] < table[cell]
+            weight = 1.0
+            for step in range(1, FORESIGHT):
+                onward = np.int64(to[cell, downhill(agent, cell)])
+                other = occupant[onward]
+                if NONE < other != agent:
+                    row[column + 20] += weight
+                    if tables[other, cell] < tables[other, onward]:
+                        row[column + 21] += weight
+                row[column + 22] += weight * (claims[onward, step] - (paths[agent, step] == onward))
+                row[column + 23] += weight * (degree[onward] <= 2)
+                cell, weight = onward, 0.8 * weight

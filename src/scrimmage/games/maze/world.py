@@ -1,0 +1,147 @@
+"""The maze as a world: a fleet for each game, with PRIMAL2's rewards."""
+
+import colorsys
+import os
+from collections.abc import Callable, Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+
+from scrimmage.core import settings as typed
+from scrimmage.core.blob import Arrays
+from scrimmage.core.checks import check_range, require
+from scrimmage.core.jobs import Carry
+from scrimmage.core.spec import Role, Seat, Spec
+from scrimmage.games.compiled import CompiledWorld
+from scrimmage.games.maze import credit, maps, movingai
+from scrimmage.games.maze.fleet import FIELDS, Fleet
+from scrimmage.games.maze.grid import NONE
+from scrimmage.games.maze.primal import Primal
+from scrimmage.games.maze.routes import SHORTEST, Routes
+from scrimmage.games.maze.settings import MazeSettings
+from scrimmage.games.maze.shield import Shield
+
+STEP_REWARD, GOAL_REWARD, COLLISION_REWARD = -0.3, 5.0, -2.0
+TALLIES = ("goals", "stops", "collisions")
+
+
+class Controls(Protocol):
+    """What agents see of a fleet, and how their actions move it."""
+
+    role: Role
+
+    def show(self, fleet: Fleet, observation: np.ndarray, mask: np.ndarray) -> None: ...
+
+    def moves(self, fleet: Fleet, actions: np.ndarray) -> np.ndarray: ...
+
+    def actions(self, fleet: Fleet, moves: np.ndarray) -> np.ndarray:
+        """Those that ask for a planner's moves."""
+
+    def routes(self, fleet: Fleet) -> Routes:
+        """The guide that they see."""
+
+
+class Maze(CompiledWorld):
+    frames_per_second = 8
+    tasks: tuple[np.ndarray, ...] = ()  # the starts and first goals of every game, in place of random ones
+
+    def __init__(self, games: int, settings: MazeSettings) -> None:
+        self.settings, self.reborn, count = settings, settings.goal_ends_life, settings.agents
+        self.controls: Controls = Shield() if settings.shield else Primal(settings.diagonal, settings.conventions)
+        seats = tuple(Seat(f"agent_{index}", "agent", 0) for index in range(count))
+        self.spec = Spec((self.controls.role,), seats, masked=not settings.shield, time_limit=settings.steps, tallies=TALLIES)
+        self._agents, self._clocks = np.zeros((games, FIELDS, count), np.int32), np.zeros((games, 2), np.int64)
+        self.fleets: dict[int, Fleet] = {}
+        super().__init__(games, agents=self._agents, clocks=self._clocks)
+        del self._saved["observation"], self._saved["mask"]  # they follow from the rest
+
+    @classmethod
+    def portable(cls, arguments: Mapping[str, Any]) -> dict[str, Any]:
+        name = arguments.get("map")
+        if not isinstance(name, str) or name.lower() in ("auto", "none") or (maps.is_packed(name) and not os.path.exists(name)):
+            return dict(arguments)
+        return {**arguments, "map": maps.pack(movingai.read_map(name), Path(name).stem)}
+
+    @classmethod
+    def maker(cls, arguments: Mapping[str, Any]) -> Callable[[int], CompiledWorld]:
+        settings = typed.parse(MazeSettings, arguments, "env_args.").strict(frozenset(arguments))
+        settings.check()
+        return partial(cls, settings=settings)
+
+    def rows(self, game: int) -> slice:
+        return slice(game * self.settings.agents, (game + 1) * self.settings.agents)
+
+    def _fleet(self, state: np.ndarray, seed: int, age: int) -> Fleet:
+        return Fleet(self.settings.grid(seed), self.settings.mode, self.settings.goals, seed, state, age)
+
+    def reset(self, games: np.ndarray, seeds: np.ndarray) -> None:
+        for game, seed in zip(games.tolist(), seeds.tolist(), strict=True):
+            self.fleets[game] = self._fleet(self._agents[game], seed, 0)
+            self.fleets[game].place(*self.tasks)
+            self._clocks[game], self.view.acting[self.rows(game)], self.view.over[game] = (seed, 0), True, False
+            self._show(game)
+
+    def _show(self, game: int) -> None:
+        self.controls.show(self.fleets[game], self.view.observation[self.rows(game)], self.view.mask[self.rows(game)])
+
+    def step(self, actions: np.ndarray) -> None:
+        view, settings = self.view, self.settings
+        view.reward[:] = view.tally[:] = view.terminated[:] = view.truncated[:] = 0
+        for game in np.flatnonzero(~view.over).tolist():
+            fleet, rows = self.fleets[game], self.rows(game)
+            acted, moves = view.acting[rows], self.controls.moves(fleet, actions[rows])
+            tables = self.controls.routes(fleet).tables
+            failed, arrived = fleet.advance(moves)
+            tally, reward = view.tally[rows], view.reward[rows]
+            tally[:, 0], tally[:, 1], tally[:, 2] = arrived, acted & (moves == 0), failed
+            reward[:] = np.where(arrived, GOAL_REWARD, np.where(failed, COLLISION_REWARD, STEP_REWARD * acted))
+            if settings.credit is not None:
+                credit.share(fleet, tables, moves * ~failed, reward, settings.credit)
+            self._clocks[game, 1], finished = fleet.age, fleet.finished
+            if finished or settings.mode == "one-shot" or settings.goal_ends_life:
+                view.terminated[rows] = acted if finished else arrived
+            if finished or fleet.age >= settings.steps:
+                view.truncated[rows], view.over[game] = acted & ~view.terminated[rows], True
+            acted[:] = False if view.over[game] else fleet.at != NONE
+            self._show(game)
+
+    def save(self) -> Carry:
+        """Planners start afresh, here as in a restored copy. Only distances do not depend on the past."""
+        for game, fleet in self.fleets.items():
+            fleet.plans = {guide: routes for guide, routes in fleet.plans.items() if guide == SHORTEST}
+            self._show(game)
+        return super().save()
+
+    def restore(self, carry: Carry, lenient: bool = False) -> bool:
+        super().restore(carry)
+        for game in range(len(self._agents) if carry else 0):
+            self.fleets[game] = self._fleet(self._agents[game], *self._clocks[game].tolist())
+            self.fleets[game].seat()
+            self._show(game)
+        return True
+
+    def _check_state(self, saved: Arrays) -> None:
+        check_range("an age", saved["clocks"][:, 1], 0, self.settings.steps - 1)
+        check_range("a count", saved["agents"][:, 4:], 0, self.settings.steps)
+        for game, (state, clock) in enumerate(zip(saved["agents"], saved["clocks"].tolist(), strict=True)):
+            fleet = self._fleet(state, *clock)
+            grid, present = fleet.grid, fleet.at != NONE
+            require(np.isin(state[:4], np.append(grid.roomy, NONE)).all(), "a cell is not free")
+            require((saved["acting"][self.rows(game)] == present).all(), "an agent acts that is not there")
+            require(present.all() or fleet.mode == "one-shot", "an agent is missing")
+            require(len(np.unique(fleet.at[present])) == present.sum(), "two agents share a cell")
+            require((grid.region[fleet.at] == grid.region[fleet.goal])[present].all(), "a goal is unreachable")
+
+    def picture(self, game: int) -> np.ndarray:
+        from scrimmage.games.canvas import INK, PAPER, Canvas
+
+        fleet = self.fleets[game]
+        canvas, cell = Canvas.of_tiles(fleet.grid.walls, (PAPER, INK))
+        present = np.flatnonzero(fleet.at != NONE)
+        for cells, radius in ((fleet.goal, 0.18), (fleet.at, 0.45)):
+            for agent, (x, y) in zip(present.tolist(), (cell * (fleet.grid.xy(cells[present]) + 0.5)).tolist(), strict=True):
+                red, green, blue = (int(255 * part) for part in colorsys.hsv_to_rgb(agent * 0.618 % 1, 0.75, 0.85))
+                canvas.disc(x, y, radius * cell, f"#{red:02x}{green:02x}{blue:02x}")
+        return canvas.pixels()
