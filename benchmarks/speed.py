@@ -4,52 +4,12 @@ python benchmarks/speed.py [ppo|dqn...] [--repeats N] [--peer-python PATH]
 """
 
 import argparse
-import json
-import os
-import statistics
-import subprocess
-import sys
 import tempfile
-import time
-import venv
 from pathlib import Path
 
-HERE = Path(__file__).parent
+from timing import HERE, OURS, compare, peer_python, show, timed, train
+
 PEER = ["stable-baselines3==2.9.2", "torch==2.13.0", "ale-py==0.12.1"]
-OURS = [sys.executable, "-m", "scrimmage"]
-
-
-def timed(*command, **variables):
-    """What a process printed, with its whole time and the peak memory of the largest process in its tree."""
-    began = time.perf_counter()
-    environment = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"} | variables
-    with subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE, env=environment, text=True) as process:
-        output = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"{command} failed")
-    found = json.loads(output) if output.startswith("{") else {}
-    seconds = time.perf_counter() - began - found.get("off_the_clock", 0)
-    return found | {"process_seconds": seconds, "peak_mb": usage.ru_maxrss // 1024}
-
-
-def train(*words, **variables):
-    with tempfile.TemporaryDirectory() as folder:
-        return timed(*OURS, "train", *words, "--out", folder, "--json", "--quiet", **variables)
-
-
-def show(name, values, digits=0):
-    middle, least, most = (f"{value:,.{digits}f}" for value in (statistics.median(values), min(values), max(values)))
-    print(f"  {name:<24}{middle:>10}  ({least} to {most})", flush=True)
-
-
-def compare(title, key, digits, pairs):
-    print(title)
-    for name, runs in zip(("scrimmage", "stable-baselines3"), zip(*pairs, strict=True), strict=True):
-        show(name, [run[key] for run in runs], digits)
-        show("  peak MB of a process", [run["peak_mb"] for run in runs])
-    show("ratio", [ours[key] / theirs[key] for ours, theirs in pairs], 2)
-
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
@@ -57,10 +17,7 @@ if __name__ == "__main__":
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--peer-python", type=Path, help="of an environment with " + " ".join(PEER))
     arguments = parser.parse_args()
-    python, repeats = arguments.peer_python or HERE / ".peers/bin/python", range(arguments.repeats)
-    if not arguments.peer_python:
-        venv.create(HERE / ".peers", with_pip=True)
-        subprocess.run([python, "-m", "pip", "install", "--quiet", *PEER], check=True)
+    python, repeats = arguments.peer_python or peer_python("stable-baselines3", PEER), range(arguments.repeats)
 
     def peer(task, number):
         return timed(python, HERE / "peers/stable_baselines.py", task, number)

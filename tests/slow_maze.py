@@ -72,12 +72,18 @@ class Board:
             return front != start and len(ways) > 1
 
         def is_open(agent, cell):
-            passed = (np.add(at[other], end) == np.add(at[agent], cell) for other, end in going.items() if other != agent)
+            passed = (
+                np.add(at[other], end) == np.add(at[agent], cell) for other, end in going.items() if other != agent
+            )
             return cell not in going.values() and not any(both.all() for both in passed)
 
         def plan(agent):
             here = at[agent]
-            cells = [cell for move in np.argsort(regret[agent], kind="stable")[: len(self.moves)] if (cell := self.go(here, move))]
+            cells = [
+                cell
+                for move in np.argsort(regret[agent], kind="stable")[: len(self.moves)]
+                if (cell := self.go(here, move))
+            ]
             ahead, partners = standing.get(cells[0]), []
             if cells[0] != here and room(cells[0], here):
                 partners = [ahead] if ahead not in (None, *going) and need(agent, ahead, here, cells[0]) else []
@@ -125,6 +131,8 @@ class Board:
             return 0, 0, 0
         chain = chain if chain[0] == mouth else chain[::-1]
         near, far = self.endpoint(chain), self.endpoint(chain[::-1])
+        if not near:  # a dead end's tip is no mouth
+            return 0, 0, 0
         inside = [other for other, cell in enumerate(self.at) if cell in chain]
         barred = any(self.at[other] == mouth or not far or self.comes_towards(other, chain) for other in inside)
         blocking = 1 if barred else -1 if far in self.at and far != self.at[agent] else 0
@@ -157,7 +165,9 @@ class Board:
         distances = self.distances(self.goal[agent])
         values = sorted({distances[cell] for cell in cells if cell in distances})
         for cell, index in cells.items():
-            rank = -1 if cell not in distances else distances[cell] and (1 + values.index(distances[cell])) / len(values)
+            rank = (
+                -1 if cell not in distances else distances[cell] and (1 + values.index(distances[cell])) / len(values)
+            )
             window[index][[0, 1, 3, 4]] = cell in self.at, cell == self.goal[agent], cell not in self.free, rank
         for cell in {second for first in self.around((y, x)) for second in (first, *self.around(first))}:
             window[cells[cell]][5:8] = self.marks(agent, cell)

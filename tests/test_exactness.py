@@ -58,6 +58,19 @@ RECIPES = {
         *("success_return=-31", "success_window=5", "hidden=16", "learning_starts=200", "target_every=20"),
         *("steps=4000", "envs=6", "lanes=3", "horizon=20", "eval_episodes=2"),
     ),
+    "populations with lives in progress": (
+        *(
+            "ppo",
+            "env=builtin:survival",
+            "env_args.cap=6",
+            "env_args.side=12",
+            "populations=2",
+            "hidden=8",
+            "steps=12000",
+        ),
+        *("compute=gradients", "whole_lives=60", "life_cap=40", "expert=bot:fighter", "imitation=0.3"),
+        *("envs=3", "lanes=3", "horizon=8", "eval_episodes=1", "episode_cap=300"),
+    ),
     "emulator": (
         *("tennis", "steps=900", "envs=2", "horizon=15", "learning_starts=100", "minibatch=16", "replay=400"),
         *("success_reward=-2", "eval_every=0"),
@@ -72,7 +85,8 @@ RECIPES = {
 def outcome(run):
     info = scrimmage.info(run)
     assert (info.status, info.exact) == ("finished", True)
-    return info.digest, info.best, info.steps, info.updates, untimed(run)
+    lives = [path.read_text() for path in Path(run).glob("lives.csv")]
+    return info.digest, info.best, info.steps, info.updates, lives, untimed(run)
 
 
 @pytest.mark.parametrize("name", RECIPES)

@@ -69,7 +69,7 @@ def test_connect_four_matches_pettingzoo_move_for_move():
 
 
 def best_move(depth, observation, key):
-    return int(AlphaBeta(depth).act(Turn(observation[None], None, None, None, np.array([key]))).action[0, 0])
+    return int(AlphaBeta(depth).act(Turn(observation[None], None, None, None, np.array([key]), None)).action[0, 0])
 
 
 LINES = [

@@ -70,16 +70,15 @@ def test_the_compiled_learner_agrees_with_autograd(plan, rows, seed):
         outputs, mask, actions.choices, weights["log_std"], generator.integers(2**62, size=rows), False
     )
     # Old probabilities lie clearly inside or clearly outside the clipping range, on both sides.
-    batch = Batch(
-        inputs, mask, action, log_prob + f32(generator.choice([-0.5, 0.05, 0.5], rows)), np.ones(rows, bool), None
-    )
+    old_log_prob, taught = log_prob + f32(generator.choice([-0.5, 0.05, 0.5], rows)), generator.random(rows) < 0.3
+    batch = Batch(inputs, mask, action, old_log_prob, taught, np.ones(rows, bool), None)
     advantage, target = f32(generator.normal(size=(2, rows)))
     minibatch = generator.permutation(rows)[: rows - rows // 7]
 
     found, start = [], Start(plan, {"weights": weights}, 0, "cpu", None)
     for learner in (CompiledLearner(start), AutogradLearner(start)):
         values = learner.take(batch)
-        learner.aim(advantage, target, Loss(0.2, 0.03, 0.7))
+        learner.aim(advantage, target, Loss(0.2, 0.03, 0.7, 0.4))
         gradient, statistics = learner.gradient(minibatch)
         norm = learner.step(gradient, 1e-3, 0.4)
         fetched = {"gradient": gradient, "statistics": statistics, "norm": norm}

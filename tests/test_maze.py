@@ -26,7 +26,7 @@ def world_of(seed=0, **arguments):
     return world
 
 
-def drawn(rows, starts, goals, **arguments):
+def drawn(rows, starts, goals, /, **arguments):
     """Starts and goals are (x, y)."""
     walls = np.array([[mark == "@" for mark in row] for row in rows])
     world = Maze.maker({"map": maps.pack(walls), "agents": len(starts), **arguments})(1)
@@ -61,7 +61,10 @@ def test_chains_move_or_stay_together_under_any_numbering(rows, starts, moves, e
         own_starts, own_moves, own_ends = ([values[index] for index in order] for values in (starts, moves, ends))
         world = drawn(rows, own_starts, [(4, 1)] * len(starts), diagonal=max(moves) > NORTH)
         assert play(world, own_moves) == own_ends
-        rewards = [-2 if move and start == end else -0.3 for start, move, end in zip(own_starts, own_moves, own_ends, strict=True)]
+        rewards = [
+            -2 if move and start == end else -0.3
+            for start, move, end in zip(own_starts, own_moves, own_ends, strict=True)
+        ]
         assert world.view.reward.tolist() == pytest.approx(rewards)
         for (x, y), row in zip(own_ends, world.view.observation, strict=True):
             seen = np.argwhere(row[3:].reshape(11, 11, 11)[..., 0]) + np.array([y - 5, x - 5])
@@ -124,7 +127,7 @@ def test_guides_give_the_cheapest_costs(world):
     fleet, board = world.fleets[0], Board(world.fleets[0])
 
     def lane(start, end):
-        against = (end[1] - start[1]) * (-1) ** start[0] < 0 or (end[0] - start[0]) * (-1) ** start[1] < 0
+        against = (end[1] - start[1]) * (-1) ** end[0] < 0 or (end[0] - start[0]) * (-1) ** end[1] < 0
         return 3 if against else 1
 
     def table(guide, agent):
@@ -135,10 +138,18 @@ def test_guides_give_the_cheapest_costs(world):
     assert table(routes.LANES, 0) == board.distances(board.goal[0], lane)
     # The last agent to plan saw everyone else's path, and its own adds nothing to the way that it goes.
     traffic = Routes.of(fleet, routes.FLOW).traffic
-    back = {(place(fleet.grid, fleet.grid.to[c, m]), place(fleet.grid, c)): traffic[c, m] for c, m in np.argwhere(traffic) if m}
+    back = {
+        (place(fleet.grid, fleet.grid.to[c, m]), place(fleet.grid, c)): traffic[c, m]
+        for c, m in np.argwhere(traffic)
+        if m
+    }
     expected = board.distances(board.goal[-1], lambda *edge: 1 + 0.3 * back.get(edge, 0))
     assert table(routes.FLOW, -1)[board.at[-1]] == pytest.approx(expected[board.at[-1]], abs=1e-3)
-    assert traffic[:, 1:].sum() == traffic[:, 0].sum() >= sum(board.distances(g)[a] for a, g in zip(board.at, board.goal, strict=True))
+    assert (
+        traffic[:, 1:].sum()
+        == traffic[:, 0].sum()
+        >= sum(board.distances(g)[a] for a, g in zip(board.at, board.goal, strict=True))
+    )
 
 
 def test_mazes_are_bordered_connected_and_as_dense_as_asked():
@@ -209,10 +220,13 @@ def test_lacam_finds_a_plan_exactly_when_there_is_one():
 @pytest.mark.parametrize("diagonal", [False, True])
 @pytest.mark.parametrize("mode", ["lifelong", "one-shot", "stay"])
 def test_the_shield_never_collides_and_keeps_the_teams_reward(diagonal, mode):
-    world, generator = world_of(agents=40, size=9, shield=True, diagonal=diagonal, mode=mode), np.random.default_rng(0)
+    world, generator = (
+        world_of(agents=40, size=9, shield=True, credit=1, diagonal=diagonal, mode=mode),
+        np.random.default_rng(0),
+    )
     for step in range(60):
         acting = world.view.acting.sum()
-        world.step(generator.normal(0, [0.1, 1e30][step % 2], (40, 6)).astype(np.float32))
+        world.step(generator.normal(0, [0.1, 1e30][step % 2], (40, 11)).astype(np.float32))
         goals, _, collisions = world.view.tally.sum(0)
         assert not collisions and np.isfinite(world.view.observation).all()
         assert world.view.reward.sum() == pytest.approx(5 * goals - 0.3 * (acting - goals), abs=1e-3)
@@ -223,7 +237,7 @@ def test_the_shield_obeys_bonuses_and_shows_who_is_in_the_way():
     slots = world.view.observation[:, shield.OWN :].reshape(2, shield.SLOTS, -1)
     assert slots[..., 0].tolist() == [[1, 1, 1, 0, 0], [1, 1, 1, 1, 0]]  # waiting, the way on, then the others
     assert slots[:, :, [9, 11]].sum(2).tolist() == [[0, 2, 0, 0, 0]] * 2  # there stands one who wants my cell
-    assert play(world, [[8, 0, 0, 0, 0, 0]] * 2) == [(1, 0), (2, 0)]
+    assert play(world, [[8] + [0] * 10] * 2) == [(1, 0), (2, 0)]
     assert play(world, world.controls.actions(world.fleets[0], np.array([EAST, SOUTH]))) == [(2, 0), (2, 1)]
 
 
@@ -269,7 +283,7 @@ def test_it_is_a_pettingzoo_environment(arguments):
         ({"agents": 10_000, "size": 1000}, "GiB"),
         ({"map": "missing.map"}, "Cannot read missing.map"),
         ({"map": "cut 32x32 eJz"}, "not a whole packed map"),
-        ({"shield": True, "conventions": "none"}, "conventions has no effect"),
+        ({"shield": True, "conventions": False}, "conventions has no effect"),
     ],
 )
 def test_bad_arguments_are_named(arguments, complaint):

@@ -97,7 +97,9 @@ def test_files_read_alike_however_they_were_saved(spoil):
     options = {"scen": "a.scen", "agents": 3, "lifelong": 200, "agent": "bot:pibt"}
     solve(**options)
     visited = [set(map(tuple, own)) for own in json.loads(Path("goals.json").read_text())]
-    assert visited[:2] == [{(x, y) for x in xs for y in ys} for xs, ys in ((range(2), range(2)), (range(3, 7), range(3)))]
+    assert visited[:2] == [
+        {(x, y) for x in xs for y in ys} for xs, ys in ((range(2), range(2)), (range(3, 7), range(3)))
+    ]
     for path in map(Path, ("a.map", "a.scen")):
         path.write_bytes(spoil(path.read_text()))
     scrimmage.solve_maze("a.map", out="other.txt", **options)
@@ -166,7 +168,12 @@ def test_bad_commands_exit_with_one_message(words, complaint):
 
 @pytest.mark.parametrize(
     "plan",
-    [[[(0, 0), (1, 0)], [(1, 0), (0, 0)]], [[(0, 0), (1, 1)], [(0, 1), (0, 1)]], [[(0, 0)], [(1, 1)]], [[(1, 0)], [(2, 0)]]],
+    [
+        [[(0, 0), (1, 0)], [(1, 0), (0, 0)]],
+        [[(0, 0), (1, 1)], [(0, 1), (0, 1)]],
+        [[(0, 0)], [(1, 1)]],
+        [[(1, 0)], [(2, 0)]],
+    ],
     ids=["swap", "shared cell", "jump", "wall"],
 )
 def test_the_checker_can_fail(plan):
@@ -176,7 +183,14 @@ def test_the_checker_can_fail(plan):
 
 def test_the_agent_trains_on_at_a_users_map_which_the_run_keeps():
     write_generated(size=10)
-    own = {"env_args.map": "a.map", "env_args.agents": 16, "env_args.steps": 24, "envs": 2, "horizon": 16, "anneal": False}
+    own = {
+        "env_args.map": "a.map",
+        "env_args.agents": 16,
+        "env_args.steps": 24,
+        "envs": 2,
+        "horizon": 16,
+        "anneal": False,
+    }
     options = {"init": "builtin:maze", "eval_episodes": 2, "eval_every": 10**6}
     whole = train("maze", own, steps=1536, out="whole", workers=2, **options)
     train("maze", own, steps=512, out="run", **options)
@@ -193,4 +207,6 @@ if OUTSIDE.is_dir():
         assert solve(path, scen=scenario, agents=100).solved
         rows = [line.split() for line in scenario.read_text().splitlines()[1:101]]
         plan = read_plan("plan.txt")
-        assert [(*start, *goal) for start, goal in zip(plan[0], plan[-1], strict=True)] == [tuple(map(int, row[4:8])) for row in rows]
+        assert [(*start, *goal) for start, goal in zip(plan[0], plan[-1], strict=True)] == [
+            tuple(map(int, row[4:8])) for row in rows
+        ]

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from scrimmage.api.reproducing import Reproduction, reproduce
     from scrimmage.api.routing import Solution, Throughput, solve_maze
     from scrimmage.api.runs import Run, info
+    from scrimmage.api.studying import Study, study_survival
     from scrimmage.api.sweeping import sweep
     from scrimmage.api.training import resume, train
     from scrimmage.api.volunteering import issue_token, join, list_tokens, revoke_token
@@ -36,6 +37,7 @@ __all__ = [
     "Run",
     "ScrimmageError",
     "Solution",
+    "Study",
     "Throughput",
     "Tournament",
     "Written",
@@ -54,6 +56,7 @@ __all__ = [
     "resume",
     "revoke_token",
     "solve_maze",
+    "study_survival",
     "sweep",
     "tournament",
     "train",
@@ -74,6 +77,7 @@ _MODULES = {
     "api.reproducing": ("Reproduction", "reproduce"),
     "api.routing": ("Solution", "Throughput", "solve_maze"),
     "api.runs": ("Run", "info"),
+    "api.studying": ("Study", "study_survival"),
     "api.sweeping": ("sweep",),
     "api.training": ("resume", "train"),
     "api.volunteering": ("issue_token", "join", "list_tokens", "revoke_token"),

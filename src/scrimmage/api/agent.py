@@ -35,13 +35,15 @@ class Agent:
         """Clears the memory of a recurrent or frame-stacking agent. Call it between episodes."""
         self._memories.clear()
 
-    def act(self, observation: Any, mask: Any = None, seat: str | None = None) -> Any:
+    def act(self, observation: Any, mask: Any = None, seat: str | None = None, population: int = 0) -> Any:
         """Its best action, or a batch of them for a batch or list of observations.
 
         `mask` flags the legal actions, and defaults to the observation's `action_mask`. `seat` names the
-        player, where seats have policies or memories of their own.
+        player, where seats have policies or memories of their own, and `population` one of several policies.
         """
         index = self._seat(seat)
+        if population not in range(self._design.populations):
+            raise InputError(f"population is {population!r}, but the agent's are 0 to {self._design.populations - 1}.")
         role = self._design.networks[self._design.seats[index][1]].role
         batch = _unbatch(observation, role.observations)
         observations = [observation] if batch is None else batch
@@ -63,12 +65,12 @@ class Agent:
             memory = np.zeros((count, self._policy.memory_size), np.float32)
         if len(memory) != count:
             raise InputError(f"The agent remembers a batch of {len(memory)}, but was given {count}. Call reset first.")
-        choice = self._policy.act(Turn(rows, legal, memory, np.full(count, index), np.zeros(count, np.int64)))
+        choice = self._policy.act(Turn(rows, legal, memory, *np.tile([[index], [0], [int(population)]], count)))
         self._memories[index] = choice.memory
         return role.actions.decode(choice.action)[0] if batch is None else role.actions.decode_batch(choice.action)
 
     def _seat(self, seat: str | None) -> int:
-        if seat is None and len(self._design.networks) == 1:
+        if seat is None and len(self._design.networks) == self._design.populations:
             return 0
         if str(seat) not in self._seats:
             hint = suggestion(str(seat), self._seats)

@@ -49,8 +49,11 @@ def check(env: str | Callable[..., Any], settings: Mapping[str, Any] | None = No
             spec = stage.spec
             report.agents, report.spaces, report.repeatable = len(spec.seats), list(map(str, spec.roles)), spec.repeats
             if chosen.env in WORLDS:
-                began, seeds = time.perf_counter(), episode_seeds(0, "evaluate", 1000)
-                steps = Match(stage, chosen, stage.agent("bot:random")).play(seeds, 0)[:, LENGTH].sum()
+                seeds = episode_seeds(0, "evaluate", max(1000 // spec.movers**2, 1))
+                match = Match(stage, chosen, stage.agent("bot:random"))
+                match.play(seeds[:1], 0)  # which loads the kernels
+                began = time.perf_counter()
+                steps = match.play(seeds, 0)[:, LENGTH].sum()
                 report.steps_per_second = float(steps) / (time.perf_counter() - began)
             else:
                 _examine(stage, report)

@@ -40,6 +40,8 @@ class Tournament(msgspec.Struct, frozen=True):
     episodes: int  # for each pair
     table: list[list[float | None]]  # the share of the points that the row's agent took from the column's
     ratings: list[Rating]  # in the order of `agents`
+    means: list[list[float | None]]  # the row's agent's mean, as `evaluate` gives it, against the column's
+    persistent: bool
 
 
 def evaluate(
@@ -81,10 +83,15 @@ def tournament(
         sides = stage.spec.side_count
         seeds = episode_seeds(chosen.seed, "evaluate", -(-episodes // sides))
         points = np.zeros((len(seeds), len(found), len(found)))
+        means: list[list[float | None]] = [[None] * len(found) for _ in found]
         # With more than two sides, one against the rest is not the mirror of the rest against one.
         pairs = itertools.combinations if sides == 2 else itertools.permutations
         for one, other in pairs(range(len(found)), 2):
-            outcomes = Match(stage, chosen, found[one].blob, found[other].blob).play(seeds, chosen.opening or 0)
+            match = Match(stage, chosen, found[one].blob, found[other].blob)
+            outcomes = match.play(seeds, chosen.opening or 0)
+            means[one][other] = match.score(outcomes, 0).mean
+            if sides == 2:
+                means[other][one] = match.score(outcomes, 1).mean
             won = ((np.sign(lead(outcomes)) + 1) / 2).reshape(-1, sides).sum(1)
             points[:, one, other] += won
             points[:, other, one] += sides - won
@@ -96,7 +103,7 @@ def tournament(
     table = [[None if i == j else float(total[i, j]) / games for j in range(len(names))] for i in range(len(names))]
     elo, (low, high) = ratings(total), rating_intervals(points, stream(chosen.seed, "ratings"))
     rated = zip(names, elo.tolist(), np.minimum(low, elo).tolist(), np.maximum(high, elo).tolist(), strict=True)
-    return Tournament(names, games, table, [Rating(*row) for row in rated])
+    return Tournament(names, games, table, [Rating(*row) for row in rated], means, stage.spec.persistent)
 
 
 def whole(count: Any, name: str = "episodes", most: int = MOST_EPISODES) -> int:
@@ -122,7 +129,7 @@ def staged(players: list[agents.Stored], given: Mapping[str, Any]) -> Iterator[t
         if own.get("envs") and own["envs"] < 16:  # there may be no room for more
             inherited["envs"] = own["envs"]
     settings = typed.parse(EnvSettings, typed.merge(inherited, values))
-    settings = EnvSettings(**portable(dataclasses.asdict(settings)))  # type: ignore[call-overload]
+    settings = EnvSettings(**portable(dataclasses.asdict(settings)))
     with machine.borrowed_process(), contextlib.closing(Stage(settings, known)) as stage:
         try:
             stage.probe()

@@ -51,12 +51,12 @@ def _as_safetensors(agent: Agent) -> tuple[bytes, list[str]]:
     stored, design = agent._stored, design_of(agent._stored.blob)
     origin = {"format": FORMAT, "settings": stored.settings, "command": command(stored.settings)}
     origin |= {"signature": stored.signature} if stored.signature else {}
-    actor = {name: array for name, array in stored.blob.arrays().items() if "/critic." not in name}
-    data = Blob.of(actor, stored.blob.meta | origin).data
+    weights = stored.blob.arrays()
+    data = Blob.of(weights, stored.blob.meta | origin).data
     twin = Agent(agent.name, stored._replace(blob=Blob(data)))
-    for index, blueprint in enumerate(design.networks):
+    for index, blueprint in list(enumerate(design.networks))[:: design.populations]:
         seat = next(name for name, network in design.seats if network == index)
-        for step, values, mask in _trials(blueprint, actor[f"{index}/normaliser"], True):
+        for step, values, mask in _trials(blueprint, weights[f"{index}/normaliser"], True):
             _compare([_act(own, blueprint, seat, step, values, mask) for own in (agent, twin)], [])
     own = sorted({network.encoder for network in design.networks if code.is_code(network.encoder)})
     return data, [f"It holds no code, so load needs encoder= in place of {name}. ONNX would hold all." for name in own]
@@ -106,6 +106,7 @@ def _as_onnx(agent: Agent, seat: str | None) -> tuple[bytes, list[str]]:
         + "."
         for what, own in ends.items()
     ]
+    notes += [f"It holds the first of {design.populations} populations."] * (design.populations > 1)
     notes += ["Start memory at zeros, and pass next_memory on to the next step."] * (blueprint.memory_size > 0)
     return data, [*notes, f"ONNX Runtime chose as the agent does in {count:,} random situations."]
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from scrimmage.api import outputs
+from scrimmage.api import outputs, studying
 from scrimmage.api.comparing import Comparison, Row, compare, stored_score
 from scrimmage.api.outputs import Written
 from scrimmage.api.runs import describe
@@ -53,7 +53,8 @@ def report(
         name = members[0].name if len(members) == 1 else by_settings if 0 < len(own) <= 3 else f"like {members[0].name}"
         room = FILM_BYTES // min(len(alike), MOST_FILMS)
         film = _film(members[0], room, allow_env) if pictures and len(groups) < MOST_FILMS else ""
-        groups.append(Group(name, own, members, film))
+        drawn = _pictures(members[0], allow_env) if isinstance(film, bytes) else []
+        groups.append(Group(name, own, members, film, drawn))
     notes = [f"{group.name}: {group.film}" for group in groups if group.film and isinstance(group.film, str)]
     return outputs.write(path, Report(groups, _comparison(groups)).html(), notes)
 
@@ -92,6 +93,12 @@ def _film(shown: Shown, room: int, allow_env: bool) -> bytes | str:
     while len(data := gif(film.frames[:count], film.seconds[:count])) > room and count > 1:
         count = max(min(count * room // len(data), count - 1), 1)
     return data
+
+
+def _pictures(shown: Shown, allow_env: bool) -> list[bytes]:
+    if shown.run.settings["env"] != studying.WORLD:
+        return []
+    return list(studying.observe([agents.find(shown.run, allow_env)], {}).pictures.values())
 
 
 def _comparison(groups: list[Group]) -> Comparison | None:

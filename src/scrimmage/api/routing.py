@@ -66,7 +66,10 @@ def solve_maze(
     The `agent` that plans is LaCAM for the first, and builtin:maze for the second. Without a scenario, starts and
     goals are random.
     """
-    count, steps = whole(agents, "agents", MOST_AGENTS), None if lifelong is None else whole(lifelong, "lifelong", MOST_STEPS)
+    count, steps = (
+        whole(agents, "agents", MOST_AGENTS),
+        None if lifelong is None else whole(lifelong, "lifelong", MOST_STEPS),
+    )
     if not isinstance(seed, numbers.Integral) or not 0 <= seed < 2**63:
         raise InputError(f"seed is {seed!r}, but must be a whole number, at least 0.")
     if count * (steps or 0) > MOST_POSITIONS:
@@ -123,7 +126,9 @@ def _patience(fleet: Fleet) -> int:
 
 
 @contextmanager
-def _driven(fleet: Fleet, player: stored_agents.Stored, bot: Any, steps: int) -> Iterator[tuple[Fleet, Callable[[], Any]]]:
+def _driven(
+    fleet: Fleet, player: stored_agents.Stored, bot: Any, steps: int
+) -> Iterator[tuple[Fleet, Callable[[], Any]]]:
     """A fleet that starts like this one, and what makes it step. Planners need no observations, and so no world."""
     if isinstance(bot, Bot):
         yield fleet, lambda: fleet.advance(bot.moves(fleet))
@@ -131,7 +136,12 @@ def _driven(fleet: Fleet, player: stored_agents.Stored, bot: Any, steps: int) ->
     if player.settings.get("env") not in (WORLD, ""):
         raise InputError(f"The agent was trained on {player.settings.get('env')}, not on {WORLD}.")
     fleet.plans.clear()
-    game = {"map": maps.pack(fleet.grid.walls), "diagonal": fleet.grid.diagonal, "agents": len(fleet.at), "steps": steps}
+    game = {
+        "map": maps.pack(fleet.grid.walls),
+        "diagonal": fleet.grid.diagonal,
+        "agents": len(fleet.at),
+        "steps": steps,
+    }
     rules = {"mode": fleet.mode, "goals": fleet.goals, "goal_ends_life": False}
     with staged([player], {"env": WORLD, "env_args": game | rules}) as (stage, _):
         world = stage.world(1)[0]

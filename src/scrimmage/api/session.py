@@ -74,7 +74,9 @@ class Session:
             if state:
                 state.clear()  # our caller holds it, and would keep a whole replay alive
             self._pace, self._ledger = Pace(summary.get("pace"), summary.get("steps", 0)), Ledger(summary)
-            self._logs = stack.enter_context(closing(Logs(self._folder.path, summary.get("logs", {}))))
+            self._logs = stack.enter_context(
+                closing(Logs(self._folder.path, summary.get("logs", {}), stage.spec.persistent))
+            )
             self._view = None if self._flags.quiet else stack.enter_context(closing(self._open_view(settings, stage)))
             stack.push(self._last_words)
             audited = stage.spec.repeats and any(stage.algorithm(settings.algorithm).job_kinds(settings).values())
@@ -104,6 +106,8 @@ class Session:
                 self._logs.write_entry(round.entry)
                 self._ledger.credit(round.done)
             if round and (metrics := round.metrics):
+                if lives := metrics.pop("lives", None):
+                    self._logs.write_lives(metrics["steps"], lives)
                 row = {"steps": metrics["steps"]} | metrics | self._pace.tick(metrics["steps"])
                 self._logs.write(row)
             self._name_barred_results()

@@ -26,7 +26,14 @@ from scrimmage.recipes.environments import registered_here
 
 PathLike = str | os.PathLike[str]
 Recipe = PathLike | type  # a name, a file, or the class of an algorithm
-_SOURCES = ("init", "fork", "replay_from", "opponent", "eval_against", "expert")  # settings that may name a run or a file
+_SOURCES = (
+    "init",
+    "fork",
+    "replay_from",
+    "opponent",
+    "eval_against",
+    "expert",
+)  # settings that may name a run or a file
 
 log = logging.getLogger("scrimmage")
 

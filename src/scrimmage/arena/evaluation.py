@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 
 from scrimmage.arena import statistics
-from scrimmage.arena.table import CAPPED, HERO, LENGTH, OWN_RETURN, RIVAL_RETURN, TALLIES, Table
+from scrimmage.arena.table import CAPPED, HERO, LENGTH, OWN_RETURN, RIVAL_RETURN, TALLIES, Table, side_tallies
 from scrimmage.core.blob import Blob
 from scrimmage.core.errors import InputError
 from scrimmage.core.protocols import Stage
@@ -15,9 +15,15 @@ from scrimmage.core.settings import EnvSettings
 from scrimmage.core.spec import Spec
 
 
+class Score(msgspec.Struct, frozen=True):
+    mean: float
+    low: float
+    high: float
+
+
 class Evaluation(msgspec.Struct, frozen=True, omit_defaults=True):
     episodes: int
-    mean: float  # return per agent of the evaluated side
+    mean: float  # return per agent of the evaluated side; in a persistent world its lifetime, as ticks per death
     low: float  # of a 95% interval; infinite after a single deal
     high: float
     length: float  # mean steps per episode
@@ -27,6 +33,8 @@ class Evaluation(msgspec.Struct, frozen=True, omit_defaults=True):
     draws: int | None = None
     losses: int | None = None
     tallies: dict[str, float] = {}  # what the environment counts: the evaluated side's mean total in an episode
+    against: Score | None = None  # the opponent's, in the same episodes
+    persistent: bool = False
 
 
 class Match:
@@ -46,7 +54,7 @@ class Match:
         columns = np.broadcast_arrays(seeds[:, None], np.arange(sides), np.reshape(openings, (-1, 1)))
         deals = np.stack(columns, -1, dtype=np.int64).reshape(-1, 3)[:episodes]
         games = 1 if spec.one_instance else min(self._settings.games(spec), len(deals))
-        outcomes = np.empty((len(deals), TALLIES + len(spec.tallies)))
+        outcomes = np.empty((len(deals), TALLIES + 2 * len(spec.tallies)))
         with closing(self._stage.world(games)[0]) as world:
             table = Table(world, spec, self._players, self._settings.cap(spec))
             playing, free, dealt = np.zeros(games, np.int64), np.arange(games), 0
@@ -64,16 +72,29 @@ class Match:
         """As many episodes as there are seeds. Duplicate deals leave the later seeds unused."""
         episodes = len(seeds)
         outcomes = self.play(seeds, openings, episodes)
-        returns, leads = outcomes[:, OWN_RETURN], lead(outcomes)
-        bounded = self.sides > 1 and bool(np.isin(returns, (-1, 0, 1)).all())
-        low, high = statistics.interval(returns, np.arange(episodes) // self.sides, bounded)
+        own, other, leads = self.score(outcomes, 0), self.score(outcomes, 1) if self.sides > 1 else None, lead(outcomes)
         wins, draws, losses = (
             [int((np.sign(leads) == sign).sum()) for sign in (1, 0, -1)] if self.sides == 2 else [None] * 3
         )
         length, capped = float(outcomes[:, LENGTH].mean()), int(outcomes[:, CAPPED].sum())
-        cap = self._settings.cap(self._stage.spec)
-        tallies = dict(zip(self._stage.spec.tallies, outcomes[:, TALLIES:].mean(0).tolist(), strict=True))
-        return Evaluation(episodes, float(returns.mean()), low, high, length, capped, cap, wins, draws, losses, tallies)
+        spec = self._stage.spec
+        tallies = dict(zip(spec.tallies, side_tallies(outcomes)[:, 0].mean(0).tolist(), strict=True))
+        played = length, 0 if spec.persistent else capped, self._settings.cap(spec)
+        return Evaluation(
+            episodes, own.mean, own.low, own.high, *played, wins, draws, losses, tallies, other, spec.persistent
+        )
+
+    def score(self, outcomes: np.ndarray, side: int) -> Score:
+        """The agent's side is 0, and its rival's 1."""
+        spec, deals = self._stage.spec, np.arange(len(outcomes)) // self.sides
+        if spec.persistent:
+            tallies = side_tallies(outcomes)[:, side]
+            ticks, deaths = tallies[:, 0], spec.count_deaths(tallies)
+            low, high = statistics.interval(ticks, deals, weights=deaths)
+            return Score(float(ticks.sum() / max(deaths.sum(), 1)), max(low, 0.0) if high < np.inf else low, high)
+        returns = outcomes[:, (OWN_RETURN, RIVAL_RETURN)[side]]
+        bounded = self.sides > 1 and bool(np.isin(returns, (-1, 0, 1)).all())
+        return Score(float(returns.mean()), *statistics.interval(returns, deals, bounded))
 
     def leads(self, seeds: np.ndarray, openings: np.ndarray) -> Iterator[float]:
         """The agent's lead in each deal, played a few at a time as they are asked for."""

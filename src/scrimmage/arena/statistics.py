@@ -18,18 +18,22 @@ def student_quantile(freedom: int) -> float:
     return z + sum(term / freedom**power for power, term in enumerate(terms, 1))
 
 
-def interval(returns: np.ndarray, deals: np.ndarray, bounded: bool = False) -> tuple[float, float]:
+def interval(
+    returns: np.ndarray, deals: np.ndarray, bounded: bool = False, weights: np.ndarray | None = None
+) -> tuple[float, float]:
     """A 95% interval for the mean return. Episodes of one deal count as one observation.
 
     `bounded` returns lie between -1 and 1. They get an imagined deal at each end, as in Agresti and
-    Coull's interval, so that a few straight wins do not pass for certainty.
+    Coull's interval, so that a few straight wins do not pass for certainty. With `weights`, it is for the
+    sum of the returns over the sum of those.
     """
-    sums, sizes = np.bincount(deals, returns), np.bincount(deals).astype(float)
+    sums, sizes = np.bincount(deals, returns), np.bincount(deals, weights).astype(float)
+    mean = float(returns.mean() if weights is None else returns.sum() / max(weights.sum(), 1))
     if bounded:
         sums, sizes = np.append(sums, [-sizes[0], sizes[0]]), np.append(sizes, [sizes[0]] * 2)
-    if len(sums) < 2:
+    if len(sums) < 2 or not sizes.any():
         return -math.inf, math.inf
-    centre, count, mean = sums.sum() / sizes.sum(), len(sums), float(returns.mean())
+    centre, count = sums.sum() / sizes.sum(), len(sums)
     error = math.sqrt(((sums - centre * sizes) ** 2).sum() * count / (count - 1)) / sizes.sum()
     margin = student_quantile(count - 1) * error
     low, high = float(min(centre - margin, mean)), float(max(centre + margin, mean))

@@ -10,7 +10,8 @@ from scrimmage.core.checks import check_arrays, check_range
 from scrimmage.core.protocols import Choice, Planner, Player, Turn, World
 from scrimmage.core.spec import Spec
 from scrimmage.kernels.jit import kernel
-from scrimmage.kernels.noise import mixed
+from scrimmage.kernels.noise import mixed, uniform
+from scrimmage.nets.design import MOST_POPULATIONS
 from scrimmage.nets.random import RandomPolicy
 
 HERO = 0  # the player that is trained or evaluated; its rivals follow it in the list of players
@@ -18,8 +19,10 @@ _OPENER, _NOBODY = -1, -2
 
 # The columns of `games`, `rows` and `outcomes`.
 RIVAL, _AGE, _OPENING = range(3)
-_OWNER, _KEY, _ALIVE, _TOOK_PART = range(4)
-OWN_RETURN, RIVAL_RETURN, LENGTH, CAPPED, TALLIES = range(5)  # the last is the first of the hero's side's tallies
+_OWNER, _KEY, _ALIVE, _TOOK_PART, _POPULATION = range(5)
+OWN_RETURN, RIVAL_RETURN, LENGTH, CAPPED, TALLIES = range(
+    5
+)  # from the last on: the hero's side's tallies, then the others'
 
 
 class Table:
@@ -29,16 +32,29 @@ class Table:
         games, rows = len(world.view.over), len(world.view.acting)
         self.seats = np.tile(np.arange(len(spec.seats)), games)
         self.games = saved["games"] if saved else np.zeros((games, 3), np.int64)
-        self._rows = saved["rows"] if saved else np.zeros((rows, 4), np.int64)
+        self._rows = saved["rows"] if saved else np.zeros((rows, 5), np.int64)
         self._returns = saved["returns"] if saved else np.zeros((rows, 1 + len(spec.tallies)))  # then the tallies
         self.memory = np.zeros((rows, max(player.memory_size for player in players)), np.float32)
         if saved:
             width = min(self.memory.shape[1], saved["memory"].shape[1])
             self.memory[:, :width] = saved["memory"][:, :width]
-        self.outcomes = np.zeros((games, TALLIES + len(spec.tallies)))  # of each game's latest finished episode
+        self.outcomes = np.zeros((games, TALLIES + 2 * len(spec.tallies)))  # of each game's latest finished episode
         self.actions = np.zeros((rows, spec.action_width), np.float32)
         self._movers, self._keys = np.empty(rows, np.int64), np.empty(rows, np.int64)
-        self._shown = Turn(self.view.observation, self.view.mask, self.memory, self.seats, self._keys)
+        self.populations = self._rows[:, _POPULATION]
+        self._shown = Turn(self.view.observation, self.view.mask, self.memory, self.seats, self._keys, self.populations)
+        self._population_counts = np.array([getattr(player, "populations", 1) for player in players])
+        self._has_populations = self._population_counts.max() > 1
+        self._name_kin()
+
+    def _name_kin(self) -> None:
+        self.view.kin[:] = self.populations * len(self._population_counts) + self._rows[:, _OWNER]
+
+    def _enlist(self, rows: np.ndarray) -> None:
+        """Gives these rows the populations of their next lives."""
+        if self._has_populations:
+            _enlist(self.games, self._rows, self._population_counts, rows)
+        self._name_kin()
 
     def save(self, players: list[int]) -> Arrays:
         """For a next table, whose list of players will be these ones of this table's."""
@@ -52,6 +68,10 @@ class Table:
         """Which rows the hero plays."""
         return np.asarray(self._rows[:, _OWNER] == HERO)
 
+    def ages(self) -> np.ndarray:
+        """The steps of each row's episode so far."""
+        return self.games[:, _AGE].repeat(len(self._spec.seats))
+
     def alive(self) -> np.ndarray:
         """Which rows have acted in a life that goes on."""
         return np.asarray(self._rows[:, _ALIVE] == 1)
@@ -61,8 +81,10 @@ class Table:
 
         The rival plays all other sides, and may be the hero itself.
         """
-        self.world.reset(games, np.ascontiguousarray(deals[:, 0]))
         _deal(self.games, self._rows, self._returns, self.memory, self._spec.sides, games, deals, rival)
+        if self._has_populations or self._spec.persistent:
+            self._enlist((games[:, None] * len(self._spec.seats) + np.arange(len(self._spec.seats))).ravel())
+        self.world.reset(games, np.ascontiguousarray(deals[:, 0]))
 
     def ask(self, player: Player, rows: np.ndarray, turn: Turn) -> Choice:
         if isinstance(player, Planner):
@@ -84,16 +106,29 @@ class Table:
             if len(rows := (movers == index).nonzero()[0]):
                 turn = Turn(*[array.take(rows, 0) for array in self._shown])
                 choice = self.ask(player, rows, turn)
-                _scatter(self.actions, rows, witness(rows, turn, choice) if witness and index == HERO else choice.action)
+                _scatter(
+                    self.actions, rows, witness(rows, turn, choice) if witness and index == HERO else choice.action
+                )
                 if player.memory_size:
                     self.memory[rows, : player.memory_size] = choice.memory
         playing = ~view.over
         self.world.step(self.actions if script is None else script)
         pulse.beat()
-        return _tally(
+        ended = _tally(
             self.games, self._rows, self._returns, self.memory, self.outcomes, self._cap, playing,
             view.acting, view.reward, view.tally, view.terminated, view.truncated, view.over,
         )  # fmt: skip
+        if self._has_populations:
+            self._enlist(np.flatnonzero(view.terminated | view.truncated))
+        if self._spec.persistent and len(ended):
+            tallies = side_tallies(self.outcomes[ended])
+            self.outcomes[ended, :LENGTH] = tallies[..., 0] / self._spec.count_deaths(tallies).clip(1)
+        return ended
+
+
+def side_tallies(outcomes: np.ndarray) -> np.ndarray:
+    """[episode, side, tally], with the hero's side first and all the others second."""
+    return outcomes[:, TALLIES:].reshape(len(outcomes), 2, (outcomes.shape[1] - TALLIES) // 2)
 
 
 def check_saved(saved: Arrays, spec: Spec, games: int, rivals: int, cap: int) -> None:
@@ -101,12 +136,13 @@ def check_saved(saved: Arrays, spec: Spec, games: int, rivals: int, cap: int) ->
     rows = games * len(spec.seats)
     layout = {
         "games": ("int64", (games, 3)),
-        "rows": ("int64", (rows, 4)),
+        "rows": ("int64", (rows, 5)),
         "returns": ("float64", (rows, 1 + len(spec.tallies))),
         "memory": ("float32", (rows, saved["memory"].shape[-1])),
     }
     check_arrays(saved, layout)
     check_range("a player", np.append(saved["games"][:, RIVAL], saved["rows"][:, _OWNER]), HERO, rivals)
+    check_range("a population", saved["rows"][:, _POPULATION], 0, MOST_POPULATIONS - 1)
     check_range("an episode's age", saved["games"][:, _AGE], 0, cap - 1)
     check_range("a return", saved["returns"], -1e60, 1e60)
 
@@ -136,11 +172,28 @@ def _deal(
             row = game * len(sides) + seat
             rows[row, _OWNER] = HERO if sides[seat] == deals[index, 1] else rival
             rows[row, _KEY] = mixed(~deals[index, 0], seat)  # not the keys that a compiled world draws from
-            rows[row, _ALIVE] = rows[row, _TOOK_PART] = 0
+            rows[row, _ALIVE] = rows[row, _TOOK_PART] = rows[row, _POPULATION] = 0
             for column in range(returns.shape[1]):
                 returns[row, column] = 0.0
             for column in range(memory.shape[1]):
                 memory[row, column] = 0.0
+
+
+@kernel
+def _enlist(games: np.ndarray, rows: np.ndarray, counts: np.ndarray, chosen: np.ndarray) -> None:
+    """Each joins one of its player's populations with the fewest seats in its game, so that their quotas are equal."""
+    seats = len(rows) // len(games)
+    for row in chosen:
+        rows[row, _POPULATION] = -1
+    for row in chosen:
+        game, owner = row // seats, rows[row, _OWNER]
+        taken, key = np.empty(counts[owner]), mixed(~rows[row, _KEY], games[game, _AGE])
+        for population in range(len(taken)):
+            taken[population] = uniform(key, population)
+        for other in range(game * seats, (game + 1) * seats if len(taken) > 1 else 0):
+            if rows[other, _OWNER] == owner and 0 <= rows[other, _POPULATION] < len(taken):
+                taken[rows[other, _POPULATION]] += 1
+        rows[row, _POPULATION] = taken.argmin()
 
 
 @kernel
@@ -207,10 +260,10 @@ def _tally(
             outcomes[game, RIVAL_RETURN] = others / max(other_seats, 1)
             outcomes[game, LENGTH], outcomes[game, CAPPED] = games[game, _AGE], capped
             for column in range(tally.shape[1]):
-                total = 0.0
+                ours, theirs = TALLIES + column, TALLIES + tally.shape[1] + column
+                outcomes[game, ours] = outcomes[game, theirs] = 0.0
                 for row in range(game * seats, (game + 1) * seats):
-                    total += returns[row, 1 + column] if rows[row, _OWNER] == HERO else 0.0
-                outcomes[game, TALLIES + column] = total
+                    outcomes[game, ours if rows[row, _OWNER] == HERO else theirs] += returns[row, 1 + column]
             ended[count] = game
             count += 1
     return ended[:count]

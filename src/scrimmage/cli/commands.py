@@ -152,6 +152,12 @@ def maze(arguments: Namespace) -> Outcome:
     return Outcome(found, results.solution(found), 0 if found.solved else 1)
 
 
+def survival(arguments: Namespace) -> Outcome:
+    flags = _flags(arguments)
+    found = scrimmage.study_survival(flags.pop("agent"), _settings(arguments.settings), **flags)
+    return Outcome(found, results.study(found))
+
+
 def recipes(arguments: Namespace) -> Outcome:
     from scrimmage.recipes import code, files
     from scrimmage.recipes.catalogue import RECIPES
@@ -184,4 +190,5 @@ COMMANDS = {
     "check": check,
     "recipes": recipes,
     "maze": maze,
+    "survival": survival,
 }

@@ -58,7 +58,13 @@ def _commands() -> tuple[_Parser, dict[str, _Parser]]:
     )
 
     maze = command("maze", "plan collision-free paths on a MovingAI map", "ACTION", "solve", choices=("solve",))
+    survival = command("survival", "log and draw what agents do in survival", "ACTION", "study", choices=("study",))
 
+    add = survival.add_argument
+    add("agent", metavar="AGENT", help=AGENT)
+    add("settings", metavar="KEY=VALUE", nargs="*", default=[], help="env_args.NAME, seed or episode_cap")
+    add("--against", metavar="AGENT", help="who has every other seat")
+    add("--out", metavar="FOLDER", required=True, help="for lives.csv and the pictures")
     add = maze.add_argument
     add("map", metavar="MAP", help="a .map file")
     add("--agents", metavar="N", type=_whole_number, required=True, help="with --scen, its first N rows")
@@ -106,7 +112,7 @@ def _commands() -> tuple[_Parser, dict[str, _Parser]]:
         parser.add_argument("--against", metavar="AGENT", help="the opponent; the agent takes each side in turn")
     for parser in (evaluate, tournament, sweep):
         parser.add_argument("--episodes", metavar="N", type=_whole_number, default=100, help="(default: 100)")
-    for parser in (resume, reproduce, evaluate, tournament, watch, play, report, export, maze):
+    for parser in (resume, reproduce, evaluate, tournament, watch, play, report, export, maze, survival):
         parser.add_argument("--allow-env", action="store_true", help="import the code that someone else's run names")
     return top, choices.choices
 

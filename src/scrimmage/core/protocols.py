@@ -29,6 +29,7 @@ class View:
     tally: np.ndarray  # likewise, a column for each of the spec's tallies
     terminated: np.ndarray  # the row's life ended in this step
     truncated: np.ndarray  # the row's life was cut short in this step
+    kin: np.ndarray  # written by its user: equal for rows of one player and population, in this life or the next
     over: np.ndarray  # for each game: it waits for a reset, and steps leave it alone
 
     @classmethod
@@ -42,6 +43,7 @@ class View:
             tally=np.zeros((rows, len(spec.tallies)), np.float32),
             terminated=np.zeros(rows, bool),
             truncated=np.zeros(rows, bool),
+            kin=np.zeros(rows, np.int64),
             over=np.ones(games, bool),
         )
 
@@ -82,6 +84,7 @@ class Turn(NamedTuple):
     memory: np.ndarray  # zeros at the start of a life
     seat: np.ndarray
     key: np.ndarray  # 64 random bits: a policy draws from nothing else
+    population: np.ndarray  # for a policy that has a count of `populations`: the one that this life belongs to
 
 
 class Choice(NamedTuple):

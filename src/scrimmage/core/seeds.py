@@ -22,5 +22,9 @@ def stream(*key: int | str) -> np.random.Generator:
     return np.random.default_rng(derive(*key))
 
 
+def is_for_training(episode_seed: int) -> bool:
+    return episode_seed >= _RANGES["play"][0]
+
+
 def episode_seeds(seed: int, purpose: Purpose, shape: int | tuple[int, ...]) -> np.ndarray:
     return stream(seed, purpose).integers(*_RANGES[purpose], size=shape, dtype=np.int64)

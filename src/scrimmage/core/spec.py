@@ -53,10 +53,19 @@ class Spec(msgspec.Struct, frozen=True, dict=True):
     saves: bool = False  # the environment offers a working save and restore
     one_instance: bool = False  # a process can hold only one
     tallies: tuple[str, ...] = ()  # what it counts besides rewards, such as points won
+    deaths: tuple[str, ...] = ()  # in a persistent world: the tallies that are causes of death
 
     @classmethod
     def single(cls, role: Role, time_limit: int | None = None, tallies: tuple[str, ...] = ()) -> Self:
         return cls((role,), (Seat("agent", "agent", 0),), time_limit=time_limit, tallies=tallies)
+
+    @property
+    def persistent(self) -> bool:
+        """Lives come and go, and the world never ends. Its first tally is ticks lived, and its score is lifetime."""
+        return bool(self.deaths)
+
+    def count_deaths(self, tallies: np.ndarray) -> np.ndarray:
+        return tallies[..., [self.tallies.index(cause) for cause in self.deaths]].sum(-1)
 
     def role(self, seat: int) -> Role:
         return self.roles[self.seats[seat].role]

@@ -19,7 +19,9 @@ class Canvas:
         """A square of colour for each entry of a map, and the side of those squares."""
         cell = min(max(SIDE // max(kinds.shape), 1), 24)
         canvas = cls(cell * kinds.shape[1], cell * kinds.shape[0])
-        tiles = Image.fromarray(np.array([ImageColor.getrgb(colour) for colour in colours], np.uint8)[kinds.astype(int)])
+        tiles = Image.fromarray(
+            np.array([ImageColor.getrgb(colour) for colour in colours], np.uint8)[kinds.astype(int)]
+        )
         canvas._image.paste(tiles.resize(canvas._image.size, Image.Resampling.NEAREST))
         return canvas, cell
 

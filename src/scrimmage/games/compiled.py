@@ -65,7 +65,10 @@ class CompiledWorld(ABC):
         saved = carry[0].arrays()
         check_arrays(saved, layout_of(self._saved))
         acting = saved["acting"].reshape(len(saved["over"]), -1).sum(1)
-        require(not saved["over"].any() and ((acting >= 1) & (acting <= self.spec.movers)).all(), "a game is stuck")
+        require(
+            not saved["over"].any() and ((acting >= (not self.reborn)) & (acting <= self.spec.movers)).all(),
+            "a game is stuck",
+        )
         require("mask" not in saved or saved["mask"][saved["acting"]].any(1).all(), "a mask is empty")
         self._check_state(saved)
 

@@ -15,7 +15,7 @@ from scrimmage.nets.inputs import Inputs, parse
 
 BUILT_IN_ENCODERS = ("auto", "mlp", "cnn")
 SMALL_IMAGE = 1024  # up to this many numbers, an MLP reads an image well enough and far faster
-MOST_PARAMETERS = 2**28
+MOST_PARAMETERS, MOST_POPULATIONS = 2**28, 256
 
 Hidden = Annotated[tuple[Annotated[int, msgspec.Meta(ge=1, le=16384)], ...], about("Layer widths.", max_length=32)]
 Activation = Annotated[Literal["tanh", "relu"], about("tanh or relu.")]
@@ -40,6 +40,9 @@ class NetworkSettings(Typed):
     policies: Annotated[
         Literal["shared", "team", "agent"], about("shared, team or agent: who shares weights, where spaces allow.")
     ] = "shared"
+    populations: Annotated[
+        int, about("Policies with weights of their own, of which each life gets one.", ge=1, le=MOST_POPULATIONS)
+    ] = 1
     normalize_observations: Annotated[bool, about("Scale inputs by their running mean and deviation.")] = True
 
     def network_parts(self, spec: Spec) -> dict[str, Any]:
@@ -112,10 +115,11 @@ class Blueprint(msgspec.Struct, frozen=True, dict=True, omit_defaults=True):
         return {"actor": [features, *self.hidden, self.outputs], **critic}
 
 
-class Design(msgspec.Struct, frozen=True):
+class Design(msgspec.Struct, frozen=True, omit_defaults=True):
     networks: tuple[Blueprint, ...]
     seats: tuple[tuple[str, int], ...]  # each seat's name and network
     masked: bool  # it was trained with masks that are not part of its observations
+    populations: int = 1  # a seat's network is followed by those of its other populations
 
     def meta(self) -> dict[str, str]:
         return {"design": msgspec.json.encode(self).decode()}
@@ -125,7 +129,11 @@ class Design(msgspec.Struct, frozen=True):
         by_name, networks = dict(self.seats), []
         for seat in spec.seats:
             role = spec.roles[seat.role]
-            fitting = [index for index, blueprint in enumerate(self.networks) if blueprint.role.fits(role)]
+            fitting = [
+                index
+                for index, blueprint in enumerate(self.networks)
+                if blueprint.role.fits(role) and index % self.populations == 0
+            ]
             if not fitting:
                 raise InputError(f"The agent {self.networks[0].role}, but the environment's {seat.name} {role}.")
             if len(fitting) > 1 and by_name.get(seat.name) not in fitting:
@@ -143,16 +151,18 @@ def design_of(agent: Blob) -> Design:
 
 def design(settings: NetworkSettings, spec: Spec) -> Design:
     if len(spec.seats) == 1:
-        settings.refuse_unused("the environment has one agent", "policies")
+        settings.refuse_unused("the environment has one agent", "policies", "populations")
     groups: dict[tuple[int, str], int] = {}
     seats = []
     for seat in spec.seats:
         sharers = {"shared": "", "team": seat.team, "agent": seat.name}[settings.policies]
-        seats.append((seat.name, groups.setdefault((seat.role, sharers), len(groups))))
-    networks = tuple(_blueprint(settings, spec, spec.roles[role]) for role, _ in groups)
+        seats.append((seat.name, groups.setdefault((seat.role, sharers), len(groups)) * settings.populations))
+    networks = tuple(
+        _blueprint(settings, spec, spec.roles[role]) for role, _ in groups for _ in range(settings.populations)
+    )
     if all(network.encoder != "cnn" for network in networks):
         settings.refuse_unused("the encoder is not cnn", "image_features")
-    return Design(networks, tuple(seats), spec.masked)
+    return Design(networks, tuple(seats), spec.masked, settings.populations)
 
 
 def check_options(name: str, options: Options, role: Role) -> None:
@@ -176,7 +186,7 @@ def _blueprint(settings: NetworkSettings, spec: Spec, role: Role) -> Blueprint:
     chosen = {name: getattr(settings, name) for name in ("frames", "image_features", "inputs", "only_actions")}
     blueprint = Blueprint(role, settings.hidden, settings.activation, encoder, **chosen, **settings.network_parts(spec))
     sizes = blueprint.sizes(blueprint.actor_width if encoder == "mlp" else 1).values()
-    parameters = sum(a * b for widths in sizes for a, b in pairwise(widths))
+    parameters = settings.populations * sum(a * b for widths in sizes for a, b in pairwise(widths))
     if parameters > MOST_PARAMETERS:
         raise InputError(f"The network would have {parameters:,} parameters; the limit is {MOST_PARAMETERS:,}.")
     return blueprint

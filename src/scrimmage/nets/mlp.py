@@ -39,9 +39,10 @@ def flatten(weights: Arrays, names: list[str]) -> np.ndarray:
 
 
 class MlpActor:
-    def __init__(self, blueprint: Blueprint, weights: Arrays) -> None:
-        self._parameters = flatten(weights, layer_names(blueprint, "actor"))
-        self._sizes = np.array(blueprint.sizes(blueprint.actor_width)["actor"])
+    def __init__(self, blueprint: Blueprint, weights: Arrays, head: str = "actor") -> None:
+        self._blueprint, self._weights = blueprint, weights
+        self._parameters = flatten(weights, layer_names(blueprint, head))
+        self._sizes = np.array(blueprint.sizes(blueprint.actor_width)[head])
         self._relu = blueprint.activation == "relu"
         self._normaliser = np.ascontiguousarray(weights["normaliser"], np.float32)
         # The kernel checks no bounds, and an agent may be a stranger's.
@@ -52,3 +53,6 @@ class MlpActor:
     def __call__(self, inputs: np.ndarray, memory: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         inputs = np.ascontiguousarray(inputs, np.float32)
         return mlp.evaluate(self._parameters, self._sizes, self._relu, self._normaliser, inputs), memory
+
+    def values(self, inputs: np.ndarray, memory: np.ndarray) -> np.ndarray:
+        return MlpActor(self._blueprint, self._weights, "critic")(inputs, memory)[0][:, 0]

@@ -89,6 +89,10 @@ class TorchNetwork(nn.Module):
 
     def forward(self, inputs: Tensor, memory: Tensor | None = None) -> tuple[Tensor, Tensor | None]:
         """One step: the actor's outputs, and the LSTM's state after it."""
+        features, scores, memory = self.step(inputs, memory)
+        return self.outputs(torch.cat([features, scores], 1) if self._scored else features), memory
+
+    def step(self, inputs: Tensor, memory: Tensor | None) -> tuple[Tensor, Tensor, Tensor | None]:
         features, scores = self._encode(inputs)
         if self.blueprint.lstm and memory is not None:
             lstm, (hidden, cell) = self.lstm.get_parameter, torch.split(memory, self.blueprint.lstm, 1)
@@ -98,7 +102,7 @@ class TorchNetwork(nn.Module):
             cell = keep.sigmoid() * cell + admit.sigmoid() * new.tanh()
             hidden = emit.sigmoid() * cell.tanh()
             features, memory = torch.cat([features, hidden], 1), torch.cat([hidden, cell], 1)
-        return self.outputs(torch.cat([features, scores], 1) if self._scored else features), memory
+        return features, scores, memory
 
     def outputs(self, features: Tensor) -> Tensor:
         """The actor's. The last features may be the encoder's own scores for some options, which add to those."""
@@ -123,7 +127,7 @@ class TorchNetwork(nn.Module):
         if sequences:
             slots, length, memory = sequences
             grid = features.new_zeros(len(memory) * length, self.blueprint.lstm)
-            grid = grid.index_copy(0, slots, self.before_lstm(features).tanh()).unflatten(0, (-1, length))
+            grid = torch.unflatten(grid.index_copy(0, slots, self.before_lstm(features).tanh()), 0, (-1, length))
             recalled, state = self.lstm(grid, tuple(half[None].contiguous() for half in memory.chunk(2, 1)))
             features = torch.cat([features, recalled.flatten(0, 1).index_select(0, slots)], 1)
             memory = torch.cat(state, 2)[0]
@@ -145,3 +149,8 @@ class ModuleActor:
     def __call__(self, inputs: np.ndarray, memory: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         outputs, after = self._module(*(torch.from_numpy(array).to(self._device) for array in (inputs, memory)))
         return outputs.cpu().numpy(), after.cpu().numpy()
+
+    @torch.no_grad()
+    def values(self, inputs: np.ndarray, memory: np.ndarray) -> np.ndarray:
+        features = self._module.step(*(torch.from_numpy(array).to(self._device) for array in (inputs, memory)))[0]
+        return self._module.critic(features)[:, 0].cpu().numpy()

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from scrimmage.algorithms.dqn.dqn import Dqn
+from scrimmage.algorithms.es import Es
 from scrimmage.algorithms.ppo.ppo import Ppo
 from scrimmage.core.errors import InputError, suggestion
 from scrimmage.core.protocols import Algorithm, Player, Policy
@@ -14,12 +15,26 @@ from scrimmage.games.classic.cartpole import CartPole
 from scrimmage.games.maze import routes
 from scrimmage.games.maze.bots import Lacam, Pibt
 from scrimmage.games.maze.world import Maze
+from scrimmage.games.survival.bots import Scripted
+from scrimmage.games.survival.world import Survival
 from scrimmage.nets.random import RandomPolicy
 
-ALGORITHMS: dict[str, type[Algorithm]] = {"ppo": Ppo, "dqn": Dqn}
-WORLDS: dict[str, Any] = {"builtin:cartpole": CartPole, "builtin:connect4": connect4.ConnectFour, "builtin:maze": Maze}
+ALGORITHMS: dict[str, type[Algorithm]] = {"ppo": Ppo, "dqn": Dqn, "es": Es}
+WORLDS: dict[str, Any] = {
+    "builtin:cartpole": CartPole,
+    "builtin:connect4": connect4.ConnectFour,
+    "builtin:maze": Maze,
+    "builtin:survival": Survival,
+}
 # By where they are, since importing them takes PyTorch.
-ENCODERS = {"builtin:connect4": "scrimmage.games.classic.connect4_encoder:OpenLines", "builtin:primal2": "scrimmage.games.maze.encoders:Small", "builtin:primal2-full": "scrimmage.games.maze.encoders:Published"}
+ENCODERS = {
+    "builtin:connect4": "scrimmage.games.classic.connect4_encoder:OpenLines",
+    "builtin:maze": "scrimmage.games.maze.encoders:Slots",
+    "builtin:primal2": "scrimmage.games.maze.encoders:Small",
+    "builtin:primal2-full": "scrimmage.games.maze.encoders:Published",
+    "builtin:neural-mmo": "scrimmage.games.survival.encoders:Survivor",
+    "builtin:survival": "scrimmage.games.survival.encoders:near_sighted",
+}
 RECIPES = {path.stem: path for path in sorted((Path(__file__).parent / "toml").glob("*.toml"))}
 AGENTS = {f"builtin:{path.stem}": path for path in sorted((Path(__file__).parent / "agents").glob("*.safetensors"))}
 
@@ -46,6 +61,9 @@ BOTS = {
     "bot:lanes": Bot(lambda *_: Pibt(routes.LANES), "builtin:maze", True),
     "bot:flow": Bot(lambda *_: Pibt(routes.FLOW), "builtin:maze", True),
     "bot:lacam": Bot(lambda *_: Lacam(), "builtin:maze", True),
+    "bot:walker": Bot(lambda *_: Scripted(), "builtin:survival", True),
+    "bot:forager": Bot(lambda *_: Scripted(forages=True), "builtin:survival", True),
+    "bot:fighter": Bot(lambda *_: Scripted(forages=True, fights=True), "builtin:survival", True),
 }
 
 

@@ -12,12 +12,13 @@ from scrimmage.core.jobs import Metrics
 from scrimmage.views import tensorboard
 
 METRICS, JOURNAL, EVENTS = "metrics.jsonl", "rounds.jsonl", "tensorboard/events.out.tfevents.0.scrimmage"
+LIVES = "lives.csv"
 
 
 class Logs:
-    def __init__(self, run: Path, sizes: dict[str, int]) -> None:
+    def __init__(self, run: Path, sizes: dict[str, int], has_lives: bool = False) -> None:
         self._files = {}
-        for name in (METRICS, JOURNAL, EVENTS):
+        for name in (METRICS, JOURNAL, EVENTS, *[LIVES] * has_lives):
             (run / name).parent.mkdir(exist_ok=True)
             self._files[name] = file = (run / name).open("ab")
             file.seek(file.truncate(min(file.tell(), sizes.get(name, 0))))
@@ -31,6 +32,9 @@ class Logs:
     def write(self, row: Metrics) -> None:
         self._append(METRICS, msgspec.json.encode(row) + b"\n")
         self._append(EVENTS, tensorboard.scalars(row["steps"], {tag: row[tag] for tag in row if "/" in tag}))
+
+    def write_lives(self, steps: int, lives: list[dict[str, Any]]) -> None:
+        self._append(LIVES, as_csv([{"steps": steps} | life for life in lives], not self._files[LIVES].tell()))
 
     def write_entry(self, entry: dict[str, Any]) -> None:
         self._append(JOURNAL, msgspec.json.encode(entry) + b"\n")
@@ -46,6 +50,12 @@ class Logs:
         for file in self._files.values():
             with contextlib.suppress(OSError):  # a full disk has been reported by then
                 file.close()
+
+
+def as_csv(rows: list[dict[str, Any]], header: bool = True) -> bytes:
+    """For numbers and our own names, which need no quotes."""
+    lines = [*([rows[0]] if header and rows else []), *(row.values() for row in rows)]
+    return "".join(",".join(map(str, line)) + "\n" for line in lines).encode()
 
 
 def read_journal(run: Path) -> Iterator[dict[str, Any]]:

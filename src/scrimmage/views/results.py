@@ -34,8 +34,13 @@ def settings(run: Any) -> str:
 
 
 def evaluation(found: Any) -> str:
-    interval = f"95% interval {found.low:,.4g} to {found.high:,.4g}" if math.isfinite(found.low) else "no interval"
-    lines = [f"mean return {found.mean:,.4g} over {found.episodes:,} episodes ({interval})"]
+    def interval(score: Any) -> str:
+        return f"95% interval {score.low:,.4g} to {score.high:,.4g}" if math.isfinite(score.low) else "no interval"
+
+    what = "lifetime" if found.persistent else "return"
+    lines = [f"mean {what} {found.mean:,.4g} over {found.episodes:,} episodes ({interval(found)})"]
+    if found.against:
+        lines.append(f"the opponent's is {found.against.mean:,.4g} ({interval(found.against)})")
     totals = {"steps": found.length} | found.tallies
     lines.append("an episode has " + ", ".join(f"{n:,.1f} {name.replace('_', ' ')}" for name, n in totals.items()))
     if found.wins is not None:
@@ -52,7 +57,14 @@ def tournament(found: Any) -> str:
         rating, shares = found.ratings[index], (found.table[index][other] for other in order)
         rated = f"{rating.rating:+.0f}", f"{rating.low:+.0f} to {rating.high:+.0f}"
         rows.append((str(place), one_line(rating.agent), *rated, *("" if s is None else f"{s:.0%}" for s in shares)))
-    return f"{columns(rows)}\nShares of the points, over {found.episodes:,} episodes for each pair."
+    lines = [columns(rows), f"Shares of the points, over {found.episodes:,} episodes for each pair."]
+    if found.persistent:
+        means = [
+            (str(place), *("" if (m := found.means[i][j]) is None else f"{m:,.4g}" for j in order))
+            for place, i in enumerate(order, 1)
+        ]
+        lines += [columns([("", *rows[0][4:]), *means]), "Lifetimes, in a world that each pair shares."]
+    return "\n".join(lines)
 
 
 def checkup(found: Any) -> str:
@@ -107,7 +119,14 @@ def solution(found: Any) -> str:
 
 
 def throughput(found: Any) -> str:
-    return f"{found.agents:,} agents reached {found.goals:,} goals in {found.steps:,} steps: {found.throughput:.3f} a step."
+    reached = f"{found.agents:,} agents reached {found.goals:,} goals in {found.steps:,} steps"
+    return f"{reached}: {found.throughput:.3f} a step."
+
+
+def study(found: Any) -> str:
+    rows = [("lifetime", f"{found.lifetime:,.4g}, over {found.lives:,} deaths"), ("coverage", f"{found.coverage:.0%}")]
+    rows += [] if found.overlap is None else [("overlap", f"{found.overlap:.0%}")]
+    return columns([*rows, *(("wrote", one_line(path)) for path in found.files)])
 
 
 def reproduction(found: Any) -> str:

@@ -51,7 +51,7 @@ class Driver(ABC):
         rows = slice(game * len(self.spec.seats), (game + 1) * len(self.spec.seats))
         self.rows = View(
             view.observation[rows], view.mask[rows], view.acting[rows], view.reward[rows], view.tally[rows],
-            view.terminated[rows], view.truncated[rows], view.over[game : game + 1],
+            view.terminated[rows], view.truncated[rows], view.kin[rows], view.over[game : game + 1],
         )  # fmt: skip
         self._roles = [self.spec.role(seat) for seat in range(len(self.spec.seats))]
         self._observations = list(self.rows.observation)

@@ -27,7 +27,14 @@ def random_play(world: Hosted, spec: Spec, lines: list[int], start: int = 0) -> 
             world.reset(games, np.concatenate([episode_seeds(2 * tick + lines[game], "play", 1) for game in games]))
         keys = np.concatenate([stream(line, tick).integers(2**63, size=len(spec.seats)) for line in lines])
         rows = np.flatnonzero(view.acting)
-        turn = Turn(view.observation[rows], view.mask[rows], np.empty((len(rows), 0)), seats[rows], keys[rows])
+        turn = Turn(
+            view.observation[rows],
+            view.mask[rows],
+            np.empty((len(rows), 0)),
+            seats[rows],
+            keys[rows],
+            np.zeros_like(rows),
+        )
         actions = np.zeros((len(seats), spec.action_width), np.float32)
         actions[rows] = policy.act(turn).action
         world.step(actions)

@@ -24,6 +24,7 @@ class Experience(NamedTuple):
     action: np.ndarray
     log_prob: np.ndarray
     lesson: np.ndarray  # in a run with an expert: whether it was asked here, then its action
+    population: np.ndarray
     reward: np.ndarray  # all that arrived from this decision until the agent's next
     kind: np.ndarray
     row: np.ndarray  # at its lane's table: game * seats + seat
@@ -87,6 +88,7 @@ class _Entries(NamedTuple):
     action: np.ndarray
     log_prob: np.ndarray
     lesson: np.ndarray
+    population: np.ndarray
 
 
 class Widths(NamedTuple):
@@ -110,6 +112,7 @@ class Recorder:
         self._steps: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
         self._no_overview = np.empty((len(table.seats), 0), table.view.observation.dtype)
         self._first_memory = table.memory[:, : widths.memory].copy()
+        self._populations = table.populations.copy()  # before the step, which may end a life
         self._owed, self._were_alive = np.zeros(0, np.float32), table.alive()
         if opened:
             self._add(_Entries(*(opened[name] for name in _Entries._fields)), _OPEN)
@@ -130,7 +133,10 @@ class Recorder:
         lesson = self._no_lesson[: len(rows)]
         if self._teacher:
             turn, choice, lesson = self._teacher.teach(rows, turn, choice)
-        self._add(_Entries(rows, turn.observation, turn.mask, self._overviews(rows), *choice[:2], lesson), _OPEN)
+        self._add(
+            _Entries(rows, turn.observation, turn.mask, self._overviews(rows), *choice[:2], lesson, turn.population),
+            _OPEN,
+        )
         if width := self._last_memory.shape[1]:
             self._last_memory[rows] = turn.memory[:, :width]
         return choice.action
@@ -140,15 +146,19 @@ class Recorder:
         self._steps.append((view.reward.copy(), view.terminated.copy(), view.truncated.copy()))
         if np.count_nonzero(view.truncated):
             self._see(view.truncated, SEEN)
+        self._populations[:] = self._table.populations
 
     def _see(self, wanted: np.ndarray, kind: int) -> None:
         rows = np.flatnonzero(wanted & self._table.heroes())
         nothing = np.zeros((len(rows), self._action_width), np.float32)
         shown = self._view.observation[rows], self._view.mask[rows], self._overviews(rows)
-        self._add(_Entries(rows, *shown, nothing, nothing[:, 0], self._no_lesson[: len(rows)]), kind)
+        self._add(
+            _Entries(rows, *shown, nothing, nothing[:, 0], self._no_lesson[: len(rows)], self._populations[rows]), kind
+        )
 
     def finish(self) -> tuple[Experience, Arrays]:
         """The experience, and the decisions that are still open."""
+        self._populations = self._table.populations
         self._see(self._view.acting, PAUSED)
         joined = _Entries(*(np.concatenate(field) for field in zip(*self._entries, strict=True)))
         order = np.argsort(joined.row, kind="stable")

@@ -75,11 +75,11 @@ class Exploring:
 
     def __init__(self, policy: Policy, explorations: list[Exploration], seating: np.ndarray, epsilon: float) -> None:
         self._policy, self._explorations, self._seating, self._epsilon = policy, explorations, seating, epsilon
-        self._held_at = policy.memory_size
+        self._held_at, self.populations = policy.memory_size, getattr(policy, "populations", 1)
         self.memory_size = self._held_at + 1 + max(own.action_width for own in explorations)
 
     def act(self, turn: Turn) -> Choice:
-        choice, networks = self._policy.act(turn), self._seating[turn.seat]
+        choice, networks = self._policy.act(turn), self._seating[turn.seat] + turn.population
         memory = turn.memory[:, : self.memory_size].copy()
         memory[:, : self._held_at] = choice.memory[:, : self._held_at]
         for index, exploration in enumerate(self._explorations):

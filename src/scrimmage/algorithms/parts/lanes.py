@@ -9,28 +9,31 @@ from msgspec.structs import replace
 from scrimmage.algorithms.parts.experience import Experience, Recorder, Widths
 from scrimmage.algorithms.parts.imitation import IMITATE, ImitationSettings, Teacher
 from scrimmage.algorithms.parts.opponents import Opponents, OpponentSettings
+from scrimmage.arena import census
 from scrimmage.arena.evaluation import lead
-from scrimmage.arena.table import HERO, LENGTH, OWN_RETURN, RIVAL, TALLIES, Table
+from scrimmage.arena.table import HERO, LENGTH, OWN_RETURN, RIVAL, Table, side_tallies
 from scrimmage.core.blob import Arrays, Blob, prefixed, under
 from scrimmage.core.errors import InputError
 from scrimmage.core.jobs import Carry, Done, Job, Metrics, Result, Trust
-from scrimmage.core.protocols import Policy, Stage
+from scrimmage.core.protocols import Choice, Policy, Stage, Turn
 from scrimmage.core.seeds import derive, episode_seeds
 from scrimmage.core.settings import about
 from scrimmage.core.shards import split
 from scrimmage.core.spec import Spec
+from scrimmage.nets.design import NetworkSettings
 
 PLAY = "play"
 ROW_BYTES = 2**16  # room in a carry for each seat's share of the world, and a rival's memory
 MOST_ROUND_BYTES = 2**33
 USUAL_LANES = 4
+NEVER = 2**62
 
 Lag = Annotated[
     int, about("Rounds that play may run ahead of learning. 0: they alternate; 1: they overlap.", ge=0, le=16)
 ]
 
 
-class LaneSettings(OpponentSettings, ImitationSettings):
+class LaneSettings(OpponentSettings, ImitationSettings, NetworkSettings):
     lanes: (
         Annotated[int, about("Jobs that share a round's games, which caps the workers. auto: 4.", ge=1, le=2**16)]
         | None
@@ -53,8 +56,11 @@ class Lanes:
         self._settings, self.stage = settings, stage
         self.spec = spec = stage.spec
         lesson = 1 + spec.action_width if settings.expert else 0
-        self.widths = Widths(spec.action_width, memory_size, overview * len(spec.seats) * spec.observation_width, lesson)
-        self.cap = settings.cap(spec)
+        self.widths = Widths(
+            spec.action_width, memory_size, overview * len(spec.seats) * spec.observation_width, lesson
+        )
+        self.cap = NEVER if spec.persistent and not settings.episode_cap else settings.cap(spec)
+        self.populations = settings.populations
         if settings.schedule == "async":
             settings.refuse_unused("schedule=async always plays while it learns", "lag")
         games = settings.envs or max(settings.games(spec), settings.lanes or 2)
@@ -66,7 +72,7 @@ class Lanes:
         self._horizon = settings.horizon or min(usual_horizon, -(-settings.steps // movers))
         self._parts, self.row_count = split(games, self.count), games * len(spec.seats)
         seen = (spec.observation_width + self.widths.overview) * spec.observation_dtype.itemsize
-        self._entry_bytes = seen + spec.mask_width + 4 * (spec.action_width + lesson) + 32
+        self._entry_bytes = seen + spec.mask_width + 4 * (spec.action_width + lesson) + 40
         if (size := movers * self._horizon * self._entry_bytes) > MOST_ROUND_BYTES:
             limit = MOST_ROUND_BYTES / 2**30
             raise InputError(f"A round would hold {size / 2**30:,.1f} GiB, over {limit:g}. Lower envs or horizon.")
@@ -88,7 +94,9 @@ class Lanes:
         games, horizon = self.shape(job)
         return games * (horizon + 2) * (self.spec.movers + len(self.spec.seats))
 
-    def plan(self, round: int, number: int, steps: int, agent: Blob, opponents: Opponents, expert: Blob | None) -> list[Job]:
+    def plan(
+        self, round: int, number: int, steps: int, agent: Blob, opponents: Opponents, expert: Blob | None
+    ) -> list[Job]:
         """`number` counts the plans, so that a run's seeds do not depend on the rounds that it spent evaluating."""
         spec, jobs, imitating = self.spec, [], self._settings.imitating(steps, number, self.count)
         # An audit needs an environment that repeats, and nothing else can vouch for the state that one saved.
@@ -98,14 +106,15 @@ class Lanes:
             named = {"agent": agent, "rival": opponents.pick(seed), "expert": expert if lane < imitating else None}
             kind, inputs = IMITATE if lane < imitating else PLAY, {name: blob for name, blob in named.items() if blob}
             job = Job(kind=kind, seed=seed, due=round + self._settings.lag, lane=lane, inputs=inputs, trust=trust)
-            jobs.append(replace(job, most_bytes=self._most_bytes(job)))
+            jobs.append(replace(job, most_bytes=self.most_bytes(job)))
         return jobs
 
-    def _most_bytes(self, job: Job) -> int:
+    def most_bytes(self, job: Job, held: int = 0) -> int:
+        """Of a result, whose carry may hold so many decisions of each row."""
         rows = self.shape(job)[0] * len(self.spec.seats)
-        memories = 12 * rows * self.widths.memory
+        memories = 12 * rows * self.widths.memory + self.spec.persistent * 256 * self.most_entries(job)
         return (
-            2 * self.most_entries(job) * self._entry_bytes
+            (2 * self.most_entries(job) + rows * held) * self._entry_bytes
             + memories
             + rows * ROW_BYTES
             + (2**26 if self.spec.saves else 2**16)
@@ -122,6 +131,7 @@ class Lanes:
                 agents.append(blob)
             rival = 1 + [*names, blob.name].index(blob.name)
         players = [stage.policy(agent, greedy=False) for agent in agents]
+        hero = players[HERO]
         if guide:
             players[HERO] = guide(players[HERO])
         world, restored = stage.world(games, world_carry, lenient=bool(job.script))
@@ -132,15 +142,24 @@ class Lanes:
         if len(ended := np.flatnonzero(world.view.over)):
             table.deal(ended, deals[-1, ended], rival)
         expert = job.inputs.get("expert")
-        teacher = expert and Teacher(self._settings, stage, expert, job.seed, table)
+        teacher = Teacher(self._settings, stage, expert, job.seed, table) if expert else None
         recorder = Recorder(table, self.widths, opened, teacher)
+        sums = saved["census"] if saved and restored else census.blank(spec, len(table.seats))
+        counter = census.Census(table, sums, hero)
+
+        def witness(rows: np.ndarray, turn: Turn, choice: Choice) -> np.ndarray:
+            counter.decided(rows, turn)
+            return recorder.decided(rows, turn, choice)
+
         outcomes, rivals = [table.outcomes[:0]], [table.games[:0, RIVAL]]
         script = job.script.arrays()["moves"] if job.script else [None] * horizon
         moves = np.empty((horizon, *table.actions.shape), np.float32)
         for tick in range(horizon):
-            ended = table.step(recorder.decided, script[tick])
+            ended = table.step(witness if spec.persistent else recorder.decided, script[tick])
             moves[tick] = table.actions
             recorder.stepped()
+            if spec.persistent:
+                counter.stepped()
             if len(ended):
                 if not (teacher and teacher.plays):  # the expert's returns are not the learner's
                     outcomes.append(table.outcomes[ended])
@@ -149,10 +168,13 @@ class Lanes:
         experience, opened = recorder.finish()
 
         seated = sorted({HERO, *table.games[:, RIVAL].tolist()})
-        head = Blob.of(prefixed("table", table.save(seated)) | prefixed("open", opened), len(seated) - 1)
+        head = Blob.of(
+            prefixed("table", table.save(seated)) | prefixed("open", opened) | {"census": sums}, len(seated) - 1
+        )
         return Result(
             arrays=experience._asdict() | {"moves": moves},
-            metrics=_count(experience, np.concatenate(outcomes), np.concatenate(rivals), agents),
+            metrics=_count(experience, np.concatenate(outcomes), np.concatenate(rivals), agents)
+            | {"lives": [] if teacher and teacher.plays else counter.lives},
             carry=(head, *(agents[index] for index in seated[1:]), *stage.park(job.lane, world)),
             inexact="" if restored else "an episode did not repeat from its seed and actions, and was begun anew",
         )
@@ -178,7 +200,7 @@ def _count(experience: Experience, outcomes: np.ndarray, rivals: np.ndarray, age
         "episodes": len(outcomes),
         "return": float(outcomes[:, OWN_RETURN].sum()),
         "length": float(outcomes[:, LENGTH].sum()),
-        "tallies": outcomes[:, TALLIES:].sum(0).tolist(),
+        "tallies": side_tallies(outcomes)[:, 0].sum(0).tolist(),
         "scores": [
             (agents[index].name, float(points[rivals == index].sum()), int((rivals == index).sum()))
             for index in range(1, len(agents))
@@ -190,9 +212,14 @@ def gather(done: Done, spec: Spec) -> tuple[int, Metrics, list[tuple[str, float,
     """A round's count of decisions, its episodes' metrics, and the learner's scores against rivals."""
     counts = [result.metrics for _, result in done]
     metrics: Metrics = {"train/episodes": (episodes := sum(count["episodes"] for count in counts))}
-    if episodes:
+    decisions = sum(count["decisions"] for count in counts)
+    if lives := [life for count in counts for life in count["lives"]]:
+        means = dict(zip(spec.tallies, census.tallies(lives).mean(0).tolist(), strict=True))
+        metrics |= {"train/return": decisions / len(lives)} | {f"train/{name}": mean for name, mean in means.items()}
+        metrics["lives"] = [census.describe(life, spec) for life in lives]
+    elif episodes and not spec.persistent:
         metrics |= {f"train/{name}": sum(count[name] for count in counts) / episodes for name in ("return", "length")}
-        means = np.sum([count["tallies"] for count in counts], 0) / episodes
-        metrics |= {f"train/{name}": mean for name, mean in zip(spec.tallies, means.tolist(), strict=True)}
+        totals = np.sum([count["tallies"] for count in counts], 0) / episodes
+        metrics |= {f"train/{name}": mean for name, mean in zip(spec.tallies, totals.tolist(), strict=True)}
     scores = [score for count in counts for score in count["scores"]]
-    return sum(count["decisions"] for count in counts), metrics, scores
+    return decisions, metrics, scores

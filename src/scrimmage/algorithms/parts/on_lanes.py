@@ -16,11 +16,11 @@ from scrimmage.core.errors import InputError
 from scrimmage.core.jobs import Done, Job, Metrics, Result
 from scrimmage.core.protocols import Stage, State
 from scrimmage.core.seeds import derive
-from scrimmage.nets.design import NetworkSettings, design
+from scrimmage.nets.design import design
 from scrimmage.nets.trainee import Start
 
 
-class OnLanesSettings(lanes.LaneSettings, NetworkSettings):
+class OnLanesSettings(lanes.LaneSettings):
     pass
 
 
@@ -109,8 +109,9 @@ class OnLanes(ABC, Generic[N]):
         return self._lanes.work(job)
 
     def _by_network(self, experience: Experience) -> Iterator[tuple[int, Experience]]:
+        networks = self._seating[experience.row % len(self._seating)] + experience.population
         for index in range(len(self._design.networks)):
-            yield index, experience.select(self._seating[experience.row % len(self._seating)] == index)
+            yield index, experience.select(networks == index)
 
     def learn(self, done: Done) -> Metrics:
         found = _as_numbers(self.update(done))

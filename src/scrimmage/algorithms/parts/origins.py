@@ -40,7 +40,10 @@ def _sources(what: str, agent: Blob, stage: Stage, design: Design) -> list[int]:
         theirs, ours = design_of(agent).seating(stage.spec), design.seating(stage.spec)
     except InputError as error:
         raise InputError(f"{what} does not fit. {error}") from None
-    return [theirs[ours.index(index)] for index in range(len(design.networks))]
+    places = (divmod(index, design.populations) for index in range(len(design.networks)))
+    return [
+        theirs[ours.index(first * design.populations)] + own % design_of(agent).populations for first, own in places
+    ]
 
 
 def _weights(what: str, agent: Blob, stage: Stage, design: Design) -> list[State]:

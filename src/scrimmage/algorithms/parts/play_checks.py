@@ -7,6 +7,7 @@ import numpy as np
 
 from scrimmage.algorithms.parts.experience import Experience
 from scrimmage.algorithms.parts.lanes import Lanes, split_carry
+from scrimmage.arena import census
 from scrimmage.arena.table import check_saved
 from scrimmage.core.blob import Arrays, under
 from scrimmage.core.checks import check_arrays, check_range, require
@@ -26,6 +27,7 @@ class _Counts(msgspec.Struct, forbid_unknown_fields=True, rename={"total": "retu
     length: _Sum
     tallies: list[_Sum]
     scores: list[tuple[str, _Sum, _Count]]
+    lives: list[list[_Sum]]
 
 
 def check_job(lanes: Lanes, job: Job, design: Any) -> None:
@@ -40,11 +42,14 @@ def check_job(lanes: Lanes, job: Job, design: Any) -> None:
         lanes.spec.check_actions(moves["moves"])
 
 
-def check_counts_and_carry(lanes: Lanes, job: Job, result: Result) -> None:
+def check_counts_and_carry(lanes: Lanes, job: Job, result: Result, stretches: int = 1) -> None:
     (games, horizon), counts = lanes.shape(job), msgspec.convert(result.metrics, _Counts)
-    check_range("episodes", [counts.episodes, sum(score[2] for score in counts.scores)], 0, games * horizon)
-    check_range("decisions", counts.decisions, 0, lanes.most_entries(job))
+    check_range("episodes", [counts.episodes, sum(score[2] for score in counts.scores)], 0, stretches * games * horizon)
+    check_range("decisions", counts.decisions, 0, stretches * lanes.most_entries(job))
     require(len(counts.tallies) == len(lanes.spec.tallies), "the tallies are not this environment's")
+    check_range("the number of lives", len(counts.lives), 0, counts.decisions + games * len(lanes.spec.seats))
+    width = census.blank(lanes.spec, 0).shape[1]
+    require(all(0 < len(life) == width for life in counts.lives), "a life is malformed")
     require(all(0 <= points <= played for _, points, played in counts.scores), "a score is out of range")
     known = {blob.name for blob in (*job.inputs.values(), *split_carry(job.carry)[1])}
     require(all(rival.name in known for rival in split_carry(result.carry)[1]), "a rival is not one of the job's")
@@ -54,18 +59,23 @@ def check_counts_and_carry(lanes: Lanes, job: Job, result: Result) -> None:
 def _check_carry(lanes: Lanes, job: Job, carry: Carry) -> None:
     (saved, rivals, world), spec, (games, _) = split_carry(carry), lanes.spec, lanes.shape(job)
     table, opened, rows = under("table", saved), under("open", saved), games * len(spec.seats)
-    require(len(table) + len(opened) == len(saved) and carry[0].meta == len(rivals), "the carry's head is malformed")
+    require(
+        len(table) + len(opened) + 1 == len(saved) and carry[0].meta == len(rivals), "the carry's head is malformed"
+    )
     check_saved(table, spec, games, len(rivals), lanes.cap)
+    check_arrays({"census": saved["census"]}, {"census": ("float64", census.blank(spec, rows).shape)})
+    check_range("the census", saved["census"], -1e60, 1e60)
     count = len(opened["row"])
     memory = {"row": ("int64", (count,)), "memory": ("float32", (count, lanes.widths.memory))}
-    check_arrays(opened, _entry_layout(lanes, count) | memory)
+    check_arrays(opened, entry_layout(lanes, count) | memory)
     check_range("an open decision's row", opened["row"], 0, rows - 1)
     require((np.diff(opened["row"]) > 0).all(), "a row has two open decisions")
-    _check_decisions(spec, opened, opened["row"] % len(spec.seats))
+    check_range("a population", opened["population"], 0, lanes.populations - 1)
+    check_decisions(spec, opened, opened["row"] % len(spec.seats))
     lanes.stage.check_world(games, world)
 
 
-def _entry_layout(lanes: Lanes, count: int) -> dict[str, tuple[Any, tuple[int, ...]]]:
+def entry_layout(lanes: Lanes, count: int) -> dict[str, tuple[Any, tuple[int, ...]]]:
     spec = lanes.spec
     return {
         "observation": (spec.observation_dtype, (count, spec.observation_width)),
@@ -74,11 +84,12 @@ def _entry_layout(lanes: Lanes, count: int) -> dict[str, tuple[Any, tuple[int, .
         "action": ("float32", (count, spec.action_width)),
         "log_prob": ("float32", (count,)),
         "lesson": ("float32", (count, lanes.widths.lesson)),
+        "population": ("int64", (count,)),
         "reward": ("float32", (count,)),
     }
 
 
-def _check_decisions(spec: Spec, entries: Arrays, seats: np.ndarray) -> None:
+def check_decisions(spec: Spec, entries: Arrays, seats: np.ndarray) -> None:
     roles = spec.seat_roles[seats]
     for index, role in enumerate(spec.roles):
         role.actions.check(entries["action"][roles == index], entries["mask"][roles == index])
@@ -97,10 +108,12 @@ def check_experience(lanes: Lanes, job: Job, result: Result) -> None:
         "memory": ("float32", (rows, lanes.widths.memory)),
         "moves": ("float32", (horizon, rows, spec.action_width)),
     }
-    check_arrays(arrays, _entry_layout(lanes, count) | others)
+    check_arrays(arrays, entry_layout(lanes, count) | others)
     kind, row = arrays["kind"], arrays["row"]
     check_range("kind", kind, CONTINUES, PAUSED)
     check_range("row", row, 0, rows - 1)
+    check_range("population", arrays["population"], 0, lanes.populations - 1)
+    require((np.diff(arrays["population"], append=-1)[kind == CONTINUES] == 0).all(), "a life changes its population")
     require((np.diff(row) >= 0).all(), "the rows are out of order")
     check_range("recalls", arrays["recalls"], -1, rows - 1)
     require((np.diff(row, append=-1)[kind == CONTINUES] == 0).all(), "a decision continues into nothing")
@@ -108,7 +121,7 @@ def check_experience(lanes: Lanes, job: Job, result: Result) -> None:
     require((arrays["recalls"][np.diff(row, prepend=-1) == 0] < 0).all(), "a row has two lives from earlier jobs")
     spec.check_actions(arrays["moves"])
     decided = {name: arrays[name][kind < SEEN] for name in ("action", "mask", "lesson", "row")}
-    _check_decisions(spec, decided, decided["row"] % len(spec.seats))
+    check_decisions(spec, decided, decided["row"] % len(spec.seats))
     require(not arrays["action"][kind == SEEN].any(), "an entry without a decision has an action")
 
 
@@ -124,7 +137,10 @@ def agrees(claim: Result, replay: Result) -> bool:
         if np.count_nonzero(np.abs(claimed.astype(np.float64) - seen) > slack) > borderline:
             return False
     counts = [(found["episodes"], found["return"], *found["tallies"]) for found in (claim.metrics, replay.metrics)]
+    lives = claim.metrics["lives"], replay.metrics["lives"]
     return (
         bool(np.allclose(counts[0], counts[1], TOLERANCE, TOLERANCE))
+        and np.shape(lives[0]) == np.shape(lives[1])
+        and bool(np.allclose(lives[0], lives[1], TOLERANCE, TOLERANCE))
         and claim.metrics["scores"] == replay.metrics["scores"]
     )

@@ -30,7 +30,7 @@ def log_prob_and_entropy(
 def validity(outputs: Tensor, choices: list[int], mask: Tensor) -> tuple[Tensor, Tensor]:
     """The cross-entropy of each logit's sigmoid with its flag, and whether any choice's favourite is illegal."""
     logits, mask = outputs[:, : sum(choices)], mask[:, : sum(choices)]
-    heads = zip(logits.split(choices, 1), mask.split(choices, 1), strict=True)
+    heads = zip(torch.split(logits, choices, 1), torch.split(mask, choices, 1), strict=True)
     legal = torch.cat([flags.gather(1, own.argmax(1, keepdim=True)) for own, flags in heads], 1)
     return binary_cross_entropy_with_logits(logits, mask.float(), reduction="none").mean(1), (~legal.all(1)).float()
 
@@ -41,7 +41,9 @@ def ppo_loss(
     """The loss and the STATISTICS, each summed over the decisions."""
     mask, action, old_log_prob, taught, advantage, target = columns
     log_prob, entropy = log_prob_and_entropy(outputs, log_std, choices, mask, action)
-    valid, invalid = validity(outputs, choices, mask) if loss.valid_weight and choices else torch.zeros_like(value).expand(2, -1)
+    valid, invalid = (
+        validity(outputs, choices, mask) if loss.valid_weight and choices else torch.zeros_like(value).expand(2, -1)
+    )
     log_ratio = (log_prob - old_log_prob).masked_fill(taught, 0.0)
     ratio = log_ratio.exp()
     policy = -torch.minimum(ratio * advantage, ratio.clamp(1 - loss.clip, 1 + loss.clip) * advantage)

@@ -76,11 +76,12 @@ class Network:
         return self._metrics(learner.fetch(statistics), learner.fetch(norms), critic)
 
     def gradient(self, experience: Experience, left: float) -> Arrays:
-        """On a worker: the gradient of the same loss, in one pass and with no clipping, and what `apply` needs."""
+        """On a worker: the gradient of the same loss, in one pass, and what `apply` needs."""
         settings, learner = self._settings, self.learner
         batch = batch_of(experience, self._blueprint, settings.bptt)
         self._add(sums := Sums.of(experience, settings.gamma))
-        critic = self._aim(experience, batch, math.inf, left)
+        # Only the early steps of whole lives were played by other weights.
+        critic = self._aim(experience, batch, settings.clip if settings.whole_lives else math.inf, left)
         gradient, statistics = learner.gradient(batch.units())
         return {
             "gradient": learner.fetch([gradient])[0].astype(np.float32),

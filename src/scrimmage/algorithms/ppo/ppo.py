@@ -4,7 +4,7 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
-from scrimmage.algorithms.parts import play_checks
+from scrimmage.algorithms.parts import play_checks, whole_lives
 from scrimmage.algorithms.parts.experience import Experience
 from scrimmage.algorithms.parts.on_lanes import OnLanes
 from scrimmage.algorithms.ppo.batch import STATISTICS
@@ -12,7 +12,8 @@ from scrimmage.algorithms.ppo.network import Network, Sums
 from scrimmage.algorithms.ppo.settings import PpoSettings
 from scrimmage.core.blob import prefixed, under
 from scrimmage.core.checks import check_arrays, require
-from scrimmage.core.jobs import Done, Job, Metrics, Result
+from scrimmage.core.errors import InputError
+from scrimmage.core.jobs import Carry, Done, Job, Metrics, Result
 from scrimmage.core.protocols import Stage
 from scrimmage.nets.trainee import Start
 
@@ -27,7 +28,16 @@ class Ppo(OnLanes[Network]):
         self._on_workers = settings.compute == "gradients"
         super().__init__(settings, stage, 1024 if self._on_workers else 2048)  # a round of gradients is one update
         if self._on_workers:
-            settings.refuse_unused("compute=gradients makes one unclipped pass", "epochs", "minibatch", "clip")
+            settings.refuse_unused("compute=gradients makes one pass", "epochs", "minibatch")
+        else:
+            settings.refuse_unused("compute is not gradients", "whole_lives")
+        self._whole_lives = settings.whole_lives * self._on_workers
+        if not self._whole_lives:
+            settings.refuse_unused("whole_lives is 0", "life_cap")
+            if self._on_workers:
+                settings.refuse_unused("compute=gradients learns from the weights that played", "clip")
+        elif self._lanes.widths.memory:
+            raise InputError("whole_lives goes with neither lstm nor frames.")
         if not settings.expert:
             settings.refuse_unused("no expert is named", "imitation_weight")
         if not any(role.actions.options for role in stage.spec.roles):
@@ -57,13 +67,18 @@ class Ppo(OnLanes[Network]):
         # Nothing short of redoing it can check a gradient, so only trusted workers get these.
         arguments = {"left": self._left, "sums": [list(network.sums) for network in self._networks]}
         room = 8 * len(self._agent.data)
+        if self._whole_lives:
+            room += self._lanes.most_bytes(jobs[0], self.settings.life_cap + self._whole_lives)
         return [
             replace(job, kind=GRADIENT, arguments=arguments, trust="trusted", most_bytes=job.most_bytes + room)
             for job in jobs
         ]
 
     def work(self, job: Job) -> Result:
-        result = super().work(job)
+        if self._whole_lives:
+            result = whole_lives.work(job, self._lanes.work, self._whole_lives, self.settings.life_cap)
+        else:
+            result = self._lanes.work(job)
         if job.kind == GRADIENT:
             experience, result.arrays = Experience.join([result.arrays]), {}
             weights, sums = job.inputs["agent"].arrays(), job.arguments["sums"]
@@ -88,11 +103,22 @@ class Ppo(OnLanes[Network]):
         networks = (self.network(self._start(index, {}, "cpu")) for index in range(len(self._design.networks)))
         return [network.learner.moments().shape[1] for network in networks]
 
+    def _without_held(self, job: Job, carry: Carry) -> Carry:
+        """Checks the lives under way, and returns the rest of a carry."""
+        if self._whole_lives and carry:
+            whole_lives.check_held(self._lanes, job, carry[0].arrays(), self.settings.life_cap)
+        return carry[bool(self._whole_lives) :]
+
+    def check_job(self, job: Job) -> None:
+        super().check_job(replace(job, carry=self._without_held(job, job.carry)))
+
     def check_result(self, job: Job, result: Result) -> None:
         if job.kind != GRADIENT:
             super().check_result(job, result)
             return
-        play_checks.check_counts_and_carry(self._lanes, job, result)
+        job, rest = replace(job, carry=job.carry[bool(self._whole_lives) :]), self._without_held(job, result.carry)
+        stretches = whole_lives.MOST_STRETCHES + 1 if self._whole_lives else 1
+        play_checks.check_counts_and_carry(self._lanes, job, replace(result, carry=rest), stretches)
         left = dict(result.arrays)
         for index, blueprint in enumerate(self._design.networks):
             if part := under(str(index), result.arrays):

@@ -11,6 +11,13 @@ class PpoSettings(OnLanesSettings):
     compute: Annotated[
         Literal["experience", "gradients"], about("What workers send. gradients: one actor-critic update a round.")
     ] = "experience"
+    whole_lives: Annotated[
+        int,
+        about(
+            "gradients: a job plays until lives of this many decisions have ended, and uses only those.", ge=0, le=2**24
+        ),
+    ] = 0
+    life_cap: Annotated[int, about("whole_lives: decisions after which a life is bootstrapped.", ge=1, le=2**20)] = 512
     epochs: Annotated[int, about("Passes over each round's experience.", ge=1, le=1000)] = 6
     minibatch: Annotated[int, about("Decisions in each update, at most.", ge=1, le=2**24)] = 256
     learning_rate: Annotated[float, about("Adam's step size.", gt=0)] = 1e-3

@@ -17,7 +17,13 @@ def share(fleet: Fleet, tables: np.ndarray, moves: np.ndarray, reward: np.ndarra
 
 @kernel
 def _share(
-    to: np.ndarray, stride: int, was: np.ndarray, moves: np.ndarray, tables: np.ndarray, others: float, reward: np.ndarray
+    to: np.ndarray,
+    stride: int,
+    was: np.ndarray,
+    moves: np.ndarray,
+    tables: np.ndarray,
+    others: float,
+    reward: np.ndarray,
 ) -> None:
     gains, usual, count = np.zeros(len(was)), 0.0, 0
     for agent, cell in enumerate(was):

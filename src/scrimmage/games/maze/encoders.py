@@ -1,11 +1,12 @@
-"""PRIMAL2's encoder at its published size, and one that suits a CPU."""
+"""The maze's encoders: PRIMAL2's at its published size and at one that suits a CPU, and the shield's."""
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import linear
 
+from scrimmage.games.four_ways import FourWays
 from scrimmage.games.maze.grid import MARGIN, STRAIGHT
 from scrimmage.games.maze.primal import BLOCKING, CHANNELS, DELTA_COLUMN, DELTA_ROW, DISTANCE
+from scrimmage.games.maze.shield import OF_FLEET, OWN, PER_SLOT, SLOTS
 
 NEAR = 3
 
@@ -26,20 +27,35 @@ class Published(nn.Module):
         return torch.relu(joined + self.dense(joined))
 
 
+class Slots(nn.Module):
+    """For the shield: one linear score that all moves share, one for waiting, and one for the priority.
+
+    It is this small because evolution strategies need the more episodes the more weights they try.
+    """
+
+    raw = True
+    scored = range(SLOTS + 1)
+
+    def __init__(self) -> None:
+        super().__init__()
+        widths = PER_SLOT, OWN + PER_SLOT, OWN + 2 * PER_SLOT
+        self.move, self.wait, self.priority = (nn.Parameter(torch.zeros(width)) for width in widths)
+
+    def forward(self, observation: Tensor) -> Tensor:
+        moves = torch.unflatten(observation[:, OWN + PER_SLOT :], 1, (SLOTS - 1, PER_SLOT)) @ self.move
+        wait, priority = (observation[:, : len(weights)] @ weights[:, None] for weights in (self.wait, self.priority))
+        return torch.cat([observation[:, OWN - OF_FLEET : OWN], wait, 2 * moves, 2 * priority], 1)
+
+
 class Small(nn.Module):
-    """Two dense layers on the middle of the window. Each is shared by the four directions, as seen from each."""
+    """It reads the middle of the window, with each distance as nearer or farther than the agent's own."""
 
     raw = True
     scored = range(1, STRAIGHT)
 
-    def __init__(self, width: int = 32) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        side = 2 * NEAR + 1
-        self.first, self.second = nn.Linear(side * side * CHANNELS, width), nn.Linear(4 * width, width)
-        self.score = nn.Linear(width, 1, bias=False)
-        for layer in (self.first, self.second):
-            nn.init.kaiming_uniform_(layer.weight)
-        nn.init.zeros_(self.score.weight)
+        self.layers = FourWays(2 * NEAR + 1, CHANNELS, 32)
 
     def forward(self, observation: dict[str, Tensor]) -> Tensor:
         near = observation["window"][:, MARGIN - NEAR : MARGIN + NEAR + 1, MARGIN - NEAR : MARGIN + NEAR + 1].clone()
@@ -48,8 +64,5 @@ class Small(nn.Module):
         # A corridor's two deltas become what they are for: whether the agent that waits at this end goes first.
         near[..., DELTA_ROW] = (near[..., DELTA_ROW].sign() + 2 * near[..., DELTA_COLUMN].sign()).sign()
         near[..., DELTA_COLUMN] = near[..., BLOCKING].abs()
-        first = torch.cat([self.first.weight.view(-1, *near.shape[1:]).rot90(k, (2, 1)) for k in range(4)]).flatten(1)
-        hidden = linear(near.flatten(1), first, self.first.bias.repeat(4)).relu_()
-        second = torch.cat([self.second.weight.roll(k * len(self.second.weight), 1) for k in range(4)])
-        hidden = linear(hidden, second, self.second.bias.repeat(4)).relu_().unflatten(1, (4, -1))
-        return torch.cat([hidden.mean(1), hidden.amax(1), observation["goal"], self.score(hidden)[..., 0]], 1)
+        features, scores = self.layers(near)
+        return torch.cat([features, observation["goal"], scores], 1)

@@ -1,5 +1,7 @@
 """Priority inheritance with backtracking (Okumura et al., 2022), with the swap of LaCAM* (Okumura, 2023)."""
 
+from typing import Any
+
 import numpy as np
 
 from scrimmage.games.maze.fleet import Fleet
@@ -49,12 +51,12 @@ def plan(
         exits, found = 0, NONE
         for move in range(1, kinds):
             cell = to[front, move]
-            if cell != NONE and cell != behind:
-                if not (degree[cell] == 1 and occupant[cell] != NONE and goal[occupant[cell]] == cell):
-                    exits, found = exits + 1, cell
+            is_parked = degree[cell] == 1 and occupant[cell] != NONE and goal[occupant[cell]] == cell
+            if NONE < cell != behind and not is_parked:
+                exits, found = exits + 1, cell
         return exits, found
 
-    def has_room(start: int, front: int) -> bool:
+    def has_room(start: Any, front: Any) -> bool:
         """Whether backing off leads to a junction."""
         behind = start
         while front != start:
@@ -64,7 +66,7 @@ def plan(
             behind, front = front, cell
         return False
 
-    def must_swap(pusher: int, pushed: int, behind: int, front: int) -> bool:
+    def must_swap(pusher: int, pushed: int, behind: Any, front: Any) -> bool:
         while tables[pusher, front] < tables[pusher, behind]:
             exits, cell = way_on(behind, front)
             if exits > 1:

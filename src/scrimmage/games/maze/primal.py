@@ -1,7 +1,6 @@
 """PRIMAL2's view of the maze, and its conventions for corridors (Damani et al., 2021)."""
 
 import math
-from typing import Literal
 
 import numpy as np
 
@@ -12,7 +11,6 @@ from scrimmage.games.maze.grid import MARGIN, MOVES, NONE, STAY, STRAIGHT
 from scrimmage.games.maze.routes import FAR, SHORTEST, Routes
 from scrimmage.kernels.jit import kernel
 
-Conventions = Literal["all", "mouths", "none"]
 SIDE, CHANNELS, FORESIGHT = 2 * MARGIN + 1, 11, 3
 AGENTS, OWN_GOAL, GOALS, WALLS, DISTANCE, BLOCKING, DELTA_ROW, DELTA_COLUMN, AHEAD = range(9)
 FARTHEST = 60.0
@@ -23,7 +21,7 @@ _SEEN = Group("Dict", ("goal", "window"), (Box((3,), "float32", (-1,), (1,)), Bo
 class Primal:
     """An action is a move."""
 
-    def __init__(self, diagonal: bool, conventions: Conventions) -> None:
+    def __init__(self, diagonal: bool, conventions: bool) -> None:
         self.role, self._conventions = Role(_SEEN, discrete(len(MOVES) if diagonal else STRAIGHT)), conventions
 
     def show(self, fleet: Fleet, observation: np.ndarray, mask: np.ndarray) -> None:
@@ -31,8 +29,8 @@ class Primal:
         observation.fill(0)
         _draw(grid.to, grid.blocked, grid.stride, fleet.at, fleet.goal, fleet.occupant, tables, observation)
         agents = fleet.at, fleet.goal, fleet.before, fleet.came_from, fleet.occupant
-        _mark_corridors(grid.to, grid.degree, grid.stride, *fleet.corridors, *agents, self._conventions == "all", observation, mask)
-        if self._conventions == "none":
+        _mark_corridors(grid.to, grid.degree, grid.stride, *fleet.corridors, *agents, observation, mask)
+        if not self._conventions:
             mask[:] = grid.to[fleet.at] != NONE
             mask[:, STAY] = True
 
@@ -93,8 +91,8 @@ def _draw(
             count += present[value]
             ranks[value], present[value] = count, 0
         ranks[0], ranks[1] = -count, 0.0
-        for index in range(SIDE * SIDE):
-            row[np.uint64(_WINDOW + DISTANCE + CHANNELS * index)] = ranks[slots[index]] / np.float32(count)
+        for spot in range(SIDE * SIDE):
+            row[np.uint64(_WINDOW + DISTANCE + CHANNELS * spot)] = ranks[slots[spot]] / np.float32(count)
 
         top, left = places[agent, 1, 0] - MARGIN, places[agent, 1, 1] - MARGIN
         for other in seen[:others]:
@@ -124,7 +122,6 @@ def _mark_corridors(
     before: np.ndarray,
     came_from: np.ndarray,
     occupant: np.ndarray,
-    strict: bool,
     observation: np.ndarray,
     mask: np.ndarray,
 ) -> None:
@@ -148,7 +145,7 @@ def _mark_corridors(
             for second in range(moves if to[here, first] != NONE else 0):
                 cell = to[to[here, first], second]
                 other, end = number[cell], int(place[cell] > 0)
-                if other == NONE or other == own or mouths[other, end] != cell:
+                if not NONE < other != own or mouths[other, end] != cell or endpoints[other, end] == NONE:
                     continue
                 near, far = endpoints[other, end], endpoints[other, 1 - end]
                 blocking = 1 if barred[other, end] else -1 if NONE < occupant[far] != agent else 0
@@ -161,8 +158,6 @@ def _mark_corridors(
                 if second == STAY and (blocking == 1 or (blocking == -1 and not goes_first)):
                     mask[agent, first] = False
 
-        if not strict:
-            continue
         may_stay, may_reverse = own == NONE or here == goal[agent] or last == NONE, True
         if own != NONE and last != NONE and degree[here] > 1:
             for move in range(1, moves):

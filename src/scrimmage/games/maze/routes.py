@@ -11,32 +11,41 @@ from scrimmage.kernels.jit import helper, kernel
 from scrimmage.kernels.noise import uniform
 
 FAR = np.float32(np.inf)
-DEAREST = 250.0  # an edge, so that the queue's buckets can form a ring
+DEAREST = np.float32(250)  # an edge, so that the queue's buckets can form a ring
 BUCKETS = 256
+FADING = 1 / 16  # of a cell's record of delays, in each step
 SLACK = 16.0  # how far past its agent a passing table is worked out
 
 
-class Guide(NamedTuple):
-    """An edge costs 1, plus these for each thing that is true of it."""
+class Tolls(NamedTuple):
+    """An edge costs 1, plus these for what is true of it."""
 
     against_lane: float = 0.0  # even rows run east and odd ones west; even columns run south and odd ones north
     oncoming: float = 0.0  # for each other agent whose path takes it the other way
+    oncoming_narrow: float = 0.0  # the same again, into a cell with at most two neighbours
     crowding: float = 0.0  # for each whose path enters the same cell
+    delay: float = 0.0  # for the share of recent steps in which an agent was held up in that cell
+
+
+class Guide(NamedTuple):
+    tolls: Tolls = Tolls()  # at first, for every agent
     refresh: int = 0  # steps between new paths; 0 where costs never change
-    noise: float = 1e-2  # added to the worth of moves, at most
+    noise: float = 1e-2  # added to the regret of moves, at most
     downhill_first: bool = False  # any move towards the goal beats waiting, and waiting beats the rest
     horizon: int = 2048  # the steps of a path that count as traffic
 
 
 SHORTEST = Guide()
-LANES = Guide(against_lane=2.0)
-FLOW = Guide(oncoming=0.3, refresh=16, noise=0.3, downhill_first=True)
+LANES = Guide(Tolls(against_lane=2.0))
+FLOW = Guide(Tolls(oncoming=0.3), refresh=16, noise=0.3, downhill_first=True)
 
 
-def traffic_guide(grid: Grid) -> Guide:
-    """Behind the shield. Its numbers come from a search on generated maps; on large maps, paths last longer."""
-    refresh = int(np.clip(len(grid.free) ** 0.5 / 4, 16, 64))
-    return Guide(against_lane=0.15, oncoming=1.0, crowding=0.04, refresh=refresh, noise=0.12, downhill_first=True, horizon=64)
+class _Roads(NamedTuple):
+    to: np.ndarray
+    degree: np.ndarray
+    against: np.ndarray  # [cell, move]: entering the cell from where that move leads is against a lane
+    traffic: np.ndarray  # [cell, move]: the paths that leave by that move; for STAY, those that enter
+    delay: np.ndarray
 
 
 class Routes:
@@ -45,10 +54,12 @@ class Routes:
     def __init__(self, fleet: Fleet, guide: Guide) -> None:
         grid, agents = fleet.grid, len(fleet.at)
         self._guide, self._key, self._age = guide, derive(fleet.seed, "noise"), NONE
-        self._entering = _lane_costs(grid, guide.against_lane)
+        self.tolls = np.tile(np.array(guide.tolls, np.float32), (agents, 1))
+        self._has_own_tolls = False
         self.tables = np.empty((agents, len(grid.to)), np.float32)
         self.regret = np.empty((agents, grid.to.shape[1]), np.float32)
-        self.traffic = np.zeros(grid.to.shape, np.float32)  # paths that leave by each move; in column 0, that enter
+        self.traffic, self.delay = np.zeros(grid.to.shape, np.float32), np.zeros(len(grid.to), np.float32)
+        self._roads = _Roads(grid.to, grid.degree, _against_lanes(grid), self.traffic, self.delay)
         self._goals, self._reach = np.full(agents, NONE, np.int32), np.zeros(agents, np.float32)
         # A path is its first cell, then its moves up to a STAY.
         self._firsts = np.zeros(agents, np.int32)
@@ -62,30 +73,55 @@ class Routes:
             routes._update(fleet)
         return routes
 
+    def set_tolls(self, tolls: np.ndarray) -> None:
+        """Each agent's, for its next path. The first ones take effect at once."""
+        if not self._has_own_tolls:
+            self._goals[:], self._has_own_tolls = NONE, True
+        self.tolls[:] = tolls
+
     def _update(self, fleet: Fleet) -> None:
-        guide, to, self._age = self._guide, fleet.grid.to, fleet.age
-        costs = to, self._entering, self.traffic, np.float32(guide.oncoming), np.float32(guide.crowding)
-        held = self.tables, self._goals, self._reach, self._firsts, self._paths
-        _replan(*costs, guide.refresh, fleet.age, fleet.at, fleet.goal, *held)
+        guide, roads = self._guide, self._roads
+        if guide.refresh and self._age == fleet.age - 1 != NONE:
+            _note_delays(fleet.before, fleet.at, self.tables, self.delay)
+        self._age, held = fleet.age, (self.tables, self._goals, self._reach, self._firsts, self._paths)
+        _replan(*roads, self.tolls, guide.refresh, fleet.age, fleet.at, fleet.goal, *held)
         ranking = guide.noise, guide.downhill_first, self._key + fleet.age
-        _regrets(*costs, *ranking, fleet.at, self.tables, self.regret)
+        _regrets(*roads, self.tolls, *ranking, fleet.at, self.tables, self.regret)
 
 
-def _lane_costs(grid: Grid, against: float) -> np.ndarray:
-    """[cell, move]: the cost of entering the cell from where that move leads."""
+def _against_lanes(grid: Grid) -> np.ndarray:
     x, y = grid.xy(np.arange(len(grid.to))).T
     down, right = -MOVES[: grid.to.shape[1]].T
-    wrong = ((1 - 2 * (y[:, None] % 2)) * right < 0) | ((1 - 2 * (x[:, None] % 2)) * down < 0)
-    return (1 + against * wrong).astype(np.float32)
+    return (((1 - 2 * (y[:, None] % 2)) * right < 0) | ((1 - 2 * (x[:, None] % 2)) * down < 0)).astype(np.float32)
+
+
+@helper
+def _cost(
+    tolls: tuple[float, ...], degree: int, against: float, oncoming: float, crowd: float, delay: float
+) -> np.float32:
+    per_oncoming = tolls[1] + tolls[2] * np.float32(degree <= 2)
+    return min(
+        np.float32(1) + tolls[0] * against + per_oncoming * oncoming + tolls[3] * crowd + tolls[4] * delay, DEAREST
+    )
+
+
+@kernel
+def _note_delays(before: np.ndarray, at: np.ndarray, tables: np.ndarray, delay: np.ndarray) -> None:
+    for cell in range(len(delay)):
+        delay[cell] = delay[cell] * (1 - FADING) if delay[cell] > 1e-6 else 0.0
+    for agent, cell in enumerate(at):
+        if cell != NONE and 0 < tables[agent, before[agent]] <= tables[agent, cell]:
+            delay[before[agent]] += FADING
 
 
 @kernel
 def _replan(
     to: np.ndarray,
-    entering: np.ndarray,
+    degree: np.ndarray,
+    against: np.ndarray,
     traffic: np.ndarray,
-    oncoming: float,
-    crowding: float,
+    delay: np.ndarray,
+    tolls: np.ndarray,
     refresh: int,
     age: int,
     at: np.ndarray,
@@ -100,12 +136,15 @@ def _replan(
     heads, moves = np.empty(BUCKETS, np.int32), to.shape[1]
     queue, toward = np.empty((to.size, 2), np.int32), np.empty(len(to), np.int8)  # a cell, and the next entry
     for agent in range(len(at)):
-        table, here = tables[agent], at[agent]
-        is_due = refresh > 0 and (age + agent) % refresh == 0
-        if here == NONE or (goals[agent] == goal[agent] and table[here] < reach[agent] and not is_due):
+        here, is_due = at[agent], refresh > 0 and (age + agent) % refresh == 0
+        if here == NONE or (goals[agent] == goal[agent] and tables[agent, here] < reach[agent] and not is_due):
             continue
         _count(to, firsts[agent], paths[agent], -1.0, traffic)
 
+        table, own = (
+            tables[agent],
+            (tolls[agent, 0], tolls[agent, 1], tolls[agent, 2], tolls[agent, 3], tolls[agent, 4]),
+        )
         table[:], heads[:], goals[agent], reach[agent] = FAR, NONE, goal[agent], FAR
         table[goal[agent]], toward[goal[agent]], queue[0, 0], queue[0, 1], heads[0] = 0, STAY, goal[agent], NONE, 0
         used, waiting, bucket = 1, 1, 0
@@ -116,14 +155,10 @@ def _replan(
             entry, heads[bucket % BUCKETS] = heads[bucket % BUCKETS], NONE
             while entry != NONE:
                 near, entry, waiting = np.uint32(queue[entry, 0]), queue[entry, 1], waiting - 1
-                if table[near] < bucket:
-                    continue
-                crowd = crowding * traffic[near, 0]
-                for move in range(1, moves):
-                    if to[near, move] == NONE:
-                        continue
-                    far, cost = np.uint32(to[near, move]), entering[near, move] + oncoming * traffic[near, move] + crowd
-                    total = table[near] + min(cost, np.float32(DEAREST))
+                so_far, narrowness, crowd, held_up = table[near], degree[near], traffic[near, STAY], delay[near]
+                for move in range(1, moves if so_far >= bucket else 0):
+                    far = np.uint32(near if to[near, move] == NONE else to[near, move])
+                    total = so_far + _cost(own, narrowness, against[near, move], traffic[near, move], crowd, held_up)
                     if total < table[far]:
                         if table[far] >= int(total) + 1:
                             slot = int(total) & (BUCKETS - 1)
@@ -148,16 +183,17 @@ def _count(to: np.ndarray, cell: int, path: np.ndarray, weight: float, traffic: 
             break
         traffic[cell, move] += weight
         cell = to[cell, move]
-        traffic[cell, 0] += weight
+        traffic[cell, STAY] += weight
 
 
 @kernel
 def _regrets(
     to: np.ndarray,
-    entering: np.ndarray,
+    degree: np.ndarray,
+    against: np.ndarray,
     traffic: np.ndarray,
-    oncoming: float,
-    crowding: float,
+    delay: np.ndarray,
+    tolls: np.ndarray,
     noise: float,
     downhill_first: bool,
     key: int,
@@ -167,13 +203,13 @@ def _regrets(
 ) -> None:
     moves = to.shape[1]
     for agent, here in enumerate(at):
-        least = FAR
+        least, own = FAR, (tolls[agent, 0], tolls[agent, 1], tolls[agent, 2], tolls[agent, 3], tolls[agent, 4])
         for move in range(1, moves):
-            regret[agent, move] = FAR
-            cell = NONE if here == NONE else to[here, move]
+            cell, back, regret[agent, move] = NONE if here == NONE else to[here, move], BACK[move], FAR
             if cell != NONE:
-                back = BACK[move]
-                cost = min(entering[cell, back] + oncoming * traffic[cell, back] + crowding * traffic[cell, 0], DEAREST)
+                cost = _cost(
+                    own, degree[cell], against[cell, back], traffic[cell, back], traffic[cell, STAY], delay[cell]
+                )
                 regret[agent, move] = cost + min(tables[agent, cell] - tables[agent, here], DEAREST)
                 least = min(least, regret[agent, move])
         arrived = here == NONE or tables[agent, here] == 0

@@ -3,7 +3,6 @@
 from functools import cached_property
 from typing import Annotated, Literal
 
-import numpy as np
 from msgspec import Meta
 
 from scrimmage.core.errors import InputError
@@ -12,7 +11,6 @@ from scrimmage.core.settings import Typed, about
 from scrimmage.games.maze import maps
 from scrimmage.games.maze.fleet import Goals, Mode
 from scrimmage.games.maze.grid import MARGIN, Grid
-from scrimmage.games.maze.primal import Conventions
 
 MOST_AGENTS, MOST_STEPS = 100_000, 10**6
 MOST_TABLE_BYTES = 2**33  # each agent has a float for each cell
@@ -26,7 +24,9 @@ class MazeSettings(Typed):
     kinds: Annotated[
         tuple[Literal["maze", "scatter", "rooms"], ...], about("Of new maps.", min_length=1, max_length=16)
     ] = ("maze",)
-    size: Annotated[tuple[Annotated[int, Meta(ge=2, le=1024)], ...], about("Their side, or [least, most].", **_SPAN)] = (40,)
+    size: Annotated[
+        tuple[Annotated[int, Meta(ge=2, le=1024)], ...], about("Their side, or [least, most].", **_SPAN)
+    ] = (40,)
     density: Annotated[tuple[Annotated[float, Meta(ge=0, le=1)], ...], about("Of their walls.", **_SPAN)] = (0.3,)
     length: Annotated[tuple[Annotated[int, Meta(ge=1, le=1000)], ...], about("Of a maze's walls.", **_SPAN)] = (10,)
     mode: Annotated[Mode, about("An agent at its goal gets another, leaves, or stays until all are at theirs.")] = (
@@ -35,7 +35,7 @@ class MazeSettings(Typed):
     goals: Annotated[Goals, about("apart: over 2 cells away and nobody else's. uniform: any other cell.")] = "apart"
     diagonal: Annotated[bool, about("Nine moves in place of five.")] = False
     shield: Annotated[bool, about("Agents adjust a guide's ranking of their moves, and PIBT picks among them.")] = False
-    conventions: Annotated[Conventions, about("Which of PRIMAL2's rules for valid moves the masks hold.")] = "all"
+    conventions: Annotated[bool, about("Masks hold PRIMAL2's valid moves; else they bar only walls.")] = True
     credit: (
         Annotated[float, about("Share rewards out by progress, with neighbours' at this weight.", ge=0, le=1)] | None
     ) = None

@@ -1,9 +1,10 @@
-"""The maze behind a shield: a guide ranks each agent's moves, the agent adjusts that, and PIBT has the last word.
+"""The maze behind a shield: an agent sets the tolls of its own route and adjusts its moves, and PIBT has the last word.
 
-An agent sees and adjusts five *slots*: waiting, then its four best moves. So nothing that it learns depends on
-which way is north, on the size of the map, or on whether there are diagonals.
+It sees five *slots*: waiting, then its route's four best moves. So nothing that it learns depends on which way
+is north, on the size of the map, or on whether there are diagonals. Actions of zero are PIBT as it is.
 """
 
+from typing import Any
 
 import numpy as np
 
@@ -12,45 +13,57 @@ from scrimmage.core.spec import Role
 from scrimmage.games.maze import pibt
 from scrimmage.games.maze.fleet import Fleet
 from scrimmage.games.maze.grid import BACK, NONE, STAY
-from scrimmage.games.maze.routes import FAR, Routes, traffic_guide
+from scrimmage.games.maze.routes import Guide, Routes, Tolls
 from scrimmage.kernels.jit import kernel
 
-SLOTS, PER_SLOT, OWN = 5, 24, 6
+SLOTS, PER_SLOT, OWN, OF_FLEET = 5, 24, 8, 2  # the last of an agent's own numbers are about the whole fleet
 FORESIGHT = 6  # steps along a path
-INSISTENCE = 8.0  # an adjustment that outweighs any ranking
-PG = 2.0
+MOST_ACTION = 8.0  # as a bonus, it outweighs any ranking
 LUCK, LUCKY_STEPS = 0.3, 64
+# What an action of 1 stands for.
+PRIORITY = 2.0
+TOLLS = np.array(Tolls(against_lane=1.0, oncoming=2.0, oncoming_narrow=2.0, crowding=0.2, delay=4.0), np.float32)
 
 
 class Shield:
-    """An action is a bonus for each slot, then one for the agent's priority."""
+    """An action is a bonus for each slot, one for the agent's priority, and then its tolls."""
 
-    role = Role(Box((OWN + SLOTS * PER_SLOT,), "float32"), Box((SLOTS + 1,), "float32"))
-
-    def show(self, fleet: Fleet, observation: np.ndarray, mask: np.ndarray) -> None:
-        grid, routes = fleet.grid, self.routes(fleet)
-        slots = fleet.plans["slots"] = _slots(routes.regret)
-        rehearsed = pibt.step(fleet, routes.tables, routes.regret, standing := _standing(fleet))
-        agents = fleet.at, fleet.before, fleet.came_from, fleet.occupant, standing
-        observation.fill(0)
-        _draw(grid.to, grid.degree, *agents, routes.tables, routes.regret, routes.traffic, slots, rehearsed, observation)
-
-    def moves(self, fleet: Fleet, actions: np.ndarray) -> np.ndarray:
-        routes, bonus = self.routes(fleet), actions.clip(-INSISTENCE, INSISTENCE)
-        regret = routes.regret.copy()
-        regret[np.arange(len(regret))[:, None], fleet.plans["slots"]] -= bonus[:, :SLOTS]
-        return pibt.step(fleet, routes.tables, regret, _standing(fleet) + PG * bonus[:, SLOTS])
-
-    def actions(self, fleet: Fleet, moves: np.ndarray) -> np.ndarray:
-        return np.pad(2.0 * (fleet.plans["slots"] == moves[:, None]) - 1, ((0, 0), (0, 1)))
+    role = Role(Box((OWN + SLOTS * PER_SLOT,), "float32"), Box((SLOTS + 1 + len(TOLLS),), "float32"))
 
     def routes(self, fleet: Fleet) -> Routes:
-        return Routes.of(fleet, traffic_guide(fleet.grid))
+        refresh = min(max(int(len(fleet.grid.free) ** 0.5 / 4), 16), 64)  # on a large map, a path is dear and lasts
+        return Routes.of(fleet, Guide(refresh=refresh, noise=0.12, downhill_first=True, horizon=64))
+
+    def show(self, fleet: Fleet, observation: np.ndarray, mask: np.ndarray) -> None:
+        grid, routes, standing = fleet.grid, self.routes(fleet), _standing(fleet)
+        slots = _slots(routes.regret)
+        fleet.plans |= {"slots": slots, "standing": standing}
+        rehearsed = pibt.step(fleet, routes.tables, routes.regret, standing)
+        agents = fleet.at, fleet.before, fleet.came_from, fleet.occupant, standing
+        observation.fill(0)
+        observation[:, OWN - OF_FLEET : OWN] = (
+            4 * len(fleet.at) / len(grid.free),
+            4 * routes.delay.sum() / len(fleet.at),
+        )
+        _draw(
+            grid.to, grid.degree, *agents, routes.tables, routes.regret, routes.traffic, slots, rehearsed, observation
+        )
+
+    def moves(self, fleet: Fleet, actions: np.ndarray) -> np.ndarray:
+        routes, actions = self.routes(fleet), actions.clip(-MOST_ACTION, MOST_ACTION)
+        routes.set_tolls(TOLLS * actions[:, SLOTS + 1 :].clip(0))
+        regret = routes.regret.copy()
+        regret[np.arange(len(regret))[:, None], fleet.plans["slots"]] -= actions[:, :SLOTS]
+        return pibt.step(fleet, routes.tables, regret, fleet.plans["standing"] + PRIORITY * actions[:, SLOTS])
+
+    def actions(self, fleet: Fleet, moves: np.ndarray) -> np.ndarray:
+        return np.pad(4.0 * (fleet.plans["slots"] == moves[:, None]) - 2, ((0, 0), (0, 1 + len(TOLLS))))
 
 
 def _standing(fleet: Fleet) -> np.ndarray:
     """Priorities before the bonus. Luck that lasts a while keeps two equals from giving way in turn for ever."""
-    return np.log1p(fleet.elapsed) + LUCK * np.roll(fleet.fractions, fleet.age // LUCKY_STEPS)
+    luck = fleet.fractions.take(np.arange(len(fleet.at)) + fleet.age // LUCKY_STEPS, mode="wrap")
+    return np.log1p(fleet.elapsed) + LUCK * luck
 
 
 @kernel
@@ -84,7 +97,7 @@ def _draw(
     """`rehearsed` holds the moves that PIBT would make if nobody adjusted anything."""
     moves = to.shape[1]
 
-    def downhill(agent: int, cell: int) -> int:
+    def downhill(agent: int, cell: Any) -> Any:
         best = STAY
         for move in range(1, moves):  # a wall leads to the last cell, which is infinitely far
             best = move if tables[agent, to[cell, move]] < tables[agent, to[cell, best]] else best
@@ -98,7 +111,10 @@ def _draw(
     comers = np.zeros(len(to), np.int32)
     for agent, here in enumerate(at):
         if here != NONE:
-            cell, comers[to[here, rehearsed[agent]]] = to[here, slots[agent, 1] if tables[agent, here] else STAY], agent + 1
+            cell, comers[to[here, rehearsed[agent]]] = (
+                to[here, slots[agent, 1] if tables[agent, here] else STAY],
+                agent + 1,
+            )
             for step in range(FORESIGHT):
                 paths[agent, step] = cell
                 claims[cell, step] += 1
@@ -108,7 +124,7 @@ def _draw(
         if here == NONE:
             continue
         row, table = observation[agent], tables[agent]
-        row[0], row[1] = squash(table[here] / 4), priorities[agent]
+        row[0], row[1] = squash(table[here] / 4), priorities[agent] / 4
         row[2], row[3] = before[agent] == here, table[here] == 0
         for move in range(1, moves):
             other = occupant[to[here, move]]
@@ -119,11 +135,11 @@ def _draw(
             cell, column = np.int64(to[here, move]), OWN + slot * PER_SLOT
             if cell == NONE:
                 continue
-            row[column], row[column + 1] = 1.0, regret[agent, move]
+            row[column], row[column + 1] = 1.0, regret[agent, move] / 2
             row[column + 2] = squash(table[cell] - table[here])
             row[column + 3] = squash(traffic[here, move] / 2)
             row[column + 4] = squash(traffic[cell, BACK[move]] / 2)
-            row[column + 5] = min(degree[cell], 4)
+            row[column + 5] = min(degree[cell], 4) / 2 - 1
             row[column + 6] = cell == came_from[agent]
             row[column + 7] = move == rehearsed[agent]
             if 0 < comers[cell] != agent + 1:
@@ -133,8 +149,8 @@ def _draw(
                 row[column + 9] = 1.0
                 row[column + 10] = squash(4 * (priorities[other] - priorities[agent]))
                 row[column + 11] = paths[other, 0] == here
-                row[column + 12] = min(regret[other, slots[other, 2]], 3.0)
-                row[column + 13] = regret[other, rehearsed[other]]
+                row[column + 12] = min(regret[other, slots[other, 2]], 3.0) / 2
+                row[column + 13] = regret[other, rehearsed[other]] / 2
                 row[column + 14] = before[other] == cell
             for step in range(3):
                 row[column + 15 + step] = claims[cell, step] - (paths[agent, step] == cell)
@@ -142,8 +158,8 @@ def _draw(
                 neighbour = occupant[to[here, side]]  # would this move keep the agent in its way?
                 if NONE < neighbour != agent and neighbour != other and paths[neighbour, 0] == here:
                     row[column + 18] += tables[neighbour, cell] < tables[neighbour, here]
-                row[column + 19] += table[to[cell, side]] < table[cell]
-            weight = 1.0
+                row[column + 19] += (table[to[cell, side]] < table[cell]) / 2
+            weight = 0.5
             for step in range(1, FORESIGHT):
                 onward = np.int64(to[cell, downhill(agent, cell)])
                 other = occupant[onward]

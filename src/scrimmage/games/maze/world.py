@@ -51,7 +51,9 @@ class Maze(CompiledWorld):
         self.settings, self.reborn, count = settings, settings.goal_ends_life, settings.agents
         self.controls: Controls = Shield() if settings.shield else Primal(settings.diagonal, settings.conventions)
         seats = tuple(Seat(f"agent_{index}", "agent", 0) for index in range(count))
-        self.spec = Spec((self.controls.role,), seats, masked=not settings.shield, time_limit=settings.steps, tallies=TALLIES)
+        self.spec = Spec(
+            (self.controls.role,), seats, masked=not settings.shield, time_limit=settings.steps, tallies=TALLIES
+        )
         self._agents, self._clocks = np.zeros((games, FIELDS, count), np.int32), np.zeros((games, 2), np.int64)
         self.fleets: dict[int, Fleet] = {}
         super().__init__(games, agents=self._agents, clocks=self._clocks)
@@ -60,7 +62,11 @@ class Maze(CompiledWorld):
     @classmethod
     def portable(cls, arguments: Mapping[str, Any]) -> dict[str, Any]:
         name = arguments.get("map")
-        if not isinstance(name, str) or name.lower() in ("auto", "none") or (maps.is_packed(name) and not os.path.exists(name)):
+        if (
+            not isinstance(name, str)
+            or name.lower() in ("auto", "none")
+            or (maps.is_packed(name) and not os.path.exists(name))
+        ):
             return dict(arguments)
         return {**arguments, "map": maps.pack(movingai.read_map(name), Path(name).stem)}
 
@@ -141,7 +147,9 @@ class Maze(CompiledWorld):
         canvas, cell = Canvas.of_tiles(fleet.grid.walls, (PAPER, INK))
         present = np.flatnonzero(fleet.at != NONE)
         for cells, radius in ((fleet.goal, 0.18), (fleet.at, 0.45)):
-            for agent, (x, y) in zip(present.tolist(), (cell * (fleet.grid.xy(cells[present]) + 0.5)).tolist(), strict=True):
+            for agent, (x, y) in zip(
+                present.tolist(), (cell * (fleet.grid.xy(cells[present]) + 0.5)).tolist(), strict=True
+            ):
                 red, green, blue = (int(255 * part) for part in colorsys.hsv_to_rgb(agent * 0.618 % 1, 0.75, 0.85))
                 canvas.disc(x, y, radius * cell, f"#{red:02x}{green:02x}{blue:02x}")
         return canvas.pixels()

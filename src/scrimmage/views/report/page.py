@@ -44,8 +44,9 @@ def swatch(index: int, name: str) -> Markup:
     return tag("span", tag("i", style=f"border-top: 3px {border} {colour}"), name, class_="key")
 
 
-def picture(gif: bytes, caption: object) -> Markup:
-    image = tag("img", src="data:image/gif;base64," + base64.b64encode(gif).decode(), alt="The agent playing")
+def picture(data: bytes, caption: object) -> Markup:
+    kind, shows = ("gif", "The agent playing") if data.startswith(b"GIF") else ("png", "A map of the agent's play")
+    image = tag("img", src=f"data:image/{kind};base64,{base64.b64encode(data).decode()}", alt=shows)
     return tag("figure", image, tag("figcaption", caption))
 
 

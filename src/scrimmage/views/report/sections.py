@@ -34,6 +34,7 @@ class Group(NamedTuple):
     settings: dict[str, str]  # those in which the groups differ
     runs: list[Shown]
     film: bytes | str  # a GIF, or why there is none
+    pictures: list[bytes]  # PNGs of the game's own
 
 
 class Report:
@@ -127,6 +128,9 @@ class Report:
             yield tag("h2", "The best agent at play")
             yield tag("div", *(picture(film, key) for key, film in films if isinstance(film, bytes)), class_="grid")
             yield from (tag("p", key, ": ", film) for key, film in films if isinstance(film, str))
+        for index, group in enumerate(self._groups):
+            if group.pictures:
+                yield tag("div", *(picture(data, swatch(index, group.name)) for data in group.pictures), class_="grid")
 
     def _work(self) -> Iterator[Markup]:
         times = [(index, shown.name, shown.summary.get("time", {})) for index, shown in self._runs]

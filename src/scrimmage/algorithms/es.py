@@ -1,0 +1,132 @@
+"""Evolution strategies (Salimans et al., 2017): try the weights nudged both ways, and move towards the better.
+
+Only whole episodes' returns count, so it can learn what pays off far away or much later, but only few weights.
+"""
+
+from typing import Annotated, Any
+
+import numpy as np
+
+from scrimmage.algorithms.parts.origins import inherited
+from scrimmage.arena.evaluation import Match
+from scrimmage.arena.table import OWN_RETURN
+from scrimmage.core.blob import Arrays, Blob, prefixed
+from scrimmage.core.checks import check_arrays, check_range, require
+from scrimmage.core.errors import InputError
+from scrimmage.core.jobs import Done, Job, Metrics, Result
+from scrimmage.core.protocols import Stage, State
+from scrimmage.core.seeds import derive, episode_seeds, stream
+from scrimmage.core.settings import Settings, about
+from scrimmage.nets.design import Hidden, NetworkSettings, design
+from scrimmage.nets.trainee import CompiledTrainee, Start
+
+TRIAL = "trial"
+
+
+class EsSettings(Settings, NetworkSettings):
+    hidden: Hidden = (16,)
+    normalize_observations: Annotated[bool, about("es keeps no statistics of its inputs, so this is false.")] = False
+    pairs: Annotated[int, about("Nudges in a round. Each is one job.", ge=1, le=2**16)] = 16
+    trial_episodes: Annotated[int, about("That each way of a nudge plays, on the same seeds.", ge=1, le=10**4)] = 1
+    nudge: Annotated[float, about("The deviation of each weight's nudge.", gt=0, le=100)] = 0.1
+    learning_rate: Annotated[float, about("The share of the mean of the better nudges that is kept.", gt=0, le=100)] = (
+        1.0
+    )
+    anneal: Annotated[bool, about("Lower the learning rate to zero over the run.")] = True
+
+
+class Es:
+    Settings = EsSettings
+
+    def __init__(self, settings: EsSettings, stage: Stage) -> None:
+        if settings.rival(stage.spec):
+            raise InputError("es plays all seats for their common return. Use opponent=together, or ppo.")
+        if settings.normalize_observations:
+            raise InputError("es keeps no statistics of its inputs, so normalize_observations must be false.")
+        settings.refuse_unused("es has no optimiser or replay; use init", "fork")
+        settings.refuse_unused("each round of es waits for all its trials", "schedule")
+        self._settings, self._stage, self._design = settings, stage, design(settings, stage.spec)
+
+    @staticmethod
+    def job_kinds(settings: Any) -> dict[str, bool]:
+        return {TRIAL: False}  # a last bit can change a whole episode, so another machine cannot vouch for one
+
+    def load(self, state: State | None, device: str) -> None:
+        state = state or {"agent": self._first_agent(), "steps": 0, "updates": 0}
+        self._agent: Blob = state["agent"]
+        self.steps: int = state["steps"]
+        self.updates: int = state["updates"]
+
+    def _first_agent(self) -> Blob:
+        weights: Arrays = {}
+        for index, state in enumerate(inherited(self._settings, self._stage, self._design)):
+            start = Start(
+                self._design.networks[index],
+                state,
+                derive(self._settings.seed, "network", index),
+                "cpu",
+                self._stage.code,
+            )
+            kind: Any = CompiledTrainee
+            if not start.is_compiled:
+                from scrimmage.nets.torch_trainee import TorchTrainee as kind  # which imports PyTorch
+            weights |= prefixed(str(index), kind(start).weights())
+        return Blob.of({name: array for name, array in weights.items() if "/critic." not in name}, self._design.meta())
+
+    def state(self) -> State:
+        return {"agent": self._agent, "steps": self.steps, "updates": self.updates}
+
+    def agent(self) -> Blob:
+        return self._agent
+
+    def plan(self, round: int) -> list[Job]:
+        seeds = (derive(self._settings.seed, TRIAL, self.updates, pair) for pair in range(self._settings.pairs))
+        return [Job(kind=TRIAL, seed=seed, due=round, inputs={"agent": self._agent}, trust="trusted") for seed in seeds]
+
+    def _moved(self, agent: Blob, shares: list[tuple[int, float]]) -> Blob:
+        """By so much of each seed's nudge."""
+        weights = agent.arrays()
+        for name, array in weights.items():
+            if array.dtype.kind == "f" and not name.endswith(("/normaliser", "/log_std")):
+                nudges = (share * stream(seed, name).standard_normal(array.shape) for seed, share in shares)
+                weights[name] = np.asarray(array + self._settings.nudge * sum(nudges), array.dtype)
+        return Blob.of(weights, agent.meta)
+
+    def work(self, job: Job) -> Result:
+        settings, returns, decisions = self._settings, [], 0.0
+        seeds = episode_seeds(job.seed, "play", settings.trial_episodes)
+        for way in (1.0, -1.0):
+            match = Match(self._stage, settings, self._moved(job.inputs["agent"], [(job.seed, way)]))
+            returns.append(match.play(seeds, settings.openings(self._stage.spec, seeds))[:, OWN_RETURN].mean())
+            decisions += match.decisions
+        return Result(arrays={"returns": np.array(returns)}, metrics={"decisions": int(decisions)})
+
+    def learn(self, done: Done) -> Metrics:
+        settings, returns = self._settings, np.array([result.arrays["returns"] for _, result in done])
+        leads = returns[:, 0] - returns[:, 1]
+        # A lead of twice the usual size counts fully, and no more: one jam must not outweigh the round.
+        usual = np.median(np.abs(leads[leads != 0])) if leads.any() else 1.0
+        rate = settings.learning_rate * (1 - self.steps / settings.steps if settings.anneal else 1)
+        shares = rate * np.clip(leads / (2 * usual), -1, 1) / len(done)
+        self._agent = self._moved(
+            self._agent, [(job.seed, share) for (job, _), share in zip(done, shares, strict=True)]
+        )
+        self.steps += sum(result.metrics["decisions"] for _, result in done)
+        self.updates += 1
+        played = {"train/episodes": returns.size * settings.trial_episodes, "train/return": float(returns.mean())}
+        return played | {"train/learning_rate": rate, "train/lead": float(np.abs(leads).mean())}
+
+    def check_job(self, job: Job) -> None:
+        require(job.inputs["agent"].meta == self._design.meta(), "the agent is not of this run's design")
+
+    def check_result(self, job: Job, result: Result) -> None:
+        settings, spec = self._settings, self._stage.spec
+        check_arrays(result.arrays, {"returns": ("float64", (2,))})
+        check_range("a return", result.arrays["returns"], -1e60, 1e60)
+        require(type(result.metrics.get("decisions")) is int, "the decisions are not counted")
+        check_range(
+            "decisions", result.metrics["decisions"], 1, 2 * settings.trial_episodes * settings.cap(spec) * spec.movers
+        )
+
+    def agrees(self, claim: Result, replay: Result) -> bool:
+        return bool(np.array_equal(claim.arrays["returns"], replay.arrays["returns"]))

@@ -1,0 +1,1 @@
+"""A persistent world of foraging and combat, after Neural MMO (Suarez et al., 2019)."""
