@@ -143,7 +143,7 @@ def test_learned_values_are_the_exact_ones(settings):
     usual = {"steps": 10_000, "gamma": 0.8, "n_step": 1, "epsilon_end": 1, "hidden": [32], "target_every": 20}
     agent = agents.find(train("dqn", usual | settings, env=Chain, learning_rate=5e-3, eval_every=0)).blob
     (plan,) = design_of(agent).networks
-    outputs, _ = MlpActor(plan, under("0", agent.arrays()))(np.tile(np.eye(4), plan.frames), None)
+    outputs, _ = MlpActor(plan, [under("0", agent.arrays())])(np.tile(np.eye(4), plan.frames), None, None)
     learned = outputs[:, :3] + (outputs[:, 3:] - outputs[:, :3].mean(1, keepdims=True) if plan.head == "dueling" else 0)
     np.testing.assert_allclose(learned, exact, atol=0.03)
 

@@ -5,6 +5,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from scrimmage.algorithms.ppo.autograd import AutogradLearner
 from scrimmage.algorithms.ppo.batch import Batch, Loss
@@ -19,8 +20,9 @@ from scrimmage.kernels.returns import CONTINUES, SEEN, TERMINAL
 from scrimmage.kernels.sampling import sample, sample_uniformly
 from scrimmage.nets.design import Blueprint
 from scrimmage.nets.mlp import MlpActor
-from scrimmage.nets.module import ModuleActor, TorchNetwork
+from scrimmage.nets.module import TorchNetwork
 from scrimmage.nets.normaliser import Normaliser
+from scrimmage.nets.torch_actor import ModuleActor
 from scrimmage.nets.trainee import Start
 
 
@@ -65,7 +67,7 @@ def test_the_compiled_learner_agrees_with_autograd(plan, rows, seed):
     weights = random_weights(plan, generator)
     inputs = f32(generator.normal(0, 4, (rows, plan.actor_width + plan.overview)))
     mask = random_mask(generator, rows, actions.choices)
-    outputs, _ = MlpActor(plan, weights)(inputs[:, : plan.actor_width], None)
+    outputs, _ = MlpActor(plan, [weights])(inputs[:, : plan.actor_width], None, None)
     action, log_prob = sample(
         outputs, mask, actions.choices, weights["log_std"], generator.integers(2**62, size=rows), False
     )
@@ -93,11 +95,32 @@ def test_the_compiled_learner_agrees_with_autograd(plan, rows, seed):
 @given(blueprints, st.integers(1, 600))
 def test_the_compiled_actor_agrees_with_the_module_and_ignores_its_neighbours(plan, rows):
     generator = np.random.default_rng(rows)
-    weights, inputs = random_weights(plan, generator), f32(generator.normal(0, 5, (rows, plan.actor_width)))
-    actor, memory = MlpActor(plan, weights), np.empty((rows, 0), np.float32)
-    outputs, _ = actor(inputs, memory)
-    np.testing.assert_allclose(outputs, ModuleActor(plan, weights, None)(inputs, memory)[0], atol=2e-5)
-    assert (actor(inputs[-1:], memory)[0] == outputs[-1:]).all()
+    weights = [random_weights(plan, generator) for _ in range(1 + rows % 3)]
+    inputs, population = (
+        f32(generator.normal(0, 5, (rows, plan.actor_width))),
+        generator.integers(len(weights), size=rows),
+    )
+    actor, turn = MlpActor(plan, weights), (inputs, np.empty((rows, 0), np.float32), population)
+    for critic in [False] if plan.overview else [False, True]:
+        outputs, _ = actor(*turn, critic)
+        np.testing.assert_allclose(outputs, ModuleActor(plan, weights, None)(*turn, critic)[0], atol=2e-5)
+        assert (MlpActor(plan, [weights[population[-1]]])(inputs[-1:], None, None, critic)[0] == outputs[-1:]).all()
+
+
+class Branching(torch.nn.Module):
+    def forward(self, x):
+        return x if x.sum() < 1e9 else -x
+
+
+@pytest.mark.parametrize("encoder", [torch.nn.Identity, Branching])
+def test_populations_with_a_memory_act_together_as_they_do_alone(encoder):
+    plan, generator = replace(blueprint(3, [4]), encoder="own:encoder", lstm=2), np.random.default_rng(0)
+    weights = [TorchNetwork(plan, lambda _: encoder(), seed).weights() for seed in range(3)]
+    turn = f32(generator.normal(size=(9, 3))), f32(generator.normal(size=(9, 4))), generator.integers(2, size=9) * 2
+    together = ModuleActor(plan, weights, lambda _: encoder())(*turn)
+    for index, own in enumerate(weights):
+        for part, alone in zip(together, ModuleActor(plan, [own], lambda _: encoder())(*turn), strict=True):
+            np.testing.assert_allclose(part[turn[2] == index], alone[turn[2] == index], atol=1e-6)
 
 
 def test_tanh():

@@ -112,6 +112,7 @@ def test_primal2_at_full_size_has_the_published_weights_and_learns():
         ("ppo", {"imitation": 0.2}, "no expert is named"),
         ("ppo", {"expert": "bot:pibt"}, "plays only env=builtin:maze"),
         ("ppo", {"expert": "builtin:connect4"}, "The agent sees"),
+        ("ppo", {"expert": "bot:random", "only_actions": [0]}, "does not go with only_actions"),
         ("ppo", {"populations": 2}, "one agent"),
         ("ppo", {"whole_lives": 10}, "compute is not gradients"),
         ("ppo", {"whole_lives": 10, "compute": "gradients", "frames": 2}, "neither lstm nor frames"),
@@ -148,6 +149,19 @@ def test_each_life_has_one_population_and_all_get_their_share(world, count):
         carry, own = result.carry, result.arrays
         lives += own["population"][own["kind"] == TERMINAL].tolist()
     assert np.bincount(lives, minlength=count).min() > len(lives) / count / 2
+
+
+def test_a_life_that_is_cut_at_once_keeps_its_population():
+    ppo = learner(**SURVIVAL, populations=3, episode_cap=1, envs=2, lanes=1, horizon=10)
+    (job,) = ppo.plan(0)
+    ppo.check_result(job, result := ppo.work(job))
+    assert len(set(result.arrays["population"])) == 3
+
+
+def test_a_league_is_played_in_a_world_that_would_never_end():
+    options = {"envs": 1, "lanes": 1, "horizon": 700, "league_share": 1, "eval_every": 0}
+    run = train("ppo", SURVIVAL, opponent="league", epochs=1, steps=30_000, **options)
+    assert rows(run)[-1]["opponents/win_rate"] != 0.5
 
 
 def test_populations_act_with_their_own_weights_and_can_start_from_one():
@@ -209,6 +223,16 @@ class Late(gym.Env):
         self.actions.append(action[0])
         ended = len(self.actions) == 3
         return 0 * self.wanted, -abs(self.actions[0] + self.wanted[0] / 2) * ended, ended, False, {}
+
+
+def test_evolution_strategies_count_decisions_and_leave_constants_alone():
+    def encoder():
+        return torch.nn.BatchNorm1d(4)
+
+    run = train("es", CARTPOLE, encoder=encoder, pairs=2, steps=1, eval_every=0)
+    weights = under("0", agents.find(run).blob.arrays())
+    assert (weights["encoder.module.running_var"] == 1).all() and (weights["encoder.module.weight"] != 1).all()
+    assert run.steps == 4 * rows(run)[0]["train/return"]
 
 
 def test_evolution_strategies_learn_from_returns_alone():

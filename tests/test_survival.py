@@ -77,11 +77,11 @@ def test_a_hit_hurts_and_pilfers_within_its_range_and_the_young_lose_no_health(s
         assert killed or target[[HEALTH, FOOD, DAMAGE]].tolist() == [10 - hit * (age == 15), 14 - hit, hit]
 
 
-def test_a_bounty_is_paid_for_strangers_health_alone():
+def test_a_bounty_is_paid_for_killing_strangers_alone():
     world = meadow((5, 5), (5, 6), (5, 7), bounty=0.25)
-    world.view.kin[2] = 1
+    world.view.kin[2], world.agents[0, 1, HEALTH] = 1, 4
     step(world, (0, RANGE, 1), (0, 0, 0), (0, RANGE, 1))
-    assert world.view.reward.tolist() == [0, 0, 0.5]
+    assert world.view.reward.tolist() == [0, -1, 0.25]
 
 
 def test_a_freeze_blocks_two_moves_but_no_attack():
@@ -269,6 +269,7 @@ def test_the_mean_is_ticks_per_death_and_bots_rank_as_they_should():
 
 
 def test_the_bundled_agent_outlives_the_fighter():
+    assert scrimmage.evaluate("bot:walker", against="builtin:survival", episodes=1, env_args={"cap": 2}).length == 1000
     found = scrimmage.evaluate("builtin:survival", against="bot:fighter", episodes=4, episode_cap=400)
     assert found.mean > 1.2 * found.against.mean
 
@@ -298,7 +299,7 @@ def test_every_life_is_logged_once_and_the_world_outlasts_an_evaluations_length(
         "ppo", SMALL | {"env_args.cap": 2}, populations=2, envs=1, lanes=1, horizon=700, steps=5000, eval_every=0
     )
     lives = read_lives(run)
-    assert list(lives[0]) == ["steps", "population", "lifetime", "value", "tiles", "attacks", "harm", "cause"]
+    assert list(lives[0]) == ["steps", "population", "lifetime", "value", "tiles", "attacks", "kills", "cause"]
     assert {life["population"] for life in lives} == {"0", "1"} and "lava" in {life["cause"] for life in lives}
     assert 0 <= run.steps - sum(int(life["lifetime"]) for life in lives) < 150  # those still alive
     assert all(int(life["tiles"]) <= int(life["lifetime"]) for life in lives) and float(

@@ -3,6 +3,7 @@
 Only whole episodes' returns count, so it can learn what pays off far away or much later, but only few weights.
 """
 
+from functools import partial
 from typing import Annotated, Any
 
 import numpy as np
@@ -52,51 +53,52 @@ class Es:
         return {TRIAL: False}  # a last bit can change a whole episode, so another machine cannot vouch for one
 
     def load(self, state: State | None, device: str) -> None:
-        state = state or {"agent": self._first_agent(), "steps": 0, "updates": 0}
+        state = state or self._first_state()
         self._agent: Blob = state["agent"]
+        self._learned: list[str] = state["learned"]  # the arrays that are nudged
         self.steps: int = state["steps"]
         self.updates: int = state["updates"]
 
-    def _first_agent(self) -> Blob:
-        weights: Arrays = {}
+    def _first_state(self) -> State:
+        weights, learned = Arrays(), []
         for index, state in enumerate(inherited(self._settings, self._stage, self._design)):
-            start = Start(
-                self._design.networks[index],
-                state,
-                derive(self._settings.seed, "network", index),
-                "cpu",
-                self._stage.code,
-            )
+            seed = derive(self._settings.seed, "network", index)
+            start = Start(self._design.networks[index], state, seed, "cpu", self._stage.code)
             kind: Any = CompiledTrainee
             if not start.is_compiled:
                 from scrimmage.nets.torch_trainee import TorchTrainee as kind  # which imports PyTorch
-            weights |= prefixed(str(index), kind(start).weights())
-        return Blob.of({name: array for name, array in weights.items() if "/critic." not in name}, self._design.meta())
+            trainee = kind(start)
+            own = {name: array for name, array in trainee.weights().items() if not name.startswith("critic.")}
+            weights |= prefixed(str(index), own)
+            learned += [f"{index}/{name}" for name in trainee.learned if name in own and name != "log_std"]
+        return {"agent": Blob.of(weights, self._design.meta()), "learned": learned, "steps": 0, "updates": 0}
 
     def state(self) -> State:
-        return {"agent": self._agent, "steps": self.steps, "updates": self.updates}
+        return {"agent": self._agent, "learned": self._learned, "steps": self.steps, "updates": self.updates}
 
     def agent(self) -> Blob:
         return self._agent
 
     def plan(self, round: int) -> list[Job]:
         seeds = (derive(self._settings.seed, TRIAL, self.updates, pair) for pair in range(self._settings.pairs))
-        return [Job(kind=TRIAL, seed=seed, due=round, inputs={"agent": self._agent}, trust="trusted") for seed in seeds]
+        trial = partial(Job, kind=TRIAL, due=round, inputs={"agent": self._agent}, arguments={"learned": self._learned})
+        return [trial(seed=seed, trust="trusted") for seed in seeds]
 
-    def _moved(self, agent: Blob, shares: list[tuple[int, float]]) -> Blob:
+    def _moved(self, agent: Blob, names: list[str], shares: list[tuple[int, float]]) -> Blob:
         """By so much of each seed's nudge."""
         weights = agent.arrays()
-        for name, array in weights.items():
-            if array.dtype.kind == "f" and not name.endswith(("/normaliser", "/log_std")):
-                nudges = (share * stream(seed, name).standard_normal(array.shape) for seed, share in shares)
-                weights[name] = np.asarray(array + self._settings.nudge * sum(nudges), array.dtype)
+        for name in names:
+            nudges = (share * stream(seed, name).standard_normal(weights[name].shape) for seed, share in shares)
+            weights[name] = np.asarray(weights[name] + self._settings.nudge * sum(nudges), weights[name].dtype)
         return Blob.of(weights, agent.meta)
 
     def work(self, job: Job) -> Result:
         settings, returns, decisions = self._settings, [], 0.0
         seeds = episode_seeds(job.seed, "play", settings.trial_episodes)
         for way in (1.0, -1.0):
-            match = Match(self._stage, settings, self._moved(job.inputs["agent"], [(job.seed, way)]))
+            match = Match(
+                self._stage, settings, self._moved(job.inputs["agent"], job.arguments["learned"], [(job.seed, way)])
+            )
             returns.append(match.play(seeds, settings.openings(self._stage.spec, seeds))[:, OWN_RETURN].mean())
             decisions += match.decisions
         return Result(arrays={"returns": np.array(returns)}, metrics={"decisions": int(decisions)})
@@ -109,7 +111,7 @@ class Es:
         rate = settings.learning_rate * (1 - self.steps / settings.steps if settings.anneal else 1)
         shares = rate * np.clip(leads / (2 * usual), -1, 1) / len(done)
         self._agent = self._moved(
-            self._agent, [(job.seed, share) for (job, _), share in zip(done, shares, strict=True)]
+            self._agent, self._learned, [(job.seed, share) for (job, _), share in zip(done, shares, strict=True)]
         )
         self.steps += sum(result.metrics["decisions"] for _, result in done)
         self.updates += 1
@@ -125,7 +127,7 @@ class Es:
         check_range("a return", result.arrays["returns"], -1e60, 1e60)
         require(type(result.metrics.get("decisions")) is int, "the decisions are not counted")
         check_range(
-            "decisions", result.metrics["decisions"], 1, 2 * settings.trial_episodes * settings.cap(spec) * spec.movers
+            "decisions", result.metrics["decisions"], 0, 2 * settings.trial_episodes * settings.cap(spec) * spec.movers
         )
 
     def agrees(self, claim: Result, replay: Result) -> bool:

@@ -26,7 +26,7 @@ class Agent:
         self._seats = {seat: index for index, (seat, _) in enumerate(design.seats)}
         seating = [network for _, network in design.seats]
         self._policy = NetworkPolicy(stored.blob, seating, True, lambda encoder: code.find(encoder, stored.code))
-        self._memories: dict[int, np.ndarray] = {}
+        self._memories: dict[tuple[int, int], np.ndarray] = {}
 
     def __repr__(self) -> str:
         return f"Agent({self.name!r})"
@@ -60,13 +60,13 @@ class Agent:
         if not np.isfinite(rows).all():
             raise InputError("The observation holds NaN or an infinite value.")
 
-        memory = self._memories.get(index) if self._policy.memory_size else None
+        memory = self._memories.get((index, population)) if self._policy.memory_size else None
         if memory is None:
             memory = np.zeros((count, self._policy.memory_size), np.float32)
         if len(memory) != count:
             raise InputError(f"The agent remembers a batch of {len(memory)}, but was given {count}. Call reset first.")
         choice = self._policy.act(Turn(rows, legal, memory, *np.tile([[index], [0], [int(population)]], count)))
-        self._memories[index] = choice.memory
+        self._memories[index, population] = choice.memory
         return role.actions.decode(choice.action)[0] if batch is None else role.actions.decode_batch(choice.action)
 
     def _seat(self, seat: str | None) -> int:

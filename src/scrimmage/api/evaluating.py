@@ -118,11 +118,12 @@ def find_player(player: Player, allow_env: bool) -> agents.Stored:
 
 @contextlib.contextmanager
 def staged(players: list[agents.Stored], given: Mapping[str, Any]) -> Iterator[tuple[Stage, EnvSettings]]:
-    """The environment that is given, or else that of the first player that has one."""
+    """The environment that is given, or else that of the first trained agent, or else a bot's home."""
     values, known = name_code(given)
     for player in players:
         known = player.code | known
-    own = next((player.settings for player in players if player.settings.get("env")), {})
+    trained_first = sorted(players, key=lambda player: "bot" in player.blob.meta)
+    own = next((player.settings for player in trained_first if player.settings.get("env")), {})
     inherited: dict[str, Any] = {}
     if values.get("env", own.get("env")) == own.get("env"):
         inherited = {key: own[key] for key in ("env", "env_args", "episode_cap") if key in own}

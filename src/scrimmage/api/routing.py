@@ -142,7 +142,7 @@ def _driven(
         "agents": len(fleet.at),
         "steps": steps,
     }
-    rules = {"mode": fleet.mode, "goals": fleet.goals, "goal_ends_life": False}
+    rules = {"mode": fleet.mode, "goals": fleet.goals} | ({} if fleet.mode == "lifelong" else {"goal_ends_life": False})
     with staged([player], {"env": WORLD, "env_args": game | rules}) as (stage, _):
         world = stage.world(1)[0]
         assert isinstance(world, Maze)

@@ -46,7 +46,7 @@ class Match:
         self._stage, self._settings = stage, settings
         self._players = [stage.policy(player, greedy=True) for player in (agent, rival) if player]
         self.sides = stage.spec.side_count if rival else 1
-        self.decisions = 0.0  # at most, so far
+        self.decisions = 0.0  # so far
 
     def play(self, seeds: np.ndarray, openings: np.ndarray | int, episodes: int | None = None) -> np.ndarray:
         """The outcome of each episode, in the order dealt. All are played out, so short ones gain no weight."""
@@ -63,9 +63,9 @@ class Match:
                     playing[free] = np.arange(dealt, dealt + len(free))
                     table.deal(free, deals[playing[free]], HERO + len(self._players) - 1)
                     dealt += len(free)
+                self.decisions += int(np.count_nonzero(world.view.acting))
                 free = table.step()
                 outcomes[playing[free]] = table.outcomes[free]
-        self.decisions += float(outcomes[:, LENGTH].sum()) * spec.movers
         return outcomes
 
     def evaluate(self, seeds: np.ndarray, openings: np.ndarray | int) -> Evaluation:

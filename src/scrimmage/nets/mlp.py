@@ -38,21 +38,38 @@ def flatten(weights: Arrays, names: list[str]) -> np.ndarray:
     return np.concatenate([weights[name].ravel() for name in names], dtype=np.float32)
 
 
+def has_own_critic(blueprint: Blueprint, weights: Arrays) -> bool:
+    """One that can be asked with what the actor is shown."""
+    return "critic.0.weight" in weights and not blueprint.overview
+
+
 class MlpActor:
-    def __init__(self, blueprint: Blueprint, weights: Arrays, head: str = "actor") -> None:
-        self._blueprint, self._weights = blueprint, weights
-        self._parameters = flatten(weights, layer_names(blueprint, head))
-        self._sizes = np.array(blueprint.sizes(blueprint.actor_width)[head])
-        self._relu = blueprint.activation == "relu"
-        self._normaliser = np.ascontiguousarray(weights["normaliser"], np.float32)
-        # The kernel checks no bounds, and an agent may be a stranger's.
-        needed = int(((self._sizes[:-1] + 1) * self._sizes[1:]).sum())
-        if len(self._parameters) != needed or self._sizes.min() < 1 or self._normaliser[1].size < self._sizes[0]:
-            raise ValueError("the weights do not have the shapes of their design")
+    def __init__(self, blueprint: Blueprint, populations: list[Arrays]) -> None:
+        self._networks = {}
+        for head, widths in blueprint.sizes(blueprint.actor_width).items():
+            sizes, names = np.array(widths), layer_names(blueprint, head)
+            for index, weights in enumerate(
+                populations if head == "actor" or has_own_critic(blueprint, populations[0]) else ()
+            ):
+                parameters, normaliser = (
+                    flatten(weights, names),
+                    np.ascontiguousarray(weights["normaliser"], np.float32),
+                )
+                # The kernel checks no bounds, and an agent may be a stranger's.
+                needed = int(((sizes[:-1] + 1) * sizes[1:]).sum())
+                if len(parameters) != needed or sizes.min() < 1 or normaliser[1].size < sizes[0]:
+                    raise ValueError("the weights do not have the shapes of their design")
+                self._networks[head == "critic", index] = parameters, sizes, blueprint.activation == "relu", normaliser
+        self._count, self._outputs = len(populations), blueprint.outputs
 
-    def __call__(self, inputs: np.ndarray, memory: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def __call__(
+        self, inputs: np.ndarray, memory: np.ndarray, population: np.ndarray, critic: bool = False
+    ) -> tuple[np.ndarray, np.ndarray]:
         inputs = np.ascontiguousarray(inputs, np.float32)
-        return mlp.evaluate(self._parameters, self._sizes, self._relu, self._normaliser, inputs), memory
-
-    def values(self, inputs: np.ndarray, memory: np.ndarray) -> np.ndarray:
-        return MlpActor(self._blueprint, self._weights, "critic")(inputs, memory)[0][:, 0]
+        if self._count == 1:
+            return mlp.evaluate(*self._networks[critic, 0], inputs), memory
+        outputs = np.empty((len(inputs), 1 if critic else self._outputs), np.float32)
+        for index in range(self._count):
+            rows = population == index
+            outputs[rows] = mlp.evaluate(*self._networks[critic, index], inputs[rows])
+        return outputs, memory

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import linear, pad
@@ -14,7 +13,6 @@ from scrimmage.core.errors import InputError
 from scrimmage.kernels.mlp import INPUT_LIMIT
 from scrimmage.nets.design import Blueprint
 from scrimmage.nets.encoders import ConvolutionalEncoder, OwnEncoder
-from scrimmage.nets.optimiser import exact_device
 
 
 class Sequences(NamedTuple):
@@ -87,22 +85,23 @@ class TorchNetwork(nn.Module):
         """Weights that are not given stay as they are: a bundled agent has no critic."""
         self.load_state_dict({**self.state_dict(), **{name: torch.from_numpy(a) for name, a in weights.items()}})
 
-    def forward(self, inputs: Tensor, memory: Tensor | None = None) -> tuple[Tensor, Tensor | None]:
-        """One step: the actor's outputs, and the LSTM's state after it."""
-        features, scores, memory = self.step(inputs, memory)
-        return self.outputs(torch.cat([features, scores], 1) if self._scored else features), memory
-
-    def step(self, inputs: Tensor, memory: Tensor | None) -> tuple[Tensor, Tensor, Tensor | None]:
+    def forward(
+        self, inputs: Tensor, memory: Tensor | None = None, critic: bool = False
+    ) -> tuple[Tensor, Tensor | None]:
+        """One step: the actor's outputs or the critic's, and the LSTM's state after it."""
         features, scores = self._encode(inputs)
         if self.blueprint.lstm and memory is not None:
-            lstm, (hidden, cell) = self.lstm.get_parameter, torch.split(memory, self.blueprint.lstm, 1)
-            gates = linear(self.before_lstm(features).tanh(), lstm("weight_ih_l0"), lstm("bias_ih_l0"))
-            gates = gates + linear(hidden, lstm("weight_hh_l0"), lstm("bias_hh_l0"))
+            lstm: Any = self.lstm
+            hidden, cell = torch.split(memory, self.blueprint.lstm, 1)
+            gates = linear(self.before_lstm(features).tanh(), lstm.weight_ih_l0, lstm.bias_ih_l0)
+            gates = gates + linear(hidden, lstm.weight_hh_l0, lstm.bias_hh_l0)
             admit, keep, new, emit = torch.split(gates, self.blueprint.lstm, 1)
             cell = keep.sigmoid() * cell + admit.sigmoid() * new.tanh()
             hidden = emit.sigmoid() * cell.tanh()
             features, memory = torch.cat([features, hidden], 1), torch.cat([hidden, cell], 1)
-        return features, scores, memory
+        if critic:
+            return self.critic(features), memory
+        return self.outputs(torch.cat([features, scores], 1) if self._scored else features), memory
 
     def outputs(self, features: Tensor) -> Tensor:
         """The actor's. The last features may be the encoder's own scores for some options, which add to those."""
@@ -135,22 +134,3 @@ class TorchNetwork(nn.Module):
         if self.blueprint.overview:
             features = torch.cat([features, self._normalised(inputs, slice(self.blueprint.actor_width, None))], 1)
         return for_actor, features, memory
-
-
-class ModuleActor:
-    def __init__(
-        self, blueprint: Blueprint, weights: Arrays, find_encoder: Callable[[str], Any], device: str = "cpu"
-    ) -> None:
-        self._module, self._device = TorchNetwork(blueprint, find_encoder), exact_device(device)
-        self._module.load(weights)
-        self._module.to(self._device)
-
-    @torch.no_grad()
-    def __call__(self, inputs: np.ndarray, memory: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        outputs, after = self._module(*(torch.from_numpy(array).to(self._device) for array in (inputs, memory)))
-        return outputs.cpu().numpy(), after.cpu().numpy()
-
-    @torch.no_grad()
-    def values(self, inputs: np.ndarray, memory: np.ndarray) -> np.ndarray:
-        features = self._module.step(*(torch.from_numpy(array).to(self._device) for array in (inputs, memory)))[0]
-        return self._module.critic(features)[:, 0].cpu().numpy()

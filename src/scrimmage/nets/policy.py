@@ -9,26 +9,33 @@ from scrimmage.core.blob import Arrays, Blob, under
 from scrimmage.core.protocols import Choice, Turn
 from scrimmage.kernels.sampling import sample
 from scrimmage.nets.design import Blueprint, design_of
-from scrimmage.nets.mlp import MlpActor
+from scrimmage.nets.mlp import MlpActor, has_own_critic
 
 
 class _Member:
+    """A network, with the weights of each of its populations."""
+
     def __init__(
-        self, blueprint: Blueprint, weights: Arrays, greedy: bool, find_encoder: Callable[[str], Any], device: str
+        self,
+        blueprint: Blueprint,
+        populations: list[Arrays],
+        greedy: bool,
+        find_encoder: Callable[[str], Any],
+        device: str,
     ) -> None:
         self._actor: Any
         if blueprint.is_mlp:
-            self._actor = MlpActor(blueprint, weights)
+            self._actor = MlpActor(blueprint, populations)
         else:
-            from scrimmage.nets.module import ModuleActor  # PyTorch takes longer to import than many runs take
+            from scrimmage.nets.torch_actor import ModuleActor  # PyTorch takes longer to import than many runs take
 
-            self._actor = ModuleActor(blueprint, weights, find_encoder, device)
+            self._actor = ModuleActor(blueprint, populations, find_encoder, device)
         self._blueprint, actions = blueprint, blueprint.role.actions
         self._choices, self._greedy = actions.choices, greedy or blueprint.head != "policy"
-        self._log_std = weights["log_std"].reshape(actions.continuous)
+        self._log_stds = [own["log_std"].reshape(actions.continuous) for own in populations]
         self._width, self._frames = blueprint.role.observations.width, blueprint.frames
         self._frame_memory, self.memory_size = blueprint.frame_memory, blueprint.memory_size
-        self._has_critic = "critic.0.weight" in weights and not blueprint.overview
+        self._has_critic = has_own_critic(blueprint, populations[0])
 
     def _stacked(self, turn: Turn) -> np.ndarray:
         latest = turn.observation[:, : self._width]
@@ -37,39 +44,49 @@ class _Member:
         begun, earlier = turn.memory[:, :1], turn.memory[:, 1 : self._frame_memory]
         return np.hstack([np.where(begun, earlier, np.tile(latest, self._frames - 1)), latest])
 
+    def _ask(self, stacks: np.ndarray, turn: Turn, critic: bool) -> tuple[np.ndarray, np.ndarray]:
+        memory, count = turn.memory[:, self._frame_memory : self.memory_size], len(self._log_stds)
+        return self._actor(self._blueprint.read(stacks), memory, turn.population % count if count > 1 else None, critic)
+
     def act(self, turn: Turn) -> Choice:
-        inputs = self._stacked(turn)
-        outputs, memory = self._actor(
-            self._blueprint.read(inputs), turn.memory[:, self._frame_memory : self.memory_size]
-        )
+        outputs, memory = self._ask(stacks := self._stacked(turn), turn, False)
         if self._frames > 1:
-            memory = np.hstack([np.ones_like(turn.memory[:, :1]), inputs[:, self._width :], memory])
-        mask = self._blueprint.legal(turn.mask)
-        return Choice(*sample(outputs, mask, self._choices, self._log_std, turn.key, self._greedy), memory)
+            memory = np.hstack([np.ones_like(turn.memory[:, :1]), stacks[:, self._width :], memory])
+        mask, (first, *others) = self._blueprint.legal(turn.mask), self._log_stds
+        action, log_prob = sample(outputs, mask, self._choices, first, turn.key, self._greedy)
+        for index, log_std in enumerate(others if len(first) else (), 1):  # continuous actions have their own spreads
+            rows = turn.population == index
+            action[rows], log_prob[rows] = sample(
+                outputs[rows], mask[rows], self._choices, log_std, turn.key[rows], self._greedy
+            )
+        return Choice(action, log_prob, memory)
 
     def values(self, turn: Turn) -> np.ndarray | float:
-        inputs, memory = (
-            self._blueprint.read(self._stacked(turn)),
-            turn.memory[:, self._frame_memory : self.memory_size],
-        )
-        return self._actor.values(inputs, memory) if self._has_critic else np.nan
+        return self._ask(self._stacked(turn), turn, True)[0][:, 0] if self._has_critic else np.nan
 
 
 class NetworkPolicy:
     def __init__(
         self, agent: Blob, seating: list[int], greedy: bool, find_encoder: Callable[[str], Any], device: str = "cpu"
     ) -> None:
-        networks, weights = design_of(agent).networks, agent.arrays()
+        design, weights = design_of(agent), agent.arrays()
+        networks, self.populations = design.networks, design.populations
         self._members = [
-            _Member(blueprint, under(str(index), weights), greedy, find_encoder, device)
-            for index, blueprint in enumerate(networks)
+            _Member(
+                networks[first],
+                [under(str(first + own), weights) for own in range(self.populations)],
+                greedy,
+                find_encoder,
+                device,
+            )
+            for first in range(0, len(networks), self.populations)
         ]
-        self._seating, self.populations = np.array(seating), design_of(agent).populations
+        self._seating = np.array(seating) // self.populations
         self._action_width = max(networks[index].role.actions.width for index in set(seating))
         self.memory_size = max(member.memory_size for member in self._members)
 
     def _shares(self, turn: Turn) -> Iterator[tuple[_Member, np.ndarray, Turn]]:
-        networks = self._seating[turn.seat] + turn.population % self.populations
+        networks = self._seating[turn.seat]
         for index in np.unique(networks):
             rows = np.flatnonzero(networks == index)
             yield self._members[index], rows, Turn(*(part[rows] for part in turn))

@@ -23,7 +23,8 @@ class TorchTrainee(Trainee):
         module.to(self._device)
         named = {name: parameter for name, parameter in module.named_parameters() if parameter.requires_grad}
         compiled_order = [name for head in blueprint.sizes(1) for name in layer_names(blueprint, head)] + ["log_std"]
-        ordered = [named[name] for name in dict.fromkeys([*compiled_order, *named])]
+        self.learned = list(dict.fromkeys([*compiled_order, *named]))
+        ordered = [named[name] for name in self.learned]
         self._adam, self._choices = Adam(ordered, start.state.get("moments")), blueprint.role.actions.choices.tolist()
 
     def tensor(self, array: np.ndarray) -> Tensor:
@@ -33,6 +34,9 @@ class TorchTrainee(Trainee):
         """One step of Adam down a loss of `module`."""
         norm = self.step(self._adam.gradient(loss), rate, max_norm)
         return self.report(("total",), self.fetch([loss.detach()]), self.fetch([norm]))
+
+    def load(self, weights: Arrays) -> None:
+        self.module.load(weights)
 
     def weights(self) -> Arrays:
         return self.module.weights()

@@ -37,6 +37,8 @@ class Start(NamedTuple):
 class Trainee(ABC):
     """An algorithm adds its loss to one of two kinds, compiled or in PyTorch. Each reads the other's state."""
 
+    learned: list[str]  # the weights that training changes
+
     def __init__(self, start: Start) -> None:
         self.blueprint, state = start.blueprint, start.state
         self.updates: int = state.get("progress", {}).get("updates", 0)
@@ -94,6 +96,10 @@ class Trainee(ABC):
         """Weight decay."""
 
     @abstractmethod
+    def load(self, weights: Arrays) -> None:
+        """Takes all of another's weights, of the same design."""
+
+    @abstractmethod
     def weights(self) -> Arrays: ...
 
     @abstractmethod
@@ -119,7 +125,8 @@ class CompiledTrainee(Trainee):
         weights, sizes = self._first_weights(start, blueprint.actor_width), blueprint.sizes(blueprint.actor_width)
         groups = [*(layer_names(blueprint, head) for head in sizes), ["log_std"]]
         self._shapes = {name: weights[name].shape for names in groups for name in names}
-        self._parameters = flatten(weights, list(self._shapes))
+        self.learned = list(self._shapes)
+        self._parameters = flatten(weights, self.learned)
         ends = np.cumsum([sum(weights[name].size for name in names) for names in groups])
         self._parts, self._sizes = np.split(self._parameters, ends[:-1]), [*map(np.array, sizes.values())]
         self._moments = np.zeros((2, len(self._parameters)), np.float32)
@@ -134,6 +141,10 @@ class CompiledTrainee(Trainee):
             size = math.prod(shape)
             weights[name], at = self._parameters[at : at + size].reshape(shape), at + size
         return weights
+
+    def load(self, weights: Arrays) -> None:
+        self._parameters[:] = flatten(weights, self.learned)
+        self._normaliser = weights["normaliser"].reshape(self._normaliser.shape).astype(np.float32)
 
     def moments(self) -> np.ndarray:
         return self._moments.copy()

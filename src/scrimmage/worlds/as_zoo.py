@@ -20,6 +20,7 @@ class AsZoo(ParallelEnv):  # type: ignore[misc]
         self._world, self._spec, self._role = world, spec, spec.roles[0]
         self._spaces = to_gymnasium(self._role.observation), to_gymnasium(self._role.action)
         self._seats: dict[str, int] = {}
+        world.view.kin[:] = np.arange(len(spec.seats))  # nothing says who shares a policy
         self._generator, self.agents = np.random.default_rng(), list[str]()
         if not reborn:
             self.possible_agents = [seat.name for seat in spec.seats]

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from scrimmage.algorithms.parts.imitation import Teacher
+from scrimmage.arena.census import Census
 from scrimmage.arena.table import Table
 from scrimmage.core.blob import Arrays
 from scrimmage.core.protocols import Choice, Turn
@@ -103,8 +104,11 @@ class Widths(NamedTuple):
 class Recorder:
     """Watches a table for one job. A decision still open at the end goes on to the next job's recorder."""
 
-    def __init__(self, table: Table, widths: Widths, opened: Arrays, teacher: Teacher | None = None) -> None:
+    def __init__(
+        self, table: Table, widths: Widths, opened: Arrays, teacher: Teacher | None, census: Census | None
+    ) -> None:
         self._table, self._view, self._overview, self._teacher = table, table.view, widths.overview, teacher
+        self._census = census
         self._no_lesson = np.zeros((len(table.seats), widths.lesson), np.float32)
         self._action_width, self._seats = widths.action, len(table.seats) // len(table.games)
         self._entries: list[_Entries] = []
@@ -112,7 +116,7 @@ class Recorder:
         self._steps: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
         self._no_overview = np.empty((len(table.seats), 0), table.view.observation.dtype)
         self._first_memory = table.memory[:, : widths.memory].copy()
-        self._populations = table.populations.copy()  # before the step, which may end a life
+        self._populations = table.populations.copy()  # at each row's latest decision
         self._owed, self._were_alive = np.zeros(0, np.float32), table.alive()
         if opened:
             self._add(_Entries(*(opened[name] for name in _Entries._fields)), _OPEN)
@@ -131,6 +135,9 @@ class Recorder:
     def decided(self, rows: np.ndarray, turn: Turn, choice: Choice) -> np.ndarray:
         """Returns the actions to play."""
         lesson = self._no_lesson[: len(rows)]
+        self._populations[rows] = turn.population
+        if self._census:
+            self._census.decided(rows, turn)
         if self._teacher:
             turn, choice, lesson = self._teacher.teach(rows, turn, choice)
         self._add(
@@ -146,7 +153,8 @@ class Recorder:
         self._steps.append((view.reward.copy(), view.terminated.copy(), view.truncated.copy()))
         if np.count_nonzero(view.truncated):
             self._see(view.truncated, SEEN)
-        self._populations[:] = self._table.populations
+        if self._census:
+            self._census.stepped()
 
     def _see(self, wanted: np.ndarray, kind: int) -> None:
         rows = np.flatnonzero(wanted & self._table.heroes())

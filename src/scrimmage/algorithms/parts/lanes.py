@@ -15,7 +15,7 @@ from scrimmage.arena.table import HERO, LENGTH, OWN_RETURN, RIVAL, Table, side_t
 from scrimmage.core.blob import Arrays, Blob, prefixed, under
 from scrimmage.core.errors import InputError
 from scrimmage.core.jobs import Carry, Done, Job, Metrics, Result, Trust
-from scrimmage.core.protocols import Choice, Policy, Stage, Turn
+from scrimmage.core.protocols import Policy, Stage
 from scrimmage.core.seeds import derive, episode_seeds
 from scrimmage.core.settings import about
 from scrimmage.core.shards import split
@@ -59,7 +59,9 @@ class Lanes:
         self.widths = Widths(
             spec.action_width, memory_size, overview * len(spec.seats) * spec.observation_width, lesson
         )
-        self.cap = NEVER if spec.persistent and not settings.episode_cap else settings.cap(spec)
+        # A league's members are seated when a game begins, so there it has to end now and then.
+        endless = spec.persistent and not settings.episode_cap and settings.rival(spec) != "league"
+        self.cap = NEVER if endless else settings.cap(spec)
         self.populations = settings.populations
         if settings.schedule == "async":
             settings.refuse_unused("schedule=async always plays while it learns", "lag")
@@ -143,38 +145,36 @@ class Lanes:
             table.deal(ended, deals[-1, ended], rival)
         expert = job.inputs.get("expert")
         teacher = Teacher(self._settings, stage, expert, job.seed, table) if expert else None
-        recorder = Recorder(table, self.widths, opened, teacher)
         sums = saved["census"] if saved and restored else census.blank(spec, len(table.seats))
-        counter = census.Census(table, sums, hero)
-
-        def witness(rows: np.ndarray, turn: Turn, choice: Choice) -> np.ndarray:
-            counter.decided(rows, turn)
-            return recorder.decided(rows, turn, choice)
-
+        counter = census.Census(table, sums, hero) if spec.persistent else None
+        recorder = Recorder(table, self.widths, opened, teacher, counter)
+        is_own_play = not (teacher and teacher.plays)  # the expert's returns are not the learner's
         outcomes, rivals = [table.outcomes[:0]], [table.games[:0, RIVAL]]
         script = job.script.arrays()["moves"] if job.script else [None] * horizon
         moves = np.empty((horizon, *table.actions.shape), np.float32)
         for tick in range(horizon):
-            ended = table.step(witness if spec.persistent else recorder.decided, script[tick])
+            ended = table.step(recorder.decided, script[tick])
             moves[tick] = table.actions
             recorder.stepped()
-            if spec.persistent:
-                counter.stepped()
             if len(ended):
-                if not (teacher and teacher.plays):  # the expert's returns are not the learner's
+                if is_own_play:
                     outcomes.append(table.outcomes[ended])
                     rivals.append(table.games[ended, RIVAL])
                 table.deal(ended, deals[tick, ended], rival)
         experience, opened = recorder.finish()
 
+        counts = _count(experience, np.concatenate(outcomes), np.concatenate(rivals), agents)
         seated = sorted({HERO, *table.games[:, RIVAL].tolist()})
         head = Blob.of(
             prefixed("table", table.save(seated)) | prefixed("open", opened) | {"census": sums}, len(seated) - 1
         )
         return Result(
             arrays=experience._asdict() | {"moves": moves},
-            metrics=_count(experience, np.concatenate(outcomes), np.concatenate(rivals), agents)
-            | {"lives": [] if teacher and teacher.plays else counter.lives},
+            metrics=counts
+            | {
+                "own_decisions": counts["decisions"] * is_own_play,
+                "lives": counter.lives if counter and is_own_play else [],
+            },
             carry=(head, *(agents[index] for index in seated[1:]), *stage.park(job.lane, world)),
             inexact="" if restored else "an episode did not repeat from its seed and actions, and was begun anew",
         )
@@ -212,14 +212,15 @@ def gather(done: Done, spec: Spec) -> tuple[int, Metrics, list[tuple[str, float,
     """A round's count of decisions, its episodes' metrics, and the learner's scores against rivals."""
     counts = [result.metrics for _, result in done]
     metrics: Metrics = {"train/episodes": (episodes := sum(count["episodes"] for count in counts))}
-    decisions = sum(count["decisions"] for count in counts)
     if lives := [life for count in counts for life in count["lives"]]:
         means = dict(zip(spec.tallies, census.tallies(lives).mean(0).tolist(), strict=True))
-        metrics |= {"train/return": decisions / len(lives)} | {f"train/{name}": mean for name, mean in means.items()}
+        metrics |= {"train/return": sum(count["own_decisions"] for count in counts) / len(lives)} | {
+            f"train/{name}": mean for name, mean in means.items()
+        }
         metrics["lives"] = [census.describe(life, spec) for life in lives]
     elif episodes and not spec.persistent:
         metrics |= {f"train/{name}": sum(count[name] for count in counts) / episodes for name in ("return", "length")}
         totals = np.sum([count["tallies"] for count in counts], 0) / episodes
         metrics |= {f"train/{name}": mean for name, mean in zip(spec.tallies, totals.tolist(), strict=True)}
     scores = [score for count in counts for score in count["scores"]]
-    return decisions, metrics, scores
+    return sum(count["decisions"] for count in counts), metrics, scores

@@ -22,6 +22,7 @@ _Sum = Annotated[float, msgspec.Meta(ge=-1e100, le=1e100)]
 
 class _Counts(msgspec.Struct, forbid_unknown_fields=True, rename={"total": "return"}):
     decisions: _Count
+    own_decisions: _Count
     episodes: _Count
     total: _Sum
     length: _Sum

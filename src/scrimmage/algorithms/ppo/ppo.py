@@ -40,6 +40,8 @@ class Ppo(OnLanes[Network]):
             raise InputError("whole_lives goes with neither lstm nor frames.")
         if not settings.expert:
             settings.refuse_unused("no expert is named", "imitation_weight")
+        elif settings.only_actions:
+            raise InputError("An expert may choose any action, so it does not go with only_actions.")
         if not any(role.actions.options for role in stage.spec.roles):
             settings.refuse_unused("no action is discrete", "valid_weight")
         if not settings.lstm:
@@ -84,10 +86,17 @@ class Ppo(OnLanes[Network]):
             weights, sums = job.inputs["agent"].arrays(), job.arguments["sums"]
             for index, own in self._by_network(experience):
                 if own.decided.any():
-                    state = {"weights": under(str(index), weights), "sums": sums[index]}
-                    network = self.network(self._start(index, state, self._stage.device))
+                    network = self._blanks[index // self._design.populations]
+                    network.learner.load(under(str(index), weights))
+                    network.sums = Sums(*sums[index])
                     result.arrays |= prefixed(str(index), network.gradient(own, job.arguments["left"]))
         return result
+
+    @cached_property
+    def _blanks(self) -> list[Network]:
+        """One network of each shape, for the weights of any job and population. Making one costs as much as a job."""
+        firsts = range(0, len(self._design.networks), self._design.populations)
+        return [self.network(self._start(index, {}, self._stage.device)) for index in firsts]
 
     def update(self, done: Done) -> list[Metrics]:
         left, arrays = self._left, [result.arrays for _, result in done]
@@ -100,8 +109,7 @@ class Ppo(OnLanes[Network]):
 
     @cached_property
     def _parameter_counts(self) -> list[int]:
-        networks = (self.network(self._start(index, {}, "cpu")) for index in range(len(self._design.networks)))
-        return [network.learner.moments().shape[1] for network in networks]
+        return [network.learner.moments().shape[1] for network in self._blanks]
 
     def _without_held(self, job: Job, carry: Carry) -> Carry:
         """Checks the lives under way, and returns the rest of a carry."""
@@ -123,7 +131,7 @@ class Ppo(OnLanes[Network]):
         for index, blueprint in enumerate(self._design.networks):
             if part := under(str(index), result.arrays):
                 shapes = {
-                    "gradient": ("float32", (self._parameter_counts[index],)),
+                    "gradient": ("float32", (self._parameter_counts[index // self._design.populations],)),
                     "statistics": ("float64", (len(STATISTICS) + 2,)),
                     "inputs": ("float64", (2, blueprint.actor_width + blueprint.overview)),
                     "entries": ("int64", ()),

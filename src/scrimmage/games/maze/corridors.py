@@ -1,5 +1,6 @@
 """PRIMAL2's corridors: chains of two or more cells that each have at most two neighbours."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ class Corridors(NamedTuple):
     endpoints: np.ndarray  # and the junction beyond each of those; none at a dead end
 
 
+@lru_cache(1)  # a user's own map serves every episode
 def find(grid: Grid) -> Corridors:
     narrow = grid.free[grid.degree[grid.free] <= 2]
     around = {row[0]: [cell for cell in row[1:] if cell != NONE] for row in grid.to[narrow].tolist()}

@@ -137,9 +137,12 @@ def _replan(
     queue, toward = np.empty((to.size, 2), np.int32), np.empty(len(to), np.int8)  # a cell, and the next entry
     for agent in range(len(at)):
         here, is_due = at[agent], refresh > 0 and (age + agent) % refresh == 0
-        if here == NONE or (goals[agent] == goal[agent] and tables[agent, here] < reach[agent] and not is_due):
+        if here != NONE and goals[agent] == goal[agent] and tables[agent, here] < reach[agent] and not is_due:
             continue
         _count(to, firsts[agent], paths[agent], -1.0, traffic)
+        paths[agent, 0] = STAY
+        if here == NONE:
+            continue
 
         table, own = (
             tables[agent],

@@ -61,7 +61,7 @@ class Maze(CompiledWorld):
 
     @classmethod
     def portable(cls, arguments: Mapping[str, Any]) -> dict[str, Any]:
-        name = arguments.get("map")
+        name = os.fspath(given) if isinstance(given := arguments.get("map"), os.PathLike) else given
         if (
             not isinstance(name, str)
             or name.lower() in ("auto", "none")

@@ -21,37 +21,30 @@ from scrimmage.games.survival.senses import (
     STYLES,
     TARGETS,
 )
-from scrimmage.games.survival.terrain import FOREST, LAVA, SCRUB, STONE, WATER
 
 _SCALES = (1, 100, MOST_HEALTH, FULL, FULL, 2, 5, 255, 255, 2 * SIGHT, 2 * SIGHT, 1)
-_WIDTH = 16
+# Of lava, water, grass, scrub, forest and stone: blocked, wet, food, then planes for agents and for strangers.
+_LOOKS = ((-2, 0, 0, 0, 0), (1, 1, 0, 0, 0), (0, 0, 0, 0, 0), (0, 0, 0.2, 0, 0), (0, 0, 1, 0, 0), (1, 0, 0, 0, 0))
+_PLANES, _WIDTH = 5, 16
 _SHUNNED = 30.0
 
 
 class Survivor(nn.Module):
-    """It reads the tiles within `sight`, and so many of the nearest `neighbours`.
-
-    If it is `helped`, it also reads its ways to food and water, and never picks one of its own as a target.
-    """
+    """It reads the tiles within `sight`, and so many of the nearest `neighbours`. `spares_kin` bars kin as targets."""
 
     raw = True
     looks: Tensor
     scales: Tensor
     limits: Tensor
 
-    def __init__(self, sight: int = SIGHT, neighbours: int = NEIGHBOURS, helped: bool = False) -> None:
+    def __init__(self, sight: int = 4, neighbours: int = NEIGHBOURS, spares_kin: bool = False) -> None:
         super().__init__()
-        self._sight, self._neighbours, self._helped = sight, neighbours, helped
+        self._sight, self._neighbours, self._spares_kin = sight, neighbours, spares_kin
         self.scored = range(1, TARGETS + ROWS)  # all but standing still
-        looks = torch.zeros(STONE + 1, 5)  # blocked, water, food, then planes that are left for agents and strangers
-        looks[[WATER, STONE], 0], looks[LAVA, 0], looks[WATER, 1], looks[FOREST, 2], looks[SCRUB, 2] = 1, -2, 1, 1, 0.2
-        for name, tensor in {
-            "looks": looks,
-            "scales": 1 / torch.tensor(_SCALES),
-            "limits": torch.tensor(REACHES),
-        }.items():
-            self.register_buffer(name, tensor, persistent=False)
-        self.crop, self.own = FourWays(2 * sight + 1, looks.shape[1], _WIDTH), nn.Linear(FEATURES + 3 * helped, _WIDTH)
+        self.register_buffer("looks", torch.tensor(_LOOKS), persistent=False)
+        self.register_buffer("scales", 1 / torch.tensor(_SCALES), persistent=False)
+        self.register_buffer("limits", torch.tensor(REACHES), persistent=False)
+        self.crop, self.own = FourWays(2 * sight + 1, _PLANES, _WIDTH), nn.Linear(FEATURES + 3, _WIDTH)
         self.other, self.target = nn.Linear(FEATURES + len(REACHES) + 1, _WIDTH), nn.Linear(_WIDTH, 1)
         self.style, self.way = nn.Linear(_WIDTH, STYLES), nn.Linear(4, _WIDTH, bias=False)
 
@@ -60,33 +53,33 @@ class Survivor(nn.Module):
         own, rows = 4 * rows[:, 0] * self.scales - 2, rows[:, 1:]
         offsets = rows[..., DOWN : RIGHT + 1] - SIGHT
         gap = torch.maximum(offsets[..., :1].abs(), offsets[..., 1:].abs())
+
         marks = (gap <= self.limits).float(), (rows[..., AGE, None] < IMMUNE).float()
         others = self.other(torch.cat([rows * self.scales, *marks], 2)).relu() * rows[..., PRESENT, None]
         crowd, targets = others.amax(1), pad(self.target(others)[..., 0], (1, NEIGHBOURS - self._neighbours))
-        if self._helped:
+        if self._spares_kin:
             targets = targets - _SHUNNED * pad(observation["agents"][:, 1:, KIN].float(), (1, 0))
 
+        strangers = 2 * (rows[..., PRESENT] - rows[..., KIN]) * (gap[..., 0] <= self._sight)
+        planes = self._planes(observation, offsets, strangers)
+        # For each move: whether it leads nearer to food and to water, and that again by which is needed more.
+        ways, need = observation["ways"].float(), (own[:, FOOD, None] - own[:, DRINK, None]).mul(4).tanh()
+        nearer = (ways[..., 1:] < ways[..., :1]).float().transpose(1, 2) - (ways[:, None, :, 0] == 0).float()
+        own = torch.cat([own, need, 3 / (1 + ways[..., 0])], 1)
+        by_move = self.way(torch.cat([nearer, nearer * need[:, None]], 2))
+        land, moves = self.crop(planes, self.own(own)[:, None].expand(-1, 4, -1) + by_move)
+
+        aimed_at = (targets[:, 1 : 1 + self._neighbours, None].softmax(1) * others).sum(1)  # the style has to suit it
+        return torch.cat([land, own, crowd, moves, self.style(aimed_at), targets], 1)
+
+    def _planes(self, observation: dict[str, Tensor], offsets: Tensor, strangers: Tensor) -> Tensor:
         near, side = slice(SIGHT - self._sight, SIGHT + self._sight + 1), 2 * self._sight + 1
         planes = embedding(observation["tiles"][:, near, near].long(), self.looks)
         planes[..., -2] = observation["counts"][:, near, near].clamp(max=2)
         places = (offsets + self._sight).clamp(0, side - 1).long()
-        strangers = 2 * (rows[..., PRESENT] - rows[..., KIN]) * (gap[..., 0] <= self._sight)
-        planes = planes.flatten(1).scatter_add(
-            1, (places[..., 0] * side + places[..., 1] + 1) * len(self.looks.T) - 1, strangers
-        )
-        context: Tensor | float = 0.0
-        if self._helped:
-            ways, need = observation["ways"].float(), (own[:, FOOD, None] - own[:, DRINK, None]).mul(4).tanh()
-            nearer = (ways[..., 1:] < ways[..., :1]).float().transpose(1, 2) - (ways[:, None, :, 0] == 0).float()
-            own, context = (
-                torch.cat([own, need, 3 / (1 + ways[..., 0])], 1),
-                self.way(torch.cat([nearer, nearer * need[:, None]], 2)),
-            )
-        land, moves = self.crop(planes, self.own(own)[:, None].expand(-1, 4, -1) + context)
-        aimed_at = (targets[:, 1 : 1 + self._neighbours, None].softmax(1) * others).sum(1)
-        return torch.cat([land, own, crowd, moves, self.style(aimed_at), targets], 1)
+        return planes.flatten(1).scatter_add(1, (places[..., 0] * side + places[..., 1] + 1) * _PLANES - 1, strangers)
 
 
 def near_sighted() -> Survivor:
-    """Far less to compute, and to learn."""
-    return Survivor(sight=3, neighbours=5, helped=True)
+    """Half the arithmetic."""
+    return Survivor(sight=3, neighbours=5, spares_kin=True)

@@ -11,8 +11,8 @@ NONE = -1
 CELL, NUMBER, AGE, HEALTH, FOOD, DRINK, FREEZE, DAMAGE = range(8)
 FIELDS = 8
 SEED, TICK, BIRTHS, CAP = range(4)
-TALLIES = ("ticks", "tiles", "attacks", "harm", "lava", "starvation", "combat")
-_TICKS, _TILES, _ATTACKS, HARM, _LAVA, _STARVATION, _COMBAT = range(len(TALLIES))
+TALLIES = ("ticks", "tiles", "attacks", "kills", "lava", "starvation", "combat")
+_TICKS, _TILES, _ATTACKS, KILLS, _LAVA, _STARVATION, _COMBAT = range(len(TALLIES))
 MOST_HEALTH, FULL, MEAL, REGROWTH, IMMUNE, FROZEN = 10, 32, 5, 0.025, 15, 3
 MELEE, RANGE, MAGE = range(3)
 REACHES, DAMAGES = (1, 2, 3), (10, 2, 1)
@@ -38,6 +38,8 @@ def act(
     """Attacks land together, on agents as they were seen. Then everyone moves, unless frozen before this tick."""
     count = len(agents)
     lost, gained, chilled = np.zeros(count, np.int64), np.zeros(count, np.int64), np.zeros(count, np.bool_)
+    victim = np.empty(count, np.int64)  # the stranger that each one hit
+    victim[:] = NONE
     for agent in range(count if combat else 0):
         style, target = (
             int(actions[agent, 1]),
@@ -48,8 +50,10 @@ def act(
             gained[agent] += DAMAGES[style]
             chilled[target] |= style == MAGE
             tally[agent, _ATTACKS] = 1
-            if kin[target] != kin[agent] and agents[target, AGE] >= IMMUNE:
-                tally[agent, HARM] = min(DAMAGES[style], agents[target, HEALTH])
+            victim[agent] = NONE if kin[target] == kin[agent] else target
+    for agent, target in enumerate(victim):
+        if target != NONE and agents[target, AGE] >= IMMUNE:
+            tally[agent, KILLS] = lost[target] >= agents[target, HEALTH]
     for agent in range(count):
         own = agents[agent]
         if own[CELL] == NONE:

@@ -27,7 +27,7 @@ class SurvivalSettings(Typed):
     side: Annotated[int, about("Of the terrain.", ge=4, le=512)] = 60
     spawns: Annotated[int, about("Births in a tick. auto: one for each 128 of the cap.", ge=1, le=16384)] | None = None
     combat: Annotated[bool, about("False leaves only foraging.")] = True
-    bounty: Annotated[float, about("Reward for each point of health taken from a stranger.", ge=-1, le=1)] = 0.0
+    bounty: Annotated[float, about("Reward for having a hand in a stranger's death.", ge=-1, le=1)] = 0.0
 
 
 class Survival(CompiledWorld):
@@ -74,7 +74,7 @@ class Survival(CompiledWorld):
             rows, where = self.rows(game), (self.tiles[game], self.side, self.agents[game])
             rules.act(*where, view.kin[rows], self._seen[game], actions[rows], self.settings.combat, view.tally[rows])
             self._live(game)
-        view.reward[:] = self.settings.bounty * view.tally[:, rules.HARM] - view.terminated
+        view.reward[:] = self.settings.bounty * view.tally[:, rules.KILLS] - view.terminated
 
     def _live(self, game: int) -> None:
         view, rows, where = self.view, self.rows(game), (self.tiles[game], self.side, self.agents[game])

@@ -1,0 +1,63 @@
+"""Acting with a network in PyTorch, for all of its populations in one pass."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.func import functional_call
+
+from scrimmage.core.blob import Arrays
+from scrimmage.nets.design import Blueprint
+from scrimmage.nets.module import TorchNetwork
+from scrimmage.nets.optimiser import exact_device
+
+
+class ModuleActor:
+    def __init__(
+        self, blueprint: Blueprint, populations: list[Arrays], find_encoder: Callable[[str], Any], device: str = "cpu"
+    ) -> None:
+        self._module, self._device = TorchNetwork(blueprint, find_encoder), exact_device(device)
+        self._module.load(populations[0])
+        self._module.to(self._device)
+        self._count, self._at_once = len(populations), True
+        if self._count > 1:
+            self._weights = {
+                name: self._tensor(np.stack([own[name] for own in populations])) for name in populations[0]
+            }
+            try:
+                self(
+                    np.zeros((1, blueprint.actor_width), np.float32),
+                    np.zeros((1, 2 * blueprint.lstm), np.float32),
+                    np.zeros(1, int),
+                )
+            except RuntimeError:  # a user's encoder that vmap cannot follow
+                self._at_once = False
+
+    def _tensor(self, array: np.ndarray) -> Tensor:
+        return torch.from_numpy(array).to(self._device)
+
+    @torch.no_grad()
+    def __call__(
+        self, inputs: np.ndarray, memory: np.ndarray, population: np.ndarray, critic: bool = False
+    ) -> tuple[np.ndarray, np.ndarray]:
+        if self._count == 1:
+            outputs, after = self._module(self._tensor(inputs), self._tensor(memory), critic)
+            return outputs.cpu().numpy(), after.cpu().numpy()
+
+        def call(weights: dict[str, Tensor], *arguments: Tensor) -> Any:
+            return functional_call(self._module, weights, (*arguments, critic), tie_weights=False)
+
+        # The rows are laid out as [population, place], with the first row again in the gaps.
+        place = (population[:, None] == np.arange(self._count)).cumsum(0)[np.arange(len(inputs)), population] - 1
+        rows = np.zeros((self._count, place.max() + 1), np.int64)
+        rows[population, place] = np.arange(len(inputs))
+        laid_out = self._tensor(inputs[rows]), self._tensor(memory[rows])
+        if self._at_once:
+            found = torch.vmap(call)(self._weights, *laid_out)
+        else:
+            each = ({name: stack[index] for name, stack in self._weights.items()} for index in range(self._count))
+            found = map(torch.stack, zip(*map(call, each, *laid_out), strict=True))
+        outputs, after = (part.cpu().numpy()[population, place] for part in found)
+        return outputs, after
