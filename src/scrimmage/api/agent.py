@@ -104,12 +104,13 @@ def _split(mask: Any, count: int) -> list[Any]:
     return list(mask)
 
 
-def load(agent: str | os.PathLike[str], *, encoder: Any = None, allow_env: bool = False) -> Agent:
+def load(agent: str | os.PathLike[str], *, encoder: Any = None, simulations: int | None = None, allow_env: bool = False) -> Agent:
     """Loads a run's best agent, `RUN:latest`, or `builtin:NAME`. It imports no environment.
 
-    An `encoder` that was a callable is passed again.
+    An `encoder` that was a callable is passed again. An agent that plans does so with its training's
+    `simulations`, unless it is given others; with 0 it acts by its policy alone.
     """
-    stored = agents.find(agent, allow_env)
+    stored = agents.with_simulations(agents.find(agent, allow_env), simulations)
     if "bot" in stored.blob.meta:
         raise InputError(f"{agent} is a bot, which has no weights to load. Pass its name to evaluate.")
     if encoder is not None:

@@ -51,15 +51,18 @@ def evaluate(
     *,
     against: Player | None = None,
     episodes: int = 100,
+    simulations: int | None = None,
     allow_env: bool = False,
     **options: Any,
 ) -> Evaluation:
     """Plays exactly `episodes` episodes with the agent's best actions, on seeds that training never uses.
 
-    Keywords are the settings `env`, `env_args`, `seed`, `envs`, `episode_cap` and `opening`.
+    Keywords are the settings `env`, `env_args`, `seed`, `envs`, `episode_cap` and `opening`. `simulations` is for an
+    agent that plans, as in `load`.
     """
     episodes = whole(episodes)
     players = [find_player(player, allow_env) for player in (agent, against) if player is not None]
+    players[0] = agents.with_simulations(players[0], simulations)
     with staged(players, typed.merge(settings or {}, options)) as (stage, chosen):
         match = Match(stage, chosen, *(player.blob for player in players))
         return match.evaluate(episode_seeds(chosen.seed, "evaluate", episodes), chosen.opening or 0)

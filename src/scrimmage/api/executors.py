@@ -32,7 +32,7 @@ log = logging.getLogger("scrimmage")
 @contextlib.contextmanager
 def open_executor(flags: Flags, runs: Sequence[Settings], code: Code, bars: tokens.Bars | None) -> Iterator[Executor]:
     """For some runs in turn. Volunteers hear that they are over only if the body ends without an error."""
-    lanes = max(getattr(run, "lanes", None) or USUAL_LANES for run in runs)
+    lanes = max((getattr(run, "lanes", None) or USUAL_LANES) + run.spare_workers for run in runs)
     kinds = sorted({kind for run in runs for kind in find_algorithm(run.algorithm, code).job_kinds(run)})
     workers = flags.workers
     if workers is None:

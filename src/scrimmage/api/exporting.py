@@ -17,6 +17,7 @@ from scrimmage.core.spaces import Box, assemble, leaves
 from scrimmage.engine.folder import FORMAT
 from scrimmage.nets.design import Blueprint, design_of
 from scrimmage.recipes import code
+from scrimmage.recipes.agents import with_simulations
 from scrimmage.recipes.commands import command
 
 CHECKED = (1, 3, 96)  # the sizes of the batches, each of which plays some steps
@@ -68,12 +69,14 @@ def _as_onnx(agent: Agent, seat: str | None) -> tuple[bytes, list[str]]:
     import onnxruntime
 
     from scrimmage.nets.module import TorchNetwork
+    from scrimmage.nets.planning.model import WorldModel
     from scrimmage.nets.portable import MASK, MEMORY, Ports, to_onnx
 
     stored, design = agent._stored, design_of(agent._stored.blob)
     seat, index = design.seats[agent._seat(seat)]
     blueprint, weights = design.networks[index], under(str(index), stored.blob.arrays())
-    network, ports = TorchNetwork(blueprint, lambda name: code.find(name, stored.code)), Ports(blueprint, design.masked)
+    network = (WorldModel if blueprint.model else TorchNetwork)(blueprint, lambda name: code.find(name, stored.code))
+    ports, agent = Ports(blueprint, design.masked), Agent(agent.name, with_simulations(stored, 0)) if blueprint.model else agent
     network.load(weights)
     trials = list(_trials(blueprint, weights["normaliser"], ports.masked))
 
@@ -107,6 +110,7 @@ def _as_onnx(agent: Agent, seat: str | None) -> tuple[bytes, list[str]]:
         for what, own in ends.items()
     ]
     notes += [f"It holds the first of {design.populations} populations."] * (design.populations > 1)
+    notes += ["It holds the policy, which acts without a search."] * bool(blueprint.model)
     notes += ["Start memory at zeros, and pass next_memory on to the next step."] * (blueprint.memory_size > 0)
     return data, [*notes, f"ONNX Runtime chose as the agent does in {count:,} random situations."]
 

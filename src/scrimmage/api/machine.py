@@ -15,7 +15,7 @@ from llvmlite import binding
 from scrimmage.recipes import code
 from scrimmage.worlds import generators
 
-_LIBRARIES = ("scrimmage", "numpy", "numba", "torch", "gymnasium", "pettingzoo", "ale-py")
+_LIBRARIES = ("scrimmage", "numpy", "numba", "torch", "gymnasium", "pettingzoo", "ale-py", "mujoco", "minatar")
 _INSTRUCTIONS = ("fma", "avx2", "avx512f", "neon", "sve")
 
 

@@ -61,6 +61,7 @@ class Session:
     def run(self, checkpoint: tuple[State, Summary] | None, given: frozenset[str]) -> None:
         state, summary = checkpoint or (None, {})
         settings = files.parse(self._record.current_settings(), self._code)
+        self._only_lanes = not settings.spare_workers
         with ExitStack() as stack:
             self._interrupts = stack.enter_context(Interrupts())
             stack.enter_context(machine.borrowed_process())
@@ -127,7 +128,7 @@ class Session:
                 self._save()
         if loop.inexact:
             self._warn_once(f"This run is not exact: {loop.inexact}.")
-        if (workers := self._flags.workers or 0) > (lanes := loop.lanes) > 0:
+        if (workers := self._flags.workers or 0) > (lanes := loop.lanes) > 0 and self._only_lanes:
             self._warn_once(f"With lanes={lanes}, only {lanes} of the {workers} workers play; the rest idle.")
         if self._view and row:
             self._progress.add([row])

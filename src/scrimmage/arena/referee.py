@@ -56,8 +56,12 @@ class Referee:
         return {"algorithm": self._algorithm.state(), "referee": dict(self._own)}
 
     @property
-    def _stopped(self) -> bool:
+    def _played_out(self) -> bool:
         return self._algorithm.steps >= self._settings.steps or self._own["reached"]
+
+    @property
+    def _stopped(self) -> bool:
+        return self._own["reached"] or (self._played_out and not getattr(self._algorithm, "busy", False))
 
     @property
     def finished(self) -> bool:
@@ -67,7 +71,9 @@ class Referee:
         every, since = self._settings.eval_every, self._algorithm.steps - self._own["evaluated"]
         if every == 0 or not since or self._own["reached"] or self._own["waiting"]:
             return False
-        return self._stopped or since >= (every or max(self._settings.steps / 10, self._own["cost"]))
+        if self._played_out:
+            return self._stopped
+        return since >= (every or max(self._settings.steps / 10, self._own["cost"]))
 
     def plan(self, round: int) -> list[Job]:
         jobs = [] if self._stopped else self._algorithm.plan(round)
@@ -132,13 +138,13 @@ class Referee:
         before, metrics = self._algorithm.steps, dict(self._own["held"])
         if not self._stopped and (own_jobs := [(job, result) for job, result in done if job.kind != EVALUATE]):
             metrics |= self._algorithm.learn(own_jobs) | {"steps": self._algorithm.steps}
-            self._own["idle"] = 0 if self._algorithm.steps > before else self._own["idle"] + 1
+            self._own["idle"] = 0 if self._algorithm.steps > before or self._played_out else self._own["idle"] + 1
             if self._own["idle"] > MOST_IDLE_ROUNDS:
                 raise ScrimmageError(f"No agent has been asked to act in {MOST_IDLE_ROUNDS} rounds.")
         for job, result in done:
             if job.kind == EVALUATE:
                 metrics |= self._judge(job, result.metrics)
-        ready = self.finished if self._stopped else self._algorithm.steps > before
+        ready = self.finished if self._played_out else self._algorithm.steps > before
         self._own["held"] = {} if ready else metrics
         return metrics if ready and "steps" in metrics else None
 

@@ -108,6 +108,7 @@ def _commands() -> tuple[_Parser, dict[str, _Parser]]:
     join.add_argument("--tls-ca", metavar="FILE", help="trust this certificate in place of the system's")
     token.add_argument("name", metavar="NAME", nargs="?", help="whose token it is")
     token.add_argument("--trusted", action="store_true", help="it may send gradients and evaluations, unaudited")
+    evaluate.add_argument("--simulations", metavar="N", type=_whole_number, help="of an agent that plans; 0 for none")
     for parser in (evaluate, watch):
         parser.add_argument("--against", metavar="AGENT", help="the opponent; the agent takes each side in turn")
     for parser in (evaluate, tournament, sweep):

@@ -91,6 +91,7 @@ class Choice(NamedTuple):
     action: np.ndarray
     log_prob: np.ndarray
     memory: np.ndarray
+    note: np.ndarray | None = None  # what else a policy worked out, for its learner
 
 
 class Policy(Protocol):
@@ -142,7 +143,10 @@ class Stage(Protocol):
 
 
 class Algorithm(Protocol):
-    """`work` runs on a worker, where `load` was never called. The rest runs on the learner."""
+    """`work` runs on a worker, where `load` was never called. The rest runs on the learner.
+
+    One that goes on learning after its last step has an attribute `busy`, which is true until it is done.
+    """
 
     Settings: ClassVar[type[Any]]
     steps: int

@@ -9,7 +9,7 @@ import re
 import tomllib
 from collections.abc import Mapping
 from functools import cache
-from typing import Annotated, Any, Literal, NamedTuple, Self, TypeVar, dataclass_transform
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self, TypeVar, dataclass_transform
 
 import msgspec
 import msgspec.inspect as types
@@ -83,6 +83,8 @@ class EnvSettings(Typed):
 
 
 class Settings(EnvSettings):
+    spare_workers: ClassVar[int] = 0  # that have jobs beside those of the lanes
+
     algorithm: Annotated[str, about("A built-in algorithm, or your own as file.py:Class.")] = "ppo"
     steps: Annotated[int, about("Agent decisions, rounded up to a whole round.", ge=1, le=10**15)] = 1_000_000
     target: Annotated[float, about("Stop once an evaluation scores this much. auto: never.")] | None = None

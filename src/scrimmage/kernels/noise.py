@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from scrimmage.kernels.jit import helper
+from scrimmage.kernels.jit import helper, kernel
 
 
 @helper
@@ -26,3 +26,13 @@ def uniform(key: int, index: int) -> float:
 def normal(key: int, index: int) -> float:
     own = mixed(key, index)
     return math.sqrt(-2.0 * math.log(1.0 - uniform(own, 0))) * math.cos(2.0 * math.pi * uniform(own, 1))
+
+
+@kernel
+def draws(keys: np.ndarray, count: int, gumbel: bool) -> np.ndarray:
+    """So many numbers for each key, from the standard Gumbel distribution or else the normal one."""
+    drawn = np.empty((len(keys), count))
+    for row, key in enumerate(keys):
+        for index in range(count):
+            drawn[row, index] = -math.log(-math.log(uniform(key, index) + 1e-300)) if gumbel else normal(key, index)
+    return drawn

@@ -12,8 +12,9 @@ from scrimmage.core.errors import InputError
 from scrimmage.core.settings import Typed, about
 from scrimmage.core.spec import Role, Spec
 from scrimmage.nets.inputs import Inputs, parse
+from scrimmage.nets.planning.design import Search, Shape
 
-BUILT_IN_ENCODERS = ("auto", "mlp", "cnn")
+BUILT_IN_ENCODERS = ("auto", "mlp", "cnn", "resnet")
 SMALL_IMAGE = 1024  # up to this many numbers, an MLP reads an image well enough and far faster
 MOST_PARAMETERS, MOST_POPULATIONS = 2**28, 256
 
@@ -26,7 +27,7 @@ class NetworkSettings(Typed):
     hidden: Hidden = (64, 64)
     activation: Activation = "tanh"
     encoder: Annotated[
-        str, about("mlp, cnn, or your own nn.Module as module:factory or file.py:factory. auto: cnn for large images.")
+        str, about("mlp, cnn, resnet (efficientzero), or your nn.Module as file.py:factory. auto: cnn for large images.")
     ] = "auto"
     image_features: Annotated[int, about("Width of the layer that follows a cnn's convolutions.", ge=1, le=8192)] = 256
     frames: Annotated[int, about("How many of its latest observations the agent sees.", ge=1, le=256)] = 1
@@ -45,7 +46,7 @@ class NetworkSettings(Typed):
     ] = 1
     normalize_observations: Annotated[bool, about("Scale inputs by their running mean and deviation.")] = True
 
-    def network_parts(self, spec: Spec) -> dict[str, Any]:
+    def network_parts(self, spec: Spec, role: Role) -> dict[str, Any]:
         """The fields of a blueprint that the algorithm decides."""
         return {}
 
@@ -54,6 +55,7 @@ class Blueprint(msgspec.Struct, frozen=True, dict=True, omit_defaults=True):
     """One network. It is shown `frames` observations, oldest first; a critic is also shown `overview` columns.
 
     The actor's outputs are a policy's logits and means, or each option's value. Dueling adds the state's value.
+    One with a `model` has neither actor nor critic, and chooses by a `search`.
     """
 
     role: Role
@@ -67,6 +69,8 @@ class Blueprint(msgspec.Struct, frozen=True, dict=True, omit_defaults=True):
     image_features: int = 256
     inputs: tuple[str, ...] = ()
     only_actions: Options = ()
+    model: Shape | None = None
+    search: Search | None = None
 
     @cached_property
     def table(self) -> Inputs:
@@ -107,12 +111,18 @@ class Blueprint(msgspec.Struct, frozen=True, dict=True, omit_defaults=True):
 
     @property
     def is_mlp(self) -> bool:
-        return self.encoder == "mlp" and not self.lstm
+        return self.encoder == "mlp" and not self.lstm and not self.model
+
+    @property
+    def note_size(self) -> int:
+        """A search notes the root's value, each candidate's improved probability, and the candidates if sampled."""
+        actions = self.role.actions
+        return 1 + (actions.options or self.search.considered * (1 + actions.continuous)) if self.search else 0
 
     def sizes(self, features: int) -> dict[str, list[int]]:
         """The layer widths of the MLPs that read the features."""
         critic = {"critic": [features + self.overview, *self.hidden, 1]} if self.head == "policy" else {}
-        return {"actor": [features, *self.hidden, self.outputs], **critic}
+        return {} if self.model else {"actor": [features, *self.hidden, self.outputs], **critic}
 
 
 class Design(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -183,8 +193,13 @@ def _blueprint(settings: NetworkSettings, spec: Spec, role: Role) -> Blueprint:
     if settings.inputs and encoder != "mlp":
         raise InputError(f"The setting inputs goes only with encoder=mlp. Set inputs=[] for encoder={encoder}.")
     check_options("only_actions", settings.only_actions, role)
+    parts = settings.network_parts(spec, role)
+    if encoder == "resnet" and "model" not in parts:
+        raise InputError("encoder=resnet goes only with efficientzero. Use cnn.")
+    if encoder == "resnet" and largest_image != role.observations.width:
+        raise InputError(f"encoder=resnet needs one image and nothing else, but the agent {role}.")
     chosen = {name: getattr(settings, name) for name in ("frames", "image_features", "inputs", "only_actions")}
-    blueprint = Blueprint(role, settings.hidden, settings.activation, encoder, **chosen, **settings.network_parts(spec))
+    blueprint = Blueprint(role, settings.hidden, settings.activation, encoder, **chosen, **parts)
     sizes = blueprint.sizes(blueprint.actor_width if encoder == "mlp" else 1).values()
     parameters = settings.populations * sum(a * b for widths in sizes for a, b in pairwise(widths))
     if parameters > MOST_PARAMETERS:

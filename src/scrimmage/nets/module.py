@@ -58,13 +58,16 @@ class TorchNetwork(nn.Module):
                     nn.init.kaiming_uniform_(self.before_lstm.weight)
                     self.lstm.get_parameter("bias_ih_l0").chunk(4)[1].add_(2.0)  # so that it forgets slowly
                 self.feature_width += blueprint.lstm
-            for name, sizes in blueprint.sizes(self.feature_width).items():
-                self.add_module(name, Head(sizes, blueprint.activation))
+            self._add_heads()
         self.log_std = nn.Parameter(torch.zeros(blueprint.role.actions.continuous))
         self.register_buffer("normaliser", torch.ones(2, blueprint.actor_width + blueprint.overview))
 
+    def _add_heads(self) -> None:
+        for name, sizes in self.blueprint.sizes(self.feature_width).items():
+            self.add_module(name, Head(sizes, self.blueprint.activation))
+
     def _encoder(self, find_encoder: Callable[[str], Any]) -> nn.Module:
-        if self.blueprint.encoder == "mlp":
+        if self.blueprint.encoder in ("mlp", "resnet"):  # a resnet is a part of its model
             return nn.Identity()
         if self.blueprint.encoder == "cnn":
             return ConvolutionalEncoder(self.blueprint)

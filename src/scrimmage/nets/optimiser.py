@@ -39,13 +39,27 @@ class Adam:
     @torch.no_grad()
     def step(self, gradient: Tensor, count: int, rate: float, max_norm: float) -> Tensor:
         """Returns the gradient's norm before clipping."""
-        norm: Tensor = torch.linalg.vector_norm(gradient)
-        gradient = gradient * (max_norm / (norm + 1e-6)).clamp(max=1.0)
+        gradient, norm = _clipped(gradient, max_norm)
         mean, square = self.moments
         mean.lerp_(gradient, 1 - BETA_1)
         square.lerp_(gradient.square_(), 1 - BETA_2)
         change = mean / (square / (1 - BETA_2**count)).sqrt_().add_(EPSILON)
-        for parameter, part in zip(self.parameters, change.split(self._sizes), strict=True):
-            parameter.sub_(part.view(parameter.shape), alpha=rate / (1 - BETA_1**count))
-        self.moments.masked_fill_(self.moments.abs() < 1e-30, 0.0)  # denormal numbers are very slow
+        self._descend(change, rate / (1 - BETA_1**count))
         return norm
+
+    @torch.no_grad()
+    def momentum_step(self, gradient: Tensor, momentum: float, rate: float, max_norm: float) -> Tensor:
+        """Plain descent in place of Adam's. The first moment holds its velocity."""
+        gradient, norm = _clipped(gradient, max_norm)
+        self._descend(self.moments[0].mul_(momentum).add_(gradient), rate)
+        return norm
+
+    def _descend(self, change: Tensor, rate: float) -> None:
+        for parameter, part in zip(self.parameters, change.split(self._sizes), strict=True):
+            parameter.sub_(part.view(parameter.shape), alpha=rate)
+        self.moments.masked_fill_(self.moments.abs() < 1e-30, 0.0)  # denormal numbers are very slow
+
+
+def _clipped(gradient: Tensor, max_norm: float) -> tuple[Tensor, Tensor]:
+    norm = torch.linalg.vector_norm(gradient)
+    return gradient * (max_norm / (norm + 1e-6)).clamp(max=1.0), norm

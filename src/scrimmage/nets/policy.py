@@ -24,7 +24,11 @@ class _Member:
         device: str,
     ) -> None:
         self._actor: Any
-        if blueprint.is_mlp:
+        if blueprint.model:
+            from scrimmage.nets.planning.searcher import Searcher
+
+            self._actor = Searcher(blueprint, populations[0], greedy, find_encoder, device)
+        elif blueprint.is_mlp:
             self._actor = MlpActor(blueprint, populations)
         else:
             from scrimmage.nets.torch_actor import ModuleActor  # PyTorch takes longer to import than many runs take
@@ -49,10 +53,19 @@ class _Member:
         return self._actor(self._blueprint.read(stacks), memory, turn.population % count if count > 1 else None, critic)
 
     def act(self, turn: Turn) -> Choice:
-        outputs, memory = self._ask(stacks := self._stacked(turn), turn, False)
-        if self._frames > 1:
-            memory = np.hstack([np.ones_like(turn.memory[:, :1]), stacks[:, self._width :], memory])
-        mask, (first, *others) = self._blueprint.legal(turn.mask), self._log_stds
+        stacks, mask = self._stacked(turn), self._blueprint.legal(turn.mask)
+        choice = self._plan(stacks, mask, turn) if self._blueprint.model else self._sample(stacks, mask, turn)
+        if self._frames == 1:
+            return choice
+        memory = np.hstack([np.ones_like(turn.memory[:, :1]), stacks[:, self._width :], choice.memory])
+        return choice._replace(memory=memory)
+
+    def _plan(self, stacks: np.ndarray, mask: np.ndarray, turn: Turn) -> Choice:
+        action, note, _ = self._actor.think(self._blueprint.read(stacks), mask, turn.key)
+        return Choice(action, np.zeros(len(action), np.float32), turn.memory[:, :0], note)
+
+    def _sample(self, stacks: np.ndarray, mask: np.ndarray, turn: Turn) -> Choice:
+        (outputs, memory), (first, *others) = self._ask(stacks, turn, False), self._log_stds
         action, log_prob = sample(outputs, mask, self._choices, first, turn.key, self._greedy)
         for index, log_std in enumerate(others if len(first) else (), 1):  # continuous actions have their own spreads
             rows = turn.population == index
@@ -62,6 +75,8 @@ class _Member:
         return Choice(action, log_prob, memory)
 
     def values(self, turn: Turn) -> np.ndarray | float:
+        if self._blueprint.model:
+            return self._actor.values(self._blueprint.read(self._stacked(turn)))
         return self._ask(self._stacked(turn), turn, True)[0][:, 0] if self._has_critic else np.nan
 
 
@@ -83,6 +98,7 @@ class NetworkPolicy:
         ]
         self._seating = np.array(seating) // self.populations
         self._action_width = max(networks[index].role.actions.width for index in set(seating))
+        self._note_size = max(blueprint.note_size for blueprint in networks)
         self.memory_size = max(member.memory_size for member in self._members)
 
     def _shares(self, turn: Turn) -> Iterator[tuple[_Member, np.ndarray, Turn]]:
@@ -95,13 +111,16 @@ class NetworkPolicy:
         if len(self._members) == 1:
             return self._members[0].act(turn)
         count = len(turn.seat)
-        choice = Choice(
-            *(np.zeros(shape, np.float32) for shape in ((count, self._action_width), count, (count, self.memory_size)))
+        actions, memories, notes = (
+            np.zeros((count, width), np.float32) for width in (self._action_width, self.memory_size, self._note_size)
         )
+        log_prob = np.zeros(count, np.float32)
         for member, rows, own in self._shares(turn):
-            action, choice.log_prob[rows], memory = member.act(own)
-            choice.action[rows, : action.shape[1]], choice.memory[rows, : memory.shape[1]] = action, memory
-        return choice
+            action, log_prob[rows], memory, note = member.act(own)
+            actions[rows, : action.shape[1]], memories[rows, : memory.shape[1]] = action, memory
+            if note is not None:
+                notes[rows, : note.shape[1]] = note
+        return Choice(actions, log_prob, memories, notes)
 
     def values(self, turn: Turn) -> np.ndarray:
         """The critic's outputs. They are NaN without a critic, or for one that needs to see every seat."""

@@ -15,10 +15,12 @@ SHARD_NUMBERS = 2**20  # inputs in a shard on the CPU
 
 
 class TorchTrainee(Trainee):
+    Module = TorchNetwork
+
     def __init__(self, start: Start) -> None:
         super().__init__(start)
         blueprint, self._device = start.blueprint, exact_device(start.device)
-        self.module = module = TorchNetwork(blueprint, start.find_code, start.seed)
+        self.module = module = self.Module(blueprint, start.find_code, start.seed)
         module.load(self._first_weights(start, module.feature_width))
         module.to(self._device)
         named = {name: parameter for name, parameter in module.named_parameters() if parameter.requires_grad}

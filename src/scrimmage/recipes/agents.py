@@ -1,14 +1,18 @@
 """From the name of an agent to its weights, and the environment that it came from."""
 
 import os
+from numbers import Integral
 from pathlib import Path
 from typing import Any, NamedTuple
+
+from msgspec.structs import replace
 
 from scrimmage.core.blob import Blob
 from scrimmage.core.errors import InputError
 from scrimmage.engine.checkpoints import Summary
 from scrimmage.engine.folder import FORMAT, RunFolder
 from scrimmage.nets.design import design_of
+from scrimmage.nets.planning.design import MOST_SIMULATIONS
 from scrimmage.recipes import code
 from scrimmage.recipes.catalogue import AGENTS, BOTS, find_bot, look_up
 
@@ -47,6 +51,19 @@ def find(name: str | os.PathLike[str], allow_env: bool = False) -> Stored:
     if not (blob := folder.checkpoints.read(weights)):
         raise InputError(f"{folder.path} has no checkpoint yet.")
     return Stored(blob, record.settings, trusted_code(folder, allow_env), record.signature)
+
+
+def with_simulations(stored: Stored, simulations: Any) -> Stored:
+    if simulations is None:
+        return stored
+    if not isinstance(simulations, Integral) or not 0 <= int(simulations) <= MOST_SIMULATIONS:
+        raise InputError(f"simulations is {simulations!r:.40}, but must be a whole number from 0 to {MOST_SIMULATIONS}.")
+    blob = stored.blob
+    if "bot" in blob.meta or not all(own.search for own in design_of(blob).networks):
+        raise InputError("simulations is for an agent that plans, as those of efficientzero do.")
+    design = design_of(blob)
+    networks = (replace(own, search=replace(own.search, simulations=int(simulations))) for own in design.networks if own.search)
+    return stored._replace(blob=Blob.of(blob.arrays(), blob.meta | replace(design, networks=tuple(networks)).meta()))
 
 
 def trusted_code(folder: RunFolder, allow_env: bool) -> code.Code:

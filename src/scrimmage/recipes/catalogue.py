@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from scrimmage.algorithms.dqn.dqn import Dqn
+from scrimmage.algorithms.efficientzero.efficientzero import EfficientZero
 from scrimmage.algorithms.es import Es
 from scrimmage.algorithms.ppo.ppo import Ppo
 from scrimmage.core.errors import InputError, suggestion
@@ -19,7 +20,7 @@ from scrimmage.games.survival.bots import Scripted
 from scrimmage.games.survival.world import Survival
 from scrimmage.nets.random import RandomPolicy
 
-ALGORITHMS: dict[str, type[Algorithm]] = {"ppo": Ppo, "dqn": Dqn, "es": Es}
+ALGORITHMS: dict[str, type[Algorithm]] = {"ppo": Ppo, "dqn": Dqn, "efficientzero": EfficientZero, "es": Es}
 WORLDS: dict[str, Any] = {
     "builtin:cartpole": CartPole,
     "builtin:connect4": connect4.ConnectFour,

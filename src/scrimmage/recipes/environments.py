@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib
+import importlib.util
 import inspect
 import re
 import sys
@@ -16,6 +17,7 @@ from scrimmage.recipes.catalogue import WORLDS
 
 Factory = Callable[..., Any]
 _ZOO_FAMILIES = ("classic", "butterfly", "sisl", "atari", "mpe", "magent2")
+_SUITES = {"dm_control": ("dm_control", "dm-control"), "MinAtar": ("minatar", "minatar")}  # a package and its extra
 
 
 def registered_here(name: str) -> Factory | None:
@@ -62,7 +64,7 @@ def maker(name: str, arguments: dict[str, Any], known: code.Code) -> Callable[[]
 
 def _parameters(factory: Any) -> list[str]:
     with contextlib.suppress(Exception):
-        if isinstance(factory, partial) and factory.args:
+        if isinstance(factory, partial) and not isinstance(factory.args[0], str):
             factory = "scrimmage.worlds.atari:Atari" if factory.func is _atari else factory.args[-1].entry_point
         if isinstance(factory, str):
             module, _, attribute = factory.partition(":")
@@ -99,6 +101,8 @@ def _from_id(name: str) -> Factory:
         raise InputError(f"Say what in the file makes the environment: env={name}:NAME")
     name = re.sub(r"^mpe2/", "mpe/", name)  # the package's name, for the one that it registers under
     family, _, short = name.rpartition("/")
+    if family in _SUITES:
+        return _from_suite(family, short)
     if family == "ALE":
         try:
             importlib.import_module("ale_py")
@@ -126,6 +130,23 @@ def _from_id(name: str) -> Factory:
     if not factory:
         raise InputError(f"Unknown environment {name}.{suggestion(name, known)}")
     return factory
+
+
+def _from_suite(family: str, short: str) -> Factory:
+    from scrimmage.worlds import dm_control, minatar
+
+    package, extra = _SUITES[family]
+    if not importlib.util.find_spec(package):
+        raise missing_extra(f"{family}/{short}", extra)
+    factories: dict[str, Factory]
+    if family == "MinAtar":
+        factories = {f"{name}-v1": partial(minatar.MinAtar, game) for name, game in minatar.GAMES.items()}
+    else:
+        factories = {f"{'-'.join(own)}-v0": partial(dm_control.Control, *own) for own in dm_control.suite().ALL_TASKS}
+    for name, factory in factories.items():
+        if short in (name, name.rpartition("-")[0]):
+            return factory
+    raise InputError(f"Unknown environment {family}/{short}.{suggestion(short, factories)}")
 
 
 def _from_zoo_registry(zoo: Any, name: str) -> Factory | None:

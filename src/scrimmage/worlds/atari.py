@@ -13,17 +13,15 @@ from ale_py import roms
 
 from scrimmage.core.errors import InputError
 
-SIDE = 84
+SHAPES = {"pixels": (84, 84), "rgb": (96, 96, 3), "ram": (128,)}
 MOST_FRAMES = 108_000  # half an hour
-# ALE's names for what can be seen are accepted too.
-OBSERVATIONS = {"pixels": "pixels", "grayscale": "pixels", "ram": "ram"}
 
 
-def _shrinker(size: int) -> np.ndarray:
-    """[SIDE, size]: the share that each line of the screen has in each line of the picture."""
-    edges = np.arange(SIDE + 1) * size
-    lines = np.arange(size) * SIDE
-    return (np.minimum(edges[1:, None], lines + SIDE) - np.maximum(edges[:-1, None], lines)).clip(0).astype(np.float32)
+def _shrinker(size: int, side: int) -> np.ndarray:
+    """[side, size]: the share that each line of the screen has in each line of the picture."""
+    edges = np.arange(side + 1) * size
+    lines = np.arange(size) * side
+    return (np.minimum(edges[1:, None], lines + side) - np.maximum(edges[:-1, None], lines)).clip(0).astype(np.float32)
 
 
 def _checked(name: str, value: Any, kinds: tuple[type, ...], least: float, most: float) -> Any:
@@ -48,13 +46,16 @@ class Atari(gymnasium.Env[np.ndarray, np.int64]):
         frameskip: int = 4,
         noop_max: int = 30,
         full_action_space: bool = False,
+        life_ends_episode: bool = False,
         mode: int | None = None,
         difficulty: int | None = None,
         render_mode: str | None = None,
     ) -> None:
-        if not isinstance(obs_type, str) or obs_type not in OBSERVATIONS:
-            raise InputError(f"env_args.obs_type is {obs_type!r:.40}, but must be pixels or ram.")
-        self._pixels, self.render_mode = OBSERVATIONS[obs_type] == "pixels", render_mode
+        obs_type = "pixels" if obs_type == "grayscale" else obs_type  # ALE's name
+        if not isinstance(obs_type, str) or obs_type not in SHAPES:
+            raise InputError(f"env_args.obs_type is {obs_type!r:.40}, but must be pixels, rgb or ram.")
+        self._pixels, self.render_mode, shape = obs_type != "ram", render_mode, SHAPES[obs_type]
+        self._one_life = bool(life_ends_episode)
         self._stickiness = _checked("repeat_action_probability", repeat_action_probability, (int, float), 0, 1)
         self._frames, self._noops = _checked("frameskip", frameskip, (int,), 1, 1000), noop_max
         _checked("noop_max", noop_max, (int,), 0, 10_000)
@@ -76,10 +77,11 @@ class Atari(gymnasium.Env[np.ndarray, np.int64]):
 
         self._moves = ale.getLegalActionSet() if full_action_space else ale.getMinimalActionSet()
         self.action_space = gymnasium.spaces.Discrete(len(self._moves))
-        self.observation_space = gymnasium.spaces.Box(0, 255, (SIDE, SIDE) if self._pixels else (128,), np.uint8)
+        self.observation_space = gymnasium.spaces.Box(0, 255, shape, np.uint8)
         height, width = ale.getScreenDims()
-        self._screens = np.zeros((2, height, width), np.uint8)
-        self._down, self._across = _shrinker(height), _shrinker(width).T.copy()
+        self._screens = np.zeros((2, height, width, *shape[2:]), np.uint8)
+        self._draw = ale.getScreenRGB if obs_type == "rgb" else ale.getScreenGrayscale
+        self._down, self._across = _shrinker(height, shape[0]), _shrinker(width, shape[0]).T.copy()
         self._held = ale_py.Action.NOOP
 
     @property
@@ -95,9 +97,11 @@ class Atari(gymnasium.Env[np.ndarray, np.int64]):
         return self._observation(), {}
 
     def step(self, action: np.int64) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
+        lives = self._ale.lives()
         won, lost = self._play(self._moves[action], self._frames)
+        ended = self._ale.game_over() or (self._one_life and self._ale.lives() < lives)
         info = {"points_won": won, "points_lost": lost}
-        return self._observation(), float(won - lost), self._ale.game_over(), False, info
+        return self._observation(), float(won - lost), ended, False, info
 
     def _play(self, move: ale_py.Action, frames: int) -> tuple[int, int]:
         won = lost = 0
@@ -107,7 +111,7 @@ class Atari(gymnasium.Env[np.ndarray, np.int64]):
             if reward := self._ale.act(self._held):
                 won, lost = won + max(reward, 0), lost + max(-reward, 0)
             if self._pixels and frame >= 0:
-                self._ale.getScreenGrayscale(self._screens[frame])
+                self._draw(self._screens[frame])
         return won, lost
 
     def _observation(self) -> np.ndarray:
@@ -115,7 +119,9 @@ class Atari(gymnasium.Env[np.ndarray, np.int64]):
             return self._ale.getRAM()
         # Games draw some sprites only in every other frame. The sums are whole numbers, and exact in any order.
         screen = self._screens.max(0) if self._frames > 1 else self._screens[1]
-        return np.rint(self._down @ screen @ self._across / screen.size).astype(np.uint8)
+        planes = np.moveaxis(screen, (0, 1), (-2, -1))
+        shrunk = np.rint(self._down @ planes @ self._across / (screen.shape[0] * screen.shape[1])).astype(np.uint8)
+        return np.moveaxis(shrunk, (-2, -1), (0, 1))
 
     def render(self) -> Any:
         return self._ale.getScreenRGB()

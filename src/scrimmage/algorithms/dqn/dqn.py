@@ -8,7 +8,7 @@ from scrimmage.algorithms.parts.experience import Experience
 from scrimmage.algorithms.parts.exploration import Exploration, Exploring
 from scrimmage.algorithms.parts.memories import check_memories
 from scrimmage.algorithms.parts.on_lanes import OnLanes
-from scrimmage.algorithms.parts.origins import networks_of
+from scrimmage.algorithms.parts.origins import with_memories
 from scrimmage.core.checks import check_range
 from scrimmage.core.errors import InputError
 from scrimmage.core.jobs import Done, Job, Metrics, Result
@@ -34,13 +34,7 @@ class Dqn(OnLanes[Network]):
         return Network(self.settings, start, self._lanes.row_count)
 
     def _inherited(self) -> list[State]:
-        settings, states = self.settings, super()._inherited()
-        if not settings.replay_from:
-            return states
-        if settings.fork:
-            raise InputError("fork and replay_from both give the first memories. Leave one out.")
-        _, others = networks_of("replay_from", settings.replay_from, settings, self._stage, self._design)
-        return [state | {"memories": other["memories"]} for state, other in zip(states, others, strict=True)]
+        return with_memories(super()._inherited(), self.settings, self._stage, self._design)
 
     def plan(self, round: int) -> list[Job]:
         return [replace(job, arguments={"epsilon": self.settings.epsilon(self.steps)}) for job in super().plan(round)]

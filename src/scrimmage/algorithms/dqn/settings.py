@@ -7,7 +7,7 @@ from scrimmage.algorithms.parts.lanes import Lag
 from scrimmage.algorithms.parts.memories import MemorySettings
 from scrimmage.algorithms.parts.on_lanes import OnLanesSettings
 from scrimmage.core.settings import about
-from scrimmage.core.spec import Spec
+from scrimmage.core.spec import Role, Spec
 from scrimmage.nets.design import Activation, Hidden
 
 
@@ -32,5 +32,5 @@ class DqnSettings(ExplorationSettings, MemorySettings, OnLanesSettings):
     clip_rewards: Annotated[bool, about("Learn from rewards clipped to between -1 and 1.")] = False
     reward_ends_return: Annotated[bool, about("Look no further than the next reward, for games of points.")] = False
 
-    def network_parts(self, spec: Spec) -> dict[str, Any]:
+    def network_parts(self, spec: Spec, role: Role) -> dict[str, Any]:
         return {"head": "dueling" if self.dueling else "values"}

@@ -25,6 +25,7 @@ class Experience(NamedTuple):
     action: np.ndarray
     log_prob: np.ndarray
     lesson: np.ndarray  # in a run with an expert: whether it was asked here, then its action
+    note: np.ndarray  # the policy's, if it makes any
     population: np.ndarray
     reward: np.ndarray  # all that arrived from this decision until the agent's next
     kind: np.ndarray
@@ -89,6 +90,7 @@ class _Entries(NamedTuple):
     action: np.ndarray
     log_prob: np.ndarray
     lesson: np.ndarray
+    note: np.ndarray
     population: np.ndarray
 
 
@@ -99,6 +101,7 @@ class Widths(NamedTuple):
     memory: int
     overview: int
     lesson: int
+    note: int
 
 
 class Recorder:
@@ -109,7 +112,9 @@ class Recorder:
     ) -> None:
         self._table, self._view, self._overview, self._teacher = table, table.view, widths.overview, teacher
         self._census = census
-        self._no_lesson = np.zeros((len(table.seats), widths.lesson), np.float32)
+        self._no_lesson, self._no_note = (
+            np.zeros((len(table.seats), width), np.float32) for width in (widths.lesson, widths.note)
+        )
         self._action_width, self._seats = widths.action, len(table.seats) // len(table.games)
         self._entries: list[_Entries] = []
         self._marks: list[tuple[int, int]] = []  # for each item of the above: its tick and its kind
@@ -140,10 +145,9 @@ class Recorder:
             self._census.decided(rows, turn)
         if self._teacher:
             turn, choice, lesson = self._teacher.teach(rows, turn, choice)
-        self._add(
-            _Entries(rows, turn.observation, turn.mask, self._overviews(rows), *choice[:2], lesson, turn.population),
-            _OPEN,
-        )
+        note = self._no_note[: len(rows)] if choice.note is None else choice.note
+        shown = turn.observation, turn.mask, self._overviews(rows)
+        self._add(_Entries(rows, *shown, *choice[:2], lesson, note, turn.population), _OPEN)
         if width := self._last_memory.shape[1]:
             self._last_memory[rows] = turn.memory[:, :width]
         return choice.action
@@ -160,9 +164,8 @@ class Recorder:
         rows = np.flatnonzero(wanted & self._table.heroes())
         nothing = np.zeros((len(rows), self._action_width), np.float32)
         shown = self._view.observation[rows], self._view.mask[rows], self._overviews(rows)
-        self._add(
-            _Entries(rows, *shown, nothing, nothing[:, 0], self._no_lesson[: len(rows)], self._populations[rows]), kind
-        )
+        blanks = nothing, nothing[:, 0], self._no_lesson[: len(rows)], self._no_note[: len(rows)]
+        self._add(_Entries(rows, *shown, *blanks, self._populations[rows]), kind)
 
     def finish(self) -> tuple[Experience, Arrays]:
         """The experience, and the decisions that are still open."""

@@ -1,6 +1,6 @@
 """Play jobs: each lane keeps some games going, a stretch of them in each round."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Annotated, Any
 
 import numpy as np
@@ -20,7 +20,7 @@ from scrimmage.core.seeds import derive, episode_seeds
 from scrimmage.core.settings import about
 from scrimmage.core.shards import split
 from scrimmage.core.spec import Spec
-from scrimmage.nets.design import NetworkSettings
+from scrimmage.nets.design import Blueprint, NetworkSettings
 
 PLAY = "play"
 ROW_BYTES = 2**16  # room in a carry for each seat's share of the world, and a rival's memory
@@ -49,16 +49,13 @@ class LaneSettings(OpponentSettings, ImitationSettings, NetworkSettings):
 
 
 class Lanes:
-    def __init__(
-        self, settings: LaneSettings, stage: Stage, memory_size: int, overview: bool, usual_round: int
-    ) -> None:
+    def __init__(self, settings: LaneSettings, stage: Stage, networks: Sequence[Blueprint], usual_round: int) -> None:
         """`usual_round` is the decisions in a round, where the settings leave that open."""
         self._settings, self.stage = settings, stage
         self.spec = spec = stage.spec
         lesson = 1 + spec.action_width if settings.expert else 0
-        self.widths = Widths(
-            spec.action_width, memory_size, overview * len(spec.seats) * spec.observation_width, lesson
-        )
+        memory, note = max(own.memory_size for own in networks), max(own.note_size for own in networks)
+        self.widths = Widths(spec.action_width, memory, networks[0].overview, lesson, note)
         # A league's members are seated when a game begins, so there it has to end now and then.
         endless = spec.persistent and not settings.episode_cap and settings.rival(spec) != "league"
         self.cap = NEVER if endless else settings.cap(spec)
@@ -74,7 +71,7 @@ class Lanes:
         self._horizon = settings.horizon or min(usual_horizon, -(-settings.steps // movers))
         self._parts, self.row_count = split(games, self.count), games * len(spec.seats)
         seen = (spec.observation_width + self.widths.overview) * spec.observation_dtype.itemsize
-        self._entry_bytes = seen + spec.mask_width + 4 * (spec.action_width + lesson) + 40
+        self._entry_bytes = seen + spec.mask_width + 4 * (spec.action_width + lesson + note) + 40
         if (size := movers * self._horizon * self._entry_bytes) > MOST_ROUND_BYTES:
             limit = MOST_ROUND_BYTES / 2**30
             raise InputError(f"A round would hold {size / 2**30:,.1f} GiB, over {limit:g}. Lower envs or horizon.")

@@ -22,7 +22,7 @@ LEAST_ERROR = 1e-3  # so that every entry keeps some priority
 _TAIL, _COPIED, _COPY = range(3)  # of a life: its latest entry, the latest that went to the successes, and the copy
 
 
-class MemorySettings(Typed):
+class ReplaySettings(Typed):
     replay: (
         Annotated[int, about("Transitions in the memory. auto: 200000, or what fits in 2 GiB.", ge=1, le=10**15)] | None
     ) = None
@@ -31,6 +31,9 @@ class MemorySettings(Typed):
     importance: Annotated[
         float, about("How fully the bias of priorities is corrected at first. It rises to 1.", ge=0, le=1)
     ] = 0.4
+
+
+class MemorySettings(ReplaySettings):
     success_reward: Annotated[float, about("A reward above this is a success. auto: none is.")] | None = None
     success_return: Annotated[float, about("An episode that returns more is a success. auto: none is.")] | None = None
     success_function: (
@@ -53,7 +56,7 @@ class MemorySettings(Typed):
         return [normal, self.success_replay or normal] if has_rule and self.success_share else [normal]
 
 
-def check_memories(settings: MemorySettings, roles: list[Role], frames: int) -> None:
+def check_memories(settings: MemorySettings, roles: list[Role], frames: int, notes: int = 0) -> None:
     """On the learner, before anything is allocated."""
     capacities = settings.capacities(roles[0])
     if len(capacities) == 1 and settings.success_share:
@@ -63,10 +66,11 @@ def check_memories(settings: MemorySettings, roles: list[Role], frames: int) -> 
         settings.refuse_unused("priority is 0", "importance")
     if min(capacities) <= frames:
         raise InputError(f"A memory of {min(capacities)} is too small for one transition with frames={frames}.")
-    needed = sum(sum(settings.capacities(role)) * (entry_bytes(role) + 4 * (settings.priority > 0)) for role in roles)
+    sizes = [entry_bytes(role, notes) + 4 * (settings.priority > 0) for role in roles]
+    needed = sum(sum(settings.capacities(role)) * size for role, size in zip(roles, sizes, strict=True))
     if needed > (room := 0.8 * _memory_here()):
         raise InputError(
-            f"The replay would take {needed / 1e9:,.1f} GB of memory, at {entry_bytes(roles[0]):,} bytes a transition, "
+            f"The replay would take {needed / 1e9:,.1f} GB of memory, at {entry_bytes(roles[0], notes):,} bytes a transition, "
             f"but this machine has room for {room / 1e9:,.1f} GB. Lower replay."
         )
 
@@ -91,12 +95,12 @@ class Memories:
     """`state` may be another run's. Then its `progress` is empty, and no life goes on from its entries."""
 
     def __init__(
-        self, settings: MemorySettings, role: Role, frames: int, rows: int, state: State, find: Callable[[str], Any]
+        self, settings: MemorySettings, role: Role, frames: int, rows: int, state: State, find: Callable[[str], Any], notes: int = 0
     ) -> None:
-        self._settings, self._role = settings, role
+        self._settings, self._role, self._notes = settings, role, notes
         saved = [*state.get("memories", ()), None, None]
         self.all = [
-            Replay(role, capacity, frames, settings.priority > 0, own)
+            Replay(role, capacity, frames, settings.priority > 0, own, notes)
             for capacity, own in zip(settings.capacities(role), saved, strict=False)
         ]
         progress = state.get("progress", {})
@@ -126,7 +130,8 @@ class Memories:
         lives[:, _TAIL] = np.where(kept[starts], numbers[lasts], lives[:, _TAIL])
         new, actions = experience.select(kept), role.actions
         seen, mask = new.observation[:, : role.observations.width], np.packbits(new.mask[:, : actions.options], 1)
-        normal.append(Entries(seen, mask, new.action[:, : actions.width], new.reward, new.kind, back[kept]))
+        chosen = np.hstack([new.action[:, : actions.width], new.note[:, : self._notes]])
+        normal.append(Entries(seen, mask, chosen, new.reward, new.kind, back[kept]))
 
         ended = kept[lasts]
         if len(self.all) > 1:
@@ -143,8 +148,8 @@ class Memories:
         normal, threshold = self.all[0], self._settings.success_reward
         if threshold is None:
             return
-        follows = (back > 0) & (numbers - back >= normal.oldest) & (normal.rewards(numbers - back) > threshold)
-        ends = (numbers >= normal.oldest) & (normal.kinds(numbers) == TERMINAL) & (normal.rewards(numbers) > threshold)
+        follows = (back > 0) & (numbers - back >= normal.oldest) & (normal.column("reward", numbers - back) > threshold)
+        ends = (numbers >= normal.oldest) & (normal.column("kind", numbers) == TERMINAL) & (normal.column("reward", numbers) > threshold)
         for index in np.flatnonzero(follows | ends).tolist():
             window = self._settings.success_window or USUAL_WINDOW
             self._keep(lives[runs[index]], int(numbers[index]), window, is_step=bool(ends[index]))
@@ -175,7 +180,7 @@ class Memories:
         `last` is one of those steps if it ended the life and `is_step`. Otherwise it is what the agent saw next.
         """
         normal, successes = self.all
-        is_step = is_step and normal.kinds(np.array(last)) == TERMINAL
+        is_step = is_step and normal.column("kind", np.array(last)) == TERMINAL
         numbers = normal.life(last, int(life[_COPIED]), window + normal.frames - is_step)
         entries = normal.take(numbers)
         if entries.back[0] != FIRST:
@@ -194,16 +199,22 @@ class Memories:
         counts = [count - sum(successes), *successes]
         slots = [memory.draw(n, key + index) for index, (memory, n) in enumerate(zip(self.all, counts, strict=True))]
         drawn = [(memory, own) for memory, own in zip(self.all, slots, strict=True) if len(own)]
-        parts, weight = [memory.transitions(own, returns) for memory, own in drawn], np.ones(count, np.float32)
-        if settings.priority:
-            power = settings.importance + (1 - settings.importance) * progress
-            priorities = [memory.priorities(own) for memory, own in drawn]
-            weight[:] = np.concatenate([(own.min() / own) ** power for own in priorities])
+        parts = [memory.transitions(own, returns) for memory, own in drawn]
+        weight = np.concatenate([self.weights(memory, own, progress) for memory, own in drawn])
         joined = Transitions(*map(np.concatenate, zip(*parts, strict=True))) if len(parts) > 1 else parts[0]
         return Batch(joined, weight, slots)
 
+    def weights(self, memory: Replay, slots: np.ndarray, progress: float) -> np.ndarray:
+        """They undo the bias of priorities."""
+        if not self._settings.priority:
+            return np.ones(len(slots), np.float32)
+        power, priorities = self._settings.importance + (1 - self._settings.importance) * progress, memory.priorities(slots)
+        return ((priorities.min() / priorities) ** power).astype(np.float32)
+
+    def priorities(self, errors: np.ndarray) -> np.ndarray:
+        return (np.abs(np.nan_to_num(errors)).clip(max=1e6) + LEAST_ERROR) ** self._settings.priority
+
     def prioritise(self, batch: Batch, errors: np.ndarray) -> None:
-        priorities = (np.abs(np.nan_to_num(errors)).clip(max=1e6) + LEAST_ERROR) ** self._settings.priority
-        parts = np.split(priorities, [len(batch.slots[0])])
+        parts = np.split(self.priorities(errors), [len(batch.slots[0])])
         for memory, slots, own in zip(self.all, batch.slots, parts, strict=False):
             memory.prioritise(slots, own)

@@ -47,8 +47,7 @@ class OnLanes(ABC, Generic[N]):
         self.settings, self._stage = settings, stage
         self._design = design(settings, stage.spec)
         self._seating, self._meta = np.array(self._design.seating(stage.spec)), self._design.meta()
-        memory_size = max(blueprint.memory_size for blueprint in self._design.networks)
-        self._lanes = lanes.Lanes(settings, stage, memory_size, self._design.networks[0].overview > 0, usual_round)
+        self._lanes = lanes.Lanes(settings, stage, self._design.networks, usual_round)
 
     @staticmethod
     def job_kinds(settings: Any) -> dict[str, bool]:
@@ -115,11 +114,12 @@ class OnLanes(ABC, Generic[N]):
 
     def learn(self, done: Done) -> Metrics:
         found = _as_numbers(self.update(done))
-        decisions, metrics, scores = lanes.gather(done, self._stage.spec)
+        played = [(job, result) for job, result in done if job.lane is not None]
+        decisions, metrics, scores = lanes.gather(played, self._stage.spec)
         self.steps += decisions
         self._publish()
-        if self._expert:
-            metrics["train/imitation"] = sum("expert" in job.inputs for job, _ in done) / len(done)
+        if self._expert and played:
+            metrics["train/imitation"] = sum("expert" in job.inputs for job, _ in played) / len(played)
         for name in dict.fromkeys(name for own in found for name in own):
             values = [own[name] for own in found if name in own]
             metrics[name] = sum(values) / len(values)

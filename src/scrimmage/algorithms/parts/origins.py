@@ -1,6 +1,9 @@
 """What a new run takes over from an earlier one."""
 
 import json
+from typing import Any
+
+from msgspec.structs import asdict
 
 from scrimmage.core.blob import Blob, under
 from scrimmage.core.errors import InputError
@@ -24,12 +27,25 @@ def inherited(settings: Settings, stage: Stage, design: Design) -> list[State]:
     return [state | own | {"progress": {}} for state, own in zip(states, weights, strict=True)]
 
 
+def with_memories(states: list[State], settings: Any, stage: Stage, design: Design) -> list[State]:
+    """Adds those of `replay_from`."""
+    if not settings.replay_from:
+        return states
+    if settings.fork:
+        raise InputError("fork and replay_from both give the first memories. Leave one out.")
+    _, others = networks_of("replay_from", settings.replay_from, settings, stage, design)
+    return [state | {"memories": other["memories"]} for state, other in zip(states, others, strict=True)]
+
+
 def networks_of(key: str, run: str, settings: Settings, stage: Stage, design: Design) -> tuple[Blob, list[State]]:
     """Another run's last agent, and the state of its network for each of ours."""
     algorithm, state = stage.run(run)
     if algorithm != settings.algorithm:
         raise InputError(f"{key}={run} is a run of {algorithm}, but this is one of {settings.algorithm}.")
     sources = _sources(f"{key}={run}", state["agent"], stage, design)
+    for ours, source in zip(design.networks, sources, strict=True):
+        if (theirs := design_of(state["agent"]).networks[source]).search and theirs.note_size != ours.note_size:
+            raise InputError(f"{key}={run} holds other searches. It needs considered={theirs.search.considered}.")
     return state["agent"], [state["networks"][index] for index in sources]
 
 
@@ -50,11 +66,13 @@ def _weights(what: str, agent: Blob, stage: Stage, design: Design) -> list[State
     sources, weights = _sources(what, agent, stage, design), agent.arrays()
     for ours, source in zip(design.networks, sources, strict=True):
         theirs = design_of(agent).networks[source]
-        if (theirs.head == "policy") != (ours.head == "policy"):
+        if (theirs.head == "policy") != (ours.head == "policy") or bool(theirs.model) != bool(ours.model):
             raise InputError(f"{what} was trained by another algorithm, whose network has other outputs.")
         needed = {name: getattr(theirs, name) for name in _SHAPING if getattr(theirs, name) != getattr(ours, name)}
         needed |= {"dueling": theirs.head == "dueling"} if theirs.head != ours.head else {}
         needed |= {"central_critic": theirs.overview > 0} if theirs.overview != ours.overview else {}
+        if theirs.model and ours.model:
+            needed |= {name: own for name, own in asdict(theirs.model).items() if own != getattr(ours.model, name)}
         if needed:
             words = (f"{name}={json.dumps(value, separators=(',', ':'))}" for name, value in needed.items())
             raise InputError(f"{what} has another network. It needs these settings: {' '.join(words)}")

@@ -85,6 +85,7 @@ def entry_layout(lanes: Lanes, count: int) -> dict[str, tuple[Any, tuple[int, ..
         "action": ("float32", (count, spec.action_width)),
         "log_prob": ("float32", (count,)),
         "lesson": ("float32", (count, lanes.widths.lesson)),
+        "note": ("float32", (count, lanes.widths.note)),
         "population": ("int64", (count,)),
         "reward": ("float32", (count,)),
     }

@@ -25,7 +25,7 @@ LEAST_CHUNK_BYTES, MOST_CHUNK_BYTES = 2**16, 2**25
 class Entries(NamedTuple):
     observation: np.ndarray
     mask: np.ndarray  # packed into bits
-    action: np.ndarray
+    action: np.ndarray  # then the policy's note
     reward: np.ndarray
     kind: np.ndarray
     back: np.ndarray  # how many entries ago its life's previous one came
@@ -51,18 +51,18 @@ class Transitions(NamedTuple):
     later_mask: np.ndarray
 
 
-def _blank(role: Role, count: int) -> Entries:
+def _blank(role: Role, notes: int, count: int) -> Entries:
     return Entries(
         np.zeros((count, role.observations.width), role.observations.dtype),
         np.zeros((count, -(-role.actions.options // 8)), np.uint8),
-        np.zeros((count, role.actions.width), np.float32),
+        np.zeros((count, role.actions.width + notes), np.float32),
         *(np.zeros(count, dtype) for dtype in (np.float32, np.uint8, np.int32)),
     )
 
 
-def entry_bytes(role: Role) -> int:
+def entry_bytes(role: Role, notes: int = 0) -> int:
     """With its link forward and its share of the tree."""
-    return sum(array.nbytes for array in _blank(role, 1)) + 4 + 16
+    return sum(array.nbytes for array in _blank(role, notes, 1)) + 4 + 16
 
 
 class Replay:
@@ -72,12 +72,13 @@ class Replay:
     the ring when asked for, and keep their bytes only if the ring is about to overwrite them.
     """
 
-    def __init__(self, role: Role, capacity: int, frames: int, prioritised: bool, state: State | None) -> None:
+    def __init__(self, role: Role, capacity: int, frames: int, prioritised: bool, state: State | None, notes: int = 0) -> None:
+        self._notes = notes
         self._role, self.capacity, self.frames, self._prioritised = role, capacity, frames, prioritised
-        least, most = (max(size // entry_bytes(role), 1) for size in (LEAST_CHUNK_BYTES, MOST_CHUNK_BYTES))
+        least, most = (max(size // entry_bytes(role, notes), 1) for size in (LEAST_CHUNK_BYTES, MOST_CHUNK_BYTES))
         self._chunk = min(max(capacity // CHUNKS, least), most)
         self._slots = (-(-capacity // self._chunk) + 1) * self._chunk  # so that the oldest chunk stays whole
-        self._ring, self._ahead = _blank(role, self._slots), np.zeros(self._slots, np.int32)
+        self._ring, self._ahead = _blank(role, notes, self._slots), np.zeros(self._slots, np.int32)
         self._tree = np.zeros(2 * self._slots)
         self._lent: dict[int, tuple[int, Blob]] = {}  # by a chunk's number: the entry that it ends before, and its blob
         self._start = self.total = state["start"] if state else 0
@@ -111,12 +112,6 @@ class Replay:
     def take(self, numbers: np.ndarray) -> Entries:
         return Entries(*(ring.take(numbers % self._slots, 0) for ring in self._ring))
 
-    def rewards(self, numbers: np.ndarray) -> np.ndarray:
-        return self._ring.reward[numbers % self._slots]
-
-    def kinds(self, numbers: np.ndarray) -> np.ndarray:
-        return self._ring.kind[numbers % self._slots]
-
     def life(self, number: int, after: int = -1, most: int = 2**62) -> np.ndarray:
         """The numbers of an entry and of those before it in its life, oldest first, as far as they are held."""
         return _life(self._ring.back, number, max(self.oldest, after + 1), most)
@@ -134,6 +129,25 @@ class Replay:
         mask = np.unpackbits(ring.mask.take(later, 0), 1, self._role.actions.options).view(bool)
         action = ring.action.take(slots, 0)
         return Transitions(self.stacks(slots), action, reward, discount, self.stacks(later), mask)
+
+    def paths(self, slots: np.ndarray, length: int) -> np.ndarray:
+        """The numbers of each entry and those after it in its life. The last that there is repeats."""
+        path = [self.total - 1 - (self.total - 1 - slots) % self._slots]
+        for _ in range(length - 1):
+            path.append(path[-1] + self._ahead[path[-1] % self._slots])
+        return np.stack(path, 1)
+
+    def frames_of(self, numbers: np.ndarray) -> np.ndarray:
+        """The slots of each entry's stack."""
+        return _frames(self._ring.back, numbers % self._slots, self.frames)
+
+    def column(self, name: str, numbers: np.ndarray) -> np.ndarray:
+        return getattr(self._ring, name).take(numbers % self._slots, 0)
+
+    def drawable(self, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Which of these entries can still be drawn, and the slots of those."""
+        slots = numbers % self._slots
+        return (kept := (numbers >= self.oldest) & (self.priorities(slots) > 0)), slots[kept]
 
     def priorities(self, slots: np.ndarray) -> np.ndarray:
         return self._tree[self._slots + slots]
@@ -184,7 +198,7 @@ class Replay:
 
     def _check(self, arrays: Arrays) -> None:
         """Kernels check no bounds, and the run may be a stranger's."""
-        count, blank = len(arrays["kind"]), _blank(self._role, 0)._asdict()
+        count, blank = len(arrays["kind"]), _blank(self._role, self._notes, 0)._asdict()
         check_arrays(arrays, {name: (array.dtype, (count, *array.shape[1:])) for name, array in blank.items()})
         check_range("kind", arrays["kind"], CONTINUES, SEEN)
         check_range("back", arrays["back"], UNKNOWN, 2**31)

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from scrimmage.algorithms.parts.on_lanes import OnLanesSettings
 from scrimmage.core.settings import about
-from scrimmage.core.spec import Spec
+from scrimmage.core.spec import Role, Spec
 
 
 class PpoSettings(OnLanesSettings):
@@ -45,5 +45,5 @@ class PpoSettings(OnLanesSettings):
     lstm: Annotated[int, about("Width of an LSTM memory; 0 for none.", ge=0, le=8192)] = 0
     bptt: Annotated[int, about("With an LSTM: the steps that gradients flow back through.", ge=1, le=2**16)] = 32
 
-    def network_parts(self, spec: Spec) -> dict[str, Any]:
+    def network_parts(self, spec: Spec, role: Role) -> dict[str, Any]:
         return {"lstm": self.lstm, "overview": self.central_critic * len(spec.seats) * spec.observation_width}

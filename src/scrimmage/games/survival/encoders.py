@@ -26,7 +26,7 @@ _SCALES = (1, 100, MOST_HEALTH, FULL, FULL, 2, 5, 255, 255, 2 * SIGHT, 2 * SIGHT
 # Of lava, water, grass, scrub, forest and stone: blocked, wet, food, then planes for agents and for strangers.
 _LOOKS = ((-2, 0, 0, 0, 0), (1, 1, 0, 0, 0), (0, 0, 0, 0, 0), (0, 0, 0.2, 0, 0), (0, 0, 1, 0, 0), (1, 0, 0, 0, 0))
 _PLANES, _WIDTH = 5, 16
-_SHUNNED = 30.0
+_SHUNNED = 1e4  # robbing kin pays each agent and ruins all, and training overcomes a bar of 30
 
 
 class Survivor(nn.Module):

@@ -1,0 +1,147 @@
+"""The algorithm: lanes play by search, other jobs search stretches of replay again, and the model learns from those."""
+
+import numpy as np
+from msgspec.structs import replace
+
+from scrimmage.algorithms.efficientzero.network import Network
+from scrimmage.algorithms.efficientzero.settings import EfficientZeroSettings
+from scrimmage.algorithms.efficientzero.unrolls import Unrolls
+from scrimmage.algorithms.parts.experience import Experience
+from scrimmage.algorithms.parts.lanes import MOST_ROUND_BYTES
+from scrimmage.algorithms.parts.memories import check_memories
+from scrimmage.algorithms.parts.on_lanes import OnLanes
+from scrimmage.algorithms.parts.origins import with_memories
+from scrimmage.core import pulse
+from scrimmage.core.blob import Blob, under
+from scrimmage.core.checks import check_arrays, require
+from scrimmage.core.errors import InputError
+from scrimmage.core.jobs import Done, Job, Metrics, Result
+from scrimmage.core.protocols import Stage, State
+from scrimmage.core.seeds import derive, stream
+from scrimmage.nets.trainee import Start
+
+REANALYSE = "reanalyse"
+USUAL_UPDATES, USUAL_BYTES = 32, 2**26  # of a job
+OFFLINE_JOBS = 4  # in a round
+
+
+class EfficientZero(OnLanes[Network]):
+    Settings = EfficientZeroSettings
+    settings: EfficientZeroSettings
+
+    def __init__(self, settings: EfficientZeroSettings, stage: Stage) -> None:
+        settings.refuse_all_unused(stage.spec)
+        super().__init__(settings, stage, usual_round=64)
+        spec, steps = stage.spec, settings.unroll + settings.n_step + settings.frames
+        entry_bytes = spec.observation_width * spec.observation_dtype.itemsize + 4 * self._lanes.widths.note + 64
+        batch_bytes = settings.minibatch * steps * entry_bytes
+        self._job_updates = settings.updates_per_job or int(np.clip(USUAL_BYTES // batch_bytes, 1, USUAL_UPDATES))
+        if (size := self._job_updates * batch_bytes) > MOST_ROUND_BYTES / 4:
+            raise InputError(f"A job would hold {size / 2**30:,.1f} GiB, over 2. Lower minibatch or updates_per_job.")
+
+    @staticmethod
+    def job_kinds(settings: EfficientZeroSettings) -> dict[str, bool]:
+        """A search magnifies the rounding of another kind of machine, so an audit could not tell that from forgery."""
+        return dict.fromkeys([*OnLanes.job_kinds(settings), REANALYSE], False)
+
+    def load(self, state: State | None, device: str) -> None:
+        roles = [blueprint.role for blueprint in self._design.networks]
+        check_memories(self.settings.memory(), roles, self.settings.frames, self._lanes.widths.note)
+        super().load(state, device)
+        # The weights of each kind of job, and those that reanalysis gets next.
+        self._named = dict(state["named"]) if state else dict.fromkeys(("self_play", REANALYSE, "next"), self._agent)
+
+    def state(self) -> State:
+        return super().state() | {"named": dict(self._named)}
+
+    def network(self, start: Start) -> Network:
+        return Network(self.settings, start, self._lanes.row_count, self._lanes.cap)
+
+    def _inherited(self) -> list[State]:
+        return with_memories(super()._inherited(), self.settings, self._stage, self._design)
+
+    @property
+    def _played_out(self) -> bool:
+        return self.steps >= self.settings.steps
+
+    @property
+    def busy(self) -> bool:
+        return any(network.owed(self._played_out) or network.planned > network.updates for network in self._networks)
+
+    def plan(self, round: int) -> list[Job]:
+        settings, jobs = self.settings, []
+        for job in [] if self._played_out else super().plan(round):
+            jobs.append(replace(job, inputs=job.inputs | {"agent": self._named["self_play"]}, trust="trusted"))
+        for index, network in enumerate(self._networks):
+            owed = network.owed(self._played_out)
+            owed = min(owed, OFFLINE_JOBS * self._job_updates) if self._played_out else owed
+            for done in range(0, owed, self._job_updates):
+                seed = derive(settings.seed, REANALYSE, index, network.planned)
+                unrolls = network.draw(min(self._job_updates, owed - done), min(self.steps / settings.steps, 1))
+                job = Job(kind=REANALYSE, seed=seed, due=round + settings.lag, trust="trusted")
+                inputs = {"agent": self._named[REANALYSE], "unrolls": Blob.of(unrolls._asdict())}
+                most_bytes = 2**16 + unrolls.note.nbytes + 4 * len(unrolls.note)
+                jobs.append(replace(job, arguments={"network": index}, inputs=inputs, most_bytes=most_bytes))
+        return jobs
+
+    def work(self, job: Job) -> Result:
+        if job.kind != REANALYSE:
+            return super().work(job)
+        from scrimmage.nets.planning.searcher import Searcher  # which imports PyTorch
+
+        index, stage, unrolls = job.arguments["network"], self._stage, Unrolls(**job.inputs["unrolls"].arrays())
+        blueprint, weights = self._design.networks[index], under(str(index), job.inputs["agent"].arrays())
+        searcher, count = Searcher(blueprint, weights, False, stage.code, stage.device), len(unrolls.stack)
+        keys, values, notes = stream(job.seed).integers(2**62, size=count), np.empty(count, np.float32), [unrolls.note[:0]]
+        for searched in (True, False):
+            positions = np.flatnonzero(unrolls.searched == searched)
+            for start in range(0, len(positions), searcher.chunk):
+                inputs = blueprint.read(unrolls.stacks(own := positions[start : start + searcher.chunk]))
+                if searched:
+                    _, note, values[own] = searcher.think(inputs, blueprint.legal(unrolls.legal[own]), keys[own])
+                    notes.append(note)
+                else:
+                    values[own] = searcher.values(inputs)
+                pulse.beat()
+        return Result(arrays={"values": values, "notes": np.concatenate(notes)})
+
+    def learn(self, done: Done) -> Metrics:
+        before = self._clock()
+        # Play that ran ahead of the last step is left out, so that a run learns from no more than its steps.
+        metrics = super().learn([(job, result) for job, result in done if job.lane is None or not self._played_out])
+        named, settings = self._named, self.settings
+        if self._clock() // settings.self_play_every > before // settings.self_play_every:
+            named["self_play"] = self._agent
+        if self._clock() // settings.reanalyse_every > before // settings.reanalyse_every:
+            named[REANALYSE], named["next"] = named["next"], self._agent
+        return metrics
+
+    def _clock(self) -> int:
+        return max(network.updates for network in self._networks)
+
+    def update(self, done: Done) -> list[Metrics]:
+        found = []
+        for job, result in done:
+            if job.kind == REANALYSE:
+                unrolls = Unrolls(**job.inputs["unrolls"].arrays())
+                found.append(self._networks[job.arguments["network"]].learn(unrolls, **result.arrays))
+            else:
+                for index, own in self._by_network(Experience.join([result.arrays])):
+                    self._networks[index].remember(own, self._lanes.rows(job))
+        return found
+
+    def check_job(self, job: Job) -> None:
+        if job.kind != REANALYSE:
+            super().check_job(job)
+            return
+        require(job.inputs["agent"].meta == self._meta, "the agent is not of this run's design")
+        require(job.arguments["network"] in range(len(self._design.networks)), "there is no such network")
+
+    def check_result(self, job: Job, result: Result) -> None:
+        if job.kind != REANALYSE:
+            super().check_result(job, result)
+            return
+        unrolls = Unrolls(**job.inputs["unrolls"].arrays())
+        shapes = {"values": unrolls.searched.shape, "notes": unrolls.note[unrolls.searched].shape}
+        check_arrays(result.arrays, {name: ("float32", shape) for name, shape in shapes.items()})
+        require(not result.metrics and not result.carry, "a reanalysis has no metrics and no carry")

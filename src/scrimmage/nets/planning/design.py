@@ -1,0 +1,48 @@
+"""What is stored with a planning agent's weights: the shape of its model, and how it searches."""
+
+from typing import Annotated
+
+import msgspec
+
+from scrimmage.core.settings import about
+
+MOST_SIMULATIONS = 4096
+_Widths = tuple[Annotated[int, msgspec.Meta(ge=1, le=4096)], ...]
+
+# They are settings too. A stranger's agent is held to the same limits.
+Latent = Annotated[int, about("Numbers in a state of the model; for resnet, its channels.", ge=2, le=512)]
+Width = Annotated[int, about("Of the hidden layers that make and advance a state.", ge=1, le=4096)]
+Blocks = Annotated[int, about("Residual blocks in each part of the model.", ge=0, le=8)]
+Projector = Annotated[_Widths, about("Layer widths before states are compared.", min_length=1, max_length=4)]
+Predictor = Annotated[_Widths, about("Hidden widths after the projector, for unrolled states.", max_length=4)]
+Prefix = Annotated[int, about("Width of the LSTM that predicts sums of rewards; 0 for plain rewards.", ge=0, le=2048)]
+PrefixSteps = Annotated[int, about("Steps after which that LSTM and its sum start again.", ge=1, le=64)]
+Bins = Annotated[int, about("Of the categorical values and rewards.", ge=3, le=4001)]
+Simulations = Annotated[int, about("Nodes that a search adds.", ge=0, le=MOST_SIMULATIONS)]
+Considered = Annotated[int, about("Actions tried at the root; continuous ones are sampled.", ge=2, le=1024)]
+
+
+class Shape(msgspec.Struct, frozen=True):
+    latent: Latent
+    width: Width
+    blocks: Blocks
+    projector: Projector
+    predictor: Predictor
+    value_prefix: Prefix
+    prefix_steps: PrefixSteps
+    bins: Bins
+    batch_norm: bool
+
+    @property
+    def summed_steps(self) -> int:
+        """The most rewards that one prediction adds up."""
+        return self.prefix_steps if self.value_prefix else 1
+
+
+class Search(msgspec.Struct, frozen=True):
+    simulations: Simulations
+    considered: Considered
+    gamma: float
+    c_visit: float
+    c_scale: float
+    tree_wide: bool

@@ -1,0 +1,85 @@
+"""The learned model: it turns observations into states, advances those by actions, and predicts from them."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import one_hot, softplus
+
+from scrimmage.nets.module import TorchNetwork
+from scrimmage.nets.planning import support
+from scrimmage.nets.planning.towers import ImageTower, VectorTower, mlp, normalised
+
+REWARD, VALUE = range(2)
+MOST_ACTION = 0.999  # beyond it, tanh cannot be undone
+
+
+class WorldModel(TorchNetwork):
+    limits: Tensor  # the largest REWARD and VALUE that the bins stand for
+    places: Tensor
+
+    def _add_heads(self) -> None:
+        blueprint, shape, actions = self.blueprint, self.blueprint.model, self.blueprint.role.actions
+        assert shape
+        self.shape, self._options = shape, actions.options
+        self.tower = tower = (
+            ImageTower(shape, blueprint) if blueprint.encoder == "resnet" else VectorTower(shape, self.feature_width)
+        )
+        embedding = nn.Linear(actions.options + actions.continuous, tower.action_size)
+        self.embed = nn.Sequential(embedding, *normalised(tower.action_size, False))
+
+        def head(neck: nn.Module, inputs: int, outputs: int) -> nn.Module:
+            layers = mlp([inputs, *blueprint.hidden, outputs], shape.batch_norm)
+            for parameter in layers[-1].parameters():
+                nn.init.zeros_(parameter)
+            return nn.Sequential(neck, *layers)
+
+        self.value = head(*tower.neck(), shape.bins)
+        self.policy = head(*tower.neck(), actions.options + 2 * actions.continuous)
+        neck, inputs = tower.neck()
+        if shape.value_prefix:
+            self.before_prefix, self.prefix = neck, nn.LSTMCell(inputs, shape.value_prefix)
+            neck, inputs = nn.Sequential(*normalised(shape.value_prefix, shape.batch_norm)), shape.value_prefix
+        self.reward = head(neck, inputs, shape.bins)
+        self.projector = mlp([tower.size, *shape.projector], shape.batch_norm)
+        self.predictor = mlp([shape.projector[-1], *shape.predictor, shape.projector[-1]], shape.batch_norm)
+        self.register_buffer("limits", torch.ones(2))
+        self.register_buffer("places", torch.linspace(-1, 1, shape.bins), persistent=False)
+        self.eval()
+
+    def represent(self, inputs: Tensor) -> Tensor:
+        return self.tower.represent(self._encode(inputs)[0])
+
+    def advance(self, state: Tensor, action: Tensor) -> Tensor:
+        coded = one_hot(action[:, 0].long(), self._options).float() if self._options else action
+        return self.tower.advance(state, self.embed(coded))
+
+    def predict(self, state: Tensor) -> tuple[Tensor, Tensor]:
+        """The logits of the value's bins, and the policy's outputs."""
+        shared = self.tower.trunk(state)
+        return self.value(shared), self.policy(shared)
+
+    def rewards(self, states: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
+        """The logits of the reward or its prefix, for the states of some steps in turn, and the LSTM's new state."""
+        if not self.shape.value_prefix:
+            return self.reward(states), memory
+        (hidden, cell), outputs = memory.chunk(2, 1), []
+        for step in self.before_prefix(states).split(len(memory)):
+            hidden, cell = self.prefix(step, (hidden, cell))
+            outputs.append(hidden)
+        return self.reward(torch.cat(outputs)), torch.cat([hidden, cell], 1)
+
+    def number(self, logits: Tensor, limit: float) -> np.ndarray:
+        return support.from_place((logits.detach().softmax(1) @ self.places).cpu().numpy(), limit)
+
+    def forward(
+        self, inputs: Tensor, memory: Tensor | None = None, critic: bool = False
+    ) -> tuple[Tensor, Tensor | None]:
+        """The policy without search: its logits, or its likeliest continuous action."""
+        outputs = self.policy(self.tower.trunk(self.represent(inputs)))
+        return outputs if self._options else gaussian(outputs)[0].tanh().clamp(-MOST_ACTION, MOST_ACTION), memory
+
+
+def gaussian(outputs: Tensor) -> tuple[Tensor, Tensor]:
+    """The mean and deviation of a continuous action, before tanh."""
+    mean, spread = outputs.chunk(2, -1)
+    return 5 * (mean / 5).tanh(), softplus(spread + 1) + 0.1

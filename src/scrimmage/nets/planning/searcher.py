@@ -1,0 +1,122 @@
+"""Choosing actions by a search in the learned model. Continuous actions are sampled, then searched as discrete."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from scrimmage.core import pulse
+from scrimmage.core.blob import Arrays
+from scrimmage.core.errors import ScrimmageError
+from scrimmage.kernels.noise import draws
+from scrimmage.kernels.search import Rules, search
+from scrimmage.nets.design import Blueprint
+from scrimmage.nets.optimiser import exact_device
+from scrimmage.nets.planning.model import MOST_ACTION, WorldModel, gaussian
+
+SAMPLES_BELOW_ROOT = 2
+WIDER, NARROW_SHARE = 3.0, 4  # in training, all but a quarter of a root's samples are spread wider
+CHUNK_NUMBERS = 2**18  # in the widest array of the roots that are searched together
+
+
+class Thought(NamedTuple):
+    action: np.ndarray
+    note: np.ndarray  # see Blueprint.note_size
+    value: np.ndarray  # the network's own
+
+
+class Searcher:
+    def __init__(
+        self, blueprint: Blueprint, weights: Arrays, greedy: bool, find_encoder: Callable[[str], Any], device: str
+    ) -> None:
+        assert blueprint.search and blueprint.model
+        self.model, self._device = WorldModel(blueprint, find_encoder), exact_device(device)
+        self.model.load(weights)
+        self.model.to(self._device)
+        how, self._greedy, self._axes = blueprint.search, greedy, blueprint.role.actions.continuous
+        self._gamma, self._limits = how.gamma, self.model.limits.tolist()
+        scaling = how.c_visit, how.c_scale, how.tree_wide
+        self._rules = Rules(how.simulations, how.considered, *scaling, blueprint.model.summed_steps)
+        widest = max(self.model.tower.size, blueprint.actor_width // 16, blueprint.note_size, blueprint.model.bins, 256)
+        self.chunk = max(CHUNK_NUMBERS // widest // max(how.simulations // 64, 1), 1)
+
+    def _tensor(self, array: np.ndarray) -> Tensor:
+        return torch.from_numpy(array).to(self._device)
+
+    @torch.inference_mode()
+    def values(self, inputs: np.ndarray) -> np.ndarray:
+        return self.model.number(self.model.predict(self.model.represent(self._tensor(inputs)))[0], self._limits[1])
+
+    def think(self, inputs: np.ndarray, legal: np.ndarray, keys: np.ndarray) -> Thought:
+        parts = (slice(start, start + self.chunk) for start in range(0, len(keys), self.chunk))
+        thoughts = [self._think(inputs[rows], legal[rows], keys[rows]) for rows in parts]
+        thought = Thought(*(np.concatenate(field, dtype=np.float32) for field in zip(*thoughts, strict=True)))
+        if not np.isfinite(thought.note).all():
+            raise ScrimmageError("The search found NaN or an infinite value: the agent's weights are broken.")
+        return thought
+
+    @torch.inference_mode()
+    def _think(self, inputs: np.ndarray, legal: np.ndarray, keys: np.ndarray) -> Thought:
+        model, rules, axes, (reward_limit, value_limit) = self.model, self._rules, self._axes, self._limits
+        count, size, roots = len(keys), rules.simulations + 1, np.arange(len(keys))
+        state = model.represent(self._tensor(inputs))
+        value_logits, outputs = model.predict(state)
+        value, discount = model.number(value_logits, value_limit), np.full(count, self._gamma)
+        states, memories = (state.new_empty(size * count, n) for n in (state.shape[1], 2 * model.shape.value_prefix))
+        states[:count], memories[:count], depths = state, 0, np.zeros((size, count), np.int64)
+        if axes:
+            candidates = self._normals(keys)
+            _sample(outputs, candidates[:, : rules.considered])
+            logits = noise = np.zeros((count, rules.considered), np.float32)
+            legal = noise == 0
+        else:
+            logits = outputs.cpu().numpy()
+            legal = legal[:, : logits.shape[1]]
+            noise = np.zeros(logits.shape) if self._greedy else draws(keys, logits.shape[1], True)
+
+        def first_candidate(node: Any) -> Any:
+            return (node > 0) * (rules.considered + SAMPLES_BELOW_ROOT * (node - 1))
+
+        def expand(node: int, parents: np.ndarray, actions: np.ndarray) -> Any:
+            before, new = self._tensor(parents * count + roots), slice(node * count, (node + 1) * count)
+            action = candidates[roots, first_candidate(parents) + actions] if axes else actions[:, None]
+            states[new] = after = model.advance(states.index_select(0, before), self._tensor(action))
+            if model.shape.value_prefix:
+                depths[node] = depths[parents, roots] + 1
+                reward_logits, memory = model.rewards(after, memories.index_select(0, before))
+                memories[new] = memory * self._tensor(depths[node, :, None] % rules.prefix_steps > 0)
+            else:
+                reward_logits, _ = model.rewards(after, memories)
+            value_logits, outputs = model.predict(after)
+            if axes:
+                _sample(outputs, candidates[:, first_candidate(node) : first_candidate(node + 1)])
+            pulse.beat()
+            priors = np.zeros((count, SAMPLES_BELOW_ROOT), np.float32) if axes else outputs.cpu().numpy()
+            return model.number(reward_logits, reward_limit), discount, model.number(value_logits, value_limit), priors
+
+        found = search(expand, value, logits, legal, noise, rules)
+        if not axes:
+            return Thought(found.action[:, None], np.column_stack([found.value, found.policy]), value)
+        # With several axes, so few samples say little more than which is best.
+        policy = found.policy if axes == 1 else found.action[:, None] == np.arange(rules.considered)
+        note = np.column_stack([found.value, policy, candidates[:, : rules.considered].reshape(count, -1)])
+        return Thought(candidates[roots, found.action], note, value)
+
+    def _normals(self, keys: np.ndarray) -> np.ndarray:
+        """[root, candidate, axis]: for the root's candidates, then for those of each other node."""
+        considered = self._rules.considered
+        candidates = considered + SAMPLES_BELOW_ROOT * self._rules.simulations
+        normals = draws(keys, candidates * self._axes, False).reshape(len(keys), -1, self._axes).astype(np.float32)
+        if self._greedy:
+            normals[:, 0] = 0  # the policy's own best, which is what no search at all would choose
+        else:
+            normals[:, max(considered // NARROW_SHARE, 1) : considered] *= WIDER
+        return normals
+
+
+def _sample(outputs: Tensor, normals: np.ndarray) -> None:
+    """Turns the normals into actions, in place."""
+    mean, deviation = (part.cpu().numpy()[:, None] for part in gaussian(outputs))
+    normals[...] = np.tanh(mean + deviation * normals).clip(-MOST_ACTION, MOST_ACTION)

@@ -1,0 +1,120 @@
+"""The layers that make and advance a model's state, for vectors and for images. A state is always a flat row."""
+
+import math
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+
+from scrimmage.nets.design import Blueprint
+from scrimmage.nets.planning.design import Shape
+
+MOST_SIDE = 6  # of an image's state
+HEAD_CHANNELS = 16
+
+
+def normalised(width: int, batch_norm: bool) -> list[nn.Module]:
+    return [nn.BatchNorm1d(width) if batch_norm else nn.LayerNorm(width), nn.ReLU()]
+
+
+def mlp(sizes: list[int], batch_norm: bool) -> nn.Sequential:
+    layers = [layer for a, b in pairwise(sizes) for layer in (nn.Linear(a, b), *normalised(b, batch_norm))]
+    return nn.Sequential(*layers[:-2])
+
+
+class _Block(nn.Sequential):
+    def __init__(self, latent: int, width: int) -> None:
+        super().__init__(nn.LayerNorm(latent), nn.Linear(latent, width), nn.ReLU(), nn.Linear(width, latent))
+
+    def forward(self, input: Tensor) -> Tensor:
+        return input + super().forward(input)  # type: ignore[no-untyped-call]
+
+
+class VectorTower(nn.Module):
+    def __init__(self, shape: Shape, features: int) -> None:
+        super().__init__()
+        latent, width, blocks = shape.latent, shape.width, shape.blocks
+        self._shape, self.size, self.action_size = shape, latent, max(latent // 2, 2)
+        first = nn.Linear(features, latent), nn.LayerNorm(latent), nn.Tanh()
+        self.represent = nn.Sequential(*first, *(_Block(latent, width) for _ in range(max(blocks, 1))))
+        joined = latent + self.action_size
+        self.change = nn.Sequential(nn.LayerNorm(joined), nn.Linear(joined, width), nn.ReLU(), nn.Linear(width, latent))
+        self.settle = nn.Sequential(*(_Block(latent, width) for _ in range(blocks)))
+        self.trunk = nn.Identity()
+
+    def advance(self, state: Tensor, action: Tensor) -> Tensor:
+        return self.settle(state + self.change(torch.cat([state, action], 1)))
+
+    def neck(self) -> tuple[nn.Module, int]:
+        """What one head begins with, and its width."""
+        blocks = [_Block(self.size, self.size)] if self._shape.blocks else []
+        return nn.Sequential(*blocks, nn.LayerNorm(self.size)), self.size
+
+
+def _convolution(shape: Shape, inputs: int, outputs: int, size: int = 3, stride: int = 1) -> nn.Sequential:
+    norm = nn.BatchNorm2d(outputs) if shape.batch_norm else nn.GroupNorm(1, outputs)
+    return nn.Sequential(nn.Conv2d(inputs, outputs, size, stride, size // 2, bias=False), norm)
+
+
+class _Residual(nn.Module):
+    def __init__(self, shape: Shape, inputs: int, outputs: int, stride: int = 1) -> None:
+        super().__init__()
+        first, second = _convolution(shape, inputs, outputs, 3, stride), _convolution(shape, outputs, outputs)
+        self.body = nn.Sequential(first, nn.ReLU(), second)
+        self.skip = nn.Conv2d(inputs, outputs, 3, stride, 1, bias=False) if stride > 1 else nn.Identity()
+
+    def forward(self, planes: Tensor) -> Tensor:
+        return (self.skip(planes) + self.body(planes)).relu()
+
+
+class _Planes(nn.Sequential):
+    """Layers for planes, between flat rows. Channels come last, which is fastest."""
+
+    def __init__(self, sides: list[int], *layers: nn.Module) -> None:
+        super().__init__(*layers)
+        self._sides = sides
+
+    def forward(self, input: Tensor) -> Tensor:
+        planes = input.reshape(input.shape[0], *self._sides, -1).permute(0, 3, 1, 2)
+        return super().forward(planes).permute(0, 2, 3, 1).flatten(1)  # type: ignore[no-untyped-call]
+
+
+class ImageTower(nn.Module):
+    """It halves the picture until the state is small: twice by convolutions, then by pooling."""
+
+    def __init__(self, shape: Shape, blueprint: Blueprint) -> None:
+        super().__init__()
+        field = next(field for field in blueprint.role.observations.fields if field.width)
+        assert field.image
+        self._shape, self._image, self.action_size, channels = shape, field.image, HEAD_CHANNELS, shape.latent
+        picture = [field.image.height, field.image.width]
+        halvings = max(math.ceil(math.log2(max(picture) / MOST_SIDE)), 0)
+        self._sides = sides = [-(-side // 2**halvings) for side in picture]
+        self.size = math.prod(sides) * channels
+
+        def blocks(width: int = channels, least: int = 0) -> list[nn.Module]:
+            return [_Residual(shape, width, width) for _ in range(max(shape.blocks, least))]
+
+        inputs, first = blueprint.actor_width // math.prod(picture), channels // 2 if halvings > 1 else channels
+        layers = [_convolution(shape, inputs, first, 3, 1 + (halvings > 0)), nn.ReLU(), *blocks(first, 1)]
+        for halving in range(1, halvings):
+            layers += [_Residual(shape, first, channels, 2) if halving == 1 else nn.AvgPool2d(3, 2, 1), *blocks()]
+        self.shrink, self.trunk = _Planes(picture, *layers), _Planes(sides, *blocks())
+        self.change = _Planes(sides, _convolution(shape, channels + self.action_size, channels))
+        self.settle = _Planes(sides, *blocks())
+
+    def represent(self, stacks: Tensor) -> Tensor:
+        channels, height, width, channels_last = self._image
+        if channels_last:
+            return self.shrink(stacks.reshape(stacks.shape[0], -1, height * width, channels).transpose(1, 2))
+        return self.shrink(stacks.reshape(stacks.shape[0], -1, height * width).transpose(1, 2))
+
+    def advance(self, state: Tensor, action: Tensor) -> Tensor:
+        cells = torch.unflatten(state, 1, (-1, self._shape.latent))
+        joined = torch.cat([cells, action[:, None].expand(-1, cells.shape[1], -1)], 2)
+        return self.settle((state + self.change(joined)).relu())
+
+    def neck(self) -> tuple[nn.Module, int]:
+        channels = min(HEAD_CHANNELS, self._shape.latent)
+        layers = _convolution(self._shape, self._shape.latent, channels, 1), nn.ReLU()
+        return _Planes(self._sides, *layers), math.prod(self._sides) * channels

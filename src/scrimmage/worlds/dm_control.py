@@ -1,0 +1,45 @@
+"""The DeepMind Control Suite from its state vectors, as a Gymnasium environment."""
+
+import os
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from scrimmage.core.errors import InputError
+
+SIMULATOR_STEPS = 1000
+
+
+def suite() -> Any:
+    os.environ.setdefault("MUJOCO_GL", "disable")  # or the import looks for a display
+    from dm_control import suite
+
+    return suite
+
+
+class Control(gymnasium.Env[np.ndarray, np.ndarray]):
+    """An action is held for `repeat` steps of the simulator, whose rewards add up."""
+
+    def __init__(self, domain: str, task: str, repeat: int = 2) -> None:
+        if type(repeat) is not int or not 1 <= repeat <= SIMULATOR_STEPS:
+            raise InputError(f"env_args.repeat is {repeat!r:.40}, but must be a whole number from 1 to 1000.")
+        self._env = suite().load(domain, task, {"random": 0}, {"flat_observation": True})
+        self._repeat, (seen,), moves = repeat, self._env.observation_spec().values(), self._env.action_spec()
+        self.observation_space = gymnasium.spaces.Box(-np.inf, np.inf, seen.shape, np.float32)
+        bounds = (np.broadcast_to(bound, moves.shape).astype(np.float32) for bound in (moves.minimum, moves.maximum))
+        self.action_space = gymnasium.spaces.Box(*bounds)
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[np.ndarray, dict[str, Any]]:
+        super().reset(seed=seed)
+        self._env.task.random.seed(self.np_random.integers(2**32))
+        return self._env.reset().observation["observations"].astype(np.float32), {}
+
+    def step(self, action: np.ndarray) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
+        reward = 0.0
+        for _ in range(self._repeat):
+            reward += float((step := self._env.step(action)).reward)
+            if step.last():
+                break
+        ended = step.last() and step.discount == 0
+        return step.observation["observations"].astype(np.float32), reward, ended, step.last() and not ended, {}
