@@ -19,7 +19,7 @@ def actions(env, count):
     return np.random.default_rng(0).integers(env.action_space.n, size=count)
 
 
-@pytest.mark.parametrize(("game", "obs_type"), [("tennis", "ram"), ("boxing", "pixels"), ("breakout", "pixels")])
+@pytest.mark.parametrize(("game", "obs_type"), [("tennis", "ram"), ("boxing", "pixels"), ("breakout", "rgb")])
 def test_an_episode_follows_from_its_seed_and_is_restored_in_another_emulator(game, obs_type):
     one, other = Atari(game, obs_type), Atari(game, obs_type)
     other.reset(seed=5), play(other, actions(other, 100))
@@ -39,6 +39,12 @@ def test_without_stickiness_it_is_ales_own_game():
     played = play(ours, actions(ours, 300))
     assert played == play(theirs, actions(ours, 300))
     assert any(reward for _, reward, _ in played)
+
+
+def test_a_lost_life_can_end_the_episode():
+    envs = [Atari("breakout", "ram", life_ends_episode=flag) for flag in (True, False)]
+    ends = [[over for _, _, over in (env.reset(seed=0) and play(env, [1] * 200))].index(True) for env in envs]
+    assert 0 < 3 * ends[0] < ends[1]
 
 
 def test_a_quarter_of_the_frames_repeat_the_action_before():
@@ -90,7 +96,7 @@ def test_the_bundled_agent_wins_in_ales_own_environment():
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"obs_type": "rgb"}, "must be pixels or ram"),
+        ({"obs_type": "colour"}, "must be pixels, rgb or ram"),
         ({"frameskip": 0}, "from 1 to 1000"),
         ({"repeat_action_probability": "a lot"}, "a number from 0 to 1"),
         ({"mode": 77}, "pong has"),

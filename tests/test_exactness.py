@@ -71,6 +71,12 @@ RECIPES = {
         *("compute=gradients", "whole_lives=60", "life_cap=40", "expert=bot:fighter", "imitation=0.3"),
         *("envs=3", "lanes=3", "horizon=8", "eval_episodes=1", "episode_cap=300"),
     ),
+    "search, reanalysis and offline updates": (
+        *("efficientzero", "env=Pendulum-v1", "episode_cap=20", "frames=2", "latent=8", "width=8", "value_prefix=4"),
+        *("simulations=3", "minibatch=8", "unroll=2", "replay=150", "priority=1", "learning_starts=50", "steps=640"),
+        *("updates_per_step=0.125", "offline_updates=6", "updates_per_job=2", "self_play_every=4", "reanalyse_every=8"),
+        *("search_value_after=20", "recent_steps=40", "reanalyse=0.75", "lanes=2", "horizon=8", "eval_episodes=1"),
+    ),
     "emulator": (
         *("tennis", "steps=900", "envs=2", "horizon=15", "learning_starts=100", "minibatch=16", "replay=400"),
         *("success_reward=-2", "eval_every=0"),

@@ -147,7 +147,10 @@ def test_a_root_gives_the_same_alone_in_a_batch_and_shuffled(tree_wide):
     generator = np.random.default_rng(1)
     mdp, rules = random_mdp(generator, 6), Rules(24, 4, tree_wide=tree_wide)
     mdp["value"] *= 10.0 ** generator.integers(-2, 3, 12)
-    legal, noise = (generator.random((12, 6)) < 0.5) | np.eye(6, dtype=bool).repeat(2, 0), generator.gumbel(size=(12, 6))
+    legal, noise = (
+        (generator.random((12, 6)) < 0.5) | np.eye(6, dtype=bool).repeat(2, 0),
+        generator.gumbel(size=(12, 6)),
+    )
     together = searched(mdp, np.arange(12), legal, noise, rules)
     for roots in (generator.permutation(12), *np.arange(12)[:, None]):
         for ours, expected in zip(searched(mdp, roots, legal[roots], noise[roots], rules), together, strict=True):

@@ -104,7 +104,9 @@ def _split(mask: Any, count: int) -> list[Any]:
     return list(mask)
 
 
-def load(agent: str | os.PathLike[str], *, encoder: Any = None, simulations: int | None = None, allow_env: bool = False) -> Agent:
+def load(
+    agent: str | os.PathLike[str], *, encoder: Any = None, simulations: int | None = None, allow_env: bool = False
+) -> Agent:
     """Loads a run's best agent, `RUN:latest`, or `builtin:NAME`. It imports no environment.
 
     An `encoder` that was a callable is passed again. An agent that plans does so with its training's

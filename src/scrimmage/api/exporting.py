@@ -76,7 +76,10 @@ def _as_onnx(agent: Agent, seat: str | None) -> tuple[bytes, list[str]]:
     seat, index = design.seats[agent._seat(seat)]
     blueprint, weights = design.networks[index], under(str(index), stored.blob.arrays())
     network = (WorldModel if blueprint.model else TorchNetwork)(blueprint, lambda name: code.find(name, stored.code))
-    ports, agent = Ports(blueprint, design.masked), Agent(agent.name, with_simulations(stored, 0)) if blueprint.model else agent
+    ports, agent = (
+        Ports(blueprint, design.masked),
+        Agent(agent.name, with_simulations(stored, 0)) if blueprint.model else agent,
+    )
     network.load(weights)
     trials = list(_trials(blueprint, weights["normaliser"], ports.masked))
 

@@ -197,7 +197,7 @@ def _simulate(
             links[root, node, _COUNT] += 1
 
         while new + 1 < nodes.shape[1]:
-            chosen = np.int64(links[root, node, _LIKELIEST])  # which is all that a node without visits can go by
+            chosen = int(links[root, node, _LIKELIEST])  # which is all that a node without visits can go by
             if node == 0 or links[root, node, _COUNT] > 1:
                 _improve(nodes, links, children, priors, bounds, c_visit, c_scale, tree_wide, root, node, scores)
             if node == 0:

@@ -27,7 +27,8 @@ class NetworkSettings(Typed):
     hidden: Hidden = (64, 64)
     activation: Activation = "tanh"
     encoder: Annotated[
-        str, about("mlp, cnn, resnet (efficientzero), or your nn.Module as file.py:factory. auto: cnn for large images.")
+        str,
+        about("mlp, cnn, resnet (efficientzero), or your nn.Module as file.py:factory. auto: cnn for large images."),
     ] = "auto"
     image_features: Annotated[int, about("Width of the layer that follows a cnn's convolutions.", ge=1, le=8192)] = 256
     frames: Annotated[int, about("How many of its latest observations the agent sees.", ge=1, le=256)] = 1

@@ -55,7 +55,7 @@ class Adam:
         return norm
 
     def _descend(self, change: Tensor, rate: float) -> None:
-        for parameter, part in zip(self.parameters, change.split(self._sizes), strict=True):
+        for parameter, part in zip(self.parameters, change.split_with_sizes(self._sizes), strict=True):
             parameter.sub_(part.view(parameter.shape), alpha=rate)
         self.moments.masked_fill_(self.moments.abs() < 1e-30, 0.0)  # denormal numbers are very slow
 

@@ -57,12 +57,16 @@ def with_simulations(stored: Stored, simulations: Any) -> Stored:
     if simulations is None:
         return stored
     if not isinstance(simulations, Integral) or not 0 <= int(simulations) <= MOST_SIMULATIONS:
-        raise InputError(f"simulations is {simulations!r:.40}, but must be a whole number from 0 to {MOST_SIMULATIONS}.")
+        raise InputError(
+            f"simulations is {simulations!r:.40}, but must be a whole number from 0 to {MOST_SIMULATIONS}."
+        )
     blob = stored.blob
     if "bot" in blob.meta or not all(own.search for own in design_of(blob).networks):
         raise InputError("simulations is for an agent that plans, as those of efficientzero do.")
     design = design_of(blob)
-    networks = (replace(own, search=replace(own.search, simulations=int(simulations))) for own in design.networks if own.search)
+    networks = (
+        replace(own, search=replace(own.search, simulations=int(simulations))) for own in design.networks if own.search
+    )
     return stored._replace(blob=Blob.of(blob.arrays(), blob.meta | replace(design, networks=tuple(networks)).meta()))
 
 

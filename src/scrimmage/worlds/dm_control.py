@@ -27,8 +27,8 @@ class Control(gymnasium.Env[np.ndarray, np.ndarray]):
         self._env = suite().load(domain, task, {"random": 0}, {"flat_observation": True})
         self._repeat, (seen,), moves = repeat, self._env.observation_spec().values(), self._env.action_spec()
         self.observation_space = gymnasium.spaces.Box(-np.inf, np.inf, seen.shape, np.float32)
-        bounds = (np.broadcast_to(bound, moves.shape).astype(np.float32) for bound in (moves.minimum, moves.maximum))
-        self.action_space = gymnasium.spaces.Box(*bounds)
+        low, high = (np.broadcast_to(bound, moves.shape).astype(np.float32) for bound in (moves.minimum, moves.maximum))
+        self.action_space = gymnasium.spaces.Box(low, high)
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[np.ndarray, dict[str, Any]]:
         super().reset(seed=seed)

@@ -5,7 +5,9 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-GAMES = {name.title().replace("_", ""): name for name in ("asterix", "breakout", "freeway", "seaquest", "space_invaders")}
+GAMES = {
+    name.title().replace("_", ""): name for name in ("asterix", "breakout", "freeway", "seaquest", "space_invaders")
+}
 _COLOURS = 255 - np.random.default_rng(1).integers(200, size=(16, 3), dtype=np.uint8)
 
 
@@ -13,13 +15,16 @@ class MinAtar(gymnasium.Env[np.ndarray, np.int64]):
     metadata: dict[str, Any] = {"render_modes": ["rgb_array"], "render_fps": 10}
 
     def __init__(self, game: str, sticky_action_prob: float = 0.1, render_mode: str | None = None) -> None:
-        from minatar import Environment
-
-        self._make, self.render_mode = lambda: Environment(game, float(sticky_action_prob)), render_mode
+        self._arguments, self.render_mode = (game, float(sticky_action_prob)), render_mode
         self._game = self._make()
         self._moves = self._game.minimal_action_set()
         self.action_space = gymnasium.spaces.Discrete(len(self._moves))
         self.observation_space = gymnasium.spaces.Box(0, 1, self._game.state_shape(), np.uint8)
+
+    def _make(self) -> Any:
+        from minatar import Environment
+
+        return Environment(*self._arguments)
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[np.ndarray, dict[str, Any]]:
         super().reset(seed=seed)

@@ -18,7 +18,9 @@ def augment(
         if most := min(height, width) // 24 if shift is None else shift:
             for own, (down, right) in zip(frames, generator.integers(-most, most + 1, (count, 2)), strict=True):
                 pixels = own[:, field.columns].reshape(-1, height, width, channels if channels_last else 1)
-                moved = pixels.take(np.arange(height) + down, 1, mode="clip").take(np.arange(width) + right, 2, mode="clip")
+                moved = pixels.take(np.arange(height) + down, 1, mode="clip").take(
+                    np.arange(width) + right, 2, mode="clip"
+                )
                 own[:, field.columns] = moved.reshape(len(own), -1)
         frames[:, :, field.columns] *= 1 + intensity * generator.standard_normal((count, 1, 1), np.float32).clip(-2, 2)
     return frames.reshape(count, -1)

@@ -30,8 +30,8 @@ class EfficientZero(OnLanes[Network]):
     settings: EfficientZeroSettings
 
     def __init__(self, settings: EfficientZeroSettings, stage: Stage) -> None:
-        settings.refuse_all_unused(stage.spec)
         super().__init__(settings, stage, usual_round=64)
+        settings.refuse_all_unused(self._design.networks)
         spec, steps = stage.spec, settings.unroll + settings.n_step + settings.frames
         entry_bytes = spec.observation_width * spec.observation_dtype.itemsize + 4 * self._lanes.widths.note + 64
         batch_bytes = settings.minibatch * steps * entry_bytes
@@ -92,7 +92,11 @@ class EfficientZero(OnLanes[Network]):
         index, stage, unrolls = job.arguments["network"], self._stage, Unrolls(**job.inputs["unrolls"].arrays())
         blueprint, weights = self._design.networks[index], under(str(index), job.inputs["agent"].arrays())
         searcher, count = Searcher(blueprint, weights, False, stage.code, stage.device), len(unrolls.stack)
-        keys, values, notes = stream(job.seed).integers(2**62, size=count), np.empty(count, np.float32), [unrolls.note[:0]]
+        keys, values, notes = (
+            stream(job.seed).integers(2**62, size=count),
+            np.empty(count, np.float32),
+            [unrolls.note[:0]],
+        )
         for searched in (True, False):
             positions = np.flatnonzero(unrolls.searched == searched)
             for start in range(0, len(positions), searcher.chunk):

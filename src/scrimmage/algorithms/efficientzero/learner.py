@@ -39,7 +39,9 @@ class Learner(TorchTrainee):
         if (factor := abs(reward) * self.module.shape.summed_steps / self.limits[0]) > 1 + 1e-6:
             self.limits = self.module.limits.mul_(factor * HEADROOM).tolist()
 
-    def gradient(self, inputs: np.ndarray, targets: Targets, generator: np.random.Generator) -> tuple[Tensor, Tensor, Tensor]:
+    def gradient(
+        self, inputs: np.ndarray, targets: Targets, generator: np.random.Generator
+    ) -> tuple[Tensor, Tensor, Tensor]:
         """`inputs` are those of every step in turn, or without consistency, of the first.
 
         Returns the flat gradient, the STATISTICS, and the logits of the first step's values.
@@ -52,7 +54,7 @@ class Learner(TorchTrainee):
         every = torch.cat(states)
         value_logits, outputs = model.predict(every)
         blank = every.new_zeros(count, 2 * model.shape.value_prefix)
-        stretches = every[count:].split(count * (settings.prefix_steps if settings.value_prefix else steps))
+        stretches = torch.split(every[count:], count * (settings.prefix_steps if settings.value_prefix else steps))
         reward_logits = torch.cat([model.rewards(stretch, blank)[0] for stretch in stretches])
 
         def mean(losses: Tensor, weight: np.ndarray) -> Tensor:
@@ -67,13 +69,19 @@ class Learner(TorchTrainee):
         policy = mean(self._policy_losses(outputs, improved, generator), targets.policy_weight)
         consistency = torch.zeros_like(policy)
         if settings.consistency:
-            with torch.no_grad():
-                real = model.projector(model.represent(seen[count:]))
-            alike = cosine_similarity(model.predictor(model.projector(every[count:])), real, eps=1e-5)
-            consistency = mean(-alike, targets.state_weight)
+            consistency = mean(self._inconsistency(every[count:], seen[count:]), targets.state_weight)
         total = reward + settings.value_weight * value + policy + settings.consistency * consistency
         statistics = torch.stack([reward, value, policy, consistency]).detach()
         return self._adam.gradient(total), statistics, value_logits[:count].detach()
+
+    def _inconsistency(self, unrolled: Tensor, inputs: Tensor) -> Tensor:
+        model = self.module
+        with torch.no_grad():
+            real = model.represent(inputs)
+            real = model.projector(real) if model.shape.projector else real
+        if model.shape.projector:
+            return 1 - cosine_similarity(model.predictor(model.projector(unrolled)), real, eps=1e-5)
+        return (unrolled - real).square().mean(1) / (real.var(0).mean() + 1e-4)  # or shrinking all states would pay
 
     def _policy_losses(self, outputs: Tensor, improved: Tensor, generator: np.random.Generator) -> Tensor:
         if self._choices:

@@ -97,9 +97,12 @@ class Network:
     def _inputs(self, unrolls: Unrolls, batch: Targets, generator: np.random.Generator) -> np.ndarray:
         settings, layout = self._settings, self._blueprint.role.observations
         stacks = unrolls.stacks(batch.position.ravel() if settings.consistency else batch.position[0])
-        return self._blueprint.read(augment(stacks, layout, settings.shift, settings.intensity, generator))
+        if self._blueprint.encoder == "mlp":
+            return self._blueprint.read(stacks)
+        return augment(stacks, layout, settings.shift, settings.intensity, generator)
 
     def _rate(self) -> float:
         settings, updates = self._settings, self.updates
-        warm = min((updates + 1) / (WARM_UP * settings.steps * settings.updates_per_step), 1)
-        return settings.learning_rate * warm * (1 if updates < self._online_updates else settings.offline_rate)
+        progress = (updates + 1) / (settings.steps * settings.updates_per_step)
+        lowered = min(progress, 1) * settings.anneal if updates < self._online_updates else 1
+        return settings.learning_rate * min(progress / WARM_UP, 1) * (1 - lowered * (1 - settings.offline_rate))

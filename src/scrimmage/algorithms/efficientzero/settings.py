@@ -1,5 +1,6 @@
 """EfficientZero's settings."""
 
+from collections.abc import Sequence
 from typing import Annotated, Any, ClassVar, Literal
 
 from scrimmage.algorithms.parts.lanes import Lag
@@ -8,7 +9,7 @@ from scrimmage.algorithms.parts.on_lanes import OnLanesSettings
 from scrimmage.core.errors import InputError
 from scrimmage.core.settings import about, fields
 from scrimmage.core.spec import Role, Spec
-from scrimmage.nets.design import Hidden
+from scrimmage.nets.design import Blueprint, Hidden
 from scrimmage.nets.planning import design
 
 MOST_OPTIONS = 4096
@@ -31,10 +32,10 @@ class EfficientZeroSettings(ReplaySettings, OnLanesSettings):
     value_prefix: design.Prefix = 0
     prefix_steps: design.PrefixSteps = 5
     bins: design.Bins = 51
-    batch_norm: Annotated[bool, about("Normalise heads and convolutions by the batch, not by the layer.")] = False
     reward_limit: Annotated[float, about("Of the bins. It grows when a reward needs more.", gt=0, le=1e30)] = 1.0
     value_limit: (
-        Annotated[float, about("Of the bins. It grows with reward_limit. auto: the most possible.", gt=0, le=1e30)] | None
+        Annotated[float, about("Of the bins. It grows with reward_limit. auto: the most possible.", gt=0, le=1e30)]
+        | None
     ) = None
 
     simulations: design.Simulations = 16
@@ -42,7 +43,9 @@ class EfficientZeroSettings(ReplaySettings, OnLanesSettings):
     value_range: Annotated[
         Literal["node", "tree"], about("Search scales values by their range in each node, or in the whole tree.")
     ] = "node"
-    c_visit: Annotated[float, about("Scaled values add (c_visit + most visits) x c_scale to logits.", ge=0, le=1e6)] = 50.0
+    c_visit: Annotated[float, about("Scaled values add (c_visit + most visits) x c_scale to logits.", ge=0, le=1e6)] = (
+        50.0
+    )
     c_scale: Annotated[float, about("See c_visit.", gt=0, le=1e6)] = 0.1
     gamma: Annotated[float, about("Discount per decision.", ge=0, le=1)] = 0.99
     clip_rewards: Annotated[bool, about("Learn from rewards clipped to between -1 and 1.")] = False
@@ -51,11 +54,14 @@ class EfficientZeroSettings(ReplaySettings, OnLanesSettings):
     updates_per_step: Annotated[float, about("Updates for each decision, once learning starts.", gt=0, le=1000)] = 0.5
     offline_updates: Annotated[int, about("Further updates after the last step.", ge=0, le=10**9)] = 0
     updates_per_job: (
-        Annotated[int, about("Batches that one job reanalyses. auto: 32, or what fits in 64 MiB.", ge=1, le=4096)] | None
+        Annotated[int, about("Batches that one job reanalyses. auto: 32, or what fits in 64 MiB.", ge=1, le=4096)]
+        | None
     ) = None
     self_play_every: Annotated[int, about("Updates between new weights for self-play.", ge=1)] = 32
     reanalyse_every: Annotated[int, about("The same for reanalysis, whose weights are that much older.", ge=1)] = 32
-    reanalyse: Annotated[float, about("Of each batch that is searched again; the rest keeps its old search.", ge=0, le=1)] = 1.0
+    reanalyse: Annotated[
+        float, about("Of each batch that is searched again; the rest keeps its old search.", ge=0, le=1)
+    ] = 1.0
     search_value_after: Annotated[int, about("Updates before a fresh search's value can be the target.", ge=0)] = 2000
     recent_steps: Annotated[int, about("The newest so many transitions keep the n-step target.", ge=0)] = 1000
 
@@ -65,11 +71,15 @@ class EfficientZeroSettings(ReplaySettings, OnLanesSettings):
     value_weight: Annotated[float, about("Of the value's loss.", ge=0, le=1e6)] = 0.25
     consistency: Annotated[float, about("Of the loss that draws unrolled states to the real ones.", ge=0, le=1e6)] = 2.0
     entropy: Annotated[float, about("Bonus for the entropy of continuous actions.", ge=0, le=1e6)] = 0.05
-    shift: Annotated[int, about("Pixels by which images are moved at random. auto: a 24th of a side.", ge=0, le=1024)] | None = None
+    shift: (
+        Annotated[int, about("Pixels by which images are moved at random. auto: a 24th of a side.", ge=0, le=1024)]
+        | None
+    ) = None
     intensity: Annotated[float, about("Deviation of the random factor on an image's brightness.", ge=0, le=0.5)] = 0.05
 
     optimiser: Annotated[Literal["adam", "sgd"], about("adam, or sgd with a momentum of 0.9.")] = "adam"
     learning_rate: Annotated[float, about("The step size, after a warm-up over 1% of the run.", gt=0)] = 1e-3
+    anneal: Annotated[bool, about("Lower it to offline_rate times itself over the steps, not at their end.")] = True
     offline_rate: Annotated[float, about("Factor on the learning rate in offline updates.", gt=0, le=1)] = 0.1
     weight_decay: Annotated[float, about("Adds this much of each weight to its gradient.", ge=0, le=100)] = 2e-5
     max_grad_norm: Annotated[float, about("Longer gradients are shortened to this.", gt=0)] = 5.0
@@ -90,16 +100,19 @@ class EfficientZeroSettings(ReplaySettings, OnLanesSettings):
     def memory(self) -> MemorySettings:
         return MemorySettings(**{name: getattr(self, name) for name in fields(ReplaySettings)})
 
-    def refuse_all_unused(self, spec: Spec) -> None:
-        has_images = any(field.image for role in spec.roles for field in role.observations.fields)
+    def refuse_all_unused(self, networks: Sequence[Blueprint]) -> None:
+        has_images = any(
+            field.image for own in networks if own.encoder != "mlp" for field in own.role.observations.fields
+        )
         for unused, reason, *names in (
             (not self.priority, "priority is 0", "importance"),
             (not self.value_prefix, "value_prefix is 0", "prefix_steps"),
-            (not self.offline_updates, "offline_updates is 0", "offline_rate"),
+            (not (self.offline_updates or self.anneal), "there is no anneal and offline_updates is 0", "offline_rate"),
+            (not self.projector, "there is no projector", "predictor"),
             (not self.reanalyse, "reanalyse is 0", "search_value_after", "recent_steps"),
             (self.encoder == "resnet", "the encoder is resnet", "width"),
-            (not has_images, "the agent sees no image", "shift", "intensity"),
-            (not any(role.actions.continuous for role in spec.roles), "no action is continuous", "entropy"),
+            (not has_images, "no encoder reads an image", "shift", "intensity"),
+            (not any(own.role.actions.continuous for own in networks), "no action is continuous", "entropy"),
         ):
             if unused:
                 self.refuse_unused(reason, *names)

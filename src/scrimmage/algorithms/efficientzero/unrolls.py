@@ -50,7 +50,12 @@ class Targets(NamedTuple):
 
 
 def gather(
-    replay: Replay, actions: Actions, slots: np.ndarray, weight: np.ndarray, settings: EfficientZeroSettings, updates: int
+    replay: Replay,
+    actions: Actions,
+    slots: np.ndarray,
+    weight: np.ndarray,
+    settings: EfficientZeroSettings,
+    updates: int,
 ) -> Unrolls:
     """`slots` are [batch, unroll], and `updates` come before the first batch."""
     paths = replay.paths(slots.ravel(), settings.unroll + settings.n_step + 1)
@@ -90,7 +95,9 @@ def targets(
     Search never learns that a life has ended. So the model is taught that after an end, any action gives nothing.
     """
     steps = settings.unroll
-    position, reward, known, ended = (array.T for array in (unrolls.position, unrolls.reward, unrolls.known, unrolls.ended))
+    position, reward, known, ended = (
+        array.T for array in (unrolls.position, unrolls.reward, unrolls.known, unrolls.ended)
+    )
     value = np.where(ended, 0.0, values[position])
     for _ in range(settings.n_step):  # where play has gone no further, by a time limit too, a value takes over sooner
         value = np.where(known[: len(value) - 1], reward[: len(value) - 1] + settings.gamma * value[1:], value[:-1])
@@ -102,7 +109,11 @@ def targets(
     value = np.where(known & unrolls.by_search, note[..., 0], value)
 
     played = unrolls.action[position[:-1]]
-    random = generator.integers(actions.options, size=played.shape) if actions.options else generator.uniform(-1, 1, played.shape)
+    random = (
+        generator.integers(actions.options, size=played.shape)
+        if actions.options
+        else generator.uniform(-1, 1, played.shape)
+    )
     summed = settings.prefix_steps if settings.value_prefix else 1
     prefix = np.concatenate([reward[start : min(start + summed, steps)].cumsum(0) for start in range(0, steps, summed)])
     weight, certain = unrolls.weight / np.float32(steps), known | ended

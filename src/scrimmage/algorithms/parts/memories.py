@@ -70,8 +70,9 @@ def check_memories(settings: MemorySettings, roles: list[Role], frames: int, not
     needed = sum(sum(settings.capacities(role)) * size for role, size in zip(roles, sizes, strict=True))
     if needed > (room := 0.8 * _memory_here()):
         raise InputError(
-            f"The replay would take {needed / 1e9:,.1f} GB of memory, at {entry_bytes(roles[0], notes):,} bytes a transition, "
-            f"but this machine has room for {room / 1e9:,.1f} GB. Lower replay."
+            f"The replay would take {needed / 1e9:,.1f} GB of memory, "
+            f"at {entry_bytes(roles[0], notes):,} bytes a transition, but this machine has room for "
+            f"{room / 1e9:,.1f} GB. Lower replay."
         )
 
 
@@ -95,7 +96,14 @@ class Memories:
     """`state` may be another run's. Then its `progress` is empty, and no life goes on from its entries."""
 
     def __init__(
-        self, settings: MemorySettings, role: Role, frames: int, rows: int, state: State, find: Callable[[str], Any], notes: int = 0
+        self,
+        settings: MemorySettings,
+        role: Role,
+        frames: int,
+        rows: int,
+        state: State,
+        find: Callable[[str], Any],
+        notes: int = 0,
     ) -> None:
         self._settings, self._role, self._notes = settings, role, notes
         saved = [*state.get("memories", ()), None, None]
@@ -149,7 +157,11 @@ class Memories:
         if threshold is None:
             return
         follows = (back > 0) & (numbers - back >= normal.oldest) & (normal.column("reward", numbers - back) > threshold)
-        ends = (numbers >= normal.oldest) & (normal.column("kind", numbers) == TERMINAL) & (normal.column("reward", numbers) > threshold)
+        ends = (
+            (numbers >= normal.oldest)
+            & (normal.column("kind", numbers) == TERMINAL)
+            & (normal.column("reward", numbers) > threshold)
+        )
         for index in np.flatnonzero(follows | ends).tolist():
             window = self._settings.success_window or USUAL_WINDOW
             self._keep(lives[runs[index]], int(numbers[index]), window, is_step=bool(ends[index]))
@@ -208,7 +220,10 @@ class Memories:
         """They undo the bias of priorities."""
         if not self._settings.priority:
             return np.ones(len(slots), np.float32)
-        power, priorities = self._settings.importance + (1 - self._settings.importance) * progress, memory.priorities(slots)
+        power, priorities = (
+            self._settings.importance + (1 - self._settings.importance) * progress,
+            memory.priorities(slots),
+        )
         return ((priorities.min() / priorities) ** power).astype(np.float32)
 
     def priorities(self, errors: np.ndarray) -> np.ndarray:

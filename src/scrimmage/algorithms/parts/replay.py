@@ -72,7 +72,9 @@ class Replay:
     the ring when asked for, and keep their bytes only if the ring is about to overwrite them.
     """
 
-    def __init__(self, role: Role, capacity: int, frames: int, prioritised: bool, state: State | None, notes: int = 0) -> None:
+    def __init__(
+        self, role: Role, capacity: int, frames: int, prioritised: bool, state: State | None, notes: int = 0
+    ) -> None:
         self._notes = notes
         self._role, self.capacity, self.frames, self._prioritised = role, capacity, frames, prioritised
         least, most = (max(size // entry_bytes(role, notes), 1) for size in (LEAST_CHUNK_BYTES, MOST_CHUNK_BYTES))

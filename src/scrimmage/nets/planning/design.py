@@ -13,7 +13,7 @@ _Widths = tuple[Annotated[int, msgspec.Meta(ge=1, le=4096)], ...]
 Latent = Annotated[int, about("Numbers in a state of the model; for resnet, its channels.", ge=2, le=512)]
 Width = Annotated[int, about("Of the hidden layers that make and advance a state.", ge=1, le=4096)]
 Blocks = Annotated[int, about("Residual blocks in each part of the model.", ge=0, le=8)]
-Projector = Annotated[_Widths, about("Layer widths before states are compared.", min_length=1, max_length=4)]
+Projector = Annotated[_Widths, about("Layer widths before states are compared; empty for none.", max_length=4)]
 Predictor = Annotated[_Widths, about("Hidden widths after the projector, for unrolled states.", max_length=4)]
 Prefix = Annotated[int, about("Width of the LSTM that predicts sums of rewards; 0 for plain rewards.", ge=0, le=2048)]
 PrefixSteps = Annotated[int, about("Steps after which that LSTM and its sum start again.", ge=1, le=64)]
@@ -31,7 +31,6 @@ class Shape(msgspec.Struct, frozen=True):
     value_prefix: Prefix
     prefix_steps: PrefixSteps
     bins: Bins
-    batch_norm: bool
 
     @property
     def summed_steps(self) -> int:

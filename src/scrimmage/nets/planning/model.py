@@ -25,10 +25,10 @@ class WorldModel(TorchNetwork):
             ImageTower(shape, blueprint) if blueprint.encoder == "resnet" else VectorTower(shape, self.feature_width)
         )
         embedding = nn.Linear(actions.options + actions.continuous, tower.action_size)
-        self.embed = nn.Sequential(embedding, *normalised(tower.action_size, False))
+        self.embed = nn.Sequential(embedding, nn.LayerNorm(tower.action_size), nn.ReLU())
 
         def head(neck: nn.Module, inputs: int, outputs: int) -> nn.Module:
-            layers = mlp([inputs, *blueprint.hidden, outputs], shape.batch_norm)
+            layers = mlp([inputs, *blueprint.hidden, outputs])
             for parameter in layers[-1].parameters():
                 nn.init.zeros_(parameter)
             return nn.Sequential(neck, *layers)
@@ -38,10 +38,11 @@ class WorldModel(TorchNetwork):
         neck, inputs = tower.neck()
         if shape.value_prefix:
             self.before_prefix, self.prefix = neck, nn.LSTMCell(inputs, shape.value_prefix)
-            neck, inputs = nn.Sequential(*normalised(shape.value_prefix, shape.batch_norm)), shape.value_prefix
+            neck, inputs = nn.Sequential(*normalised(shape.value_prefix)), shape.value_prefix
         self.reward = head(neck, inputs, shape.bins)
-        self.projector = mlp([tower.size, *shape.projector], shape.batch_norm)
-        self.predictor = mlp([shape.projector[-1], *shape.predictor, shape.projector[-1]], shape.batch_norm)
+        if shape.projector:
+            self.projector = mlp([tower.size, *shape.projector])
+            self.predictor = mlp([shape.projector[-1], *shape.predictor, shape.projector[-1]])
         self.register_buffer("limits", torch.ones(2))
         self.register_buffer("places", torch.linspace(-1, 1, shape.bins), persistent=False)
         self.eval()

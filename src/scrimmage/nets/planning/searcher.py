@@ -69,7 +69,7 @@ class Searcher:
         if axes:
             candidates = self._normals(keys)
             _sample(outputs, candidates[:, : rules.considered])
-            logits = noise = np.zeros((count, rules.considered), np.float32)
+            logits, noise = np.zeros((2, count, rules.considered))
             legal = noise == 0
         else:
             logits = outputs.cpu().numpy()

@@ -13,12 +13,13 @@ MOST_SIDE = 6  # of an image's state
 HEAD_CHANNELS = 16
 
 
-def normalised(width: int, batch_norm: bool) -> list[nn.Module]:
-    return [nn.BatchNorm1d(width) if batch_norm else nn.LayerNorm(width), nn.ReLU()]
+def normalised(width: int) -> list[nn.Module]:
+    """By the batch, which takes away what all states have in common. Without that, they tend to become one."""
+    return [nn.BatchNorm1d(width), nn.ReLU()]
 
 
-def mlp(sizes: list[int], batch_norm: bool) -> nn.Sequential:
-    layers = [layer for a, b in pairwise(sizes) for layer in (nn.Linear(a, b), *normalised(b, batch_norm))]
+def mlp(sizes: list[int]) -> nn.Sequential:
+    layers = [layer for a, b in pairwise(sizes) for layer in (nn.Linear(a, b), *normalised(b))]
     return nn.Sequential(*layers[:-2])
 
 
@@ -39,6 +40,8 @@ class VectorTower(nn.Module):
         self.represent = nn.Sequential(*first, *(_Block(latent, width) for _ in range(max(blocks, 1))))
         joined = latent + self.action_size
         self.change = nn.Sequential(nn.LayerNorm(joined), nn.Linear(joined, width), nn.ReLU(), nn.Linear(width, latent))
+        for parameter in self.change[-1].parameters():  # or a search would follow the noise of untrained actions
+            nn.init.zeros_(parameter)
         self.settle = nn.Sequential(*(_Block(latent, width) for _ in range(blocks)))
         self.trunk = nn.Identity()
 
@@ -51,15 +54,14 @@ class VectorTower(nn.Module):
         return nn.Sequential(*blocks, nn.LayerNorm(self.size)), self.size
 
 
-def _convolution(shape: Shape, inputs: int, outputs: int, size: int = 3, stride: int = 1) -> nn.Sequential:
-    norm = nn.BatchNorm2d(outputs) if shape.batch_norm else nn.GroupNorm(1, outputs)
-    return nn.Sequential(nn.Conv2d(inputs, outputs, size, stride, size // 2, bias=False), norm)
+def _convolution(inputs: int, outputs: int, size: int = 3, stride: int = 1) -> nn.Sequential:
+    return nn.Sequential(nn.Conv2d(inputs, outputs, size, stride, size // 2, bias=False), nn.BatchNorm2d(outputs))
 
 
 class _Residual(nn.Module):
-    def __init__(self, shape: Shape, inputs: int, outputs: int, stride: int = 1) -> None:
+    def __init__(self, inputs: int, outputs: int, stride: int = 1) -> None:
         super().__init__()
-        first, second = _convolution(shape, inputs, outputs, 3, stride), _convolution(shape, outputs, outputs)
+        first, second = _convolution(inputs, outputs, 3, stride), _convolution(outputs, outputs)
         self.body = nn.Sequential(first, nn.ReLU(), second)
         self.skip = nn.Conv2d(inputs, outputs, 3, stride, 1, bias=False) if stride > 1 else nn.Identity()
 
@@ -93,14 +95,14 @@ class ImageTower(nn.Module):
         self.size = math.prod(sides) * channels
 
         def blocks(width: int = channels, least: int = 0) -> list[nn.Module]:
-            return [_Residual(shape, width, width) for _ in range(max(shape.blocks, least))]
+            return [_Residual(width, width) for _ in range(max(shape.blocks, least))]
 
         inputs, first = blueprint.actor_width // math.prod(picture), channels // 2 if halvings > 1 else channels
-        layers = [_convolution(shape, inputs, first, 3, 1 + (halvings > 0)), nn.ReLU(), *blocks(first, 1)]
+        layers = [_convolution(inputs, first, 3, 1 + (halvings > 0)), nn.ReLU(), *blocks(first, 1)]
         for halving in range(1, halvings):
-            layers += [_Residual(shape, first, channels, 2) if halving == 1 else nn.AvgPool2d(3, 2, 1), *blocks()]
+            layers += [_Residual(first, channels, 2) if halving == 1 else nn.AvgPool2d(3, 2, 1), *blocks()]
         self.shrink, self.trunk = _Planes(picture, *layers), _Planes(sides, *blocks())
-        self.change = _Planes(sides, _convolution(shape, channels + self.action_size, channels))
+        self.change = _Planes(sides, _convolution(channels + self.action_size, channels))
         self.settle = _Planes(sides, *blocks())
 
     def represent(self, stacks: Tensor) -> Tensor:
@@ -116,5 +118,5 @@ class ImageTower(nn.Module):
 
     def neck(self) -> tuple[nn.Module, int]:
         channels = min(HEAD_CHANNELS, self._shape.latent)
-        layers = _convolution(self._shape, self._shape.latent, channels, 1), nn.ReLU()
+        layers = _convolution(self._shape.latent, channels, 1), nn.ReLU()
         return _Planes(self._sides, *layers), math.prod(self._sides) * channels

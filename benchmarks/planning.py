@@ -1,0 +1,126 @@
+"""EfficientZero: learning from few steps, its ablation, the speed of its search, and its memory.
+
+python benchmarks/planning.py learning|ablation FOLDER [TASK...] | plot FOLDER | search | memory
+
+Runs in FOLDER carry on where they stopped. `plot` draws those of `learning` into FOLDER/steps.png.
+"""
+
+import argparse
+import json
+import statistics
+import sys
+import tempfile
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from multiprocessing import get_context
+from pathlib import Path
+
+import numpy as np
+from timing import HERE, compare, peer_python, timed
+
+import scrimmage
+from scrimmage.recipes import files
+
+TASKS = ("cartpole", "pendulum", "control", "minatar")
+ABLATIONS = {"no-reanalysis": {"reanalyse": 0}, "no-consistency": {"consistency": 0}}
+# For so few steps, the rivals get more updates than their usual settings make.
+RIVALS = {
+    "dqn": {"updates_per_step": 0.5, "learning_starts": 500},
+    "ppo": {"envs": 8, "horizon": 32, "epochs": 10, "minibatch": 64},
+}
+CONTINUOUS = ("pendulum", "control")
+POINTS, EPISODES = 8, 30
+
+
+def entrants(task):
+    own = files.read(f"ez-{task}")
+    rivals = (name for name in RIVALS if name != "dqn" or task not in CONTINUOUS)
+    shared = {key: own[key] for key in ("env", "steps", "eval_episodes", "gamma") if key in own}
+    return {"efficientzero": (f"ez-{task}", {})} | {name: (name, shared | RIVALS[name]) for name in rivals}
+
+
+def one_run(folder, task, name, recipe, settings, seed):
+    every = files.read(f"ez-{task}")["steps"] // POINTS
+    out = folder / f"{task}-{name}-{seed}"
+    run = scrimmage.train(recipe, settings, seed=seed, eval_every=every, out=out, workers=0, quiet=True)
+    found = {"steps": run.steps, "seconds": round(run.seconds)}
+    found |= {which: scrimmage.evaluate(f"{out}:{which}", episodes=EPISODES).mean for which in ("best", "latest")}
+    if name == "efficientzero":
+        found["unplanned"] = scrimmage.evaluate(run, episodes=EPISODES, simulations=0).mean
+    return found
+
+
+def train_all(chosen):
+    with ProcessPoolExecutor(arguments.workers, get_context("spawn")) as pool:
+        started = {
+            (task, name): pool.map(partial(one_run, arguments.folder, task, name, *entrant), range(arguments.seeds))
+            for task in arguments.tasks or TASKS
+            for name, entrant in chosen(task).items()
+        }
+        for names, runs in started.items():
+            found = list(runs)
+            print(*names)
+            for key in found[0]:
+                values = [own[key] for own in found]
+                print(f"  {key:<10}{statistics.median(values):10,.1f}  ({', '.join(f'{own:,.1f}' for own in values)})")
+            sys.stdout.flush()
+
+
+def plot():
+    from matplotlib.figure import Figure
+
+    figure = Figure((12, 3), dpi=90, layout="constrained")
+    for task, axes in zip(TASKS, figure.subplots(1, len(TASKS)), strict=True):
+        axes.set(title=files.read(f"ez-{task}")["env"], xlabel="steps", ylabel="return" * (task == TASKS[0]))
+        for name, colour in {"efficientzero": "C0", "dqn": "C1", "ppo": "C2"}.items():
+            curves = []
+            for path in sorted(arguments.folder.glob(f"{task}-{name}-*/metrics.jsonl")):
+                rows = [row for row in map(json.loads, path.read_text().splitlines()) if "eval/return" in row]
+                curves.append(([row["eval/steps"] for row in rows], [row["eval/return"] for row in rows]))
+            if curves:
+                returns = np.array([np.interp(steps := curves[0][0], *curve) for curve in curves])
+                axes.plot(curves[0][0], np.median(returns, 0), colour, label=name)
+                axes.fill_between(steps, returns.min(0), returns.max(0), color=colour, alpha=0.15, linewidth=0)
+    figure.axes[-1].legend()
+    figure.savefig(arguments.folder / "steps.png")
+
+
+def search():
+    python = arguments.peer_python or peer_python("mctx", ["mctx==0.0.71", "jax==0.10.2"])
+    for model in ("tabular", "mlp"):
+        for batch in (16, 256):
+            sides = (sys.executable, "scrimmage"), (python, "mctx")
+            once = partial(timed, OPENBLAS_NUM_THREADS="1")
+            pairs = [
+                [once(own, HERE / "peers/searches.py", name, model, batch) for own, name in sides] for _ in range(3)
+            ]
+            compare(f"{model}, {batch} roots: simulations a second", "simulations_per_second", 0, pairs, "mctx")
+
+
+def memory():
+    """The replay is full after a tenth of the run."""
+    sizes, settings = [], {"steps": 40_000, "replay": 4000, "updates_per_step": 0.02, "priority": 1, "eval_every": 0}
+
+    def measure(_):
+        sizes.append(int(Path("/proc/self/statm").read_text().split()[1]) * 4096 / 1e6)
+
+    with tempfile.TemporaryDirectory() as folder:
+        scrimmage.train("ez-minatar", settings, out=folder, workers=0, quiet=True, callback=measure)
+    print("Most resident MB in each tenth:", *(round(own.max()) for own in np.array_split(sizes, 10)))
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(usage=__doc__)
+    parser.add_argument("part", choices=["learning", "ablation", "plot", "search", "memory"])
+    parser.add_argument("folder", type=Path, nargs="?", default=Path("runs/planning"))
+    parser.add_argument("tasks", nargs="*", help=", ".join(TASKS))
+    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--workers", type=int, default=2, help="runs at once")
+    parser.add_argument("--peer-python", type=Path, help="of an environment with mctx")
+    arguments = parser.parse_args()
+    if arguments.part == "learning":
+        train_all(entrants)
+    elif arguments.part == "ablation":
+        train_all(lambda task: {name: (f"ez-{task}", settings) for name, settings in ABLATIONS.items()})
+    else:
+        {"plot": plot, "search": search, "memory": memory}[arguments.part]()

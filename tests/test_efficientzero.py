@@ -1,0 +1,278 @@
+"""EfficientZero: its bins, targets and losses by hand, its schedule, and that it learns."""
+
+import importlib.util
+import json
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+import onnxruntime
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from support import TINY, cli, cli_json, rows, train
+from tiny import Cue
+
+import scrimmage
+from scrimmage import InputError, ScrimmageError
+from scrimmage.algorithms.efficientzero.augment import augment
+from scrimmage.algorithms.efficientzero.efficientzero import EfficientZero
+from scrimmage.algorithms.efficientzero.learner import _surprise
+from scrimmage.algorithms.efficientzero.settings import EfficientZeroSettings
+from scrimmage.algorithms.efficientzero.unrolls import gather, targets
+from scrimmage.algorithms.parts.replay import FIRST, Entries, Replay
+from scrimmage.core.blob import Blob, under
+from scrimmage.kernels.returns import CONTINUES, SEEN, TERMINAL
+from scrimmage.nets.design import design_of
+from scrimmage.nets.planning import searcher, support
+from scrimmage.recipes import agents, environments
+from scrimmage.worlds.driver import role_of
+
+SMALL = {"latent": 16, "hidden": [16], "projector": [16], "predictor": [], "simulations": 4, "considered": 4}
+QUICK = SMALL | {"minibatch": 16, "unroll": 2, "n_step": 2, "learning_starts": 64, "envs": 16, "eval_every": 0}
+BRIEF = QUICK | {"steps": 128, "updates_per_step": 1 / 16}
+LEARNS = QUICK | {
+    "steps": 640,
+    "updates_per_step": 0.25,
+    "learning_rate": 0.01,
+    "self_play_every": 8,
+    "reanalyse_every": 8,
+}
+
+
+@given(st.floats(-1, 1), st.sampled_from([0.5, 300, 1e7]), st.sampled_from([3, 50, 601]))
+def test_a_number_comes_back_from_its_bins(share, limit, bins):
+    weights = support.to_bins(np.array([share * limit, 3 * limit]), limit, bins)
+    assert np.allclose(weights.sum(1), 1) and ((weights > 0).sum(1) <= 2).all()
+    back = support.from_place(weights @ np.linspace(-1, 1, bins), limit)
+    np.testing.assert_allclose(back, [share * limit, limit], 1e-4, 1e-6 * limit)
+
+
+def test_targets_by_hand_through_an_ending_a_time_limit_and_the_replays_edge():
+    """Three lives, interleaved. An entry's observation is its number, and so are its reward, value and old note."""
+    role = role_of(gym.spaces.Box(0, 99, (1,)), gym.spaces.Discrete(2))
+    kinds = np.array([CONTINUES] * 6 + [TERMINAL, SEEN, CONTINUES], np.uint8)
+    numbers, replay = np.arange(9, dtype=np.float32), Replay(role, 100, 1, False, None, notes=3)
+    chosen = np.column_stack([np.ones(9), numbers, numbers, numbers])
+    replay.append(Entries(numbers[:, None], np.ones((9, 1)), chosen, numbers, kinds, np.repeat([FIRST, 3, 3], 3)))
+
+    def wanted(**options):
+        usual = {"unroll": 4, "n_step": 2, "gamma": 0.5, "recent_steps": 0, "search_value_after": 9}
+        settings = EfficientZeroSettings(**usual | options)
+        unrolls = gather(replay, role.actions, np.array([[0, 1, 2]]), np.full((1, 3), 4, np.float32), settings, 0)
+        seen = unrolls.stacks(np.arange(len(unrolls.stack)))
+        notes = np.tile(100 + seen[unrolls.searched], 3)
+        return targets(unrolls, seen[:, 0], notes, role.actions, settings, np.random.default_rng(0))
+
+    plain = wanted()
+    assert plain.reward.T.tolist() == [[0, 3, 6, 0], [1, 4, 0, 0], [2, 5, 0, 0]]
+    assert plain.reward_weight.T.tolist() == [[1, 1, 1, 1], [1, 1, 0, 0], [1, 1, 0, 0]]
+    assert plain.value[:, 0].tolist() == [0 + 3 / 2 + 6 / 4, 3 + 6 / 2, 6, 0, 0]
+    assert plain.value[:2, 1:].T.tolist() == [[1 + 4 / 2 + 7 / 4, 4 + 7 / 2], [2 + 5 / 2 + 8 / 4, 5 + 8 / 2]]
+    assert plain.value_weight.T.tolist() == [[1] * 5, [1, 1, 0, 0, 0], [1, 1, 0, 0, 0]]
+    assert plain.policy_weight.T.tolist() == [[1, 1, 1, 0, 0], [1, 1, 0, 0, 0], [1, 1, 0, 0, 0]]
+    assert plain.state_weight.T.tolist() == [[1, 1, 0, 0]] * 3
+    assert plain.policy[:2, :, 0].tolist() == [[100, 101, 102], [103, 104, 105]]
+
+    assert wanted(value_prefix=8, prefix_steps=2).reward[:, 0].tolist() == [0, 3, 6, 6]
+    assert wanted(clip_rewards=True).reward[:, 0].tolist() == [0, 1, 1, 0]
+    assert wanted(reanalyse=0.5).policy[0, :, 0].tolist() == [0, 101, 2]
+    mixed = wanted(search_value_after=0, recent_steps=7).value
+    assert mixed[:, 0].tolist() == [100, 103, 106, 0, 0] and mixed[0].tolist() == [100, 101, plain.value[0, 2]]
+
+
+def test_the_density_of_a_squashed_gaussian():
+    mean, deviation, x = torch.tensor([0.3, -2.0]), torch.tensor([0.5, 1.5]), torch.tensor([1.0, -2.5])
+    known = torch.distributions
+    squashed = known.TransformedDistribution(known.Normal(mean, deviation), known.TanhTransform())
+    torch.testing.assert_close(
+        _surprise((x - mean) / deviation, deviation.log(), x), -squashed.log_prob(x.tanh()).sum()
+    )
+
+
+@pytest.mark.parametrize("axes", [(0, 1, 2), (2, 0, 1)])
+def test_augmentation_moves_a_stack_as_one_and_leaves_vectors_alone(axes):
+    picture = np.zeros((9, 9, 2), np.float32)
+    picture[4, 4] = 1, 2
+    picture = picture.transpose(axes)
+    space = gym.spaces.Dict(a=gym.spaces.Box(0, 2, picture.shape), b=gym.spaces.Box(0, 9, (1,)))
+    stacks = np.tile(np.append(picture, 7), (300, 2))
+    layout = role_of(space, gym.spaces.Discrete(2)).observations
+    first, second = np.hsplit(augment(stacks, layout, 1, 0.05, np.random.default_rng(0)), 2)
+    assert (first == second).all() and (first[:, -1] == 7).all()
+    moved = first[:, :-1].reshape(-1, *picture.shape).transpose(0, *1 + np.argsort(axes))
+    assert np.allclose(moved[..., 1], 2 * moved[..., 0])
+    assert {tuple(place) for place in np.argwhere(moved[..., 0])[:, 1:] - 3} == set(np.ndindex(3, 3))
+    assert 0.04 < moved[..., 0].sum((1, 2)).std() < 0.06
+
+
+class Costly(Cue):
+    """Every step costs thousands, and a wrong answer twice as much."""
+
+    def score(self, action):
+        return -4000 + 2000 * (action == self.cue)
+
+
+def searcher_of(run):
+    blob = agents.find(run).blob
+    return searcher.Searcher(design_of(blob).networks[0], under("0", blob.arrays()), True, None, "cpu")
+
+
+@pytest.mark.parametrize("options", [{}, {"value_prefix": 16, "prefix_steps": 2, "priority": 1, "value_range": "tree"}])
+def test_it_learns_large_negative_returns_unclipped(options):
+    run = train("efficientzero", LEARNS | options, env=Costly, env_args={"length": -1}, episode_cap=5, gamma=0.5)
+    assert (
+        scrimmage.evaluate(run, episodes=20).mean == scrimmage.evaluate(run, episodes=20, simulations=0).mean == -10_000
+    )
+    values = searcher_of(run).values(np.eye(3, dtype=np.float32))
+    assert ((values > -6500) & (values < -3200)).all()  # -4,000 if played perfectly, through the time limits
+    assert not any(row.get("train/values_clipped") for row in rows(run))
+
+
+def test_it_learns_continuous_actions_and_exports_its_policy():
+    run = train(
+        "efficientzero",
+        LEARNS,
+        env=f"{TINY}:Spaces",
+        env_args={"acts": "scalar"},
+        gamma=0.2,
+        considered=8,
+        simulations=8,
+    )
+    assert scrimmage.evaluate(run, episodes=20).mean > 3.4
+    cues, planning, plain = np.eye(3, dtype=np.float32), scrimmage.load(run), scrimmage.load(run, simulations=0)
+    assert not np.allclose(planning.act(cues), plain.act(cues), 0, 1e-3)
+    np.testing.assert_allclose([planning.act(cue) for cue in cues], planning.act(cues), 0, 1e-3)
+    assert "without a search" in " ".join(scrimmage.export(run, out="agent.onnx").notes)
+    (found,) = onnxruntime.InferenceSession("agent.onnx").run(None, {"observation": cues})
+    np.testing.assert_allclose(found, plain.act(cues), 0, 1e-3)
+    scrimmage.export(run, out="agent.safetensors")
+    assert (scrimmage.load("agent.safetensors").act(cues) == planning.act(cues)).all()
+
+
+def test_it_learns_from_images_and_keeps_to_masks():
+    images = {"env": f"{TINY}:Spaces", "env_args": {"sees": "small image"}, "encoder": "resnet", "latent": 4}
+    run = train("efficientzero", LEARNS | images, gamma=0.2, steps=448)
+    assert scrimmage.evaluate(run, episodes=20).mean == 4
+    run = train("efficientzero", BRIEF, env=f"{TINY}:Masked", env_args={"actions": 100}, out="masked")
+    assert scrimmage.load(run).act([1, 0, 0], mask=np.arange(100) == 63) == 63  # and an illegal move was an error
+
+
+def test_a_search_carries_each_nodes_own_lstm_state_as_training_does(monkeypatch):
+    run = train("efficientzero", BRIEF, env=f"{TINY}:Cue", value_prefix=8, prefix_steps=2, learning_rate=0.05)
+    own, cues, paths = searcher_of(run), np.eye(3, dtype=np.float32), {0: []}
+
+    def scripted(expand, *arguments):
+        for node, (parent, action) in enumerate([(0, 1), (0, 2), (1, 0), (3, 2)], 1):
+            paths[node] = [*paths[parent], action]
+            found = expand(node, np.full(3, parent), np.full(3, action))[0]
+            states = [own.model.represent(torch.tensor(cues))]
+            for step in paths[node]:
+                states.append(own.model.advance(states[-1], torch.full((3, 1), step)))
+            since_reset = torch.cat(states[1 + (len(paths[node]) - 1) // 2 * 2 :])
+            logits = own.model.rewards(since_reset, torch.zeros(3, 16))[0][-3:]
+            np.testing.assert_allclose(found, own.model.number(logits, own.model.limits[0].item()), 1e-4)
+        raise StopIteration
+
+    monkeypatch.setattr(searcher, "search", scripted)
+    with pytest.raises(StopIteration):
+        own.think(cues, np.ones((3, 3), bool), np.arange(3))
+    assert len(paths) == 5
+
+
+@pytest.mark.parametrize("schedule", [{"lag": 0}, {"lag": 3}, {"schedule": "async"}])
+def test_updates_follow_the_steps_then_go_on_offline_and_each_job_has_its_own_weights(schedule, monkeypatch):
+    clocks, given_at, plan = {}, [], EfficientZero.plan
+
+    def watched(self, round):
+        clocks[self.agent().name], jobs = self.updates, plan(self, round)
+        given_at.extend((job.kind, self.updates, clocks[job.inputs["agent"].name]) for job in jobs)
+        return jobs
+
+    monkeypatch.setattr(EfficientZero, "plan", watched)
+    options = {"steps": 640, "offline_updates": 9, "updates_per_job": 2, "self_play_every": 8, "reanalyse_every": 12}
+    run = train("efficientzero", BRIEF | schedule | options, env=f"{TINY}:Cue", eval_every=320, eval_episodes=1)
+    assert (run.steps, run.updates) == (640, (640 - 64) // 16 + 9)
+    assert [row["steps"] for row in rows(run)] == list(range(64, 641, 64)) and rows(run)[-1]["eval/steps"] == 640
+    assert rows(run)[-1]["train/learning_rate"] == pytest.approx(0.0001)
+    for kind, now, then in given_at:
+        assert then // 8 == now // 8 if kind == "play" else then // 12 == max(now // 12 - 1, 0)
+    assert {kind for kind, _, then in given_at if then} == {"play", "reanalyse"}
+
+
+def test_it_carries_on_from_another_run_and_names_what_differs():
+    options = BRIEF | {"env": f"{TINY}:Spaces", "env_args": {"acts": "scalar"}}
+    first = train("efficientzero", options, out="first", reanalyse=0, consistency=0)
+    for key in ("fork", "replay_from"):
+        assert train("efficientzero", options | {key: first.path}, out=key).updates == 128 // 16
+    with pytest.raises(InputError, match="considered=4"):
+        train("efficientzero", options, fork=first.path, considered=6, out="other")
+    with pytest.raises(InputError, match="latent=16"):
+        train("efficientzero", options, init=first.path, latent=8, out="other")
+    with pytest.raises(InputError, match="another algorithm"):
+        train("ppo", env=options["env"], env_args=options["env_args"], init=first.path, out="other")
+    assert cli_json("eval", first.path, "--simulations", 0, "--episodes", 2)["episodes"] == 2
+    assert "from 0 to 4096" in cli("eval", first.path, "--simulations", -1, status=2).stderr
+
+    blob = Blob(Path(scrimmage.export(first, out="agent.safetensors").path).read_bytes())
+    broken = {
+        name: array * np.nan if ".value." in name.replace("/", ".") else array for name, array in blob.arrays().items()
+    }
+    Path("broken.safetensors").write_bytes(Blob.of(broken, blob.meta).data)
+    with pytest.raises(ScrimmageError, match="NaN"):
+        scrimmage.load("broken.safetensors").act([1, 0, 0])
+    huge = json.loads(blob.meta["design"])
+    huge["networks"][0]["model"]["latent"] = 10**6
+    Path("huge.safetensors").write_bytes(Blob.of(blob.arrays(), blob.meta | {"design": json.dumps(huge)}).data)
+    with pytest.raises(InputError, match="latent"):
+        scrimmage.load("huge.safetensors")
+
+
+@pytest.mark.parametrize(
+    ("recipe", "options", "complaint"),
+    [
+        ("efficientzero", {"env": f"{TINY}:MaskedPair"}, "one choice"),
+        ("efficientzero", {"simulations": 0}, "simulations of 1 or more"),
+        ("efficientzero", {"encoder": "resnet"}, "one image"),
+        ("efficientzero", {"entropy": 1}, "no action is continuous"),
+        ("efficientzero", {"env": "dm_control/cartpole-swingup", "env_args": {"repeat": 0}}, "repeat is 0"),
+        ("efficientzero", {"env": "MinAtar/Brekout-v1"}, "Breakout-v1"),
+        ("dqn", {"encoder": "resnet"}, "only with efficientzero"),
+    ],
+)
+def test_refusals(recipe, options, complaint):
+    with pytest.raises(InputError, match=complaint):
+        train(recipe, {"env": f"{TINY}:Cue"} | options)
+
+
+def test_only_a_planning_agent_takes_simulations():
+    for agent in ("builtin:tennis", "bot:pibt"):
+        with pytest.raises(InputError, match="an agent that plans"):
+            scrimmage.evaluate(agent, simulations=4)
+
+
+@pytest.mark.parametrize("recipe", ["ez-atari-100k", "ez-dmc-100k", "ez-minatar"])
+def test_the_recipes_with_full_networks_make_updates(recipe):
+    brief = {"steps": 8, "envs": 2, "horizon": 2, "learning_starts": 4, "minibatch": 2, "updates_per_step": 0.25}
+    run = train(recipe, brief, offline_updates=1, replay=100, eval_every=0)
+    assert (run.updates, run.exact) == (2, True)
+
+
+@pytest.mark.parametrize("name", ["dm_control/cartpole-swingup-v0", "MinAtar/Breakout-v1"])
+def test_the_suites_repeat_from_a_seed_and_name_their_extra(name, monkeypatch):
+    def played(env, seed):
+        env.action_space.seed(0)
+        seen, over = [env.reset(seed=seed)[0]], False
+        while not over:
+            observation, _, ended, cut, _ = env.step(env.action_space.sample())
+            seen, over = [*seen, observation], ended or cut
+        assert (ended, len(seen)) == (False, 501) if "control" in name else ended
+        return np.array(seen).tobytes()
+
+    env = environments.maker(name, {}, {})()
+    first = [played(env, seed) for seed in range(3)]
+    assert len(set(first)) > 1 and played(env, 0) == first[0]
+    monkeypatch.setattr(importlib.util, "find_spec", lambda _: None)
+    with pytest.raises(InputError, match=r"\[(dm-control|minatar)\]"):
+        environments.maker(name, {}, {})
