@@ -246,4 +246,4 @@ def test_bundled_agents_are_small_and_record_their_command():
         meta, recipe = Blob(path.read_bytes()).meta, name.removeprefix("builtin:")
         assert path.stat().st_size < 500_000
         assert meta["command"] == f"scrimmage train {recipe}"
-        assert files.write(files.parse(meta["settings"])) == files.write(files.parse(files.read(recipe)))
+        assert files.as_stored(meta["settings"]) == files.as_stored(files.read(recipe))

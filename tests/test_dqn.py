@@ -220,7 +220,7 @@ def explored(epsilon=1.0, legal=(1, 1, 1, 1), only=(), steps=1, **values):
     count, found = 20_000, []
     mask, memory = np.tile(np.array(legal, bool), (count, 1)), np.zeros((count, policy.memory_size), np.float32)
     for step in range(steps):
-        action, _, memory = policy.act(
+        action, _, memory, _ = policy.act(
             Turn(None, mask, memory, np.zeros(count, int), np.arange(count) + step * count, 0)
         )
         found.append(action[:, 0].astype(int))

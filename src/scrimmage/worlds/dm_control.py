@@ -24,6 +24,8 @@ class Control(gymnasium.Env[np.ndarray, np.ndarray]):
     def __init__(self, domain: str, task: str, repeat: int = 2) -> None:
         if type(repeat) is not int or not 1 <= repeat <= SIMULATOR_STEPS:
             raise InputError(f"env_args.repeat is {repeat!r:.40}, but must be a whole number from 1 to 1000.")
+        if task == "escape" and os.environ.get("MUJOCO_GL", "disable") == "disable":
+            raise InputError("This task draws its terrain, so it needs MUJOCO_GL=egl or MUJOCO_GL=osmesa.")
         self._env = suite().load(domain, task, {"random": 0}, {"flat_observation": True})
         self._repeat, (seen,), moves = repeat, self._env.observation_spec().values(), self._env.action_spec()
         self.observation_space = gymnasium.spaces.Box(-np.inf, np.inf, seen.shape, np.float32)

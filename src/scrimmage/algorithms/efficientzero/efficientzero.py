@@ -1,5 +1,7 @@
 """The algorithm: lanes play by search, other jobs search stretches of replay again, and the model learns from those."""
 
+from itertools import product
+
 import numpy as np
 from msgspec.structs import replace
 
@@ -36,8 +38,12 @@ class EfficientZero(OnLanes[Network]):
         entry_bytes = spec.observation_width * spec.observation_dtype.itemsize + 4 * self._lanes.widths.note + 64
         batch_bytes = settings.minibatch * steps * entry_bytes
         self._job_updates = settings.updates_per_job or int(np.clip(USUAL_BYTES // batch_bytes, 1, USUAL_UPDATES))
-        if (size := self._job_updates * batch_bytes) > MOST_ROUND_BYTES / 4:
-            raise InputError(f"A job would hold {size / 2**30:,.1f} GiB, over 2. Lower minibatch or updates_per_job.")
+        batches = max(self._lanes.decisions * settings.updates_per_step, self._job_updates)
+        if (size := batches * batch_bytes) > MOST_ROUND_BYTES:
+            raise InputError(
+                f"A round's batches could take {size / 2**30:,.1f} GiB, over {MOST_ROUND_BYTES / 2**30:g}. "
+                "Lower envs, horizon, minibatch or updates_per_job."
+            )
 
     @staticmethod
     def job_kinds(settings: EfficientZeroSettings) -> dict[str, bool]:
@@ -111,8 +117,12 @@ class EfficientZero(OnLanes[Network]):
 
     def learn(self, done: Done) -> Metrics:
         before = self._clock()
-        # Play that ran ahead of the last step is left out, so that a run learns from no more than its steps.
-        metrics = super().learn([(job, result) for job, result in done if job.lane is None or not self._played_out])
+        if self._played_out:  # play that ran ahead is left out, so that a run learns from no more than its steps
+            for (job, _), network in product(done, self._networks):
+                if job.lane is not None:
+                    network.forget_lives(self._lanes.rows(job))
+            done = [(job, result) for job, result in done if job.lane is None]
+        metrics = super().learn(done)
         named, settings = self._named, self.settings
         if self._clock() // settings.self_play_every > before // settings.self_play_every:
             named["self_play"] = self._agent

@@ -28,10 +28,11 @@ class Learner(TorchTrainee):
         super().__init__(start)
         self._settings, summed = settings, self.module.shape.summed_steps
         self.module.train().encoder.eval()
-        if "weights" not in start.state:
-            horizon = min(1 / max(1 - settings.gamma, 1e-9), longest_life)
+        if not start.state.get("progress"):  # bins that came with another run's weights are never narrowed
+            horizon = 1 / (1 - settings.gamma) if settings.gamma < 1 else longest_life
             limits = settings.reward_limit * summed, settings.value_limit or settings.reward_limit * horizon
-            self.module.limits.copy_(torch.tensor(limits))
+            least = self.module.limits * ("weights" in start.state)
+            self.module.limits.copy_(least.maximum(least.new_tensor(limits)))
         self.limits: list[float] = self.module.limits.tolist()
 
     def make_room(self, reward: float) -> None:

@@ -32,6 +32,7 @@ class Network:
         progress = start.state.get("progress") or {"decisions": min(len(self._replay) - settings.learning_starts, 0)}
         self._decisions: int = progress["decisions"]  # since learning started
         self.planned: int = progress.get("planned", 0)  # updates whose batches have been drawn
+        self._extra: int = progress.get("extra", 0)  # the offline ones among them, of a run that was then lengthened
 
     @property
     def updates(self) -> int:
@@ -42,18 +43,22 @@ class Network:
 
     def state(self) -> State:
         learner, memories = self.learner.state(), self._memories.state()
-        own = {"decisions": self._decisions, "planned": self.planned}
+        own = {"decisions": self._decisions, "planned": self.planned, "extra": self._extra}
         return learner | memories | {"progress": learner["progress"] | memories["progress"] | own}
 
     def remember(self, experience: Experience, rows: slice) -> None:
         self._memories.add(experience, rows)
+        self._extra += max(self.planned - self._online_updates, 0)
         self._decisions += (decisions := int(experience.decided.sum()))
         if decisions and self._settings.normalize_observations:
             self.learner.measure(experience.inputs(self._blueprint), decisions)
 
+    def forget_lives(self, rows: slice) -> None:
+        self._memories.forget_lives(rows)
+
     @property
     def _online_updates(self) -> int:
-        return max(math.floor(self._decisions * self._settings.updates_per_step + 1e-6), 0)
+        return max(math.floor(self._decisions * self._settings.updates_per_step + 1e-6), 0) + self._extra
 
     def owed(self, played_out: bool) -> int:
         """The updates that have been earned, and not yet planned."""

@@ -3,9 +3,12 @@
 from collections.abc import Sequence
 from typing import Annotated, Any, ClassVar, Literal
 
+import numpy as np
+
 from scrimmage.algorithms.parts.lanes import Lag
 from scrimmage.algorithms.parts.memories import MemorySettings, ReplaySettings
 from scrimmage.algorithms.parts.on_lanes import OnLanesSettings
+from scrimmage.core.actions import Continuous
 from scrimmage.core.errors import InputError
 from scrimmage.core.settings import about, fields
 from scrimmage.core.spec import Role, Spec
@@ -90,6 +93,14 @@ class EfficientZeroSettings(ReplaySettings, OnLanesSettings):
             raise InputError(
                 f"efficientzero needs one choice of up to {MOST_OPTIONS:,} actions, or only continuous ones, "
                 f"but the agent {role}. Use ppo."
+            )
+        if not all(
+            np.abs([own.low, own.high]).max() < 2.0**62 for own in actions.decoders if isinstance(own, Continuous)
+        ):
+            raise InputError(f"efficientzero needs bounds on continuous actions, but the agent {role}. Use ppo.")
+        if self.value_prefix and self.prefix_steps > self.unroll:
+            raise InputError(
+                f"prefix_steps is {self.prefix_steps}, but only unroll={self.unroll} steps would be learned."
             )
         if not self.simulations:
             raise InputError("Training needs simulations of 1 or more. A trained agent can act with none.")

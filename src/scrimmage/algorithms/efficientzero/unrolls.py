@@ -9,6 +9,8 @@ from scrimmage.algorithms.parts.replay import Replay
 from scrimmage.core.actions import Actions
 from scrimmage.kernels.returns import TERMINAL
 
+_GOLDEN = 0.6180339887  # its multiples never bunch up
+
 
 class Unrolls(NamedTuple):
     """Several batches. Each position and each frame is held once, and so is searched and sent once."""
@@ -66,11 +68,12 @@ def gather(
     known = ~ended & (terminal | (np.diff(paths, append=paths[:, -1:]) > 0))
     reward = replay.column("reward", paths) * known
 
-    # A draw is in the replay's order, so the reanalysed share is spread evenly over it.
-    fresh = np.diff(np.floor(np.arange(len(paths) + 1) * settings.reanalyse)) > 0
+    # A draw is in the replay's order, so the reanalysed share is spread evenly over it, and elsewhere in each batch.
+    batches = updates + np.arange(len(slots))[:, None]
+    fresh = np.diff(np.floor(np.arange(slots.shape[1] + 1) * settings.reanalyse + batches * _GOLDEN % 1)).ravel() > 0
     searched, near = np.zeros(len(numbers), bool), slice(settings.unroll + 1)
     searched[position[:, near][known[:, near] & fresh[:, None]]] = True
-    is_late = updates + np.arange(len(slots)).repeat(slots.shape[1]) >= settings.search_value_after
+    is_late = batches.repeat(slots.shape[1]) >= settings.search_value_after
     by_search = fresh & is_late & (paths[:, 0] < replay.total - settings.recent_steps)
 
     legal = np.unpackbits(replay.column("mask", numbers), 1, actions.options).view(bool)
@@ -108,7 +111,7 @@ def targets(
     note = np.where(unrolls.fresh[:, None], renewed[position], unrolls.note[position])
     value = np.where(known & unrolls.by_search, note[..., 0], value)
 
-    played = unrolls.action[position[:-1]]
+    played = unrolls.action[position[:-1]].clip(-1, None if actions.options else 1)  # an expert may go past a bound
     random = (
         generator.integers(actions.options, size=played.shape)
         if actions.options

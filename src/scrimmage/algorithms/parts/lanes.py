@@ -72,7 +72,8 @@ class Lanes:
         self._parts, self.row_count = split(games, self.count), games * len(spec.seats)
         seen = (spec.observation_width + self.widths.overview) * spec.observation_dtype.itemsize
         self._entry_bytes = seen + spec.mask_width + 4 * (spec.action_width + lesson + note) + 40
-        if (size := movers * self._horizon * self._entry_bytes) > MOST_ROUND_BYTES:
+        self.decisions = movers * self._horizon  # in a round
+        if (size := self.decisions * self._entry_bytes) > MOST_ROUND_BYTES:
             limit = MOST_ROUND_BYTES / 2**30
             raise InputError(f"A round would hold {size / 2**30:,.1f} GiB, over {limit:g}. Lower envs or horizon.")
 

@@ -49,8 +49,8 @@ class MemorySettings(ReplaySettings):
     ) = None
     success_share: Annotated[float, about("Of each batch that comes from the success memory.", ge=0, le=1)] = 0.5
 
-    def capacities(self, role: Role) -> list[int]:
-        normal = self.replay or min(USUAL_ENTRIES, max(USUAL_BYTES // entry_bytes(role), 1))
+    def capacities(self, role: Role, notes: int = 0) -> list[int]:
+        normal = self.replay or min(USUAL_ENTRIES, max(USUAL_BYTES // entry_bytes(role, notes), 1))
         rules = self.success_reward, self.success_return, self.success_function
         has_rule = any(rule is not None for rule in rules)
         return [normal, self.success_replay or normal] if has_rule and self.success_share else [normal]
@@ -58,7 +58,7 @@ class MemorySettings(ReplaySettings):
 
 def check_memories(settings: MemorySettings, roles: list[Role], frames: int, notes: int = 0) -> None:
     """On the learner, before anything is allocated."""
-    capacities = settings.capacities(roles[0])
+    capacities = settings.capacities(roles[0], notes)
     if len(capacities) == 1 and settings.success_share:
         reason = "none of success_reward, success_return and success_function is set"
         settings.refuse_unused(reason, "success_window", "success_replay", "success_share")
@@ -67,7 +67,7 @@ def check_memories(settings: MemorySettings, roles: list[Role], frames: int, not
     if min(capacities) <= frames:
         raise InputError(f"A memory of {min(capacities)} is too small for one transition with frames={frames}.")
     sizes = [entry_bytes(role, notes) + 4 * (settings.priority > 0) for role in roles]
-    needed = sum(sum(settings.capacities(role)) * size for role, size in zip(roles, sizes, strict=True))
+    needed = sum(sum(settings.capacities(role, notes)) * size for role, size in zip(roles, sizes, strict=True))
     if needed > (room := 0.8 * _memory_here()):
         raise InputError(
             f"The replay would take {needed / 1e9:,.1f} GB of memory, "
@@ -109,7 +109,7 @@ class Memories:
         saved = [*state.get("memories", ()), None, None]
         self.all = [
             Replay(role, capacity, frames, settings.priority > 0, own, notes)
-            for capacity, own in zip(settings.capacities(role), saved, strict=False)
+            for capacity, own in zip(settings.capacities(role, notes), saved, strict=False)
         ]
         progress = state.get("progress", {})
         self._lives = progress["lives"].copy() if progress else np.full((rows, 3), -1)
@@ -148,8 +148,12 @@ class Memories:
             for last, total in zip(lives[ended, _TAIL].tolist(), returns[ended].tolist(), strict=True):
                 if self._is_success(last, total):
                     self._keep(np.full(3, -1), last, self._settings.success_window or normal.capacity)
-        self._lives[rows], self._returns[rows] = -1, 0
+        self.forget_lives(rows)
         self._lives[own_rows[~ended]], self._returns[own_rows[~ended]] = lives[~ended], returns[~ended]
+
+    def forget_lives(self, rows: slice) -> None:
+        """What these rows do next is not linked to what they have done."""
+        self._lives[rows], self._returns[rows] = -1, 0
 
     def _keep_rewarded(self, numbers: np.ndarray, back: np.ndarray, runs: np.ndarray, lives: np.ndarray) -> None:
         """A rewarded step is kept once what followed it is known, which may be a job later."""

@@ -115,7 +115,7 @@ class OnLanes(ABC, Generic[N]):
     def learn(self, done: Done) -> Metrics:
         found = _as_numbers(self.update(done))
         played = [(job, result) for job, result in done if job.lane is not None]
-        decisions, metrics, scores = lanes.gather(played, self._stage.spec)
+        decisions, metrics, scores = lanes.gather(played, self._stage.spec) if played else (0, {}, [])
         self.steps += decisions
         self._publish()
         if self._expert and played:
