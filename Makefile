@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test setup browser
+.PHONY: run test lint pytest setup browser
 
 run: .venv/core
 	$(BIN)/scrimmage train cartpole --out runs/cartpole
@@ -9,10 +9,15 @@ run: .venv/core
 
 test:
 	$(MAKE) -j 2 setup browser
+	$(MAKE) -j 2 lint pytest
+
+lint:
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+pytest:
 	$(BIN)/pytest -q -n 2 --dist worksteal
 
 setup: .venv/all

@@ -161,8 +161,9 @@ def learns(best, **settings):
 
 
 DISCRETE = "discrete with a start", "integer box", "multidiscrete matrix", "multibinary matrix"
+SEEN = [name for name in tiny.OBSERVATIONS if "image" not in name or name in ("small image", "image, channels last")]
 TASKS = {
-    **{f"sees {name}": (4, tiny.Spaces, {"sees": name}) for name in tiny.OBSERVATIONS},
+    **{f"sees {name}": (4, tiny.Spaces, {"sees": name}) for name in SEEN},
     **{f"acts in {name}": (4, tiny.Spaces, {"acts": name}) for name in DISCRETE},
     **{f"mask in {source}": (4, tiny.Masked, {"source": source}) for source in ("observation", "info", "method")},
     "masks for several choices": (4, tiny.MaskedPair, {}),

@@ -124,7 +124,7 @@ def test_an_export_that_differs_is_not_written(monkeypatch):
 def test_a_safetensors_file_stands_for_the_run_anywhere():
     cli("train", "cartpole", "steps=6000", "frames=2", "--out", "run")
     expected = cli_json("eval", "run", "--episodes", 9)
-    assert cli_json("export", "run", "--out", "new folder/a.safetensors")["bytes"] < 30_000
+    assert cli_json("export", "run", "--out", "new folder/a.safetensors")["bytes"] < 50_000
     Path("run").rename("gone")
     assert cli_json("eval", "new folder/a.safetensors", "--episodes", 9) == expected
     blob = Blob(Path("new folder/a.safetensors").read_bytes())

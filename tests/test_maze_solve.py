@@ -188,14 +188,14 @@ def test_the_agent_trains_on_at_a_users_map_which_the_run_keeps():
         "env_args.agents": 16,
         "env_args.steps": 24,
         "envs": 2,
-        "horizon": 16,
+        "pairs": 1,
         "anneal": False,
     }
     options = {"init": "builtin:maze", "eval_episodes": 2, "eval_every": 10**6}
-    whole = train("maze", own, steps=1536, out="whole", workers=2, **options)
+    whole = train("maze", own, steps=3072, out="whole", workers=2, **options)
     train("maze", own, steps=512, out="run", **options)
     Path("a.map").rename("b.map")
-    assert scrimmage.resume("run", steps=1536, workers=0, quiet=True).digest == whole.digest
+    assert scrimmage.resume("run", steps=3072, workers=0, quiet=True).digest == whole.digest
     assert solve("b.map", agents=20, lifelong=50, agent="run").goals > 20
 
 

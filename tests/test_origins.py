@@ -76,7 +76,7 @@ def test_what_does_not_fit_is_refused_with_the_settings_that_would():
 def test_weights_of_other_shapes_than_their_design_are_refused():
     blob = Blob(Path(scrimmage.export(train("ppo", CARTPOLE, steps=1), out="a.safetensors")).read_bytes())
     Path("a.safetensors").write_bytes(Blob.of(blob.arrays() | {"0/critic.1.weight": np.ones((1, 1))}, blob.meta).data)
-    with pytest.raises(InputError, match=r"critic\.1\.weight differs"):
+    with pytest.raises(InputError, match="do not have the shapes of their design"):
         train("ppo", CARTPOLE, init="a.safetensors")
 
 

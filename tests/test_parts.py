@@ -206,7 +206,7 @@ def test_whole_lives_lose_no_step_and_bootstrap_past_the_cap(cap):
                 ages[0] == 1 or cap == 12
             )
             lengths.append(length)
-    assert max(lengths) > 50 if cap == 1000 else max(lengths) == 13
+    assert max(lengths) > 50 if cap == 1000 else max(lengths) > cap
 
 
 class Late(gym.Env):

@@ -71,7 +71,7 @@ def test_spellings(name, given, expected):
         ({"envs": 10**6, "horizon": 10**6}, "GiB"),
         ({"hidden": [16384] * 4}, "parameters"),
         ({"encoder": "cnn"}, "needs an image"),
-        ({"encoder": "resnet"}, "must be auto, mlp, cnn"),
+        ({"encoder": "vgg"}, "must be auto, mlp, cnn"),
     ],
 )
 def test_refusals_name_the_cause_and_leave_nothing(values, message):

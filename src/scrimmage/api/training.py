@@ -148,7 +148,7 @@ def _as_stored(values: Mapping[str, Any], known: code.Code) -> dict[str, Any]:
         raise InputError(f"{flag} is a flag, not a setting. Did you mean {dashed(flag)}?")
     chosen = portable(files.as_stored(values, known))
     if (encoder := chosen.get("encoder", "auto")) not in BUILT_IN_ENCODERS and ":" not in encoder:
-        raise InputError(f"The setting encoder is {encoder!r}, but must be auto, mlp, cnn or file.py:factory.")
+        raise InputError(f"The setting encoder is {encoder!r}, but must be auto, mlp, cnn, resnet or file.py:factory.")
     if not code.is_code(function := chosen.get("success_function") or ":"):
         raise InputError(f"The setting success_function is {function!r}, but must be file.py:name or module:name.")
     return chosen

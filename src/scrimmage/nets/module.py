@@ -85,7 +85,7 @@ class TorchNetwork(nn.Module):
         return {name: tensor.detach().cpu().numpy().copy() for name, tensor in self.state_dict().items()}
 
     def load(self, weights: Arrays) -> None:
-        """Weights that are not given stay as they are: a bundled agent has no critic."""
+        """Weights that are not given stay as they are: an agent may have no critic."""
         self.load_state_dict({**self.state_dict(), **{name: torch.from_numpy(a) for name, a in weights.items()}})
 
     def forward(
@@ -115,7 +115,7 @@ class TorchNetwork(nn.Module):
 
     def _normalised(self, inputs: Tensor, columns: slice) -> Tensor:
         mean, scale = self.normaliser[:, columns]
-        return ((inputs[:, columns] - mean) * scale).clamp_(-INPUT_LIMIT, INPUT_LIMIT)
+        return ((inputs[:, columns] - mean) * scale).clamp(-INPUT_LIMIT, INPUT_LIMIT)
 
     def _encode(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
         own = slice(self.blueprint.actor_width)

@@ -85,7 +85,12 @@ class Stage:
 
     def agent(self, name: str) -> Blob:
         blob = agents.find(name).blob
-        self.policy(blob, greedy=True)  # which fails if it cannot play here
+        try:
+            self.policy(blob, greedy=True)  # which fails if it cannot play here
+        except InputError:
+            raise
+        except ValueError as error:
+            raise InputError(f"{name} cannot be used: {error}.") from None
         self.sources[name] = blob.name
         return blob
 
