@@ -37,10 +37,12 @@ def tabular(_, tables, state, action):
     return after, reward[state, action], value[after], logits[after]
 
 
-def mlp(arrays, layers, state, action):
+def mlp(relu, layers, state, action):
     first, second, third, last = layers
-    after = arrays.maximum(state @ first[:WIDTH] + first[WIDTH:][action], 0) @ second
-    outputs = arrays.maximum(after @ third, 0) @ last
+    hidden = state @ first[:WIDTH]
+    hidden += first[WIDTH:].take(action, 0)
+    after = relu(hidden) @ second
+    outputs = relu(after @ third) @ last
     return after, outputs[:, 0], outputs[:, 1], outputs[:, 2:]
 
 
@@ -50,12 +52,15 @@ def scrimmage(step, weights, state, value, logits):
 
     rows, legal, discount = np.arange(len(state)), np.ones(logits.shape, bool), np.full(len(state), DISCOUNT)
 
+    def relu(array):
+        return np.maximum(array, 0, out=array)
+
     def once(seed):
         states = np.empty((SIMULATIONS + 1, *state.shape), state.dtype)
-        states[0] = state
+        states[0], flat = state, states.reshape(-1, *state.shape[1:])
 
         def model(node, parents, actions):
-            states[node], reward, value, logits = step(np, weights, states[parents, rows], actions)
+            states[node], reward, value, logits = step(relu, weights, flat.take(parents * len(rows) + rows, 0), actions)
             return reward, discount, value, logits
 
         noise = draws(rows + seed * len(rows), ACTIONS, True)
@@ -69,7 +74,7 @@ def mctx(step, weights, state, value, logits):
     import mctx
 
     def model(weights, _, action, state):
-        after, reward, value, logits = step(jax.numpy, weights, state, action)
+        after, reward, value, logits = step(jax.nn.relu, weights, state, action)
         return mctx.RecurrentFnOutput(
             reward=reward, discount=jax.numpy.full_like(reward, DISCOUNT), prior_logits=logits, value=value
         ), after

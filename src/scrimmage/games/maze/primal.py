@@ -26,7 +26,6 @@ class Primal:
 
     def show(self, fleet: Fleet, observation: np.ndarray, mask: np.ndarray) -> None:
         grid, tables = fleet.grid, self.routes(fleet).tables
-        observation.fill(0)
         _draw(grid.to, grid.blocked, grid.stride, fleet.at, fleet.goal, fleet.occupant, tables, observation)
         agents = fleet.at, fleet.goal, fleet.before, fleet.came_from, fleet.occupant
         _mark_corridors(grid.to, grid.degree, grid.stride, *fleet.corridors, *agents, observation, mask)
@@ -55,7 +54,7 @@ def _draw(
     tables: np.ndarray,
     observation: np.ndarray,
 ) -> None:
-    """All but the corridors' channels, onto zeros."""
+    """All but the corridors' channels, which are left at 0."""
     places = np.empty((len(at), 2 + FORESIGHT, 2), np.int64)  # the rows and columns of its goal, its cell and its path
     for agent in range(len(at)):
         cell = np.int64(at[agent])
@@ -71,11 +70,13 @@ def _draw(
 
     # A distance's slot is 1 more than its lead over the window's least, and 0 at a wall.
     slots, present = np.empty(SIDE * SIDE, np.uint32), np.zeros(len(to) + 2, np.uint8)
-    ranks, seen = np.empty(len(to) + 2, np.float32), np.empty(SIDE * SIDE, np.int32)
+    ranks, seen = np.empty(len(to) + 2, np.float32), np.empty(SIDE * SIDE, np.uint32)
     for agent in range(len(at)):
+        row, table, corner = observation[agent], tables[agent], at[agent] - MARGIN * stride - MARGIN
+        for column in range(len(row)):  # row by row, so that it is still in the cache when it is drawn
+            row[np.uint64(column)] = 0.0
         if at[agent] == NONE:
             continue
-        row, table, corner = observation[agent], tables[agent], at[agent] - MARGIN * stride - MARGIN
         least, most, others = np.uint32(len(to)), np.uint32(0), 0
         for y in range(SIDE):
             for x in range(SIDE):
@@ -84,15 +85,17 @@ def _draw(
                 slots[index], present[slot], most = slot, 1, max(most, slot)
                 least = min(least, np.uint32(slot - 1))
                 row[np.uint64(_WINDOW + WALLS) + np.uint64(CHANNELS) * index] = blocked[near]
-                seen[others] = occupant[near]
+                seen[np.uint64(others)] = occupant[near]
                 others += occupant[near] != NONE
         count = 0
         for value in range(least + 1, most + 1):
             count += present[value]
             ranks[value], present[value] = count, 0
-        ranks[0], ranks[1] = -count, 0.0
+        for value in range(least + 1, most + 1):
+            ranks[np.uint64(value)] /= np.float32(count)
+        ranks[0], ranks[1] = -1.0, 0.0
         for spot in range(SIDE * SIDE):
-            row[np.uint64(_WINDOW + DISTANCE + CHANNELS * spot)] = ranks[slots[spot]] / np.float32(count)
+            row[np.uint64(_WINDOW + DISTANCE + CHANNELS * spot)] = ranks[slots[np.uint64(spot)]]
 
         top, left = places[agent, 1, 0] - MARGIN, places[agent, 1, 1] - MARGIN
         for other in seen[:others]:
@@ -101,8 +104,8 @@ def _draw(
                 channel = AHEAD + kind - 2 if kind > 1 else AGENTS if kind else OWN_GOAL if other == agent else GOALS
                 if channel == GOALS:
                     y, x = min(max(y, 0), SIDE - 1), min(max(x, 0), SIDE - 1)
-                if 0 <= y < SIDE and 0 <= x < SIDE:
-                    row[_WINDOW + CHANNELS * (y * SIDE + x) + channel] = 1.0
+                if max(np.uint64(y), np.uint64(x)) < SIDE:  # unsigned, so a negative one is far outside
+                    row[np.uint64(_WINDOW + CHANNELS * (y * SIDE + x) + channel)] = 1.0
         down, right = places[agent, 0, 0] - places[agent, 1, 0], places[agent, 0, 1] - places[agent, 1, 1]
         distance = math.sqrt(down * down + right * right)
         row[0], row[1], row[2] = down / max(distance, 1), right / max(distance, 1), min(distance / FARTHEST, 1)
