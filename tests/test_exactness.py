@@ -73,7 +73,8 @@ RECIPES = {
     ),
     "search, reanalysis and offline updates": (
         *("efficientzero", "env=Pendulum-v1", "episode_cap=20", "frames=2", "latent=8", "width=8", "value_prefix=4"),
-        *("simulations=3", "minibatch=8", "unroll=2", "replay=150", "priority=1", "learning_starts=50", "steps=640"),
+        *("simulations=3", "minibatch=8", "unroll=2", "prefix_steps=2", "replay=150", "priority=1"),
+        *("learning_starts=50", "steps=640"),
         *("updates_per_step=0.125", "offline_updates=6", "updates_per_job=2", "self_play_every=4", "reanalyse_every=8"),
         *("search_value_after=20", "recent_steps=40", "reanalyse=0.75", "lanes=2", "horizon=8", "eval_episodes=1"),
     ),
