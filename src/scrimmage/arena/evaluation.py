@@ -1,7 +1,8 @@
 """Playing an exact set of episodes with each side's best actions, and summing them up."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -35,6 +36,9 @@ class Evaluation(msgspec.Struct, frozen=True, omit_defaults=True):
     tallies: dict[str, float] = {}  # what the environment counts: the evaluated side's mean total in an episode
     against: Score | None = None  # the opponent's, in the same episodes
     persistent: bool = False
+    average_rank: float | None = None  # from 1, in a game that ranks its seats; then its 95% interval
+    rank_low: float | None = None
+    rank_high: float | None = None
 
 
 class Match:
@@ -47,6 +51,7 @@ class Match:
         self._players = [stage.policy(player, greedy=True) for player in (agent, rival) if player]
         self.sides = stage.spec.side_count if rival else 1
         self.decisions = 0.0  # so far
+        self.witness: Callable[[int, np.ndarray, Any, int], None] | None = None  # episode, deal, world and game
 
     def play(self, seeds: np.ndarray, openings: np.ndarray | int, episodes: int | None = None) -> np.ndarray:
         """The outcome of each episode, in the order dealt. All are played out, so short ones gain no weight."""
@@ -66,6 +71,8 @@ class Match:
                 self.decisions += int(np.count_nonzero(world.view.acting))
                 free = table.step()
                 outcomes[playing[free]] = table.outcomes[free]
+                for game in free.tolist() if self.witness else ():
+                    self.witness(playing[game], deals[playing[game]], world, game)  # type: ignore[misc]
         return outcomes
 
     def evaluate(self, seeds: np.ndarray, openings: np.ndarray | int) -> Evaluation:
@@ -80,9 +87,16 @@ class Match:
         spec = self._stage.spec
         tallies = dict(zip(spec.tallies, side_tallies(outcomes)[:, 0].mean(0).tolist(), strict=True))
         played = length, 0 if spec.persistent else capped, self._settings.cap(spec)
-        return Evaluation(
-            episodes, own.mean, own.low, own.high, *played, wins, draws, losses, tallies, other, spec.persistent
-        )
+        rest = wins, draws, losses, tallies, other, spec.persistent, *self._rank(outcomes)
+        return Evaluation(episodes, own.mean, own.low, own.high, *played, *rest)
+
+    def _rank(self, outcomes: np.ndarray) -> tuple[float | None, float | None, float | None]:
+        counts = side_tallies(outcomes)[:, 0, : len(self._stage.spec.places)]
+        if not counts.any():
+            return None, None, None
+        ranks, seats = counts @ np.arange(1, 1 + counts.shape[1]), counts.sum(1)
+        low, high = statistics.interval(ranks, np.arange(len(outcomes)) // self.sides, weights=seats)
+        return float(ranks.sum() / seats.sum()), low, high
 
     def score(self, outcomes: np.ndarray, side: int) -> Score:
         """The agent's side is 0, and its rival's 1."""

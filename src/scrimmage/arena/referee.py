@@ -7,7 +7,7 @@ from scrimmage.arena import statistics
 from scrimmage.arena.evaluation import Match, require_sides
 from scrimmage.core.blob import Blob
 from scrimmage.core.checks import require
-from scrimmage.core.errors import ScrimmageError
+from scrimmage.core.errors import InputError, ScrimmageError
 from scrimmage.core.jobs import Done, Job, Metrics, Result
 from scrimmage.core.protocols import Algorithm, Stage, State
 from scrimmage.core.seeds import derive, episode_seeds
@@ -34,8 +34,10 @@ class Referee:
         self._against = settings.judge(stage.spec)
         if rival or self._against:
             require_sides(stage.spec)
+        if rival == "champion" and not hasattr(algorithm, "crown"):
+            raise InputError(f"{settings.algorithm} cannot play against a champion.")
         if not self._self_play:
-            settings.refuse_unused("this is not self-play", "champion_seeds")
+            settings.refuse_unused("this is not self-play", "champion_seeds", "champion_share")
         if settings.eval_every == 0:
             settings.refuse_unused("eval_every is 0", "target", "eval_episodes", "eval_against", "champion_seeds")
 
@@ -110,7 +112,8 @@ class Referee:
         if champion := job.inputs.get("champion"):
             match = Match(self._stage, settings, agent, champion)
             seeds = episode_seeds(job.seed, "select", settings.champion_seeds)
-            metrics["promoted"] = statistics.passes(match.leads(seeds, settings.openings(spec, seeds)))
+            leads = match.leads(seeds, settings.openings(spec, seeds))
+            metrics["promoted"] = statistics.passes(leads, settings.champion_share)
             metrics["cost"] += match.decisions
         return Result(metrics=metrics)
 
@@ -154,6 +157,8 @@ class Referee:
         improved = not best or result.get("promoted", score >= best["score"])
         if improved:
             best = {"agent": job.inputs["agent"], "steps": steps, "score": score}
+            if self._settings.opponent == "champion":
+                self._algorithm.crown(job.inputs["agent"], steps)  # type: ignore[attr-defined]
         self._own.update(waiting=False, cost=result["cost"], reached=reached, best=best)
         found = {"return": score, "length": result["length"], "steps": steps, "improved": int(improved)}
         tallies = {name: value for name, value in result.items() if name.startswith("eval/")}

@@ -6,7 +6,6 @@ from collections.abc import Iterable
 import numpy as np
 
 ERROR_RATE = 0.05
-BETTER = 0.6  # a challenger that wins this share of the decisive deals should pass
 
 
 def student_quantile(freedom: int) -> float:
@@ -40,16 +39,16 @@ def interval(
     return (max(low, -1.0), min(high, 1.0)) if bounded else (low, high)
 
 
-def passes(leads: Iterable[float]) -> bool:
+def passes(leads: Iterable[float], better: float = 0.6) -> bool:
     """Wald's sequential test on the challenger's lead in each duplicate deal, read only until it decides.
 
-    Level deals say nothing. Among the rest it tells a half from `BETTER`, whatever the scale of the
+    Level deals say nothing. Among the rest it tells a half from `better`, whatever the scale of the
     returns. If the deals run out first, the champion stays.
     """
     bound, evidence = math.log((1 - ERROR_RATE) / ERROR_RATE), 0.0
     for lead in leads:
         if lead:
-            evidence += math.log(2 * (BETTER if lead > 0 else 1 - BETTER))
+            evidence += math.log(2 * (better if lead > 0 else 1 - better))
         if abs(evidence) >= bound:
             break
     return evidence >= bound

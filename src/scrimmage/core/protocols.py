@@ -1,7 +1,7 @@
 """The pieces of the one loop, and what each offers the others."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
@@ -115,6 +115,33 @@ class Planner(ABC):
 Player = Policy | Planner
 
 
+class Life(NamedTuple):
+    """One seat's decisions in a game that was read from a file."""
+
+    seat: int
+    observation: np.ndarray
+    mask: np.ndarray
+    action: np.ndarray
+    reward: np.ndarray
+    ended: bool  # or else the file was cut short
+
+
+class Archive(Protocol):
+    """A world's games as files, in its own format. Such a world has a method `record(game)`, which `write` takes."""
+
+    suffix: str
+
+    def write(self, record: Sequence[int], names: Sequence[str]) -> bytes: ...
+
+    def files(self, folder: str) -> list[str]:
+        """By their names within the folder."""
+
+    def games(self, file: str) -> Iterator[tuple[int, bytes]]:
+        """The first line and the text of each. This and `lives` raise InputError at what is malformed."""
+
+    def lives(self, file: str, first_line: int, text: bytes) -> list[Life]: ...
+
+
 class Stage(Protocol):
     """A run's environment and players, with their names already turned into objects."""
 
@@ -126,6 +153,9 @@ class Stage(Protocol):
 
     def check_world(self, games: int, carry: Carry) -> None:
         """Raises unless a stranger's carry is safe to restore."""
+
+    def archive(self, purpose: str) -> Archive:
+        """Refuses the `purpose`, if the world has no format for its games."""
 
     def park(self, lane: int, world: World) -> Carry:
         """Saves a world, and keeps it alive for the lane's next job."""

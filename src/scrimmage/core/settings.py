@@ -21,7 +21,7 @@ from scrimmage.core.spec import Spec
 
 MOST_NESTING = 16
 DEFAULT_CAP = 10_000
-OWN_SIDES = ("self", "league", "together")  # the opponents that name no agent
+OWN_SIDES = ("self", "league", "champion", "together")  # the opponents that name no agent
 # What other trainers call a setting, where that is too unlike ours for a guess.
 _OTHERS_NAMES = {
     "lr": "learning_rate", "total_timesteps": "steps", "n_steps": "horizon", "batch_size": "minibatch",
@@ -58,7 +58,7 @@ class EnvSettings(Typed):
         dataclasses.field(default_factory=dict)
     )
     seed: Annotated[int, about("Every random draw follows from it.", ge=0, le=2**63 - 1)] = 0
-    envs: Annotated[int, about("Games played at once. auto: 16, or fewer for a crowd.", ge=1, le=2**20)] | None = None
+    envs: Annotated[int, about("Games played at once. auto: 16, or what suits the game.", ge=1, le=2**20)] | None = None
     episode_cap: (
         Annotated[int, about("Steps after which an episode is cut. auto: its own limit, or 10000.", ge=1, le=10**8)]
         | None
@@ -76,7 +76,7 @@ class EnvSettings(Typed):
     ) = None
 
     def games(self, spec: Spec) -> int:
-        return self.envs or max(16 // spec.movers, 1)
+        return self.envs or max(spec.usual_games // spec.movers, 1)
 
     def cap(self, spec: Spec) -> int:
         return self.episode_cap or spec.time_limit or DEFAULT_CAP
@@ -102,12 +102,14 @@ class Settings(EnvSettings):
         Annotated[str, about("Opponent in evaluations. auto: a frozen opponent, or bot:random in self-play.")] | None
     ) = None
     opponent: (
-        Annotated[str, about("self, league, a frozen agent or bot, or together. auto: self if the game is zero-sum.")]
-        | None
+        Annotated[str, about("self, league, champion, an agent or bot, or together. auto: self if zero-sum.")] | None
     ) = None
     champion_seeds: Annotated[
         int, about("Self-play: the most duplicate deals in which a challenger can prove itself.", ge=20, le=10**6)
     ] = 1000
+    champion_share: Annotated[
+        float, about("Self-play: a challenger that wins this share of the decisive deals should pass.", gt=0.5, le=0.9)
+    ] = 0.6
 
     def rival(self, spec: Spec) -> str | None:
         """The opponent in training, or None where all seats learn together."""
@@ -116,7 +118,7 @@ class Settings(EnvSettings):
         return None if self.opponent == "together" else self.opponent
 
     def is_self_play(self, spec: Spec) -> bool:
-        return self.rival(spec) in ("self", "league")
+        return self.rival(spec) in ("self", "league", "champion")
 
     def judge(self, spec: Spec) -> str | None:
         """The opponent in evaluations."""
@@ -124,7 +126,7 @@ class Settings(EnvSettings):
 
     def openings(self, spec: Spec, seeds: np.ndarray) -> np.ndarray:
         """For each episode of training. Without them, self-play would settle into a few lines of a board game."""
-        usual = 4 if spec.turn_based and self.is_self_play(spec) else 0
+        usual = 4 if spec.turn_based and not spec.dealt and self.is_self_play(spec) else 0
         return np.mod(seeds // spec.side_count, 1 + (usual if self.opening is None else self.opening))
 
 

@@ -54,6 +54,9 @@ class Spec(msgspec.Struct, frozen=True, dict=True):
     one_instance: bool = False  # a process can hold only one
     tallies: tuple[str, ...] = ()  # what it counts besides rewards, such as points won
     deaths: tuple[str, ...] = ()  # in a persistent world: the tallies that are causes of death
+    places: tuple[int, ...] = ()  # in a game that ranks its seats: each place's points. The first tallies count them
+    usual_games: int = 16  # that are worth playing at once
+    dealt: bool = False  # chance makes each game different, so none needs a random opening
 
     @classmethod
     def single(cls, role: Role, time_limit: int | None = None, tallies: tuple[str, ...] = ()) -> Self:

@@ -13,6 +13,8 @@ from scrimmage.core.protocols import Algorithm, Player, Policy
 from scrimmage.core.spec import Spec
 from scrimmage.games.classic import connect4
 from scrimmage.games.classic.cartpole import CartPole
+from scrimmage.games.mahjong import bots as mahjong_bots
+from scrimmage.games.mahjong.world import Mahjong
 from scrimmage.games.maze import routes
 from scrimmage.games.maze.bots import Lacam, Pibt
 from scrimmage.games.maze.world import Maze
@@ -24,12 +26,16 @@ ALGORITHMS: dict[str, type[Algorithm]] = {"ppo": Ppo, "dqn": Dqn, "efficientzero
 WORLDS: dict[str, Any] = {
     "builtin:cartpole": CartPole,
     "builtin:connect4": connect4.ConnectFour,
+    "builtin:mahjong": Mahjong,
     "builtin:maze": Maze,
     "builtin:survival": Survival,
 }
 # By where they are, since importing them takes PyTorch.
 ENCODERS = {
     "builtin:connect4": "scrimmage.games.classic.connect4_encoder:OpenLines",
+    "builtin:mahjong": "scrimmage.games.mahjong.encoders:Options",
+    "builtin:mortal": "scrimmage.games.mahjong.encoders:ResNet",
+    "builtin:mortal-full": "scrimmage.games.mahjong.encoders:published",
     "builtin:maze": "scrimmage.games.maze.encoders:Slots",
     "builtin:primal2": "scrimmage.games.maze.encoders:Small",
     "builtin:primal2-full": "scrimmage.games.maze.encoders:Published",
@@ -58,6 +64,8 @@ class Bot(NamedTuple):
 BOTS = {
     "bot:random": Bot(lambda spec, _: RandomPolicy(spec)),
     "bot:alphabeta": Bot(_alpha_beta, "builtin:connect4", takes_argument=True),
+    "bot:greedy": Bot(lambda *_: mahjong_bots.Scripted(cautious=False), "builtin:mahjong", True),
+    "bot:cautious": Bot(lambda *_: mahjong_bots.Scripted(cautious=True), "builtin:mahjong", True),
     "bot:pibt": Bot(lambda *_: Pibt(routes.SHORTEST), "builtin:maze", True),
     "bot:lanes": Bot(lambda *_: Pibt(routes.LANES), "builtin:maze", True),
     "bot:flow": Bot(lambda *_: Pibt(routes.FLOW), "builtin:maze", True),

@@ -7,7 +7,7 @@ from typing import Any
 from scrimmage.core.blob import Blob
 from scrimmage.core.errors import InputError
 from scrimmage.core.jobs import Carry
-from scrimmage.core.protocols import Algorithm, Player, State, World
+from scrimmage.core.protocols import Algorithm, Archive, Player, State, World
 from scrimmage.core.settings import EnvSettings, Settings
 from scrimmage.core.spec import Spec
 from scrimmage.engine.folder import RunFolder
@@ -75,6 +75,11 @@ class Stage:
             from scrimmage.worlds.hosted import check_carry
 
             check_carry(self.spec, games, self._settings.cap(self.spec), carry)
+
+    def archive(self, purpose: str) -> Archive:
+        if not (archive := self._compiled and getattr(self._compiled(1), "archive", None)):
+            raise InputError(f"{purpose} needs a world whose games have a file format, as builtin:mahjong's have.")
+        return archive
 
     def park(self, lane: int, world: World) -> Carry:
         if lane in self._parked:

@@ -39,6 +39,9 @@ def evaluation(found: Any) -> str:
 
     what = "lifetime" if found.persistent else "return"
     lines = [f"mean {what} {found.mean:,.4g} over {found.episodes:,} episodes ({interval(found)})"]
+    if found.average_rank:
+        span = f"95% interval {found.rank_low:.3f} to {found.rank_high:.3f}" if math.isfinite(found.rank_low) else ""
+        lines.append(f"average rank {found.average_rank:.3f} ({span or 'no interval'})")
     if found.against:
         lines.append(f"the opponent's is {found.against.mean:,.4g} ({interval(found.against)})")
     totals = {"steps": found.length} | found.tallies

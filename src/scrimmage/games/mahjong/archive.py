@@ -1,0 +1,43 @@
+"""Mahjong's games as files: mjai logs, written from records and read as experience."""
+
+import gzip
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from scrimmage.core.protocols import Life
+from scrimmage.games.mahjong import logs, mjai
+from scrimmage.games.mahjong.decisions import decisions
+from scrimmage.games.mahjong.engine import transcript
+from scrimmage.games.mahjong.standings import POINTS, expected_points, places
+
+
+class MjaiArchive:
+    suffix = ".json.gz"
+
+    def __init__(self, rounds: int) -> None:
+        self._rounds = rounds
+
+    def write(self, record: Sequence[int], names: Sequence[str]) -> bytes:
+        return gzip.compress(transcript(record, self._rounds, names), 6, mtime=0)
+
+    def files(self, folder: str) -> list[str]:
+        return logs.files_in(folder)
+
+    def games(self, file: str) -> Iterator[tuple[int, bytes]]:
+        return ((log.first_line, log.text) for log in logs.games_in(file))
+
+    def lives(self, file: str, first_line: int, text: bytes) -> list[Life]:
+        log, ledger, is_whole, lives = logs.Log(file, first_line, text), mjai.Ledger(), False, []
+        for _, event in log.events():
+            ledger.follow(event)
+            is_whole |= isinstance(event, mjai.EndGame)
+        made = list(decisions(log, range(4), self._rounds))
+        for seat, place in enumerate(places(ledger.scores)):
+            if own := [decision for decision in made if decision.seat == seat]:
+                observation, mask = (np.stack([decision.prompt[part] for decision in own]) for part in range(2))
+                expected = expected_points(np.stack([decision.prompt.boards["history"][0, -1] for decision in own]))
+                reward = np.diff(expected, append=POINTS[place] if is_whole else expected[-1]).astype(np.float32)
+                action = np.array([[decision.action] for decision in own], np.float32)
+                lives.append(Life(seat, observation, mask, action, reward, is_whole))
+        return lives

@@ -1,0 +1,107 @@
+"""A seat that follows mjai events, and turns actions into events and back."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from scrimmage.games.mahjong import board, features, mjai, rules
+from scrimmage.games.mahjong.shanten import TABLE
+from scrimmage.games.mahjong.standings import NUMBER, standings
+from scrimmage.games.mahjong.tiles import (
+    ABORT,
+    CHI,
+    HIDDEN,
+    KAN,
+    KIND,
+    NAMES,
+    NUMBERS,
+    PASS,
+    PON,
+    RED,
+    RIICHI,
+    TILES,
+    WIN,
+)
+
+_FIRST_ROW = np.zeros(1, np.int64)
+_ASIDES = mjai.Dora, mjai.RiichiAccepted, mjai.Nothing, mjai.Hello  # which come between a chance and its answer
+
+
+class Prompt(NamedTuple):
+    observation: np.ndarray
+    mask: np.ndarray
+    boards: np.ndarray  # the seat's, as it was then
+
+
+class Seat:
+    """Of one game. Its events have been through a `Ledger`. Those that do not fit its tiles raise ValueError."""
+
+    def __init__(self, seat: int, rounds: int) -> None:
+        self.seat, self._rounds, self._boards = seat, rounds, board.blank(1, rounds)
+        self._boards["seat"], self._is_dealt = seat, False
+
+    def follow(self, event: mjai.Event) -> Prompt | None:
+        """Returns what the seat may do in answer to this event."""
+        boards = self._boards
+        if isinstance(event, mjai.StartHand):
+            standing = standings(event, int(boards["history"][0, -1, NUMBER]) + 1, self._rounds)[self.seat]
+            self._is_dealt = board.start(boards, 0, event, standing)
+            if not self._is_dealt:
+                raise ValueError(f"the tiles of seat {self.seat} are hidden, or it has five of a kind")
+            return None
+        if isinstance(event, mjai.Move) and not self._is_dealt:
+            raise ValueError("no hand has been started")
+        if not board.follow(boards, np.array([0, board.code(event)])):
+            raise ValueError(f"this event does not fit the tiles that seat {self.seat} has seen")
+        if not isinstance(event, mjai.Move) or is_aside(event) or (mask := rules.legal(boards)) is None:
+            return None
+        observation = np.empty((1, features.ROLE.observations.width), np.uint8)
+        features.observe(boards, TABLE, _FIRST_ROW, mask[None], observation)
+        return Prompt(observation[0], mask, boards.copy())
+
+
+def is_aside(event: mjai.Event) -> bool:
+    return isinstance(event, _ASIDES)
+
+
+def action_of(event: mjai.Event) -> int | None:
+    """The action that an event shows its actor to have chosen."""
+    if isinstance(event, mjai.Discard):
+        return NUMBERS[event.pai]
+    if isinstance(event, mjai.Chi):
+        return CHI + sum(int(KIND[NUMBERS[name]] < KIND[NUMBERS[event.pai]]) for name in event.consumed)
+    if isinstance(event, mjai.OpenKan | mjai.AddedKan | mjai.ClosedKan):
+        return KAN + int(KIND[NUMBERS[event.consumed[0]]])
+    return {mjai.Riichi: RIICHI, mjai.Pon: PON, mjai.Win: WIN}.get(type(event))
+
+
+def event_of(prompt: Prompt, action: int) -> mjai.Event:
+    own = prompt.boards[0]
+    seat, other, tile = int(own["seat"]), int(own["actor"]), int(own["tile"])
+
+    def held(kind: int) -> list[str]:
+        red = RED[kind]
+        return [NAMES[red]] * (own["tiles"][red] * (red != kind)) + [NAMES[kind]] * own["tiles"][kind]
+
+    if action < TILES:
+        return mjai.Discard(seat, NAMES[action], action == tile and int(own["last"]) in (board.DRAW, board.RIICHI))
+    if CHI <= action < PON:
+        lowest = KIND[tile] - (action - CHI)
+        first, second = (held(kind)[0] for kind in range(lowest, lowest + 3) if kind != KIND[tile])
+        return mjai.Chi(seat, other, NAMES[tile], (first, second))
+    if action == PON:
+        first, second, *_ = held(KIND[tile])
+        return mjai.Pon(seat, other, NAMES[tile], (first, second))
+    if KAN <= action < WIN:
+        match held(action - KAN):
+            case [first, second, third, fourth]:
+                return mjai.ClosedKan(seat, (first, second, third, fourth))
+            case [first, second, third]:
+                return mjai.OpenKan(seat, other, NAMES[tile], (first, second, third))
+            case added:
+                melds = own["melds"][seat][own["meld_types"][seat] == board.PON]
+                pon = next(meld for meld in melds if KIND[meld[0]] == action - KAN)
+                first, second, third = (NAMES[tile] for tile in pon if tile != HIDDEN)
+                return mjai.AddedKan(seat, added[0], (first, second, third))
+    replies = {RIICHI: mjai.Riichi(seat), ABORT: mjai.NoWinner(seat), PASS: mjai.Nothing()}
+    return mjai.Win(seat, other, NAMES[tile]) if action == WIN else replies[action]
