@@ -214,7 +214,7 @@ def test_the_league_prefers_hard_members_and_drops_the_easiest():
     for index, member in enumerate(members[:3]):
         league.update([], member, 10 * index)
     league.update([(members[0].name, 20, 100), (members[1].name, 95, 100), (members[2].name, 60, 100)], members[3], 21)
-    picks = [league.pick(seed) for seed in range(4000)]
+    picks = [league.pick(seed, 0) for seed in range(4000)]
     shares = [picks.count(member) / 4000 for member in (None, *members)]
     assert shares == pytest.approx([0.5, 0.39, 0.008, 0.102, 0], abs=0.02)
     league.update([], members[3], 30)

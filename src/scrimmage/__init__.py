@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from scrimmage.api.evaluating import Tournament, evaluate, tournament
     from scrimmage.api.exporting import export
     from scrimmage.api.lending import parallel_env
+    from scrimmage.api.mahjong import MahjongStats, Review, mahjong_bot, mahjong_review, mahjong_stats
     from scrimmage.api.outputs import Written
     from scrimmage.api.playing import Game, play
     from scrimmage.api.reporting import report
@@ -33,7 +34,9 @@ __all__ = [
     "Evaluation",
     "Game",
     "InputError",
+    "MahjongStats",
     "Reproduction",
+    "Review",
     "Run",
     "ScrimmageError",
     "Solution",
@@ -49,6 +52,9 @@ __all__ = [
     "join",
     "list_tokens",
     "load",
+    "mahjong_bot",
+    "mahjong_review",
+    "mahjong_stats",
     "parallel_env",
     "play",
     "report",
@@ -71,6 +77,7 @@ _MODULES = {
     "api.evaluating": ("Tournament", "evaluate", "tournament"),
     "api.exporting": ("export",),
     "api.lending": ("parallel_env",),
+    "api.mahjong": ("MahjongStats", "Review", "mahjong_bot", "mahjong_review", "mahjong_stats"),
     "api.outputs": ("Written",),
     "api.playing": ("Game", "play"),
     "api.reporting": ("report",),

@@ -13,6 +13,7 @@ import numpy as np
 
 from scrimmage.api import machine
 from scrimmage.api.agent import Agent
+from scrimmage.api.keeping import keeper
 from scrimmage.api.training import name_code
 from scrimmage.arena.evaluation import Evaluation, Match, lead
 from scrimmage.arena.ratings import rating_intervals, ratings
@@ -52,19 +53,22 @@ def evaluate(
     against: Player | None = None,
     episodes: int = 100,
     simulations: int | None = None,
+    games_out: str | os.PathLike[str] | None = None,
     allow_env: bool = False,
     **options: Any,
 ) -> Evaluation:
     """Plays exactly `episodes` episodes with the agent's best actions, on seeds that training never uses.
 
     Keywords are the settings `env`, `env_args`, `seed`, `envs`, `episode_cap` and `opening`. `simulations` is for an
-    agent that plans, as in `load`.
+    agent that plans, as in `load`. `games_out` is a folder for each game's log, where the world has a format.
     """
     episodes = whole(episodes)
     players = [find_player(player, allow_env) for player in (agent, against) if player is not None]
     players[0] = agents.with_simulations(players[0], simulations)
     with staged(players, typed.merge(settings or {}, options)) as (stage, chosen):
         match = Match(stage, chosen, *(player.blob for player in players))
+        if games_out is not None:
+            match.witness = keeper(stage, games_out, has_rival=against is not None)
         return match.evaluate(episode_seeds(chosen.seed, "evaluate", episodes), chosen.opening or 0)
 
 

@@ -11,6 +11,7 @@ from scrimmage.api import machine
 from scrimmage.api.accounts import Ledger, Pace
 from scrimmage.api.executors import open_executor
 from scrimmage.api.flags import Flags
+from scrimmage.api.keeping import GAMES, keep_games
 from scrimmage.api.runner import Runner
 from scrimmage.core.protocols import Executor, State
 from scrimmage.core.settings import Settings
@@ -23,6 +24,7 @@ from scrimmage.recipes import files
 from scrimmage.recipes.code import Code
 from scrimmage.recipes.stage import Stage
 from scrimmage.views.logs import JOURNAL, Logs, read_journal, sample_rows
+from scrimmage.views.placings import Placings
 from scrimmage.views.progress import Lines, Progress
 
 MOST_NAMED = 100
@@ -65,7 +67,7 @@ class Session:
         with ExitStack() as stack:
             self._interrupts = stack.enter_context(Interrupts())
             stack.enter_context(machine.borrowed_process())
-            stage = stack.enter_context(closing(Stage(settings, self._code)))
+            self._stage = stage = stack.enter_context(closing(Stage(settings, self._code)))
             if self._shared:
                 executor = self._shared.executor
             else:
@@ -90,6 +92,9 @@ class Session:
 
     def _open_view(self, settings: Settings, stage: Stage) -> Any:
         self._progress = Progress(f"{settings.algorithm} on {settings.env}: {self._folder.path}", settings.steps)
+        points, progress = stage.spec.places, self._progress
+        progress.placings, progress.places = Placings(points), stage.spec.tallies[: len(points)]
+        progress.eval_episodes = settings.eval_episodes
         if settings.is_self_play(stage.spec):
             self._progress.curve_of = "eval/return"  # against itself, the return stays level
         self._progress.add(sample_rows(self._folder.path, 500))
@@ -109,6 +114,8 @@ class Session:
             if round and (metrics := round.metrics):
                 if lives := metrics.pop("lives", None):
                     self._logs.write_lives(metrics["steps"], lives)
+                if games := metrics.pop("games", None):
+                    keep_games(self._stage, self._folder.path / GAMES, metrics["steps"], games)
                 row = {"steps": metrics["steps"]} | metrics | self._pace.tick(metrics["steps"])
                 self._logs.write(row)
             self._name_barred_results()

@@ -27,6 +27,7 @@ from scrimmage.recipes.environments import registered_here
 PathLike = str | os.PathLike[str]
 Recipe = PathLike | type  # a name, a file, or the class of an algorithm
 _SOURCES = (
+    "logs",
     "init",
     "fork",
     "replay_from",

@@ -7,10 +7,14 @@ from contextlib import closing
 from functools import partial
 from typing import Any
 
+import msgspec
+
 from scrimmage.api.flags import WorkerFlags
 from scrimmage.core import settings as typed
 from scrimmage.core.errors import InputError, missing_extra
+from scrimmage.core.jobs import Job, Result
 from scrimmage.core.shards import cores
+from scrimmage.core.spec import Spec
 from scrimmage.engine.executors.crew import Crew
 from scrimmage.engine.executors.process import Process, pickled
 from scrimmage.engine.executors.volunteers import tokens
@@ -19,8 +23,24 @@ from scrimmage.engine.interrupts import Interrupts
 from scrimmage.recipes import code
 from scrimmage.recipes.abroad import Guest
 from scrimmage.views import results
+from scrimmage.views.placings import Placings
 
 LINE_SECONDS = 5
+
+
+class _Scorer:
+    """How the learner places in this computer's games, where a game has places."""
+
+    def __init__(self) -> None:
+        self.lines: list[str] = []
+        self._placings: Placings | None = None
+
+    def note(self, job: Job, result: Result) -> None:
+        if job.setup and "tallies" in result.metrics:
+            points = msgspec.convert(job.setup.meta["findings"]["spec"], Spec).places
+            self._placings = self._placings or Placings(points)
+            self._placings.add(result.metrics["tallies"][: len(points)])
+            self.lines = self._placings.lines()
 
 
 def join(
@@ -44,6 +64,7 @@ def join(
     allowed = [code.anchored(name) for name in ([allow_env] if isinstance(allow_env, str) else allow_env)]
     hire = partial(Process, pickled(Guest(allowed, flags.device or "cpu")))
     with Interrupts(), closing(Trainer(url, token, tls_ca)) as trainer:
+        trainer.on_accepted = (scorer := _Scorer()).note
         names = [f"{trainer.session}-{n}" for n in range(cores() if flags.workers is None else flags.workers or 1)]
         with closing(Crew(trainer, hire, names, flags.patience)):
             try:
@@ -57,11 +78,13 @@ def join(
                         and time.monotonic() - shown_at > LINE_SECONDS
                     ):
                         shown, shown_at = trainer.contribution.jobs, time.monotonic()
-                        print(results.contribution(trainer.contribution), file=sys.stderr)
+                        print(results.contribution(trainer.contribution), *scorer.lines, sep="\n  ", file=sys.stderr)
             finally:
                 trainer.closed = True
     if trainer.error:
         raise trainer.error
+    if scorer.lines and not flags.quiet:
+        print(*scorer.lines, sep="\n", file=sys.stderr)
     return trainer.contribution
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import closing
-from typing import Any
 
 import msgspec
 import numpy as np
@@ -51,7 +50,7 @@ class Match:
         self._players = [stage.policy(player, greedy=True) for player in (agent, rival) if player]
         self.sides = stage.spec.side_count if rival else 1
         self.decisions = 0.0  # so far
-        self.witness: Callable[[int, np.ndarray, Any, int], None] | None = None  # episode, deal, world and game
+        self.witness: Callable[[int, int, list[int]], None] | None = None  # an episode, its side and its record
 
     def play(self, seeds: np.ndarray, openings: np.ndarray | int, episodes: int | None = None) -> np.ndarray:
         """The outcome of each episode, in the order dealt. All are played out, so short ones gain no weight."""
@@ -71,8 +70,9 @@ class Match:
                 self.decisions += int(np.count_nonzero(world.view.acting))
                 free = table.step()
                 outcomes[playing[free]] = table.outcomes[free]
-                for game in free.tolist() if self.witness else ():
-                    self.witness(playing[game], deals[playing[game]], world, game)  # type: ignore[misc]
+                if self.witness:
+                    for game in free[outcomes[playing[free], CAPPED] == 0].tolist():
+                        self.witness(playing[game], deals[playing[game], 1], world.record(game))  # type: ignore[attr-defined]
         return outcomes
 
     def evaluate(self, seeds: np.ndarray, openings: np.ndarray | int) -> Evaluation:

@@ -1,5 +1,6 @@
 """Each command calls the Python API, and returns its result as data and as text."""
 
+import contextlib
 import os
 import re
 from argparse import Namespace
@@ -15,7 +16,7 @@ from scrimmage.views import results
 
 
 class Outcome(NamedTuple):
-    data: Any
+    data: Any  # None if the command has done its own talking
     text: str
     status: int = 0
 
@@ -50,7 +51,9 @@ def _alternatives(text: str) -> list[str]:
 
 def _flags(arguments: Namespace) -> dict[str, Any]:
     flags = {
-        key: value for key, value in vars(arguments).items() if key not in ("command", "subject", "settings", "json")
+        key: value
+        for key, value in vars(arguments).items()
+        if key not in ("command", "subject", "settings", "json", "output")
     }
     if words := flags.get("resources"):
         flags["resources"] = {}
@@ -158,6 +161,28 @@ def survival(arguments: Namespace) -> Outcome:
     return Outcome(found, results.study(found))
 
 
+def mahjong(arguments: Namespace) -> Outcome:
+    action, names, flags = arguments.subject, arguments.names, {"seat": arguments.seat, "agent": arguments.agent}
+    flags = {name: value for name, value in flags.items() if value is not None}
+    if extra := flags.keys() - {"stats": (), "bot": ("seat",), "review": flags}[action]:
+        raise InputError(f"mahjong {action} takes no --{min(extra)}.")
+    if action == "stats":
+        found = scrimmage.mahjong_stats(*names)
+        return Outcome(found, results.mahjong_stats(found))
+    if len(names) > 1:
+        raise InputError(
+            f"mahjong {action} takes one {'agent' if action == 'bot' else 'log'}, but was given {len(names)}."
+        )
+    if action == "bot":
+        with contextlib.suppress(BrokenPipeError):
+            scrimmage.mahjong_bot(names[0], replies=arguments.output.buffer, allow_env=arguments.allow_env, **flags)
+        return Outcome(None, "")
+    if "seat" not in flags:
+        raise InputError("Say whose decisions to review: add --seat N, from 0 to 3.")
+    review = scrimmage.mahjong_review(names[0], allow_env=arguments.allow_env, **flags)
+    return Outcome(review, results.review(review))
+
+
 def recipes(arguments: Namespace) -> Outcome:
     from scrimmage.recipes import code, files
     from scrimmage.recipes.catalogue import RECIPES
@@ -189,6 +214,7 @@ COMMANDS = {
     "export": export,
     "check": check,
     "recipes": recipes,
+    "mahjong": mahjong,
     "maze": maze,
     "survival": survival,
 }

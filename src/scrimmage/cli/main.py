@@ -31,7 +31,7 @@ def main() -> NoReturn:
 def _run(words: list[str]) -> int:
     arguments = parser.parse(words)
     # From here on, whatever anything prints, in Python or in C, goes to standard error.
-    output = os.fdopen(os.dup(1), "w", encoding="utf-8")
+    arguments.output = output = os.fdopen(os.dup(1), "w", encoding="utf-8")
     os.dup2(2, 1)
     sys.stdout = sys.stderr
     for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
@@ -46,5 +46,7 @@ def _run(words: list[str]) -> int:
 
     outcome = COMMANDS[arguments.command](arguments)
     with contextlib.suppress(BrokenPipeError), output:
-        print(msgspec.json.encode(outcome.data).decode() if arguments.json else printable(outcome.text), file=output)
+        if outcome.data is not None:
+            text = msgspec.json.encode(outcome.data).decode() if arguments.json else printable(outcome.text)
+            print(text, file=output)
     return outcome.status

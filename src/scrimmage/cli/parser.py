@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 from scrimmage.core.errors import InputError, suggestion
 
 AGENT = "a run folder, RUN:latest, an exported file, builtin:NAME or bot:NAME"
-TOKEN_ACTIONS = ("issue", "revoke", "list")
+TOKEN_ACTIONS, MAHJONG_ACTIONS = ("issue", "revoke", "list"), ("bot", "stats", "review")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -59,7 +59,12 @@ def _commands() -> tuple[_Parser, dict[str, _Parser]]:
 
     maze = command("maze", "plan collision-free paths on a MovingAI map", "ACTION", "solve", choices=("solve",))
     survival = command("survival", "log and draw what agents do in survival", "ACTION", "study", choices=("study",))
+    mahjong = command("mahjong", "speak and read mjai", "ACTION", "bot, stats or review", choices=MAHJONG_ACTIONS)
 
+    add = mahjong.add_argument
+    add("names", metavar="NAME", nargs="+", help="bot: the AGENT; stats: logs, or folders of them; review: one log")
+    add("--seat", metavar="N", type=_whole_number, help="0 to 3 (default for a bot: the id in start_game)")
+    add("--agent", metavar="AGENT", help="who reviews (default: builtin:mahjong)")
     add = survival.add_argument
     add("agent", metavar="AGENT", help=AGENT)
     add("settings", metavar="KEY=VALUE", nargs="*", default=[], help="env_args.NAME, seed or episode_cap")
@@ -109,11 +114,12 @@ def _commands() -> tuple[_Parser, dict[str, _Parser]]:
     token.add_argument("name", metavar="NAME", nargs="?", help="whose token it is")
     token.add_argument("--trusted", action="store_true", help="it may send gradients and evaluations, unaudited")
     evaluate.add_argument("--simulations", metavar="N", type=_whole_number, help="of an agent that plans; 0 for none")
+    evaluate.add_argument("--games-out", metavar="FOLDER", help="for a log of each game, in mahjong")
     for parser in (evaluate, watch):
         parser.add_argument("--against", metavar="AGENT", help="the opponent; the agent takes each side in turn")
     for parser in (evaluate, tournament, sweep):
         parser.add_argument("--episodes", metavar="N", type=_whole_number, default=100, help="(default: 100)")
-    for parser in (resume, reproduce, evaluate, tournament, watch, play, report, export, maze, survival):
+    for parser in (resume, reproduce, evaluate, tournament, watch, play, report, export, maze, survival, mahjong):
         parser.add_argument("--allow-env", action="store_true", help="import the code that someone else's run names")
     return top, choices.choices
 

@@ -11,6 +11,9 @@ from scrimmage.kernels.sampling import sample
 from scrimmage.nets.design import Blueprint, design_of
 from scrimmage.nets.mlp import MlpActor, has_own_critic
 
+# From a network's outputs, the mask, each choice's count of options and the keys: the logits and the mask to draw by.
+Adjust = Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
+
 
 class _Member:
     """A network, with the weights of each of its populations."""
@@ -52,9 +55,9 @@ class _Member:
         memory, count = turn.memory[:, self._frame_memory : self.memory_size], len(self._log_stds)
         return self._actor(self._blueprint.read(stacks), memory, turn.population % count if count > 1 else None, critic)
 
-    def act(self, turn: Turn) -> Choice:
+    def act(self, turn: Turn, adjust: Adjust | None) -> Choice:
         stacks, mask = self._stacked(turn), self._blueprint.legal(turn.mask)
-        choice = self._plan(stacks, mask, turn) if self._blueprint.model else self._sample(stacks, mask, turn)
+        choice = self._plan(stacks, mask, turn) if self._blueprint.model else self._sample(stacks, mask, turn, adjust)
         if self._frames == 1:
             return choice
         memory = np.hstack([np.ones_like(turn.memory[:, :1]), stacks[:, self._width :], choice.memory])
@@ -64,9 +67,11 @@ class _Member:
         action, note, _ = self._actor.think(self._blueprint.read(stacks), mask, turn.key)
         return Choice(action, np.zeros(len(action), np.float32), turn.memory[:, :0], note)
 
-    def _sample(self, stacks: np.ndarray, mask: np.ndarray, turn: Turn) -> Choice:
+    def _sample(self, stacks: np.ndarray, mask: np.ndarray, turn: Turn, adjust: Adjust | None) -> Choice:
         (outputs, memory), (first, *others) = self._ask(stacks, turn, False), self._log_stds
-        action, log_prob = sample(outputs, mask, self._choices, first, turn.key, self._greedy)
+        if adjust:
+            outputs, mask = adjust(outputs, mask, self._choices, turn.key)
+        action, log_prob = sample(outputs, mask, self._choices, first, turn.key, self._greedy and not adjust)
         for index, log_std in enumerate(others if len(first) else (), 1):  # continuous actions have their own spreads
             rows = turn.population == index
             action[rows], log_prob[rows] = sample(
@@ -107,16 +112,16 @@ class NetworkPolicy:
             rows = np.flatnonzero(networks == index)
             yield self._members[index], rows, Turn(*(part[rows] for part in turn))
 
-    def act(self, turn: Turn) -> Choice:
+    def act(self, turn: Turn, adjust: Adjust | None = None) -> Choice:
         if len(self._members) == 1:
-            return self._members[0].act(turn)
+            return self._members[0].act(turn, adjust)
         count = len(turn.seat)
         actions, memories, notes = (
             np.zeros((count, width), np.float32) for width in (self._action_width, self.memory_size, self._note_size)
         )
         log_prob = np.zeros(count, np.float32)
         for member, rows, own in self._shares(turn):
-            action, log_prob[rows], memory, note = member.act(own)
+            action, log_prob[rows], memory, note = member.act(own, adjust)
             actions[rows, : action.shape[1]], memories[rows, : memory.shape[1]] = action, memory
             if note is not None:
                 notes[rows, : note.shape[1]] = note

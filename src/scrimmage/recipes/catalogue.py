@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from scrimmage.algorithms.dqn.dqn import Dqn
 from scrimmage.algorithms.efficientzero.efficientzero import EfficientZero
 from scrimmage.algorithms.es import Es
+from scrimmage.algorithms.mcq.mcq import Mcq
 from scrimmage.algorithms.ppo.ppo import Ppo
 from scrimmage.core.errors import InputError, suggestion
 from scrimmage.core.protocols import Algorithm, Player, Policy
@@ -22,7 +23,7 @@ from scrimmage.games.survival.bots import Scripted
 from scrimmage.games.survival.world import Survival
 from scrimmage.nets.random import RandomPolicy
 
-ALGORITHMS: dict[str, type[Algorithm]] = {"ppo": Ppo, "dqn": Dqn, "efficientzero": EfficientZero, "es": Es}
+ALGORITHMS: dict[str, type[Algorithm]] = {"ppo": Ppo, "dqn": Dqn, "mcq": Mcq, "efficientzero": EfficientZero, "es": Es}
 WORLDS: dict[str, Any] = {
     "builtin:cartpole": CartPole,
     "builtin:connect4": connect4.ConnectFour,

@@ -65,6 +65,7 @@ class Dashboard:
         body = Group(
             top,
             Text("\n" + "   ".join(progress.scores()), style="bold"),
+            *(Text(line, no_wrap=True, overflow="ellipsis") for line in progress.placings.lines()),
             curve(list(progress.curve), progress.total, width - 4, blocks),
             Text("   ").join([Text("\ntime:", "dim"), *shares]),
             Text("   ".join(losses), style="dim", no_wrap=True, overflow="ellipsis"),

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from scrimmage.core.jobs import Metrics
+from scrimmage.views.placings import Placings
 from scrimmage.views.text import clock, one_line
 
 LINE_SECONDS = 5.0
@@ -20,9 +21,15 @@ class Progress:
     curve: list[tuple[int, float]] = field(default_factory=list)
     seconds: dict[str, float] = field(default_factory=dict)  # where the learner's time went
     curve_of: str = "train/return"
+    placings: Placings = field(default_factory=lambda: Placings(()))
+    places: tuple[str, ...] = ()  # the tallies that count them
+    eval_episodes: int = 1
 
     def add(self, rows: Iterable[Metrics]) -> None:
         for row in rows:
+            self.placings.add([row.get(f"train/{name}", 0) * row.get("train/episodes", 0) for name in self.places])
+            if "eval/return" in row:
+                self.placings.evaluation = [row[f"eval/{name}"] * self.eval_episodes for name in self.places]
             self.latest = self.latest | row
             if row.get(self.curve_of) is not None:
                 self.curve.append((row["steps"], row[self.curve_of]))
@@ -59,6 +66,8 @@ class Lines:
             )
             pace = f"{progress.speed:,.0f} steps/s", f"{progress.time_left()} left"
             print("  ".join([done, *pace, *progress.scores()]), file=sys.stderr)
+            for line in progress.placings.lines():
+                print("    ", line, file=sys.stderr)
 
     def close(self) -> None:
         pass

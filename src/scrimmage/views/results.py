@@ -132,6 +132,35 @@ def study(found: Any) -> str:
     return columns([*rows, *(("wrote", one_line(path)) for path in found.files)])
 
 
+def mahjong_stats(found: Any, most_players: int = 4) -> str:
+    def figure(row: str, value: float | None) -> str:
+        if value is None:
+            return "-"
+        if "rate" in row:
+            return f"{value:.1%}"
+        return f"{value:,.0f}" if isinstance(value, int) or abs(value) >= 100 else f"{value:.2f}"
+
+    tables = [("all seats", found.table), *list(found.players.items())[:most_players]]
+    rows = [(row.replace("_", " "), *(figure(row, own[row]) for _, own in tables)) for row in found.table]
+    head = f"{found.games:,} games, {found.hands:,} hands, {found.wins:,} wins, {found.riichis:,} riichis"
+    lines = [head + f"; {found.skipped:,} bad games were skipped" * bool(found.skipped)]
+    lines.append(columns([("", *(one_line(name)[:24] for name, _ in tables)), *rows]))
+    if (more := len(found.players) - most_players) > 0:
+        lines.append(f"--json has {more:,} more players.")
+    return "\n".join(lines)
+
+
+def review(found: Any) -> str:
+    if not found.decisions:
+        return f"Seat {found.seat} had no choice to make."
+    rows = [("line", "hand", "turn", "tiles", "latest", "played", "the agent's choice, and its preferences")]
+    for own in found.decisions:
+        shown = [name for index, name in enumerate(own.preferences) if index < 3 or name == own.played]
+        liking = ", ".join(f"{name.removeprefix('discard ')} {own.preferences[name]:.0%}" for name in shown)
+        rows.append((own.line, own.hand, own.turn, own.tiles, own.latest, own.played.removeprefix("discard "), liking))
+    return f"The agent agrees with {found.agreement:.0%} of seat {found.seat}'s {len(rows) - 1:,} decisions.\n{columns(rows)}"
+
+
 def reproduction(found: Any) -> str:
     if found.identical:
         return f"identical over {found.rounds:,} rounds: {found.digest}"

@@ -25,6 +25,10 @@ class ImitationSettings(Settings):
         float, about("Share of those jobs that the expert plays; in the rest it labels the learner's play.", ge=0, le=1)
     ] = 0.5
 
+    @property
+    def is_taught(self) -> bool:
+        return bool(self.expert)
+
     def imitating(self, steps: int, number: int, lanes: int) -> int:
         """How many lanes imitate in the `number`-th plan. On average, that is the share exactly."""
         if not self.expert:

@@ -11,12 +11,12 @@ from scrimmage.algorithms.parts.imitation import IMITATE, ImitationSettings, Tea
 from scrimmage.algorithms.parts.opponents import Opponents, OpponentSettings
 from scrimmage.arena import census
 from scrimmage.arena.evaluation import lead
-from scrimmage.arena.table import HERO, LENGTH, OWN_RETURN, RIVAL, Table, side_tallies
+from scrimmage.arena.table import CAPPED, HERO, LENGTH, OWN_RETURN, RIVAL, Table, side_tallies
 from scrimmage.core.blob import Arrays, Blob, prefixed, under
 from scrimmage.core.errors import InputError
 from scrimmage.core.jobs import Carry, Done, Job, Metrics, Result, Trust
 from scrimmage.core.protocols import Policy, Stage
-from scrimmage.core.seeds import derive, episode_seeds
+from scrimmage.core.seeds import derive, episode_seeds, stream
 from scrimmage.core.settings import about
 from scrimmage.core.shards import split
 from scrimmage.core.spec import Spec
@@ -46,6 +46,7 @@ class LaneSettings(OpponentSettings, ImitationSettings, NetworkSettings):
         | None
     ) = None
     lag: Lag = 0
+    keep_games: Annotated[float, about("Share of the games to keep in the run's folder, as logs.", ge=0, le=1)] = 0.0
 
 
 class Lanes:
@@ -53,13 +54,15 @@ class Lanes:
         """`usual_round` is the decisions in a round, where the settings leave that open."""
         self._settings, self.stage = settings, stage
         self.spec = spec = stage.spec
-        lesson = 1 + spec.action_width if settings.expert else 0
+        lesson = 1 + spec.action_width if settings.is_taught else 0
         memory, note = max(own.memory_size for own in networks), max(own.note_size for own in networks)
         self.widths = Widths(spec.action_width, memory, networks[0].overview, lesson, note)
         # A league's members are seated when a game begins, so there it has to end now and then.
-        endless = spec.persistent and not settings.episode_cap and settings.rival(spec) != "league"
+        endless = spec.persistent and not settings.episode_cap and settings.rival(spec) not in ("league", "champion")
         self.cap = NEVER if endless else settings.cap(spec)
-        self.populations = settings.populations
+        self.populations, self.keeps_games = settings.populations, settings.keep_games > 0
+        if self.keeps_games:
+            stage.archive("The setting keep_games")
         if settings.schedule == "async":
             settings.refuse_unused("schedule=async always plays while it learns", "lag")
         games = settings.envs or max(settings.games(spec), settings.lanes or 2)
@@ -103,7 +106,11 @@ class Lanes:
         trust: Trust = "trusted" if not spec.repeats else "audited" if spec.saves else "sampled"
         for lane in range(self.count):
             seed = derive(self._settings.seed, PLAY, number, lane)
-            named = {"agent": agent, "rival": opponents.pick(seed), "expert": expert if lane < imitating else None}
+            named = {
+                "agent": agent,
+                "rival": opponents.pick(seed, steps),
+                "expert": expert if lane < imitating else None,
+            }
             kind, inputs = IMITATE if lane < imitating else PLAY, {name: blob for name, blob in named.items() if blob}
             job = Job(kind=kind, seed=seed, due=round + self._settings.lag, lane=lane, inputs=inputs, trust=trust)
             jobs.append(replace(job, most_bytes=self.most_bytes(job)))
@@ -147,7 +154,7 @@ class Lanes:
         counter = census.Census(table, sums, hero) if spec.persistent else None
         recorder = Recorder(table, self.widths, opened, teacher, counter)
         is_own_play = not (teacher and teacher.plays)  # the expert's returns are not the learner's
-        outcomes, rivals = [table.outcomes[:0]], [table.games[:0, RIVAL]]
+        outcomes, rivals, kept = [table.outcomes[:0]], [table.games[:0, RIVAL]], []
         script = job.script.arrays()["moves"] if job.script else [None] * horizon
         moves = np.empty((horizon, *table.actions.shape), np.float32)
         for tick in range(horizon):
@@ -158,6 +165,7 @@ class Lanes:
                 if is_own_play:
                     outcomes.append(table.outcomes[ended])
                     rivals.append(table.games[ended, RIVAL])
+                kept += self._kept(table, ended)
                 table.deal(ended, deals[tick, ended], rival)
         experience, opened = recorder.finish()
 
@@ -172,10 +180,20 @@ class Lanes:
             | {
                 "own_decisions": counts["decisions"] * is_own_play,
                 "lives": counter.lives if counter and is_own_play else [],
+                "games": kept,
             },
             carry=(head, *(agents[index] for index in seated[1:]), *stage.park(job.lane, world)),
             inexact="" if restored else "an episode did not repeat from its seed and actions, and was begun anew",
         )
+
+    def _kept(self, table: Table, ended: np.ndarray) -> list[list[int]]:
+        """For some games that were played out: a bit for each of the learner's seats, then the world's record."""
+        if not (share := self._settings.keep_games):
+            return []
+        world: Any = table.world
+        seats = table.heroes().reshape(len(table.games), -1) @ 2 ** np.arange(len(self.spec.seats))
+        games = ([int(seats[game]), *world.record(game)] for game in ended if not table.outcomes[game, CAPPED])
+        return [game for game in games if stream(game[1], "keep").random() < share]
 
     def _deals(self, seed: int, shape: tuple[int, int]) -> np.ndarray:
         """A deal for every game at every tick, though few are used."""
@@ -220,5 +238,7 @@ def gather(done: Done, spec: Spec) -> tuple[int, Metrics, list[tuple[str, float,
         metrics |= {f"train/{name}": sum(count[name] for count in counts) / episodes for name in ("return", "length")}
         totals = np.sum([count["tallies"] for count in counts], 0) / episodes
         metrics |= {f"train/{name}": mean for name, mean in zip(spec.tallies, totals.tolist(), strict=True)}
+    if games := [game for count in counts for game in count["games"]]:
+        metrics["games"] = games
     scores = [score for count in counts for score in count["scores"]]
     return sum(count["decisions"] for count in counts), metrics, scores

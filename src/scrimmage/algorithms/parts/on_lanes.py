@@ -100,6 +100,10 @@ class OnLanes(ABC, Generic[N]):
     def agent(self) -> Blob:
         return self._agent
 
+    def crown(self, agent: Blob, steps: int) -> None:
+        """With opponent=champion: this agent has beaten the last one."""
+        self._opponents.crown(agent, steps)
+
     def plan(self, round: int) -> list[Job]:
         self._planned += 1
         return self._lanes.plan(round, self._planned, self.steps, self._agent, self._opponents, self._expert)

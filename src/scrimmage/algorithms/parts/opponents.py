@@ -1,4 +1,4 @@
-"""Whom the learner plays: itself, a frozen agent or bot, or a league of its past versions."""
+"""Whom the learner plays: itself, a frozen agent or bot, its champion, or a league of its past versions."""
 
 from typing import Annotated, Any
 
@@ -23,6 +23,10 @@ class OpponentSettings(Settings):
         float, about("Share of jobs played against the league; the rest are self-play.", gt=0, le=1)
     ] = 0.5
 
+    def is_offline(self, steps: int) -> bool:
+        """While a run learns from the games of others, it has no opponent."""
+        return False
+
 
 class Opponents:
     """A member is a table with its `agent`, the `steps` it joined at, and the learner's `points` in `games`."""
@@ -42,12 +46,17 @@ class Opponents:
     def _add(self, agent: Blob, steps: int) -> None:
         self._members.append({"agent": agent, "steps": steps, "points": 0.0, "games": 0.0})
 
+    def crown(self, agent: Blob, steps: int) -> None:
+        if not self._settings.is_offline(steps):
+            self._members.clear()
+            self._add(agent, steps)
+
     def _win_rates(self) -> np.ndarray:
         return np.array([(member["points"] + 0.5) / (member["games"] + 1) for member in self._members])
 
-    def pick(self, seed: int) -> Blob | None:
+    def pick(self, seed: int, steps: int) -> Blob | None:
         """None means self-play. Hard members are picked more, by the square of the learner's losing rate."""
-        if not self._members:
+        if not self._members or self._settings.is_offline(steps):
             return None
         generator = stream(seed, "rival")
         if self._is_league and generator.random() >= self._settings.league_share:
@@ -64,6 +73,8 @@ class Opponents:
                 kept = (1 - 1 / REMEMBERED_GAMES) ** games
                 member.update(points=member["points"] * kept + points, games=member["games"] * kept + games)
         metrics = {"opponents/win_rate": float(self._win_rates().mean())} if self._members else {}
+        if self._settings.opponent == "champion" and not self._members:
+            self.crown(latest, steps)
         if self._is_league:
             every = self._settings.league_every or self._settings.steps / 50
             if not self._members or steps >= self._members[-1]["steps"] + every:

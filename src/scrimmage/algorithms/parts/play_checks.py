@@ -29,6 +29,7 @@ class _Counts(msgspec.Struct, forbid_unknown_fields=True, rename={"total": "retu
     tallies: list[_Sum]
     scores: list[tuple[str, _Sum, _Count]]
     lives: list[list[_Sum]]
+    games: list[Annotated[list[_Count], msgspec.Meta(min_length=2)]]
 
 
 def check_job(lanes: Lanes, job: Job, design: Any) -> None:
@@ -47,6 +48,7 @@ def check_counts_and_carry(lanes: Lanes, job: Job, result: Result, stretches: in
     (games, horizon), counts = lanes.shape(job), msgspec.convert(result.metrics, _Counts)
     check_range("episodes", [counts.episodes, sum(score[2] for score in counts.scores)], 0, stretches * games * horizon)
     check_range("decisions", counts.decisions, 0, stretches * lanes.most_entries(job))
+    check_range("the number of kept games", len(counts.games), 0, lanes.keeps_games * stretches * games * horizon)
     require(len(counts.tallies) == len(lanes.spec.tallies), "the tallies are not this environment's")
     check_range("the number of lives", len(counts.lives), 0, counts.decisions + games * len(lanes.spec.seats))
     width = census.blank(lanes.spec, 0).shape[1]
@@ -144,5 +146,5 @@ def agrees(claim: Result, replay: Result) -> bool:
         bool(np.allclose(counts[0], counts[1], TOLERANCE, TOLERANCE))
         and np.shape(lives[0]) == np.shape(lives[1])
         and bool(np.allclose(lives[0], lives[1], TOLERANCE, TOLERANCE))
-        and claim.metrics["scores"] == replay.metrics["scores"]
+        and all(claim.metrics[name] == replay.metrics[name] for name in ("scores", "games"))
     )

@@ -132,7 +132,7 @@ def decode(line: bytes | str) -> Any:
     try:
         return _decode(line)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise ValueError(f"it is not an mjai event: {str(error):.200}") from None
+        raise ValueError(f"it is not an mjai event: {error!s:.200}") from None
 
 
 class Ledger:

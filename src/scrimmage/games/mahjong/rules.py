@@ -53,7 +53,7 @@ def _has_yaku(board: Any) -> bool:
     held = [tile_id(kind) for kind in np.arange(KINDS).repeat(hand)]
     winds = {"player_wind": int(seat - board["dealer"]) % 4, "round_wind": int(board["wind"])}
     occasion = engine.Conditions(tsumo=bool(drawn), **winds)
-    return bool(engine.HandEvaluator(held, melds).calc(tile_id(KIND[board["tile"]]), [], [], occasion).is_win)
+    return bool(engine.HandEvaluator(held, melds).calc(tile_id(KIND[board["tile"]]), conditions=occasion).is_win)
 
 
 @kernel
@@ -101,12 +101,22 @@ def _after_draw(board: Any, table: np.ndarray, mask: np.ndarray) -> None:
 
 
 @helper
+def _has_four_kans(board: Any) -> bool:
+    found = False
+    for player in range(4):
+        found |= board.meld_types[player].min() >= moves.OPEN_KAN
+    return found
+
+
+@helper
 def _claims(board: Any, table: np.ndarray, mask: np.ndarray) -> None:
     seat, kind, hand = board.seat, KIND[board.tile], board.hand
     need = _without(board, table, kind, 0, 0)
     waits = kinds_of(need) if count_of(need) == 1 else 0
     mask[WIN] = waits >> kind & 1 and not waits & (board.river[seat] | board.passed[seat])
-    if board.last == moves.DISCARD and board.wall > 0 and not board.riichi[seat]:
+    # Four kans end the hand after this discard, unless one player made them all.
+    is_last = board.wall <= 0 or (board.kans == 4 and not _has_four_kans(board))
+    if board.last == moves.DISCARD and not is_last and not board.riichi[seat]:
         mask[PON], mask[KAN + kind] = hand[kind] >= 2, hand[kind] == 3 and board.kans < 4
         for place in range(3 if kind < HONOURS and (board.actor + 1) % 4 == seat else 0):
             if 0 <= kind % 9 - place <= 6:

@@ -6,6 +6,7 @@ import secrets
 import ssl
 import threading
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import httpx
@@ -71,6 +72,7 @@ class Trainer:
         self._reached: bool | None = None
         self._warned = False
         self.error: BaseException | None = None
+        self.on_accepted: Callable[[Job, Result], None] = lambda *_: None
         self.contribution, self.closed = messages.Contribution(), False
 
     def abort(self, error: BaseException) -> None:
@@ -176,6 +178,8 @@ class Trainer:
                 self.contribution.megabytes_sent += len(upload) / 1e6
                 self.contribution.jobs += answer.status_code == 204
                 self.contribution.seconds += seconds * (answer.status_code == 204)
+                if answer.status_code == 204:
+                    self.on_accepted(job, result)
             if answer.status_code not in (204, 404):
                 log.warning("The trainer refused a result: %.200s", answer.text)
                 self._insist(worker, "POST", f"/leases/{lease.id}/failure")

@@ -1,0 +1,1 @@
+"""Monte-Carlo Q-learning: offline from logs or an expert, then online."""

@@ -1,0 +1,46 @@
+"""Exploring by a softmax over Q."""
+
+import numpy as np
+
+from scrimmage.core.protocols import Choice, Turn
+from scrimmage.kernels.jit import kernel, variable
+from scrimmage.kernels.noise import uniform
+from scrimmage.kernels.sampling import masked_softmax
+from scrimmage.nets.policy import NetworkPolicy
+
+_OWN_DRAW = 2**40  # past the policy's
+
+
+class Boltzmann:
+    def __init__(self, policy: NetworkPolicy, temperature: float, share: float, top_p: float) -> None:
+        self._policy, self._temperature, self._share, self._top_p = policy, temperature, share, top_p
+        self.memory_size, self.populations = policy.memory_size, policy.populations
+
+    def act(self, turn: Turn) -> Choice:
+        return self._policy.act(turn, self._adjust)
+
+    def _adjust(
+        self, q: np.ndarray, mask: np.ndarray, choices: np.ndarray, keys: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        logits = q / np.float32(self._temperature)
+        return logits, nucleus(logits, mask, choices, keys, self._share, self._top_p)
+
+
+@kernel
+def nucleus(
+    logits: np.ndarray, mask: np.ndarray, choices: np.ndarray, keys: np.ndarray, share: float, top_p: float
+) -> np.ndarray:
+    """The fewest best options of each choice that hold `top_p`. In all but a `share` of the rows, the best alone."""
+    kept, chances = np.zeros_like(mask), np.empty(logits.shape[1])
+    for row in range(len(logits)):
+        start, wanted = variable(0), top_p if uniform(keys[row], _OWN_DRAW) < share else 0.0
+        for options in choices:
+            masked_softmax(logits[row], mask, row, start, start + options, chances)
+            for option in range(start, start + options):
+                better = 0.0
+                for other in range(start, start + options if mask[row, option] else 0):
+                    if chances[other] > chances[option] or (chances[other] == chances[option] and other < option):
+                        better += chances[other]
+                kept[row, option] = mask[row, option] and (better < wanted or not better)
+            start += options
+    return kept

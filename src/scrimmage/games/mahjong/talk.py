@@ -1,0 +1,45 @@
+"""A bot's side of a conversation in mjai."""
+
+from collections.abc import Callable
+
+import msgspec
+
+from scrimmage.games.mahjong import mjai
+from scrimmage.games.mahjong.seat import Prompt, Seat, event_of
+
+
+class Talker:
+    """What it chose changes nothing: only the events that it is sent do. A line that makes no sense raises ValueError."""
+
+    def __init__(
+        self, seat: int | None, rounds: int, choose: Callable[[int, Prompt], int], forget: Callable[[], None]
+    ) -> None:
+        self._given, self._rounds, self._choose, self._forget = seat, rounds, choose, forget
+        self._seat, self._ledger, self._answers_all = None if seat is None else Seat(seat, rounds), mjai.Ledger(), False
+
+    def reply(self, line: bytes) -> bytes | None:
+        found, prompt = mjai.decode(line), None
+        if isinstance(found, mjai.Hello):  # from the original server, which wants a reply to every line
+            self._answers_all = True
+            return b'{"type":"join","name":"scrimmage","room":"default"}'
+        for event in found if isinstance(found, list) else [found]:
+            asked = self._follow(event)
+            if not isinstance(event, mjai.Dora | mjai.Nothing):  # a kan's new dora may follow the draw
+                prompt = asked
+            prompt = prompt if event.can_act else None
+        if prompt and self._seat:
+            return msgspec.json.encode(event_of(prompt, self._choose(self._seat.seat, prompt)))
+        return msgspec.json.encode(mjai.Nothing()) if isinstance(found, list) or self._answers_all else None
+
+    def _follow(self, event: mjai.Event) -> Prompt | None:
+        self._ledger.follow(event)
+        if isinstance(event, mjai.StartGame):
+            named = event.id if type(event.id) is int and 0 <= event.id <= 3 else None
+            seat = named if self._given is None else self._given
+            self._seat = None if seat is None else Seat(seat, self._rounds)
+            self._forget()
+        elif self._seat:
+            return self._seat.follow(event)
+        elif isinstance(event, mjai.StartHand | mjai.Move):
+            raise ValueError("the seat is not known. Give --seat, or an id from 0 to 3 in start_game")
+        return None

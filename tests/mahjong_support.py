@@ -1,0 +1,56 @@
+"""Games of mahjong, played and read back."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+
+from scrimmage.games.mahjong import bots, mjai, tiles
+from scrimmage.games.mahjong.engine import transcript
+from scrimmage.games.mahjong.logs import Log
+from scrimmage.games.mahjong.seat import Seat
+from scrimmage.games.mahjong.world import Mahjong, MahjongSettings
+
+REAL_LOGS = sorted((Path(__file__).parents[2] / "shared/data/mjai").glob("*json*"))
+
+
+def play(seeds, length="east", wildness=0.5):
+    """Greedy, but with random calls, kans and passed wins. Returns each game's log, and what its seats were shown."""
+    settings, generator = MahjongSettings(length=length), np.random.default_rng(seeds[0])
+    world = Mahjong(len(seeds), settings)
+    view, shown, rewards = world.view, [[] for _ in range(4 * len(seeds))], np.zeros(4 * len(seeds))
+    world.reset(np.arange(len(seeds)), np.array(seeds))
+    while not view.over.all():
+        actions = bots._choose(view.observation, False)
+        for row in np.flatnonzero(view.acting):
+            legal = np.flatnonzero(view.mask[row])
+            if generator.random() < (wildness if legal[-1] >= tiles.RIICHI else wildness / 10):
+                kans = legal[(legal >= tiles.KAN) & (legal < tiles.WIN)]
+                actions[row] = generator.choice(kans if len(kans) else legal)
+            shown[row].append((view.mask[row].copy(), view.observation[row].copy(), int(actions[row, 0])))
+        world.step(actions)
+        rewards += view.reward
+    texts = [transcript(world.record(game), settings.rounds, list("abcd")) for game in range(len(seeds))]
+    return [(text, shown[4 * game : 4 * game + 4], rewards[4 * game : 4 * game + 4]) for game, text in enumerate(texts)]
+
+
+def prompts(text, seat, rounds=4):
+    ledger, follower = mjai.Ledger(), Seat(seat, rounds)
+    for line, event in Log("log", 1, text).events():
+        ledger.follow(event)
+        if prompt := follower.follow(event):
+            yield line, prompt
+
+
+def as_text(events):
+    return "".join(json.dumps(event) + "\n" for event in events).encode()
+
+
+def as_events(text):
+    return [json.loads(line) for line in text.splitlines()]
+
+
+def masked(event, seat):
+    if event["type"] == "start_kyoku":
+        return event | {"tehais": [hand if own == seat else ["?"] * 13 for own, hand in enumerate(event["tehais"])]}
+    return event | {"pai": "?"} if event["type"] == "tsumo" and event["actor"] != seat else event
