@@ -116,7 +116,7 @@ def sweep(
 
 
 def _require_one_judge(settings: list[dict[str, Any]]) -> None:
-    usual = (None, "self", "league")
+    usual = (None, "self", "league", "champion")
     if len({own["eval_against"] or (None if own["opponent"] in usual else own["opponent"]) for own in settings}) > 1:
         raise InputError("These runs would be scored against different opponents. Name one with eval_against=.")
 

@@ -86,9 +86,8 @@ class Match:
         length, capped = float(outcomes[:, LENGTH].mean()), int(outcomes[:, CAPPED].sum())
         spec = self._stage.spec
         tallies = dict(zip(spec.tallies, side_tallies(outcomes)[:, 0].mean(0).tolist(), strict=True))
-        played = length, 0 if spec.persistent else capped, self._settings.cap(spec)
-        rest = wins, draws, losses, tallies, other, spec.persistent, *self._rank(outcomes)
-        return Evaluation(episodes, own.mean, own.low, own.high, *played, *rest)
+        played = length, 0 if spec.persistent else capped, self._settings.cap(spec), wins, draws, losses, tallies
+        return Evaluation(episodes, own.mean, own.low, own.high, *played, other, spec.persistent, *self._rank(outcomes))
 
     def _rank(self, outcomes: np.ndarray) -> tuple[float | None, float | None, float | None]:
         counts = side_tallies(outcomes)[:, 0, : len(self._stage.spec.places)]

@@ -22,7 +22,7 @@ class Placings:
     def lines(self) -> list[str]:
         batches = list(self._batches)
         window = [sum(place) for place in zip(*batches, strict=True)]
-        rows = {"last batch": batches and batches[-1], "window": window, "evaluation": self.evaluation}
+        rows = {"last batch": batches[-1] if batches else (), "window": window, "evaluation": self.evaluation}
         return [f"{name:<10}  {self._line(counts)}" for name, counts in rows.items() if sum(counts) > 0]
 
     def _line(self, counts: Sequence[float]) -> str:

@@ -158,7 +158,8 @@ def review(found: Any) -> str:
         shown = [name for index, name in enumerate(own.preferences) if index < 3 or name == own.played]
         liking = ", ".join(f"{name.removeprefix('discard ')} {own.preferences[name]:.0%}" for name in shown)
         rows.append((own.line, own.hand, own.turn, own.tiles, own.latest, own.played.removeprefix("discard "), liking))
-    return f"The agent agrees with {found.agreement:.0%} of seat {found.seat}'s {len(rows) - 1:,} decisions.\n{columns(rows)}"
+    summary = f"The agent agrees with {found.agreement:.0%} of seat {found.seat}'s {len(rows) - 1:,} decisions."
+    return f"{summary}\n{columns(rows)}"
 
 
 def reproduction(found: Any) -> str:

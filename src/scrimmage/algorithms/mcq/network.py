@@ -28,7 +28,7 @@ STATISTICS = ("q", "conservative", "coach")
 def dueling(outputs: Tensor, mask: Tensor, choices: list[int]) -> tuple[Tensor, list[Tensor]]:
     """The state's value, and each choice's advantages: centred over its legal options, and far below for the rest."""
     advantages = []
-    for own, legal in zip(outputs[:, :-1].split(choices, 1), mask.split(choices, 1), strict=True):
+    for own, legal in zip(torch.split(outputs[:, :-1], choices, 1), torch.split(mask, choices, 1), strict=True):
         mean = (own * legal).sum(1, keepdim=True) / legal.sum(1, keepdim=True).clamp(min=1)
         advantages.append((own - mean).masked_fill(~legal & legal.any(1, keepdim=True), -1e9))
     return outputs[:, -1], advantages

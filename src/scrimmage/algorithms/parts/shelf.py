@@ -33,7 +33,7 @@ class Shelf:
             path = os.path.join(folder, name)
             listing.update(os.fsencode(f"{name}/{os.path.isfile(path) and os.path.getsize(path)}/"))
         fresh = {"listing": listing.hexdigest(), "files": 0, "games": 0, "read": 0, "skipped": 0}
-        self._own = dict(state or fresh)  # `files` are done with, and so many `games` of the next
+        self._own: State = dict(state or fresh)  # `files` are done with, and so many `games` of the next
         if self._own["listing"] != fresh["listing"]:
             raise InputError(f"The logs in {folder} have changed since this run began. Put them back to carry on.")
         self._games, self._warned = self._endless(), set[str]()

@@ -10,7 +10,7 @@ from scrimmage.games.mahjong.tiles import DORA_AFTER, HIDDEN, KIND, KINDS, NUMBE
 from scrimmage.kernels.jit import helper, kernel
 
 NOTHING, DRAW, DISCARD, CHI, PON, OPEN_KAN, ADDED_KAN, CLOSED_KAN, DORA, RIICHI, ACCEPTED, END = range(12)
-_TYPES = {
+_TYPES: dict[type, int] = {
     mjai.Draw: DRAW, mjai.Discard: DISCARD, mjai.Chi: CHI, mjai.Pon: PON, mjai.OpenKan: OPEN_KAN,
     mjai.AddedKan: ADDED_KAN, mjai.ClosedKan: CLOSED_KAN, mjai.Dora: DORA, mjai.Riichi: RIICHI,
     mjai.RiichiAccepted: ACCEPTED, mjai.Win: END, mjai.NoWinner: END, mjai.EndHand: END, mjai.EndGame: END,

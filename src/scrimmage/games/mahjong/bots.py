@@ -28,7 +28,7 @@ class Scripted:
 
 
 @helper
-def _worth(option: np.ndarray, state: np.ndarray, cautious: bool) -> int:
+def _worth(option: np.ndarray, state: np.ndarray, cautious: bool) -> int | np.int64:
     action, speed = np.int64(option[features.ACTION]) - 1, -np.int64(option[features.SHANTEN])
     folds = cautious and state[features.THREATS] > 0 and state[features.LEAST_SHANTEN] > 0
     if action in (WIN, RIICHI):
@@ -47,7 +47,7 @@ def _worth(option: np.ndarray, state: np.ndarray, cautious: bool) -> int:
 def _choose(observation: np.ndarray, cautious: bool) -> np.ndarray:
     actions = np.zeros((len(observation), 1), np.float32)
     for row, seen in enumerate(observation):
-        best = _NEVER
+        best: int | np.int64 = _NEVER
         for index in range(MOST_OPTIONS):
             option = seen[OPTIONS_AT + index * _OPTION :]
             worth = _worth(option, seen[STATE_AT:], cautious) if option[features.ACTION] else _NEVER

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Any
+from typing import Any, SupportsInt
 
 from scrimmage.core.errors import ScrimmageError, missing_extra
 from scrimmage.core.seeds import stream
@@ -24,7 +24,7 @@ def riichienv() -> Any:
     return riichienv
 
 
-def tile_id(kind: int) -> int:
+def tile_id(kind: SupportsInt) -> int:
     """One of the engine's tiles of that kind, which is not red."""
     return 4 * int(kind) + 1
 

@@ -152,16 +152,12 @@ def _describe_hand(board: Any, option: np.ndarray, hand: np.ndarray, melded: np.
         count = hand[kind] + melded[kind]
         if count:
             orphans += IS_ORPHAN[kind] * (hand[kind] + 8 * melded[kind])
-            pairs, dora, has_run = (
-                pairs + (count >= 2),
-                dora + count * board.dora[kind],
-                has_run | (0 < melded[kind] < 3),
-            )
+            pairs += count >= 2
+            dora += count * board.dora[kind]
+            has_run |= 0 < melded[kind] < 3
             value_pairs += _value(board, kind) * (count == 2 and _unseen(board, kind) > 0)
-            value_sets, safe_kept = (
-                value_sets + _value(board, kind) * (count >= 3),
-                safe_kept + hand[kind] * (safe >> kind & 1),
-            )
+            value_sets += _value(board, kind) * (count >= 3)
+            safe_kept += hand[kind] * (safe >> kind & 1)
     option[ORPHANS], option[OFF_SUIT], option[PAIRS] = min(orphans, 8), min(off_suit, 12), 0 if has_run else pairs
     option[VALUE_PAIRS], option[SAFE_KEPT] = value_pairs, safe_kept
     option[DORA_KEPT] += dora
@@ -180,11 +176,8 @@ def _describe(
         discard = KIND[action]
     elif CHI <= action < KAN:
         kind = KIND[board.tile]
-        lowest, barred, melds = (
-            kind - (action - CHI),
-            barred_after(kind, kind - (action - CHI), action < PON),
-            melds + 1,
-        )
+        lowest = kind - (action - CHI)
+        barred, melds = barred_after(kind, lowest, action < PON), melds + 1
         hand[kind] += 1
         for place in range(3):
             hand[kind if action == PON else lowest + place] -= 1

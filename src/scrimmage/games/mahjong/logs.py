@@ -71,7 +71,8 @@ def games_in(file: str) -> Iterator[Log]:
     text, first, number, has_game = bytearray(), 1, 0, False
     try:
         with open(file, "rb") as plain:
-            for number, line in lines_of(gzip.open(plain) if plain.peek(2)[:2] == b"\x1f\x8b" else plain, file):
+            unpacked = gzip.GzipFile(fileobj=plain) if plain.peek(2)[:2] == b"\x1f\x8b" else plain
+            for number, line in lines_of(unpacked, file):
                 if b'"start_game"' in line and has_game:
                     yield Log(file, first, bytes(text))
                     text, first = bytearray(), number

@@ -10,7 +10,8 @@ from scrimmage.games.mahjong.tiles import NAMES
 FIRST_SCORE, STICK = 25_000, 1000
 
 if TYPE_CHECKING:
-    Tile = Shown = str
+    Tile = str
+    Shown = str
 else:
     Tile, Shown = Literal[NAMES], Literal[NAMES[:-1]]
 Player = Annotated[int, Meta(ge=0, le=3)]

@@ -44,12 +44,13 @@ def _solve(counts: np.ndarray, needs: np.ndarray) -> None:
     for kind in range(len(counts)):
         after = np.full((3, 3, _GOALS), _FAR, np.int64)
         for last, before, goal in np.ndindex(3, 3, _GOALS):
-            if count_of(best[last, before, goal]) < _FAR:
+            so_far = int(best[last, before, goal])
+            if count_of(so_far) < _FAR:
                 for runs, triplet, pair in np.ndindex(3 if len(counts) == 9 and kind < 7 else 1, 2, 2 - goal % 2):
                     wanted, reached = last + before + runs + 3 * triplet + 2 * pair, goal + 2 * (runs + triplet) + pair
                     if wanted <= 4 and reached < _GOALS:
                         lacks = max(wanted - counts[kind], 0)
-                        need = _both(best[last, before, goal], lacks | (lacks > 0) << _BITS + kind)
+                        need = _both(so_far, lacks | (lacks > 0) << _BITS + kind)
                         after[runs, last, reached] = _nearer(after[runs, last, reached], need)
         best = after
     for goal in range(1, _GOALS):

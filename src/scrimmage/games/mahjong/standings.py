@@ -13,6 +13,7 @@ SPREAD = 3800  # of a score over one hand, as the scale of a Gumbel distribution
 SCORE_UNIT = 400
 # The columns of a standing: what a seat knows when a hand starts. Scores begin with its own.
 NUMBER, ROUND, HONBA, STICKS, PLACE, SCORES, CHANCES, STANDING = 0, 1, 2, 3, 4, 5, 9, 13
+_FROM_EACH_SEAT = (np.arange(4)[:, None] + np.arange(4)) % 4
 _ORDERS = np.array(list(permutations(range(4))))
 _PLACED = (_ORDERS[:, None] == np.arange(4)[:, None]).astype(float)  # [order, seat, place]
 
@@ -33,13 +34,11 @@ def chances(scores: Sequence[int], hands_left: int) -> np.ndarray:
 
 def standings(start: StartHand, number: int, rounds: int) -> np.ndarray:
     """Each seat's, for the `number`-th hand of a game of so many rounds."""
-    assert start.scores
+    assert start.scores and start.kyotaku is not None
     round, rows = 4 * "ESWN".index(start.bakaze) + start.kyoku - 1, np.empty((4, STANDING), np.uint8)
     rows[:, :PLACE] = min(number, 255), round, start.honba, start.kyotaku
     rows[:, PLACE] = places(start.scores)
-    rows[:, SCORES:CHANCES] = (np.array(start.scores) // SCORE_UNIT).clip(0, 255)[
-        (np.arange(4)[:, None] + range(4)) % 4
-    ]
+    rows[:, SCORES:CHANCES] = (np.array(start.scores) // SCORE_UNIT).clip(0, 255)[_FROM_EACH_SEAT]
     rows[:, CHANCES:] = np.rint(255 * chances(start.scores, max(rounds - round, 1)))
     return rows
 

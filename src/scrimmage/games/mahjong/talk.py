@@ -9,7 +9,7 @@ from scrimmage.games.mahjong.seat import Prompt, Seat, event_of
 
 
 class Talker:
-    """What it chose changes nothing: only the events that it is sent do. A line that makes no sense raises ValueError."""
+    """Its state follows the events that it is sent, not what it chose. A senseless line raises ValueError."""
 
     def __init__(
         self, seat: int | None, rounds: int, choose: Callable[[int, Prompt], int], forget: Callable[[], None]
