@@ -1,6 +1,7 @@
 """Games of mahjong, played and read back."""
 
 import json
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -34,6 +35,11 @@ def play(seeds, length="east", wildness=0.5):
     return [(text, shown[4 * game : 4 * game + 4], rewards[4 * game : 4 * game + 4]) for game, text in enumerate(texts)]
 
 
+@cache
+def wild_games():
+    return play(list(range(12)))
+
+
 def prompts(text, seat, rounds=4):
     ledger, follower = mjai.Ledger(), Seat(seat, rounds)
     for line, event in Log("log", 1, text).events():
@@ -54,3 +60,17 @@ def masked(event, seat):
     if event["type"] == "start_kyoku":
         return event | {"tehais": [hand if own == seat else ["?"] * 13 for own, hand in enumerate(event["tehais"])]}
     return event | {"pai": "?"} if event["type"] == "tsumo" and event["actor"] != seat else event
+
+
+def dealt(hand, *moves):
+    """The events of a hand as seat 0 sees them. A move is like "3 pon 4s 4s 4s": the actor, the type and the tiles."""
+    start = {"bakaze": "E", "kyoku": 2, "honba": 0, "kyotaku": 0, "oya": 1, "dora_marker": "N", "scores": [25000] * 4}
+    events = [{"type": "start_game"}, {"type": "start_kyoku", "tehais": [hand.split(), *[["?"] * 13] * 3]} | start]
+    for actor, kind, *own in map(str.split, moves):
+        event = {"type": kind, "actor": int(actor)}
+        if kind in ("chi", "pon", "daiminkan"):
+            event["target"] = events[-1]["actor"]
+        if own and kind != "ankan":
+            event["pai"] = own.pop(0)
+        events.append(event | ({"consumed": own} if own else {}))
+    return events

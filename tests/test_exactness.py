@@ -78,6 +78,10 @@ RECIPES = {
         *("updates_per_step=0.125", "offline_updates=6", "updates_per_job=2", "self_play_every=4", "reanalyse_every=8"),
         *("search_value_after=20", "recent_steps=40", "reanalyse=0.75", "lanes=2", "horizon=8", "eval_episodes=1"),
     ),
+    "mahjong, offline and then against its champion": (
+        *("mortal", "env_args.length=east", "steps=1800", "offline_steps=900", "envs=3", "lanes=3", "horizon=60"),
+        *("eval_every=0", "keep_games=1"),
+    ),
     "emulator": (
         *("tennis", "steps=900", "envs=2", "horizon=15", "learning_starts=100", "minibatch=16", "replay=400"),
         *("success_reward=-2", "eval_every=0"),
@@ -92,8 +96,8 @@ RECIPES = {
 def outcome(run):
     info = scrimmage.info(run)
     assert (info.status, info.exact) == ("finished", True)
-    lives = [path.read_text() for path in Path(run).glob("lives.csv")]
-    return info.digest, info.best, info.steps, info.updates, lives, untimed(run)
+    kept = [path.read_bytes() for pattern in ("lives.csv", "games/*") for path in sorted(Path(run).glob(pattern))]
+    return info.digest, info.best, info.steps, info.updates, kept, untimed(run)
 
 
 @pytest.mark.parametrize("name", RECIPES)
