@@ -2,6 +2,7 @@
 
 import gzip
 import tracemalloc
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -43,7 +44,7 @@ def test_the_nucleus_agrees_with_its_twin(seed, choices, top_p):
     mask[0, starts[:-1]] = True
     for share, wanted in (1.0, top_p), (0.0, 0.0):
         expected = []
-        for start, stop in zip(starts, starts[1:], strict=False):
+        for start, stop in pairwise(starts):
             weights = np.exp(logits[0, start:stop].astype(float)) * mask[0, start:stop]
             order = np.argsort(-weights)
             expected += (start + order[: 1 + np.searchsorted(weights[order].cumsum() / weights.sum(), wanted)]).tolist()
@@ -159,7 +160,7 @@ def test_mortal_learns_from_a_folder_that_has_bad_games_and_resumes_within_it(ca
 
     for index in range(3):
         Path(f"logs/{index}.json.gz").write_text("{}")
-    with pytest.raises(InputError, match="No game in .* could be used"):
+    with pytest.raises(InputError, match=r"No game in .* could be used"):
         train("mortal", settings, log_games=50)
 
 
