@@ -1,43 +1,113 @@
-"""Times scrimmage beside stable-baselines3, in alternating repeats. Run it on a quiet machine (Linux).
+"""Times scrimmage beside its peers, in alternating repeats. Run it on a quiet machine (Linux).
 
-python benchmarks/speed.py [ppo|dqn...] [--repeats N] [--peer-python PATH]
+python benchmarks/speed.py [PART...] [--repeats N] [--peer-python PATH]
 """
 
 import argparse
+import os
+import sys
 import tempfile
+from functools import cache, partial
 from pathlib import Path
 
 from timing import HERE, OURS, compare, peer_python, show, timed, train
 
-PEER = ["stable-baselines3==2.9.2", "torch==2.13.0", "ale-py==0.12.1"]
+PEERS = ["stable-baselines3==2.9.2", "sbx-rl==0.28.0", "jax==0.10.2", "gymnax==1.1.0", "ale-py==0.12.1"]
+SB3, SBX = "stable_baselines3", "sbx"
+PROFILES = {  # steps that take a core some twenty seconds
+    "workload-a": "steps=3e6",
+    "workload-a env=CartPole-v1": "steps=7e5",
+    "workload-b": "steps=2e4",
+    "mahjong imitation=0 expert=auto eval_every=0": "steps=2e5",
+    "maze eval_every=0": "steps=4e6",
+    "survival imitation=0 expert=auto eval_every=0": "steps=8e5",
+}
+
+
+@cache
+def python():
+    return arguments.peer_python or peer_python("baselines", ["torch==2.13.0"], [*PEERS, "opencv-python-headless"])
+
+
+def peer(library, task, number=1):
+    return timed(python(), HERE / "peers/baselines.py", library, task, number)
+
+
+def at_its_best(*layouts):
+    """stable-baselines3 in the fastest of these tasks and thread counts, which a first try of each finds."""
+    best = max(layouts, key=lambda layout: peer(SB3, *layout)["steps_per_second"])
+    print(f"stable-baselines3 is fastest as {best}.")
+    return partial(peer, SB3, *best)
+
+
+def race(title, words, peers):
+    train(*words.split(), "steps=1")  # fills the caches
+    rounds = [(train(*words.split()), *(run() for run in peers.values())) for _ in range(arguments.repeats)]
+    compare(f"{title}: steps a second", "steps_per_second", 0, rounds, *peers)
+
+
+def native():
+    jitted = partial(timed, python(), HERE / "peers/jitted.py")
+    race(
+        "PPO, compiled CartPole", "workload-a", {"jitted JAX": jitted, SB3: at_its_best(("batched", 1), ("batched", 2))}
+    )
+
+
+def stock():
+    peers = {SB3: at_its_best(("stock", 1), ("stock", 2)), SBX: partial(peer, SBX, "stock")}
+    race("PPO, stock CartPole-v1", "workload-a env=CartPole-v1 steps=4e5", peers)
+
+
+def solve():
+    train("cartpole"), peer(SB3, "solve", 0)
+    seeds = range(2 * arguments.repeats)
+    rounds = [(train("cartpole", f"seed={seed}"), peer(SB3, "solve", seed), peer(SBX, "solve", seed)) for seed in seeds]
+    compare("Whole process to CartPole 475: seconds", "process_seconds", 2, rounds, SB3, SBX)
+
+
+def tennis():
+    race("DQN, Tennis from RAM", "workload-b", {SB3: at_its_best(("tennis", 1), ("tennis", 2))})
+
+
+def pixels():
+    race("PPO, Pong from pixels", "workload-c", {SB3: at_its_best(("pixels", 2), ("pixels-in-processes", 2))})
+
+
+def planning():
+    """Two lengths of run, whose difference leaves out the start and the steps before learning."""
+    cores = os.sched_getaffinity(0)
+    print("EfficientZero: milliseconds for an update, with its reanalysis and its step of play")
+    for name, allowed, workers in (("one core", {min(cores)}, ["--workers", 0]), ("all cores", cores, [])):
+        os.sched_setaffinity(0, allowed)
+        pairs = [[train("workload-d", f"steps={n}", *workers) for n in (640, 1280)] for _ in range(arguments.repeats)]
+        show(name, [1000 * (b["seconds"] - a["seconds"]) / (b["updates"] - a["updates"]) for a, b in pairs], 1)
+
+
+def start():
+    """A run of one round, as a whole process."""
+    print("Start-up: seconds")
+    show("--help", [timed(*OURS, "--help")["process_seconds"] for _ in range(10)], 3)
+    for words in ("workload-a steps=1", "workload-a steps=1 env=CartPole-v1 --workers 2", "workload-b steps=256"):
+        with tempfile.TemporaryDirectory() as empty:
+            cold, *warm = (train(*words.split(), NUMBA_CACHE_DIR=empty) for _ in range(1 + arguments.repeats))
+        print(f"  {words}")
+        show("  cold", [cold["process_seconds"]], 1)
+        show("  warm", [run["process_seconds"] for run in warm], 1)
+
+
+def shares():
+    for words, steps in PROFILES.items():
+        found = timed(sys.executable, HERE / "shares.py", *words.split(), steps)
+        parts = ", ".join(f"{name} {share:.1%}" for name, share in found["shares"].items())
+        print(f"{words}: {found['steps_per_second']:,.0f} steps a second on one core; {parts}", flush=True)
+
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["ppo", "dqn"], help="ppo, dqn")
+    parts = {part.__name__: part for part in (native, stock, solve, tennis, pixels, planning, start, shares)}
+    parser = argparse.ArgumentParser(usage=__doc__)
+    parser.add_argument("parts", nargs="*", default=parts, help=", ".join(parts))
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--peer-python", type=Path, help="of an environment with " + " ".join(PEER))
+    parser.add_argument("--peer-python", type=Path, help="of an environment with " + " ".join(PEERS))
     arguments = parser.parse_args()
-    python, repeats = arguments.peer_python or peer_python("stable-baselines3", PEER), range(arguments.repeats)
-
-    def peer(task, number):
-        return timed(python, HERE / "peers/stable_baselines.py", task, number)
-
-    def best_of_peer(task):
-        return max((peer(task, threads) for threads in (1, 2)), key=lambda found: found["steps_per_second"])
-
-    if "ppo" in arguments.parts:
-        train("cartpole"), train("workload-a", "steps=1", "env=CartPole-v1"), peer("solve", 0)  # fills every cache
-        pairs = [(train("workload-a"), best_of_peer("batched")) for _ in repeats]
-        compare("Workload A, batched CartPole: steps a second", "steps_per_second", 0, pairs)
-        pairs = [(train("workload-a", "env=CartPole-v1", "steps=4e5"), best_of_peer("stock")) for _ in repeats]
-        compare("Workload A, stock CartPole-v1: steps a second", "steps_per_second", 0, pairs)
-        pairs = [(train("cartpole", f"seed={seed}"), peer("solve", seed)) for seed in range(2 * arguments.repeats)]
-        compare("Whole process to CartPole 475: seconds", "process_seconds", 2, pairs)
-        print("Start-up: seconds")
-        show("--help", [timed(*OURS, "--help")["process_seconds"] for _ in range(10)], 3)
-        with tempfile.TemporaryDirectory() as empty:
-            show("cartpole, cold cache", [train("cartpole", NUMBA_CACHE_DIR=empty)["process_seconds"]], 1)
-    if "dqn" in arguments.parts:
-        train("workload-b", "steps=300", "--workers", 0)
-        pairs = [(train("workload-b"), best_of_peer("tennis")) for _ in repeats]
-        compare("Workload B, Tennis from RAM: steps a second", "steps_per_second", 0, pairs)
+    for name in arguments.parts:
+        parts[name]()

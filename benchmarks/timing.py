@@ -46,9 +46,11 @@ def show(name, values, digits=0):
     print(f"  {name:<24}{middle:>10}  ({least} to {most})", flush=True)
 
 
-def compare(title, key, digits, pairs, peer="stable-baselines3"):
+def compare(title, key, digits, rounds, *peers):
+    """Each round is our run, then one of each peer."""
     print(title)
-    for name, runs in zip(("scrimmage", peer), zip(*pairs, strict=True), strict=True):
+    for name, runs in zip(("scrimmage", *peers), zip(*rounds, strict=True), strict=True):
         show(name, [run[key] for run in runs], digits)
         show("  peak MB of a process", [run["peak_mb"] for run in runs])
-    show("ratio", [ours[key] / theirs[key] for ours, theirs in pairs], 2)
+        if name in peers:
+            show("  ours to theirs", [own[0][key] / run[key] for own, run in zip(rounds, runs, strict=True)], 2)

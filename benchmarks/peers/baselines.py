@@ -1,19 +1,24 @@
-"""stable-baselines3's side of speed.py, run in an environment of its own. It prints one JSON line."""
+"""The side of stable-baselines3 and of sbx in speed.py. It prints one JSON line.
 
+python baselines.py stable_baselines3|sbx TASK THREADS-OR-SEED
+"""
+
+import importlib
 import json
-import resource
 import sys
 import time
 
 import gymnasium as gym
 import numpy as np
 import torch
-from stable_baselines3 import DQN, PPO
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.env_util import make_vec_env
-from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecFrameStack
+from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecEnv, VecFrameStack
 
-NETWORKS = {"net_arch": {"pi": [64, 64], "vf": [64, 64]}, "activation_fn": torch.nn.Tanh}
+library, task, number = importlib.import_module(sys.argv[1]), sys.argv[2], int(sys.argv[3])
+IS_SBX = library.__name__ == "sbx"
+TANH = importlib.import_module("flax.linen").tanh if IS_SBX else torch.nn.Tanh
+NETWORKS = {"net_arch": {"pi": [64, 64], "vf": [64, 64]}, "activation_fn": TANH}
 
 
 class Batched(VecEnv):
@@ -54,44 +59,53 @@ class EachRound(BaseCallback):
         return self.going
 
 
-def speed(env):
-    """Over 5 seconds, after two rounds of warming up."""
+def speed(model, warm_steps, seconds):
     marks = []
 
     def go_on(steps):
-        marks.append((time.perf_counter(), steps))
-        return len(marks) < 4 or marks[-1][0] - marks[2][0] < 5
+        marks.extend([(time.perf_counter(), steps)] * (steps >= warm_steps))
+        return not marks or marks[-1][0] - marks[0][0] < seconds
 
-    PPO("MlpPolicy", env, n_steps=128, n_epochs=4, batch_size=2048, policy_kwargs=NETWORKS).learn(
-        10**9, EachRound(go_on)
-    )
-    return {"steps_per_second": (marks[-1][1] - marks[2][1]) / (marks[-1][0] - marks[2][0])}
+    model.learn(10**9, EachRound(go_on))
+    return {"steps_per_second": (marks[-1][1] - marks[0][1]) / (marks[-1][0] - marks[0][0])}
 
 
-def tennis():
-    """Workload B on 4 emulators in one process, its best layout. Over 8 seconds, once it has begun to learn."""
+def cartpole(env):
+    model = library.PPO("MlpPolicy", env, n_steps=128, n_epochs=4, batch_size=2048, policy_kwargs=NETWORKS)
+    return speed(model, 2 * 8192, 5)
+
+
+def emulator(game, **arguments):
     import ale_py
 
     gym.register_envs(ale_py)
-    env, marks = VecFrameStack(DummyVecEnv([lambda: gym.make("ALE/Tennis-v5", obs_type="ram")] * 4), 5), []
+    return gym.make(game, **arguments)
 
-    def go_on(steps):
-        marks.extend([(time.perf_counter(), steps)] * (steps > 400))
-        return not marks or marks[-1][0] - marks[0][0] < 8
 
-    DQN(
+def tennis():
+    """On 4 emulators in one process, its best layout."""
+    env = VecFrameStack(DummyVecEnv([lambda: emulator("ALE/Tennis-v5", obs_type="ram")] * 4), 5)
+    model = library.DQN(
         "MlpPolicy", env, batch_size=128, train_freq=1, buffer_size=100_000, learning_starts=200,
         exploration_initial_eps=0.1, exploration_final_eps=0.1, policy_kwargs={"net_arch": [128, 100]},
-    ).learn(10**9, EachRound(go_on))  # fmt: skip
-    return {"steps_per_second": (marks[-1][1] - marks[0][1]) / (marks[-1][0] - marks[0][0])}
+    )  # fmt: skip
+    return speed(model, 400, 8)
+
+
+def pixels(layout):
+    def make():
+        return gym.wrappers.AtariPreprocessing(emulator("ALE/Pong-v5", frameskip=1), grayscale_newaxis=True)
+
+    env = VecFrameStack(layout([make] * 8), 4)
+    return speed(library.PPO("CnnPolicy", env, n_steps=128, n_epochs=4, batch_size=256), 1024, 8)
 
 
 def solve(seed):
     """RL Zoo's tuned settings, until 10 greedy episodes average 475. Tried every 2,560 steps, off the clock."""
-    model = PPO(
+    model = library.PPO(
         "MlpPolicy", make_vec_env("CartPole-v1", 8, seed=seed), n_steps=32, batch_size=256, gae_lambda=0.8, gamma=0.98,
-        n_epochs=20, learning_rate=lambda left: 1e-3 * left, clip_range=lambda left: 0.2 * left,
-        policy_kwargs=NETWORKS, seed=seed,
+        n_epochs=20, learning_rate=lambda left: 1e-3 * left,
+        clip_range=0.2 if IS_SBX else lambda left: 0.2 * left, policy_kwargs=NETWORKS, seed=seed,
     )  # fmt: skip
     test, found = gym.make_vec("CartPole-v1", 10, vectorization_mode="vector_entry_point"), {"off_the_clock": 0.0}
 
@@ -110,12 +124,13 @@ def solve(seed):
     return found
 
 
-task, number = sys.argv[1], int(sys.argv[2])
 torch.set_num_threads(1 if task == "solve" else number)  # one thread is its best on small minibatches
-found = {
+tasks = {
     "solve": lambda: solve(number),
-    "batched": lambda: speed(Batched(64)),
-    "stock": lambda: speed(make_vec_env("CartPole-v1", 64)),
+    "batched": lambda: cartpole(Batched(64)),
+    "stock": lambda: cartpole(make_vec_env("CartPole-v1", 64)),
     "tennis": tennis,
-}[task]()
-print(json.dumps(found | {"peak_mb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024}))
+    "pixels": lambda: pixels(DummyVecEnv),
+    "pixels-in-processes": lambda: pixels(lambda makers: SubprocVecEnv(makers, "fork")),
+}
+print(json.dumps(tasks[task]()))
