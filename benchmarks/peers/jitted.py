@@ -18,7 +18,7 @@ def new_net(key, outputs, gain):
     shapes = [(4, 64, 2**0.5), (64, 64, 2**0.5), (64, outputs, gain)]
     return [
         (random.normal(k, (i, o)) * g / max(i, o) ** 0.5, jnp.zeros(o))
-        for k, (i, o, g) in zip(random.split(key, 3), shapes)
+        for k, (i, o, g) in zip(random.split(key, 3), shapes, strict=True)
     ]
 
 

@@ -75,6 +75,8 @@ class Referee:
             return False
         if self._played_out:
             return self._stopped
+        if self._settings.is_offline(self._own["evaluated"]) and not self._settings.is_offline(self._algorithm.steps):
+            return True  # so that online play has to beat what was learned offline
         return since >= (every or max(self._settings.steps / 10, self._own["cost"]))
 
     def plan(self, round: int) -> list[Job]:

@@ -117,6 +117,10 @@ class Settings(EnvSettings):
             return "self" if spec.competitive else None
         return None if self.opponent == "together" else self.opponent
 
+    def is_offline(self, steps: int) -> bool:
+        """While a run learns from the games of others, it has no opponent."""
+        return False
+
     def is_self_play(self, spec: Spec) -> bool:
         return self.rival(spec) in ("self", "league", "champion")
 

@@ -23,10 +23,6 @@ class OpponentSettings(Settings):
         float, about("Share of jobs played against the league; the rest are self-play.", gt=0, le=1)
     ] = 0.5
 
-    def is_offline(self, steps: int) -> bool:
-        """While a run learns from the games of others, it has no opponent."""
-        return False
-
 
 class Opponents:
     """A member is a table with its `agent`, the `steps` it joined at, and the learner's `points` in `games`."""
