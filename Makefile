@@ -7,8 +7,10 @@ run: .venv/core
 	$(BIN)/scrimmage train cartpole --out runs/cartpole
 	$(BIN)/scrimmage eval runs/cartpole env=CartPole-v1
 
+# The tests compile the modules that they import, which is far quicker than compiling all that are installed.
+unexport PYTHONDONTWRITEBYTECODE
 test:
-	$(MAKE) -j 2 setup browser
+	$(MAKE) -j 2 setup browser INSTALL_FLAGS=--no-compile
 	$(MAKE) -j 2 lint pytest
 
 lint:
@@ -34,6 +36,6 @@ $(BIN)/python:
 .venv/core: EXTRAS :=
 .venv/all: EXTRAS := [all,dev]
 .venv/core .venv/all: pyproject.toml constraints.txt | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.$(EXTRAS)'
+	$(BIN)/python -m pip install --quiet $(INSTALL_FLAGS) --constraint constraints.txt --editable '.$(EXTRAS)'
 	$(BIN)/python -m compileall -q src
 	touch .venv/core $@

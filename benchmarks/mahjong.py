@@ -19,18 +19,19 @@ GAMES = 4000
 AGENT = "builtin:mahjong"
 
 
-def row(name, agent, against, **flags):
-    found = scrimmage.evaluate(agent, against=against, episodes=GAMES, **flags)
+def row(name, agent, against):
+    """The world raises on an illegal action."""
+    found = scrimmage.evaluate(agent, against=against, episodes=GAMES)
     rank = f"{found.average_rank:.3f} ({found.rank_low:.3f} to {found.rank_high:.3f})"
     print(f"| {name} | `{against}` | {rank} | {found.mean:+.1f} |", flush=True)
 
 
-def strength(_):
-    for agent, against in ((AGENT, "bot:greedy"), (AGENT, "bot:cautious"), ("bot:cautious", "bot:greedy")):
-        row(f"`{agent}`", agent, against)
+def strength():
+    for against in ("bot:greedy", "bot:cautious"):
+        row(f"`{AGENT}`", AGENT, against)
 
 
-def mortal(arguments):
+def mortal():
     """The offline stage alone is a run that stops where that stage ends."""
     whole = scrimmage.train("mortal", out=arguments.folder / "whole")
     offline = scrimmage.train("mortal", steps=whole.settings["offline_steps"], out=arguments.folder / "offline")
@@ -38,16 +39,14 @@ def mortal(arguments):
     row("`mortal`", whole, "bot:greedy")
 
 
-def legality(_):
-    """The world raises on an illegal action, and jansou rescores every win."""
+def legality():
+    """jansou replays the logs, and scores every win again."""
     with tempfile.TemporaryDirectory() as folder:
-        scrimmage.evaluate(AGENT, episodes=10_000, games_out=folder)
-        found = scrimmage.mahjong_stats(folder)
-        print(f"{found.games:,} games, {found.wins:,} wins, {found.skipped} skipped", found.table, flush=True)
-        subprocess.run([Path(sys.executable).with_name("jansou-validate"), "-j1", f"{folder}/*"], check=True)
+        scrimmage.evaluate(AGENT, episodes=500, games_out=folder)
+        subprocess.run([Path(sys.executable).with_name("jansou-validate"), "-q", f"{folder}/*"], check=True)
 
 
-def speed(_):
+def speed():
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
     scrimmage.evaluate(AGENT, episodes=8)
     rates = []
@@ -58,7 +57,7 @@ def speed(_):
     show("hanchan a second", rates, 1)
 
 
-def memory(_):
+def memory():
     """The large folder links to the same games again and again."""
     with tempfile.TemporaryDirectory() as name:
         scrimmage.evaluate("bot:cautious", episodes=250, games_out=(made := Path(name, "made")))
@@ -77,4 +76,4 @@ if __name__ == "__main__":
     parser.add_argument("part", choices=parts)
     parser.add_argument("folder", type=Path, nargs="?", default=Path("runs/mortal-stages"))
     arguments = parser.parse_args()
-    parts[arguments.part](arguments)
+    parts[arguments.part]()

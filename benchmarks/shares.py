@@ -67,6 +67,6 @@ if __name__ == "__main__":
         parts[part_of(stack)] += seconds / total
         code, line = next(((code, line) for code, line in stack if "scrimmage/" in code.co_filename), stack[0])
         lines[f"{code.co_filename.rpartition('scrimmage/')[2]}:{line} {code.co_name}"] += seconds / total
-    for line, share in lines.most_common(20):
+    for line, share in lines.most_common(25):
         print(f"{share:6.1%} {line}", file=sys.stderr)
     print(json.dumps({"steps_per_second": run.steps_per_second, "shares": parts}))

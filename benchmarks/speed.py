@@ -18,9 +18,9 @@ PROFILES = {  # steps that take a core some twenty seconds
     "workload-a": "steps=3e6",
     "workload-a env=CartPole-v1": "steps=7e5",
     "workload-b": "steps=2e4",
-    "mahjong imitation=0 expert=auto eval_every=0": "steps=2e5",
+    "mahjong imitation_steps=1 eval_every=0": "steps=2e5",
     "maze eval_every=0": "steps=4e6",
-    "survival imitation=0 expert=auto eval_every=0": "steps=8e5",
+    "survival imitation_steps=1 eval_every=0": "steps=8e5",
 }
 
 
@@ -74,13 +74,13 @@ def pixels():
 
 
 def planning():
-    """Two lengths of run, whose difference leaves out the start and the steps before learning."""
     cores = os.sched_getaffinity(0)
-    print("EfficientZero: milliseconds for an update, with its reanalysis and its step of play")
+    train("workload-d", "steps=520")
+    print("EfficientZero: milliseconds of the run for each update")
     for name, allowed, workers in (("one core", {min(cores)}, ["--workers", 0]), ("all cores", cores, [])):
         os.sched_setaffinity(0, allowed)
-        pairs = [[train("workload-d", f"steps={n}", *workers) for n in (640, 1280)] for _ in range(arguments.repeats)]
-        show(name, [1000 * (b["seconds"] - a["seconds"]) / (b["updates"] - a["updates"]) for a, b in pairs], 1)
+        runs = [train("workload-d", *workers) for _ in range(arguments.repeats)]
+        show(name, [1000 * run["seconds"] / run["updates"] for run in runs], 1)
 
 
 def start():

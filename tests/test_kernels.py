@@ -52,7 +52,7 @@ def random_mask(generator, rows, choices):
 
 blueprints = st.builds(
     blueprint,
-    st.integers(1, 21),
+    st.integers(1, 40),
     st.lists(st.integers(1, 37), max_size=3),
     st.sampled_from(["tanh", "relu"]),
     st.lists(st.integers(1, 6), min_size=1, max_size=3) | st.just([]),
@@ -131,11 +131,11 @@ def test_tanh():
 
 def test_adam_agrees_with_pytorchs():
     generator = np.random.default_rng(0)
-    parameters, moments = f32(generator.normal(size=50)), np.zeros((2, 50), np.float32)
+    parameters, moments = f32(generator.normal(size=600)), np.zeros((2, 600), np.float32)
     twin = torch.nn.Parameter(torch.tensor(parameters))
     optimiser = torch.optim.Adam([twin], 0.01, eps=1e-5)
     for step in range(1, 30):
-        gradient = f32(generator.normal(0, 0.1 * (step % 3), 50))
+        gradient = f32(generator.normal(0, 0.03 * (step % 3), 600))
         twin.grad = torch.tensor(gradient)
         norm = torch.nn.utils.clip_grad_norm_(twin, 1.0)
         optimiser.step()

@@ -86,6 +86,12 @@ def test_offline_the_conservative_term_keeps_it_to_what_the_expert_did():
     ]
 
 
+def test_the_offline_stage_ends_with_an_evaluation():
+    taught = QUICK | {"env": f"{TINY}:Cue", "expert": "bot:random", "offline_steps": 500, "steps": 1500, "envs": 4}
+    run = train("mcq", taught, eval_every=10**6, eval_episodes=2)
+    assert [row["eval/steps"] for row in rows(run) if "eval/steps" in row] == [512, 1536]
+
+
 @pytest.mark.parametrize(
     ("words", "message"),
     [

@@ -10,22 +10,19 @@ from importlib import metadata
 from typing import Any
 
 import threadpoolctl
-from llvmlite import binding
 
+from scrimmage.kernels.simd import instructions
 from scrimmage.recipes import code
 from scrimmage.worlds import generators
 
 _LIBRARIES = ("scrimmage", "numpy", "numba", "torch", "gymnasium", "pettingzoo", "ale-py", "mujoco", "minatar")
-_INSTRUCTIONS = ("fma", "avx2", "avx512f", "neon", "sve")
+_INSTRUCTIONS = {"fma", "avx2", "avx512f", "neon", "sve"}
 
 
 def describe(settings: Mapping[str, Any], device: str) -> dict[str, str]:
-    features: Mapping[str, bool] = {}
-    with contextlib.suppress(RuntimeError):
-        features = binding.get_host_cpu_features()
     found = {
         "python": ".".join(platform.python_version_tuple()[:2]),
-        "processor": " ".join([platform.system(), platform.machine(), *filter(features.get, _INSTRUCTIONS)]),
+        "processor": " ".join([platform.system(), platform.machine(), *sorted(instructions() & _INSTRUCTIONS)]),
     }
     for library in _LIBRARIES:
         with contextlib.suppress(metadata.PackageNotFoundError):

@@ -7,6 +7,7 @@ import numpy as np
 from scrimmage.kernels.jit import kernel
 
 BETA_1, BETA_2, EPSILON = 0.9, 0.999, 1e-5
+SUMS = 256  # side by side, so that no addition waits for the last
 
 
 @kernel
@@ -14,10 +15,11 @@ def adam_step(
     parameters: np.ndarray, moments: np.ndarray, gradient: np.ndarray, step: int, rate: float, max_norm: float
 ) -> float:
     """Changes `parameters` and the [2, n] `moments` in place. Returns the gradient's norm before clipping."""
-    squares = 0.0
-    for slope in gradient:
-        squares += np.float64(slope) * slope
-    norm = math.sqrt(squares)
+    squares = np.zeros(SUMS)
+    for start in range(0, len(gradient), SUMS):
+        for place, slope in enumerate(gradient[start : start + SUMS]):
+            squares[place] += np.float64(slope) * slope
+    norm = math.sqrt(squares.sum())
     shrink = np.float32(min(1.0, max_norm / (norm + 1e-6)))
     size = np.float32(rate / (1.0 - BETA_1 ** float(step)))
     unbias = np.float32(1.0 / (1.0 - BETA_2 ** float(step)))

@@ -23,13 +23,16 @@ from scrimmage.kernels.simd import (
     store,
     subtract,
     total,
+    totals,
+    transpose,
     where_positive,
 )
 
 BLOCK = 256
 SHARD = 512  # rows for a thread: with much fewer, handing them over costs as much as it saves
 TILE = 2 * WIDTH
-LINE = BLOCK + TILE  # not a power of two, which would crowd a column into few cache sets
+CACHE_LINE = 16  # floats
+LINE = BLOCK + CACHE_LINE  # not a power of two, which would crowd a column into few cache sets
 INPUT_LIMIT = 10.0  # normalised inputs are clipped to this
 TANH_ABOVE = (78.0, 75075.0, 18378360.0, 1571349780.0, 45831035250.0, 316234143225.0)
 TANH_BELOW = (1.0, 3003.0, 1351350.0, 192972780.0, 9820936125.0, 151242416325.0, 316234143225.0)
@@ -50,6 +53,14 @@ def units(sizes: np.ndarray) -> int:
 
 
 @helper
+def blank_sheet(lines: int) -> np.ndarray:
+    """It begins where a cache line does, so that no vector lies across two."""
+    room = np.empty(lines * LINE + CACHE_LINE, np.float32)
+    first = -np.int64(room.ctypes.data) // 4 % CACHE_LINE
+    return room[first : first + lines * LINE].reshape(lines, LINE)
+
+
+@helper
 def _tanh(x: object) -> object:
     # The [11/12] Pade approximant, within 7e-7 of tanh.
     x = at_most(at_least(x, fill(-7.5)), fill(7.5))
@@ -66,7 +77,7 @@ def _tanh(x: object) -> object:
 def _product(
     weights: np.ndarray, out_step: int, in_step: int, source: np.ndarray, target: np.ndarray, columns: int
 ) -> None:
-    """target[o] = sum over i of weights[o * out_step + i * in_step] * source[i], in tiles of 4 by 16."""
+    """target[o] = sum over i of weights[o * out_step + i * in_step] * source[i], in tiles of 4 by TILE."""
     last = len(target) - 1
     for column in range(0, columns, TILE):
         for o0 in range(0, last + 1, 4):
@@ -114,32 +125,27 @@ def _add_outer(slopes: np.ndarray, source: np.ndarray, gradient: np.ndarray, col
                 a2, b2 = multiply_add(x, a, a2), multiply_add(x, b, b2)
                 x = load(source, i3 * LINE + column)
                 a3, b3 = multiply_add(x, a, a3), multiply_add(x, b, b3)
-            _add_totals(gradient, o0 * inputs + i0, inputs - i0, a0, a1, a2, a3)
+            _add_some(gradient, o0 * inputs + i0, inputs - i0, totals(a0, a1, a2, a3))
             if o1 > o0:
-                _add_totals(gradient, o1 * inputs + i0, inputs - i0, b0, b1, b2, b3)
+                _add_some(gradient, o1 * inputs + i0, inputs - i0, totals(b0, b1, b2, b3))
 
 
 @helper
-def _add_totals(gradient: np.ndarray, index: int, count: int, a: object, b: object, c: object, d: object) -> None:
-    at = np.uint64(index)  # unsigned, so that Numba emits no check for a negative index
-    gradient[at] += total(a)
-    if count > 1:
-        gradient[at + np.uint64(1)] += total(b)
-    if count > 2:
-        gradient[at + np.uint64(2)] += total(c)
-    if count > 3:
-        gradient[at + np.uint64(3)] += total(d)
+def _add_some(gradient: np.ndarray, index: int, count: int, four: tuple[float, ...]) -> None:
+    for place in range(4):
+        if place < count:  # an unsigned index spares Numba's check for a negative one
+            gradient[np.uint64(index + place)] += four[place]
 
 
 @helper
 def gather(inputs: np.ndarray, rows: np.ndarray, normaliser: np.ndarray, lines: np.ndarray) -> None:
     """Writes the first len(lines) inputs of the rows onto a sheet, normalised."""
-    for first in range(0, len(lines), TILE):  # few lines at a time, so that they stay in the cache
-        for column in range(len(rows)):
-            row = rows[column]
-            for i in range(first, min(first + TILE, len(lines))):
-                lines[np.uint64(i), column] = inputs[row, np.uint64(i)]
+    whole_lines, whole_columns = len(lines) // WIDTH * WIDTH, len(rows) // WIDTH * WIDTH
     for i in range(len(lines)):
+        for column in range(0, whole_columns if i < whole_lines and i % WIDTH == 0 else 0, WIDTH):
+            transpose(inputs, rows, column, i, lines)
+        for column in range(whole_columns if i < whole_lines else 0, len(rows)):
+            lines[i, column] = inputs[np.uint64(rows[column]), i]
         for column in range(len(rows), padded(len(rows))):
             lines[i, column] = 0.0
         mean, scale = fill(normaliser[0, i]), fill(normaliser[1, i])
@@ -208,7 +214,7 @@ def evaluate(
     parameters: np.ndarray, sizes: np.ndarray, relu: bool, normaliser: np.ndarray, inputs: np.ndarray
 ) -> np.ndarray:
     """The network's outputs for each row of float32 inputs."""
-    sheet = np.empty((units(sizes), LINE), np.float32)
+    sheet = blank_sheet(units(sizes))
     result = np.empty((len(inputs), sizes[-1]), np.float32)
     rows = np.empty(BLOCK, np.int64)
     for start in range(0, len(inputs), BLOCK):

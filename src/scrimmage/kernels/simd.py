@@ -1,24 +1,32 @@
-"""Vectors of eight floats for Numba. LLVM maps them to whatever registers the processor has.
+"""Vectors of floats for Numba, as wide as the processor's registers.
 
 Numba's own vectoriser cannot keep a tile of a matrix product in registers, and reorders sums.
 """
 
+import contextlib
 from collections.abc import Callable
 from typing import Any
 
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
-WIDTH = 8
+
+def instructions() -> set[str]:
+    with contextlib.suppress(RuntimeError):
+        return {name for name, present in binding.get_host_cpu_features().items() if present}
+    return set()
+
+
+WIDTH = 16 if "avx512f" in instructions() else 8  # it changes the bits of totals, and of nothing else
 _FLOATS = ir.VectorType(ir.FloatType(), WIDTH)
 _LANE = ir.IntType(32)
 
 
 class _Vector(types.Type):
     def __init__(self) -> None:
-        super().__init__("float32x8")
+        super().__init__(f"float32x{WIDTH}")
 
 
 @register_model(_Vector)
@@ -35,20 +43,36 @@ def _address(context: Any, builder: Any, array_type: Any, array: Any, index: Any
     return builder.gep(data, [index])
 
 
-def _shuffled(builder: Any, vector: Any, lanes: list[int]) -> Any:
-    return builder.shuffle_vector(vector, vector, ir.Constant(ir.VectorType(_LANE, WIDTH), lanes))
+def _wide(builder: Any, address: Any) -> Any:
+    return builder.bitcast(address, _FLOATS.as_pointer())
+
+
+def _shuffled(builder: Any, a: Any, b: Any, lanes: list[int]) -> Any:
+    return builder.shuffle_vector(a, b, ir.Constant(ir.VectorType(_LANE, len(lanes)), lanes))
 
 
 def _filled(builder: Any, number: Any) -> Any:
-    return _shuffled(builder, builder.insert_element(_FLOATS(ir.Undefined), number, _LANE(0)), [0] * WIDTH)
+    first = builder.insert_element(_FLOATS(ir.Undefined), number, _LANE(0))
+    return _shuffled(builder, first, first, [0] * WIDTH)
+
+
+def _totals(builder: Any, vectors: list[Any]) -> list[Any]:
+    """Adds the halves of each vector until one lane is left of it, with as many in a register as fit."""
+    packed, span = list(vectors), WIDTH
+    while span > 1:
+        pairs = list(zip(packed[::2], packed[1::2], strict=True)) if len(packed) > 1 else [(packed[0], packed[0])]
+        lanes, span = packed[0].type.count * min(len(packed), 2), span // 2
+        halves = [[lane for lane in range(lanes) if lane // span % 2 == half] for half in (0, 1)]
+        packed = [builder.fadd(*(_shuffled(builder, a, b, half) for half in halves)) for a, b in pairs]
+    return [builder.extract_element(packed[0], _LANE(index)) for index in range(len(vectors))]
 
 
 @intrinsic
 def load(_: Any, array: Any, index: Any) -> Any:
-    """Eight floats of a contiguous array, from a flat index. Nothing checks the bounds."""
+    """Floats of a contiguous array, from a flat index. Nothing checks the bounds."""
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        return builder.load(builder.bitcast(_address(context, builder, array, *values), _FLOATS.as_pointer()), align=4)
+        return builder.load(_wide(builder, _address(context, builder, array, *values)), align=4)
 
     return _vector(array, types.intp), emit
 
@@ -56,15 +80,38 @@ def load(_: Any, array: Any, index: Any) -> Any:
 @intrinsic
 def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
     def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
-        address = _address(context, builder, array, *values[:2])
-        builder.store(values[2], builder.bitcast(address, _FLOATS.as_pointer()), align=4)
+        builder.store(values[2], _wide(builder, _address(context, builder, array, *values[:2])), align=4)
 
     return types.void(array, types.intp, _vector), emit
 
 
 @intrinsic
+def transpose(_: Any, source: Any, rows: Any, column: Any, line: Any, target: Any) -> Any:
+    """target[line + i, column + k] = source[rows[column + k], line + i], for i and k below WIDTH."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        def cell(argument: int, *indices: Any) -> Any:
+            kind = signature.args[argument]
+            array = context.make_array(kind)(context, builder, values[argument])
+            return cgutils.get_item_pointer(context, builder, kind, array, indices)
+
+        (column, line), half = values[2:4], WIDTH // 2
+        chosen = (builder.load(cell(1, builder.add(column, column.type(k)))) for k in range(WIDTH))
+        vectors = [builder.load(_wide(builder, cell(0, row, line)), align=4) for row in chosen]
+        zips = [[start + lane // 2 + lane % 2 * WIDTH for lane in range(WIDTH)] for start in (0, half)]
+        for _ in range(half.bit_length()):
+            vectors = [_shuffled(builder, *vectors[k::half], lanes) for k in range(half) for lanes in zips]
+        for i, vector in enumerate(vectors):
+            builder.store(vector, _wide(builder, cell(4, builder.add(line, line.type(i)), column)), align=4)
+
+    if (source.layout, source.dtype, rows.dtype) != ("C", types.float32, types.intp):
+        return None  # which Numba refuses
+    return types.void(source, rows, types.intp, types.intp, target), emit
+
+
+@intrinsic
 def spread(_: Any, array: Any, index: Any) -> Any:
-    """Eight copies of the float at a flat index."""
+    """Copies of the float at a flat index."""
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
         return _filled(builder, builder.load(_address(context, builder, array, *values)))
@@ -79,20 +126,22 @@ def fill(_: Any, number: Any) -> Any:
 
 @intrinsic
 def total(_: Any, vector: Any) -> Any:
-    def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
-        folded = values[0]
-        for distance in (4, 2, 1):
-            folded = builder.fadd(folded, _shuffled(builder, folded, [lane ^ distance for lane in range(WIDTH)]))
-        return builder.extract_element(folded, _LANE(0))
+    return types.float32(_vector), lambda _, builder, __, values: _totals(builder, values)[0]
 
-    return types.float32(_vector), emit
+
+@intrinsic
+def totals(_: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return context.make_tuple(builder, signature.return_type, _totals(builder, values))
+
+    return types.UniTuple(types.float32, 4)(*[_vector] * 4), emit
 
 
 @intrinsic
 def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
     def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
-        signature = ir.FunctionType(_FLOATS, [_FLOATS] * 3)
-        return builder.call(cgutils.get_or_insert_function(builder.module, signature, "llvm.fmuladd.v8f32"), values)
+        signature, name = ir.FunctionType(_FLOATS, [_FLOATS] * 3), f"llvm.fmuladd.v{WIDTH}f32"
+        return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), values)
 
     return _vector(_vector, _vector, _vector), emit
 

@@ -47,7 +47,8 @@ class ImageEncoder(nn.Module):
         pixels = frames[:, :, self._columns]
         if channels_last:
             pixels = pixels.reshape(pixels.shape[0], -1, height, width, channels).movedim(-1, 2)
-        return self.layers(pixels.reshape(pixels.shape[0], -1, height, width))
+        planes = pixels.reshape(pixels.shape[0], -1, height, width)
+        return self.layers(planes.movedim(1, -1).contiguous().movedim(-1, 1))  # channels last in memory is faster
 
 
 class ConvolutionalEncoder(nn.Module):

@@ -104,14 +104,20 @@ class TorchNetwork(nn.Module):
             features, memory = torch.cat([features, hidden], 1), torch.cat([hidden, cell], 1)
         if critic:
             return self.critic(features), memory
-        return self.outputs(torch.cat([features, scores], 1) if self._scored else features), memory
+        return self._scored_outputs(features, scores), memory
 
     def outputs(self, features: Tensor) -> Tensor:
         """The actor's. The last features may be the encoder's own scores for some options, which add to those."""
-        if not (scored := self._scored):
+        return self._scored_outputs(*self._split(features))
+
+    def _split(self, features: Tensor) -> tuple[Tensor, Tensor]:
+        width = features.shape[1] - len(self._scored)
+        return features[:, :width], features[:, width:]
+
+    def _scored_outputs(self, features: Tensor, scores: Tensor) -> Tensor:
+        if not self._scored:
             return self.actor(features)
-        margins = scored.start, self.blueprint.outputs - scored.stop
-        return self.actor(features[:, : -len(scored)]) + pad(features[:, -len(scored) :], margins)
+        return self.actor(features) + pad(scores, (self._scored.start, self.blueprint.outputs - self._scored.stop))
 
     def _normalised(self, inputs: Tensor, columns: slice) -> Tensor:
         mean, scale = self.normaliser[:, columns]
@@ -119,9 +125,7 @@ class TorchNetwork(nn.Module):
 
     def _encode(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
         own = slice(self.blueprint.actor_width)
-        encoded = self.encoder(inputs[:, own] if self._raw else self._normalised(inputs, own))
-        width = encoded.shape[1] - len(self._scored)
-        return encoded[:, :width], encoded[:, width:]
+        return self._split(self.encoder(inputs[:, own] if self._raw else self._normalised(inputs, own)))
 
     def features(self, inputs: Tensor, sequences: Sequences | None) -> tuple[Tensor, Tensor, Tensor | None]:
         """What `outputs` reads, what the critic reads, and the LSTM's state at the end of the grid."""

@@ -38,7 +38,7 @@ class ModuleActor:
     def _tensor(self, array: np.ndarray) -> Tensor:
         return torch.from_numpy(array).to(self._device)
 
-    @torch.no_grad()
+    @torch.inference_mode()
     def __call__(
         self, inputs: np.ndarray, memory: np.ndarray, population: np.ndarray, critic: bool = False
     ) -> tuple[np.ndarray, np.ndarray]:

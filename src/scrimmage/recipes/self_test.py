@@ -9,7 +9,7 @@ import numpy as np
 from scrimmage.arena.table import HERO, Table
 from scrimmage.core.seeds import stream
 from scrimmage.core.settings import Settings
-from scrimmage.kernels import mlp
+from scrimmage.kernels import mlp, simd
 from scrimmage.kernels.sampling import sample
 from scrimmage.nets.design import NetworkSettings, design
 from scrimmage.nets.random import RandomPolicy
@@ -20,7 +20,7 @@ STEPS = 4
 
 def fingerprint(settings: Settings, stage: Stage) -> str:
     digest = hashlib.sha256()
-    for array in (*_kernels(), *_environment(stage), *_pytorch(settings, stage)):
+    for array in (*_kernels(settings, stage), *_environment(stage), *_pytorch(settings, stage)):
         digest.update(np.ascontiguousarray(array).data.cast("B") if array.size else b"")
     return digest.hexdigest()
 
@@ -29,9 +29,11 @@ def _numbers(*shape: int) -> np.ndarray:
     return stream("self-test").random(shape, np.float32) - 0.5
 
 
-def _kernels() -> Iterator[np.ndarray]:
+def _kernels(settings: Settings, stage: Stage) -> Iterator[np.ndarray]:
     outputs = mlp.evaluate(_numbers(9 * 32 + 33 * 6), np.array([8, 32, 6]), False, _numbers(2, 8), _numbers(256, 8))
     yield from sample(outputs, np.ones((256, 4), bool), np.array([4]), _numbers(2), np.arange(256), False)
+    if not all(stage.algorithm(settings.algorithm).job_kinds(settings).values()):  # workers do more than play
+        yield np.array([simd.WIDTH])
 
 
 def _environment(stage: Stage) -> Iterator[np.ndarray]:

@@ -4,6 +4,8 @@ import contextlib
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from scrimmage.core.blob import Blob
 from scrimmage.core.errors import InputError
 from scrimmage.core.jobs import Carry
@@ -17,6 +19,7 @@ from scrimmage.recipes import agents, code, files
 from scrimmage.recipes.catalogue import WORLDS, look_up, make_bot
 
 KEPT_POLICIES = 4
+REUSED_BYTES = 30 * 2**20
 
 
 class Stage:
@@ -24,6 +27,8 @@ class Stage:
     other_bits = False  # this machine failed the self-test, so no other's games would replay exactly here
 
     def __init__(self, settings: EnvSettings, known: code.Code, device: str = "cpu") -> None:
+        # Once it has freed so large a block, glibc reuses smaller ones, in place of paging each in anew.
+        np.empty(REUSED_BYTES, np.uint8)
         self._settings, self._code, self.device = settings, known, device
         is_compiled = settings.env.startswith("builtin:")
         self._compiled = look_up(WORLDS, settings.env, "world").maker(settings.env_args) if is_compiled else None

@@ -20,7 +20,7 @@ class CompiledLearner(CompiledTrainee, Learner):
 
     def gradient(self, batch: Batch, loss: Loss) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         blueprint, drawn, (sizes,) = self.blueprint, batch.transitions, self._sizes
-        inputs, later = (blueprint.read(stack).astype(np.float32, copy=False) for stack in (drawn.stack, drawn.later))
+        inputs, later = (np.ascontiguousarray(blueprint.read(own), np.float32) for own in (drawn.stack, drawn.later))
         own, dueling = (self._parameters, self._normaliser), blueprint.head == "dueling"
 
         def outputs(parameters: np.ndarray, normaliser: np.ndarray) -> np.ndarray:

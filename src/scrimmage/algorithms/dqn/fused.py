@@ -64,7 +64,7 @@ def gradient(
     """The gradient of the sum of the weighted losses; that sum and the mean Q; and the errors."""
     result, sums, errors = np.zeros(len(parameters), np.float32), np.zeros(2), np.empty(len(inputs), np.float32)
     lines, terms, rows = mlp.units(sizes), np.empty(sizes[-1], np.float32), np.arange(len(inputs))
-    sheet, slopes = np.empty((lines, mlp.LINE), np.float32), np.empty((lines, mlp.LINE), np.float32)
+    sheet, slopes = mlp.blank_sheet(lines), mlp.blank_sheet(lines)
     output_slopes = slopes[lines - sizes[-1] :]
     for start in range(0, len(inputs), mlp.BLOCK):
         block = rows[start : start + mlp.BLOCK]

@@ -14,7 +14,7 @@ from scrimmage.nets.trainee import CompiledTrainee
 
 class CompiledLearner(CompiledTrainee, Learner):
     def take(self, batch: Batch) -> np.ndarray:
-        inputs = batch.inputs.astype(np.float32, copy=False)
+        inputs = np.ascontiguousarray(batch.inputs, np.float32)
         self._batch = inputs, batch.mask, batch.action, batch.log_prob, batch.taught
         critic = partial(mlp.evaluate, self._parts[1], self._sizes[1], self._relu, self._normaliser)
         return np.concatenate(sharded(lambda rows: critic(inputs[rows]), len(inputs), 4 * mlp.SHARD)).ravel()

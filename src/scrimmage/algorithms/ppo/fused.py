@@ -113,7 +113,7 @@ def gradient(
     actor_gradient, critic_gradient = result[: len(actor)], result[len(actor) : len(actor) + len(critic)]
     log_std_gradient = result[len(actor) + len(critic) :]
     lines = max(mlp.units(actor_sizes), mlp.units(critic_sizes))
-    sheet, slopes = np.empty((lines, mlp.LINE), np.float32), np.empty((lines, mlp.LINE), np.float32)
+    sheet, slopes = mlp.blank_sheet(lines), mlp.blank_sheet(lines)
     logit_slopes = slopes[mlp.units(actor_sizes) - actor_sizes[-1] :]
     value_slopes = slopes[mlp.units(critic_sizes) - 1]
     for start in range(0, len(rows), mlp.BLOCK):

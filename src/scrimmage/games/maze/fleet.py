@@ -81,13 +81,9 @@ class Fleet:
         """Returns whose move failed, and who arrived."""
         self.before[:] = self.at
         failed = _move(self.grid.to, moves, self.at, self.came_from, self.occupant)
+        arrived = _arrive(self.at, self.goal, self.elapsed, self.reached, self.mode == "stay")
         self.age += 1
-        self.elapsed += 1
-        self.elapsed[arrived := self.at == self.goal] = 0
-        if self.mode == "stay":  # only the first arrival counts, or stepping off and on would pay
-            arrived &= self.reached == 0
         if len(agents := arrived.nonzero()[0]):
-            self.reached[agents] += 1
             if self.mode == "lifelong":
                 self._new_goals(agents)
             elif self.mode == "one-shot":
@@ -127,6 +123,17 @@ def _move(to: np.ndarray, moves: np.ndarray, at: np.ndarray, came_from: np.ndarr
         if at[agent] != NONE and moves[agent] != STAY and not failed[agent]:
             came_from[agent], at[agent] = at[agent], wanted[agent]
     return failed
+
+
+@kernel
+def _arrive(at: np.ndarray, goal: np.ndarray, elapsed: np.ndarray, reached: np.ndarray, stay: bool) -> np.ndarray:
+    """Where agents stay, only the first arrival counts, or stepping off and on would pay."""
+    arrived = np.empty(len(at), np.bool_)
+    for agent in range(len(at)):
+        elapsed[agent] = 0 if at[agent] == goal[agent] else elapsed[agent] + 1
+        arrived[agent] = at[agent] == goal[agent] and not (stay and reached[agent])
+        reached[agent] += arrived[agent]
+    return arrived
 
 
 @kernel

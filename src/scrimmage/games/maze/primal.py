@@ -9,7 +9,7 @@ from scrimmage.core.spec import Role
 from scrimmage.games.maze.fleet import Fleet
 from scrimmage.games.maze.grid import MARGIN, MOVES, NONE, STAY, STRAIGHT
 from scrimmage.games.maze.routes import FAR, SHORTEST, Routes
-from scrimmage.kernels.jit import kernel
+from scrimmage.kernels.jit import helper, kernel
 
 SIDE, CHANNELS, FORESIGHT = 2 * MARGIN + 1, 11, 3
 AGENTS, OWN_GOAL, GOALS, WALLS, DISTANCE, BLOCKING, DELTA_ROW, DELTA_COLUMN, AHEAD = range(9)
@@ -41,6 +41,13 @@ class Primal:
 
     def routes(self, fleet: Fleet) -> Routes:
         return Routes.of(fleet, SHORTEST)
+
+
+@helper
+def _column(y: int, x: int, channel: int) -> np.uint64:
+    """Outside the window it is 0, which is written last: that spares a branch that cannot be foreseen."""
+    is_inside = max(np.uint64(y), np.uint64(x)) < np.uint64(SIDE)  # unsigned, so a negative one is far outside
+    return np.uint64((_WINDOW + CHANNELS * (y * SIDE + x) + channel) * is_inside)
 
 
 @kernel
@@ -98,14 +105,15 @@ def _draw(
             row[np.uint64(_WINDOW + DISTANCE + CHANNELS * spot)] = ranks[slots[np.uint64(spot)]]
 
         top, left = places[agent, 1, 0] - MARGIN, places[agent, 1, 1] - MARGIN
+        row[_column(places[agent, 0, 0] - top, places[agent, 0, 1] - left, OWN_GOAL)] = 1.0
         for other in seen[:others]:
-            for kind in range(2 if other == agent else 2 + FORESIGHT):
-                y, x = places[other, kind, 0] - top, places[other, kind, 1] - left
-                channel = AHEAD + kind - 2 if kind > 1 else AGENTS if kind else OWN_GOAL if other == agent else GOALS
-                if channel == GOALS:
-                    y, x = min(max(y, 0), SIDE - 1), min(max(x, 0), SIDE - 1)
-                if max(np.uint64(y), np.uint64(x)) < SIDE:  # unsigned, so a negative one is far outside
-                    row[np.uint64(_WINDOW + CHANNELS * (y * SIDE + x) + channel)] = 1.0
+            row[_column(places[other, 1, 0] - top, places[other, 1, 1] - left, AGENTS)] = 1.0
+            if other != agent:
+                y, x = places[other, 0, 0] - top, places[other, 0, 1] - left
+                row[_column(min(max(y, 0), SIDE - 1), min(max(x, 0), SIDE - 1), GOALS)] = 1.0
+                for step in range(FORESIGHT):
+                    y, x = places[other, 2 + step, 0] - top, places[other, 2 + step, 1] - left
+                    row[_column(y, x, AHEAD + step)] = 1.0
         down, right = places[agent, 0, 0] - places[agent, 1, 0], places[agent, 0, 1] - places[agent, 1, 1]
         distance = math.sqrt(down * down + right * right)
         row[0], row[1], row[2] = down / max(distance, 1), right / max(distance, 1), min(distance / FARTHEST, 1)

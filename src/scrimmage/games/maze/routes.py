@@ -1,5 +1,6 @@
 """Guides: what each edge costs, each agent's cost from every cell to its goal, and so what each move is worth."""
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -49,15 +50,12 @@ class _Roads(NamedTuple):
 
 
 class Routes:
-    """`regret[agent, move]` is what a move costs beyond the best way to the goal, and infinite at a wall."""
-
     def __init__(self, fleet: Fleet, guide: Guide) -> None:
         grid, agents = fleet.grid, len(fleet.at)
         self._guide, self._key, self._age = guide, derive(fleet.seed, "noise"), NONE
         self.tolls = np.tile(np.array(guide.tolls, np.float32), (agents, 1))
-        self._has_own_tolls = False
+        self._at, self._has_own_tolls = fleet.at, False
         self.tables = np.empty((agents, len(grid.to)), np.float32)
-        self.regret = np.empty((agents, grid.to.shape[1]), np.float32)
         self.traffic, self.delay = np.zeros(grid.to.shape, np.float32), np.zeros(len(grid.to), np.float32)
         self._roads = _Roads(grid.to, grid.degree, _against_lanes(grid), self.traffic, self.delay)
         self._goals, self._reach = np.full(agents, NONE, np.int32), np.zeros(agents, np.float32)
@@ -85,8 +83,15 @@ class Routes:
             _note_delays(fleet.before, fleet.at, self.tables, self.delay)
         self._age, held = fleet.age, (self.tables, self._goals, self._reach, self._firsts, self._paths)
         _replan(*roads, self.tolls, guide.refresh, fleet.age, fleet.at, fleet.goal, *held)
-        ranking = guide.noise, guide.downhill_first, self._key + fleet.age
-        _regrets(*roads, self.tolls, *ranking, fleet.at, self.tables, self.regret)
+        vars(self).pop("regret", None)
+
+    @cached_property
+    def regret(self) -> np.ndarray:
+        """[agent, move]: what it costs beyond the best way to the goal, which is infinite at a wall."""
+        regret = np.empty((len(self._at), self.traffic.shape[1]), np.float32)
+        ranking = self._guide.noise, self._guide.downhill_first, self._key + self._age
+        _regrets(*self._roads, self.tolls, *ranking, self._at, self.tables, regret)
+        return regret
 
 
 def _against_lanes(grid: Grid) -> np.ndarray:

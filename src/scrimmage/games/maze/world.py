@@ -17,11 +17,12 @@ from scrimmage.core.spec import Role, Seat, Spec
 from scrimmage.games.compiled import CompiledWorld
 from scrimmage.games.maze import credit, maps, movingai
 from scrimmage.games.maze.fleet import FIELDS, Fleet
-from scrimmage.games.maze.grid import NONE
+from scrimmage.games.maze.grid import NONE, STAY
 from scrimmage.games.maze.primal import Primal
 from scrimmage.games.maze.routes import SHORTEST, Routes
 from scrimmage.games.maze.settings import MazeSettings
 from scrimmage.games.maze.shield import Shield
+from scrimmage.kernels.jit import kernel
 
 STEP_REWARD, GOAL_REWARD, COLLISION_REWARD = -0.3, 5.0, -2.0
 TALLIES = ("goals", "stops", "collisions")
@@ -90,27 +91,29 @@ class Maze(CompiledWorld):
             self._show(game)
 
     def _show(self, game: int) -> None:
-        self.controls.show(self.fleets[game], self.view.observation[self.rows(game)], self.view.mask[self.rows(game)])
+        rows = self.rows(game)
+        self.controls.show(self.fleets[game], self.view.observation[rows], self.view.mask[rows])
 
     def step(self, actions: np.ndarray) -> None:
         view, settings = self.view, self.settings
-        view.reward[:] = view.tally[:] = view.terminated[:] = view.truncated[:] = 0
-        for game in np.flatnonzero(~view.over).tolist():
+        for array in (view.reward, view.tally, view.terminated, view.truncated):
+            array.fill(0)
+        for game in (~view.over).nonzero()[0].tolist():
             fleet, rows = self.fleets[game], self.rows(game)
             acted, moves = view.acting[rows], self.controls.moves(fleet, actions[rows])
             tables = self.controls.routes(fleet).tables
             failed, arrived = fleet.advance(moves)
-            tally, reward = view.tally[rows], view.reward[rows]
-            tally[:, 0], tally[:, 1], tally[:, 2] = arrived, acted & (moves == 0), failed
-            reward[:] = np.where(arrived, GOAL_REWARD, np.where(failed, COLLISION_REWARD, STEP_REWARD * acted))
+            _pay(acted, moves, failed, arrived, view.reward[rows], view.tally[rows])
             if settings.credit is not None:
-                credit.share(fleet, tables, moves * ~failed, reward, settings.credit)
+                credit.share(fleet, tables, moves * ~failed, view.reward[rows], settings.credit)
             self._clocks[game, 1], finished = fleet.age, fleet.finished
             if finished or settings.mode == "one-shot" or settings.goal_ends_life:
                 view.terminated[rows] = acted if finished else arrived
             if finished or fleet.age >= settings.steps:
                 view.truncated[rows], view.over[game] = acted & ~view.terminated[rows], True
-            acted[:] = False if view.over[game] else fleet.at != NONE
+                acted[:] = False
+            elif settings.mode == "one-shot":
+                acted &= ~arrived
             self._show(game)
 
     def save(self) -> Carry:
@@ -153,3 +156,14 @@ class Maze(CompiledWorld):
                 red, green, blue = (int(255 * part) for part in colorsys.hsv_to_rgb(agent * 0.618 % 1, 0.75, 0.85))
                 canvas.disc(x, y, radius * cell, f"#{red:02x}{green:02x}{blue:02x}")
         return canvas.pixels()
+
+
+@kernel
+def _pay(
+    acted: np.ndarray, moves: np.ndarray, failed: np.ndarray, arrived: np.ndarray, reward: np.ndarray, tally: np.ndarray
+) -> None:
+    for agent in range(len(acted)):
+        cost = COLLISION_REWARD if failed[agent] else STEP_REWARD * acted[agent]
+        reward[agent] = GOAL_REWARD if arrived[agent] else cost
+        tally[agent, 0], tally[agent, 2] = arrived[agent], failed[agent]
+        tally[agent, 1] = acted[agent] and moves[agent] == STAY
