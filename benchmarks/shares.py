@@ -18,7 +18,7 @@ from scrimmage.core.settings import literal
 INTERVAL, WARM_UP_ROUNDS = 0.002, 3
 # A sample counts for the first of these that has a match among its frames, which read "path:function".
 PARTS = {
-    "exactness": r"engine/checkpoints|views/logs.py:(sync|write_entry)|core/blob.py:name|runner.py:state|stage.py:park",
+    "exactness": r"engine/checkpoints|logs.py:(sync|write_entry)|blob.py:name|runner.py:state|stage.py:park|:_hash",
     "features": r"mahjong/world.py:(_show|_hear)|maze/world.py:_show|survival/world.py:show",
     "world": r"games/(?!.*(encoders|coach|bots|four_ways))|worlds/",
     "bots": r"games/.*bots",

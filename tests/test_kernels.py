@@ -1,5 +1,7 @@
 """Every compiled kernel against a slow, obvious twin."""
 
+import itertools
+
 import numpy as np
 import pytest
 import torch
@@ -24,6 +26,7 @@ from scrimmage.nets.module import TorchNetwork
 from scrimmage.nets.normaliser import Normaliser
 from scrimmage.nets.torch_actor import ModuleActor
 from scrimmage.nets.trainee import Start
+from scrimmage.worlds import hosted
 
 
 def f32(values):
@@ -207,3 +210,18 @@ def test_the_normaliser_agrees_with_all_the_data_at_once():
     mean, scale = normaliser.array()
     assert mean == pytest.approx([data[:, 0].mean(), 0.1, *[channel.mean() for channel in channels] * 16, 0], rel=1e-5)
     assert 1 / scale == pytest.approx([data[:, 0].std(), 1, *[channel.std() for channel in channels] * 16, 1], rel=1e-5)
+
+
+@given(st.integers(0, 300), st.integers(0, 1000))
+def test_the_hash_of_what_a_game_shows_agrees_with_its_twin(width, seed):
+    shown = tuple(np.random.default_rng(seed).integers(256, size=(3, n), dtype=np.uint8) for n in (width, 4))
+    checks, expected = np.array([7, 8, 2**32 - 1], np.uint32), [7, 8, 2**32 - 1]
+    hosted._fold(shown, np.array([0, 2]), checks)
+    for game, array in itertools.product((0, 2), shown):
+        weights = [index * 0x9E3779B1 % 2**32 for index in range(1, 1 + array.shape[1])]
+        total = sum(byte * (w ^ w >> 15 | 1) for byte, w in zip(array[game].tolist(), weights, strict=True)) % 2**32
+        z = (expected[game] + (total + 1) * 0x9E3779B97F4A7C15) % 2**64
+        for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1):
+            z = (z ^ z >> shift) * factor % 2**64
+        expected[game] = z % 2**32
+    assert checks.tolist() == expected

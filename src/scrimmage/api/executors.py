@@ -24,7 +24,8 @@ from scrimmage.recipes.catalogue import WORLDS
 from scrimmage.recipes.code import Code, find_algorithm
 from scrimmage.recipes.workshop import Inspector, Workshop
 
-SHORT_RUN = 2_000_000  # steps of a compiled world, which are over before workers would have paid for their start
+# Steps of a compiled world that are over before workers would have paid for their start: with an MLP, and without.
+SHORT_RUN, SHORT_HEAVY_RUN = 2_000_000, 50_000
 
 log = logging.getLogger("scrimmage")
 
@@ -36,7 +37,7 @@ def open_executor(flags: Flags, runs: Sequence[Settings], code: Code, bars: toke
     kinds = sorted({kind for run in runs for kind in find_algorithm(run.algorithm, code).job_kinds(run)})
     workers = flags.workers
     if workers is None:
-        short = all(run.env in WORLDS and run.steps <= SHORT_RUN for run in runs) and not flags.listen
+        short = all(map(_is_short, runs)) and not flags.listen
         workers = lanes if flags.ray else 0 if short else min(cores(), lanes)
     with contextlib.ExitStack() as stack:
         if not workers and not flags.listen:
@@ -55,6 +56,11 @@ def open_executor(flags: Flags, runs: Sequence[Settings], code: Code, bars: toke
         yield board
         if gateway:
             gateway.say_farewell()
+
+
+def _is_short(run: Settings) -> bool:
+    is_light = getattr(run, "encoder", "auto") in ("auto", "mlp")
+    return run.env in WORLDS and run.steps <= (SHORT_RUN if is_light else SHORT_HEAVY_RUN)
 
 
 def _listen(board: Board, flags: Flags, code: Code, bars: tokens.Bars) -> Any:

@@ -95,7 +95,7 @@ class Match:
             return None, None, None
         ranks, seats = counts @ np.arange(1, 1 + counts.shape[1]), counts.sum(1)
         low, high = statistics.interval(ranks, np.arange(len(outcomes)) // self.sides, weights=seats)
-        return float(ranks.sum() / seats.sum()), low, high
+        return float(ranks.sum() / seats.sum()), max(low, 1.0), min(high, float(counts.shape[1]))
 
     def score(self, outcomes: np.ndarray, side: int) -> Score:
         """The agent's side is 0, and its rival's 1."""

@@ -114,9 +114,9 @@ def _scaled(decoder: Continuous, means: Tensor) -> Tensor:
 def to_onnx(network: TorchNetwork, ports: Ports, example: dict[str, np.ndarray]) -> bytes:
     """`example` holds a batch of two or more for each input."""
     values, batch = tuple(torch.from_numpy(example[name]) for name in ports.inputs), torch.export.Dim("batch")
-    chatty = logging.getLogger("torch.onnx")
-    level = chatty.level
-    chatty.setLevel(logging.ERROR)
+    levels = {logger: logger.level for logger in map(logging.getLogger, ("torch.onnx", "onnx_ir"))}
+    for logger in levels:
+        logger.setLevel(logging.ERROR)
     try:
         with warnings.catch_warnings(action="ignore"):
             program = torch.onnx.export(
@@ -124,7 +124,8 @@ def to_onnx(network: TorchNetwork, ports: Ports, example: dict[str, np.ndarray])
                 dynamic_shapes=(tuple({0: batch} for _ in values),), verbose=False,
             )  # fmt: skip
     finally:
-        chatty.setLevel(level)
+        for logger, level in levels.items():
+            logger.setLevel(level)
     assert program
     model = program.model_proto
     for node in model.graph.node:

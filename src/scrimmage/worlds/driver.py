@@ -153,7 +153,7 @@ class Driver(ABC):
 
 
 def unpacked(returned: Any, method: str, *names: str) -> Any:
-    if not isinstance(returned, tuple | list) or len(returned) != len(names):
+    if not isinstance(returned, (tuple, list)) or len(returned) != len(names):
         found = f"{len(returned)} values" if isinstance(returned, tuple) else f"a {type(returned).__name__}"
         raise ContractError(f"The environment's {method} returned {found}, but must return ({', '.join(names)}).")
     return returned

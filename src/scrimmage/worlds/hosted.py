@@ -1,6 +1,5 @@
 """A world of Python environments, which is restored by replaying its action log."""
 
-import zlib
 from collections.abc import Callable
 from typing import Any
 
@@ -14,6 +13,8 @@ from scrimmage.core.jobs import Carry
 from scrimmage.core.protocols import View
 from scrimmage.core.seeds import derive
 from scrimmage.core.spec import Spec
+from scrimmage.kernels.jit import kernel
+from scrimmage.kernels.noise import mixed
 from scrimmage.worlds import generators
 from scrimmage.worlds.host import Host
 
@@ -34,7 +35,9 @@ class Hosted:
             driver.bind(self.view, game)
         self._roles = np.tile(spec.seat_roles, games)
         self._seeds, self._ages = [0] * games, [0] * games
-        self.checks = [0] * games  # a running hash of all that each episode showed
+        self.checks = np.zeros(games, np.uint32)  # a running hash of all that each episode showed
+        shown = self.view.observation, self.view.reward, self.view.mask
+        self._shown = tuple(array.reshape(games, -1).view(np.uint8) for array in shown)
         self._guarded = guarded or self._seats > 1  # duplicate deals need it too
         self._untouched: list[Any] = []
         self._pieces: list[Blob] = []
@@ -49,6 +52,7 @@ class Hosted:
                 array.fill(0)
             rows.mask.fill(True)
             self._call(game, self.drivers[game].reset, seed)
+        self._hash(games)
         self._refuse_nan()
 
     def step(self, actions: np.ndarray) -> None:
@@ -63,9 +67,11 @@ class Hosted:
             self._log.append(actions.copy())
         for array in (view.acting, view.reward, view.tally, view.terminated, view.truncated):
             array.fill(0)
-        for game in (~view.over).nonzero()[0].tolist():
+        games = np.flatnonzero(~view.over)
+        for game in games.tolist():
             self._ages[game] += 1
             self._call(game, self.drivers[game].step, moves[game * seats : (game + 1) * seats])
+        self._hash(games)
         self._refuse_nan()
 
     def _call(self, game: int, method: Callable[[Any], None], argument: Any) -> None:
@@ -75,10 +81,10 @@ class Hosted:
             method(argument)
         except ScrimmageError as error:
             raise type(error)(f"{error} {self._when(game)}") from None
-        rows = self.drivers[game].rows
-        shown = zlib.crc32(rows.observation, zlib.crc32(rows.reward, self.checks[game]))  # type: ignore[arg-type]
-        self.checks[game] = zlib.crc32(rows.mask, shown)  # type: ignore[arg-type]
         pulse.beat()
+
+    def _hash(self, games: np.ndarray) -> None:
+        _fold(self._shown, games, self.checks)
 
     def _when(self, game: int) -> str:
         age = self._ages[game]
@@ -113,7 +119,7 @@ class Hosted:
         ages = [0 if over else age for age, over in zip(self._ages, self.view.over, strict=True)]
         while self._pieces and sum(piece.meta for piece in self._pieces[1:]) >= max(ages):
             del self._pieces[0]
-        head = {"seeds": self._seeds, "ages": self._ages, "checks": self.checks, "guarded": self._guarded}
+        head = {"seeds": self._seeds, "ages": self._ages, "checks": self.checks.tolist(), "guarded": self._guarded}
         head["over"] = self.view.over
         if self._spec.saves:
             head["states"] = [driver.save() for driver in self.drivers]  # type: ignore[attr-defined]
@@ -128,7 +134,7 @@ class Hosted:
             restored = self._spec.repeats and (
                 self._load(head) if self._spec.saves else self._replay(head, carry[1:], lenient)
             )
-            self._seeds, self._ages, self.checks = head["seeds"], head["ages"], head["checks"]
+            self._seeds, self._ages, self.checks[:] = head["seeds"], head["ages"], head["checks"]
             self._pieces = list(carry[1:])
         if not restored:
             self._end_games()
@@ -156,7 +162,7 @@ class Hosted:
                     self.step(log[-left])
         except Exception:  # an episode that went another way can make the logged actions illegal
             return False
-        agree = ((np.array(self.checks) == head["checks"]) | lenient) & ~self.view.over
+        agree = ((self.checks == head["checks"]) | lenient) & ~self.view.over
         return bool((agree | head["over"]).all())
 
     def picture(self, game: int) -> np.ndarray | str | None:
@@ -172,6 +178,18 @@ class Hosted:
     def close(self) -> None:
         self._host.give(self.drivers)
         self.drivers = []
+
+
+@kernel
+def _fold(shown: tuple[np.ndarray, ...], games: np.ndarray, checks: np.ndarray) -> None:
+    """Each byte counts with an odd weight of its own, so that a change in any one of them changes the sum."""
+    for game in games:
+        for array in shown:
+            total = np.uint32(0)
+            for index in range(array.shape[1]):
+                weight = np.uint32(np.uint32(index + 1) * np.uint32(0x9E3779B1))
+                total = np.uint32(total + array[game, index] * np.uint32(weight ^ weight >> 15 | 1))
+            checks[game] = mixed(np.int64(checks[game]), np.int64(total))
 
 
 def check_carry(spec: Spec, games: int, cap: int, carry: Carry) -> None:

@@ -38,7 +38,7 @@ def random_play(world: Hosted, spec: Spec, lines: list[int], start: int = 0) -> 
         actions = np.zeros((len(seats), spec.action_width), np.float32)
         actions[rows] = policy.act(turn).action
         world.step(actions)
-        yield list(world.checks)
+        yield world.checks.tolist()
 
 
 def probe(host: Host) -> Spec:
