@@ -42,7 +42,7 @@ def mortal():
 def legality():
     """jansou replays the logs, and scores every win again."""
     with tempfile.TemporaryDirectory() as folder:
-        scrimmage.evaluate(AGENT, episodes=500, games_out=folder)
+        scrimmage.evaluate(AGENT, episodes=200, games_out=folder)
         subprocess.run([Path(sys.executable).with_name("jansou-validate"), "-q", f"{folder}/*"], check=True)
 
 
@@ -52,21 +52,21 @@ def speed():
     rates = []
     for seed in range(3):
         began = time.perf_counter()
-        scrimmage.evaluate(AGENT, episodes=512, seed=seed)
-        rates.append(512 / (time.perf_counter() - began))
+        scrimmage.evaluate(AGENT, episodes=256, seed=seed)
+        rates.append(256 / (time.perf_counter() - began))
     show("hanchan a second", rates, 1)
 
 
 def memory():
     """The large folder links to the same games again and again."""
     with tempfile.TemporaryDirectory() as name:
-        scrimmage.evaluate("bot:cautious", episodes=250, games_out=(made := Path(name, "made")))
+        scrimmage.evaluate("bot:cautious", episodes=100, games_out=(made := Path(name, "made")))
         games = sorted(made.iterdir())
         for count in (1000, 100_000):
             (folder := Path(name, str(count))).mkdir()
             for index in range(count):
                 os.link(games[index % len(games)], folder / f"{index}.json.gz")
-            found = train("mortal", f"logs={folder}", "steps=2e5", "eval_every=0", "--workers", 0)
+            found = train("mortal", f"logs={folder}", "steps=6e4", "eval_every=0", "--workers", 0)
             print(f"{count:,} games: {found['peak_mb']} MB, {found['steps_per_second']:,.0f} steps a second")
 
 

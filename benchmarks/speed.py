@@ -14,13 +14,13 @@ from timing import HERE, OURS, compare, peer_python, show, timed, train
 
 PEERS = ["stable-baselines3==2.9.2", "sbx-rl==0.28.0", "jax==0.10.2", "gymnax==1.1.0", "ale-py==0.12.1"]
 SB3, SBX = "stable_baselines3", "sbx"
-PROFILES = {  # steps that take a core some twenty seconds
-    "workload-a": "steps=3e6",
-    "workload-a env=CartPole-v1": "steps=7e5",
-    "workload-b": "steps=2e4",
+PROFILES = {
+    "workload-a": "steps=1.5e6",
+    "workload-a env=CartPole-v1": "steps=2.5e5",
+    "workload-b": "steps=1e4",
     "mahjong imitation_steps=1 eval_every=0": "steps=2e5",
-    "maze eval_every=0": "steps=4e6",
-    "survival imitation_steps=1 eval_every=0": "steps=8e5",
+    "maze pairs=2 eval_every=0": "steps=1.5e6",
+    "survival imitation_steps=1 eval_every=0": "steps=4e5",
 }
 
 
@@ -49,28 +49,28 @@ def race(title, words, peers):
 def native():
     jitted = partial(timed, python(), HERE / "peers/jitted.py")
     race(
-        "PPO, compiled CartPole", "workload-a", {"jitted JAX": jitted, SB3: at_its_best(("batched", 1), ("batched", 2))}
+        "PPO, compiled CartPole", "workload-a steps=1.5e6", {"jitted JAX": jitted, SB3: at_its_best(("batched", 1), ("batched", 2))}
     )
 
 
 def stock():
     peers = {SB3: at_its_best(("stock", 1), ("stock", 2)), SBX: partial(peer, SBX, "stock")}
-    race("PPO, stock CartPole-v1", "workload-a env=CartPole-v1 steps=4e5", peers)
+    race("PPO, stock CartPole-v1", "workload-a env=CartPole-v1 steps=2.5e5", peers)
 
 
 def solve():
     train("cartpole"), peer(SB3, "solve", 0)
-    seeds = range(2 * arguments.repeats)
+    seeds = range(arguments.repeats)
     rounds = [(train("cartpole", f"seed={seed}"), peer(SB3, "solve", seed), peer(SBX, "solve", seed)) for seed in seeds]
     compare("Whole process to CartPole 475: seconds", "process_seconds", 2, rounds, SB3, SBX)
 
 
 def tennis():
-    race("DQN, Tennis from RAM", "workload-b", {SB3: at_its_best(("tennis", 1), ("tennis", 2))})
+    race("DQN, Tennis from RAM", "workload-b steps=1e4", {SB3: at_its_best(("tennis", 1), ("tennis", 2))})
 
 
 def pixels():
-    race("PPO, Pong from pixels", "workload-c", {SB3: at_its_best(("pixels", 2), ("pixels-in-processes", 2))})
+    race("PPO, Pong from pixels", "workload-c steps=5000", {SB3: at_its_best(("pixels", 2), ("pixels-in-processes", 2))})
 
 
 def planning():

@@ -30,6 +30,7 @@ from scrimmage.recipes.workshop import setup_of
 
 assert [name for _, name in socket.if_nameindex()] == ["lo"], "run this through offline.sh"
 os.environ.update(RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=secrets.token_hex(32), PYTHONPATH=os.pathsep.join(sys.path))
+os.environ["RAY_worker_niceness"] = "0"  # noqa: SIM112  (or other tests would starve its workers)
 
 import ray  # noqa: E402  (it reads those when it is imported)
 from ray.cluster_utils import Cluster  # noqa: E402

@@ -67,7 +67,7 @@ def test_the_sequential_test_keeps_its_error_rates(level):
         )
 
     assert 0.03 < pass_rate(0.5) <= 0.058  # 5%, and two standard errors of this simulation
-    assert 0.942 <= pass_rate(statistics.BETTER) < 0.97
+    assert 0.942 <= pass_rate(0.6) < 0.97
     assert pass_rate(0.4) < 0.003
 
 
