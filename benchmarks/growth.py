@@ -10,12 +10,13 @@ from pathlib import Path
 from timing import OURS, timed
 
 SMALL_ROUNDS = "ppo env=builtin:cartpole envs=8 lanes=1 horizon=16 epochs=1"
+LEAGUE = "ppo env=builtin:connect4 opponent=league league_every=1 envs=16 horizon=16 steps=4e4"
 # For each: the usual size, and the command that has some size.
 CASES = {
     "environments": (64, lambda n: f"workload-a envs={n} steps=8e5"),
     "replay": (50_000, lambda n: f"dqn env=builtin:cartpole replay={n} steps={2 * n} updates_per_step=0.01"),
     "rounds": (300, lambda n: f"{SMALL_ROUNDS} steps={128 * n}"),
-    "league": (20, lambda n: f"ppo env=builtin:connect4 opponent=league league_size={n} league_every=1 envs=16 horizon=16 steps=4e4"),
+    "league": (20, lambda n: f"{LEAGUE} league_size={n}"),
     "workers": (2, lambda n: f"workload-a envs=640 lanes=20 steps=8e5 --workers {n}"),
 }
 

@@ -48,9 +48,8 @@ def race(title, words, peers):
 
 def native():
     jitted = partial(timed, python(), HERE / "peers/jitted.py")
-    race(
-        "PPO, compiled CartPole", "workload-a steps=1.5e6", {"jitted JAX": jitted, SB3: at_its_best(("batched", 1), ("batched", 2))}
-    )
+    peers = {"jitted JAX": jitted, SB3: at_its_best(("batched", 1), ("batched", 2))}
+    race("PPO, compiled CartPole", "workload-a steps=1.5e6", peers)
 
 
 def stock():
@@ -70,7 +69,8 @@ def tennis():
 
 
 def pixels():
-    race("PPO, Pong from pixels", "workload-c steps=5000", {SB3: at_its_best(("pixels", 2), ("pixels-in-processes", 2))})
+    peers = {SB3: at_its_best(("pixels", 2), ("pixels-in-processes", 2))}
+    race("PPO, Pong from pixels", "workload-c steps=5000", peers)
 
 
 def planning():
