@@ -100,7 +100,7 @@ def transpose(_: Any, source: Any, rows: Any, column: Any, line: Any, target: An
         vectors = [builder.load(_wide(builder, cell(0, row, line)), align=4) for row in chosen]
         zips = [[start + lane // 2 + lane % 2 * WIDTH for lane in range(WIDTH)] for start in (0, half)]
         for _ in range(half.bit_length()):
-            vectors = [_shuffled(builder, *vectors[k::half], lanes) for k in range(half) for lanes in zips]
+            vectors = [_shuffled(builder, vectors[k], vectors[k + half], lanes) for k in range(half) for lanes in zips]
         for i, vector in enumerate(vectors):
             builder.store(vector, _wide(builder, cell(4, builder.add(line, line.type(i)), column)), align=4)
 

@@ -189,7 +189,7 @@ def _fold(shown: tuple[np.ndarray, ...], games: np.ndarray, checks: np.ndarray) 
             for index in range(array.shape[1]):
                 weight = np.uint32(np.uint32(index + 1) * np.uint32(0x9E3779B1))
                 total = np.uint32(total + array[game, index] * np.uint32(weight ^ weight >> 15 | 1))
-            checks[game] = mixed(np.int64(checks[game]), np.int64(total))
+            checks[game] = mixed(int(checks[game]), int(total))
 
 
 def check_carry(spec: Spec, games: int, cap: int, carry: Carry) -> None:

@@ -88,7 +88,7 @@ class Routes:
     @cached_property
     def regret(self) -> np.ndarray:
         """[agent, move]: what it costs beyond the best way to the goal, which is infinite at a wall."""
-        regret = np.empty((len(self._at), self.traffic.shape[1]), np.float32)
+        regret = np.empty((len(self._at), self._roads.to.shape[1]), np.float32)
         ranking = self._guide.noise, self._guide.downhill_first, self._key + self._age
         _regrets(*self._roads, self.tolls, *ranking, self._at, self.tables, regret)
         return regret
