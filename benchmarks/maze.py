@@ -82,7 +82,7 @@ def write_map(path, walls):
 def throughput(path, agents, agent, seed):
     with tempfile.TemporaryDirectory() as folder:
         plan, goals = Path(folder, "plan"), Path(folder, "goals")
-        found = scrimmage.solve_maze(
+        found = scrimmage.maze.solve(
             path, agents=agents, lifelong=STEPS, agent=agent, seed=seed, out=plan, goals_out=goals
         )
         assert check(path, plan, goals)["throughput"] == found.throughput

@@ -13,7 +13,7 @@ import time
 from collections import Counter
 
 import scrimmage
-from scrimmage.core.settings import literal
+from scrimmage.core.literals import literal
 
 INTERVAL, WARM_UP_ROUNDS = 0.002, 3
 # A sample counts for the first of these that has a match among its frames, which read "path:function".

@@ -54,7 +54,7 @@ def native():
 
 def stock():
     peers = {SB3: at_its_best(("stock", 1), ("stock", 2)), SBX: partial(peer, SBX, "stock")}
-    race("PPO, stock CartPole-v1", "workload-a env=CartPole-v1 steps=2.5e5", peers)
+    race("PPO, stock CartPole-v1", "workload-a env=CartPole-v1 lanes=2 steps=2.5e5", peers)
 
 
 def solve():
@@ -87,7 +87,11 @@ def start():
     """A run of one round, as a whole process."""
     print("Start-up: seconds")
     show("--help", [timed(*OURS, "--help")["process_seconds"] for _ in range(10)], 3)
-    for words in ("workload-a steps=1", "workload-a steps=1 env=CartPole-v1 --workers 2", "workload-b steps=256"):
+    for words in (
+        "workload-a steps=1",
+        "workload-a steps=1 env=CartPole-v1 lanes=2 --workers 2",
+        "workload-b steps=256",
+    ):
         with tempfile.TemporaryDirectory() as empty:
             cold, *warm = (train(*words.split(), NUMBA_CACHE_DIR=empty) for _ in range(1 + arguments.repeats))
         print(f"  {words}")

@@ -41,7 +41,7 @@ def one_seed(arguments, seed):
     runs["copies"] = trained("copies", CAPS[-1], populations=8, init=runs["cap-128"].path, steps=1, learning_rate=1e-12)
     runs["eight"] = trained("eight", CAPS[-1], populations=8, steps=2 * arguments.steps)
     studies = {
-        name: scrimmage.study_survival(run, out=folder / f"study-{name}", seed=seed) for name, run in runs.items()
+        name: scrimmage.survival.study(run, out=folder / f"study-{name}", seed=seed) for name, run in runs.items()
     }
     return np.array(means, float), studies
 

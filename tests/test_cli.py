@@ -100,28 +100,6 @@ def test_idle_workers_are_pointed_out():
     assert "the rest idle" in cli("train", "cartpole", "steps=1", "lanes=1", "--workers", 2).stderr
 
 
-def test_a_strangers_run_imports_its_code_only_when_allowed(tmp_path):
-    Path("game.py").write_text(TINY.read_text() + "\nopen('imported', 'w').close()\n")
-    cli("train", "ppo", "env=game.py:Cue", "steps=1", "--workers", 0, "--out", "run")
-    Path("imported").unlink()
-    stranger = {"env": os.environ | {"XDG_CONFIG_HOME": str(tmp_path / "other")}}
-    for words in (("eval", "run"), ("resume", "run", "steps=5000")):
-        assert "--allow-env" in cli(*words, status=2, **stranger).stderr
-    cli("info", "run", **stranger)
-    assert scrimmage.load("run").act([1, 0, 0]) in range(3)
-    assert not Path("imported").exists()
-    cli("eval", "run", "--allow-env", **stranger)
-    cli("eval", "run")
-    assert Path("imported").exists()
-
-
-def test_a_newer_format_is_refused():
-    record = Path(train("cartpole", steps=1), "run.json")
-    record.write_text(json.dumps(json.loads(record.read_text()) | {"format": 99}))
-    with pytest.raises(scrimmage.InputError, match="newer scrimmage"):
-        scrimmage.info(record.parent)
-
-
 def test_a_run_from_before_a_setting_existed_resumes():
     record = Path(train("cartpole", steps=1, out="run"), "run.json")
     stored = json.loads(record.read_text())

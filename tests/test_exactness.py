@@ -13,7 +13,6 @@ from pathlib import Path
 
 import pytest
 import tiny
-import torch
 from support import (
     TINY,
     alive,
@@ -374,13 +373,3 @@ def test_a_save_that_does_not_work_is_not_relied_on():
     extended = scrimmage.resume("run", steps=4096, workers=0, quiet=True)
     assert extended.exact
     assert extended.digest == train(**settings, steps=4096).digest
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-@pytest.mark.parametrize("settings", [{}, {"lstm": 16}, {"env_args": {"sees": "image, channels last"}}], ids=str)
-def test_cuda_learns_and_resumes_exactly(settings):
-    settings = {"env": tiny.Spaces, "anneal": False, "device": "cuda", **settings}
-    train(**settings, steps=4096, out="run")
-    extended = scrimmage.resume("run", steps=16384, workers=0, quiet=True)
-    assert extended.digest == train(**settings, steps=16384).digest
-    assert scrimmage.evaluate(extended).mean >= 3.6

@@ -219,7 +219,9 @@ def test_the_hash_of_what_a_game_shows_agrees_with_its_twin(width, seed):
     hosted._fold(shown, np.array([0, 2]), checks)
     for game, array in itertools.product((0, 2), shown):
         weights = [index * 0x9E3779B1 % 2**32 for index in range(1, 1 + array.shape[1])]
-        total = sum(byte * (w ^ w >> 15 | 1) for byte, w in zip(array[game].tolist(), weights, strict=True)) % 2**32
+        for shift, factor in (16, 0x85EBCA6B), (13, 0xC2B2AE35), (16, 1):
+            weights = [(w ^ w >> shift) * factor % 2**32 for w in weights]
+        total = sum(byte * (w | 1) for byte, w in zip(array[game].tolist(), weights, strict=True)) % 2**32
         z = (expected[game] + (total + 1) * 0x9E3779B97F4A7C15) % 2**64
         for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1):
             z = (z ^ z >> shift) * factor % 2**64

@@ -222,14 +222,14 @@ def test_an_illegal_move_raises_and_a_forged_game_is_not_restored():
 def test_identical_players_are_exactly_level_and_their_logs_pass_an_independent_checker():
     found = cli_json("eval", "bot:cautious", "--against", "bot:cautious", "--episodes", 8, "--games-out", "games")
     assert (found["average_rank"], found["rank_low"], found["rank_high"], found["mean"]) == (2.5, 2.5, 2.5, 0)
-    assert scrimmage.mahjong_stats("games").players["agent"]["average_rank"] == 2.5
+    assert scrimmage.mahjong.stats("games").players["agent"]["average_rank"] == 2.5
     assert "in use" in cli("eval", "bot:greedy", "--games-out", "games", status=2).stderr
 
     for index, (text, _, _) in enumerate(wild_games()):
         Path(f"games/{index}.jsonl").write_bytes(text)
     checker = Path(sys.executable).with_name("jansou-validate")
     checked = subprocess.run([checker, "-j1", "games/*"], capture_output=True, text=True)
-    assert f"wins passed: {scrimmage.mahjong_stats('games').wins}  failed: 0  file errors: 0" in checked.stdout
+    assert f"wins passed: {scrimmage.mahjong.stats('games').wins}  failed: 0  file errors: 0" in checked.stdout
 
 
 def test_the_bundled_agent_beats_the_greedy_bot():

@@ -30,7 +30,7 @@ def write_generated(kind="rooms", size=20):
 
 
 def solve(map="a.map", **options):
-    found = scrimmage.solve_maze(map, out="plan.txt", goals_out="goals.json", **options)
+    found = scrimmage.maze.solve(map, out="plan.txt", goals_out="goals.json", **options)
     recount = check(map, "plan.txt", "goals.json", options.get("diagonal", False))
     names = ["throughput"] if "lifelong" in options else ["makespan", "sum_of_costs"]
     assert [getattr(found, name) for name in names] == [recount[name] for name in names]
@@ -102,7 +102,7 @@ def test_files_read_alike_however_they_were_saved(spoil):
     ]
     for path in map(Path, ("a.map", "a.scen")):
         path.write_bytes(spoil(path.read_text()))
-    scrimmage.solve_maze("a.map", out="other.txt", **options)
+    scrimmage.maze.solve("a.map", out="other.txt", **options)
     assert Path("other.txt").read_text() == Path("plan.txt").read_text()
 
 
@@ -126,7 +126,7 @@ def test_a_bad_scenario_is_refused_by_its_line(task, complaint):
     write_map(ROWS)
     write_scenario(ROWS, (0, 0, 1, 1), task)
     with pytest.raises(scrimmage.InputError, match=f"a.scen, {complaint}"):
-        scrimmage.solve_maze("a.map", scen="a.scen", agents=3)
+        scrimmage.maze.solve("a.map", scen="a.scen", agents=3)
 
 
 @pytest.mark.parametrize(
@@ -146,7 +146,7 @@ def test_a_bad_map_is_refused_by_its_line(old, new, complaint):
     write_map(ROWS)
     Path("a.map").write_text(Path("a.map").read_text().replace(old, new))
     with pytest.raises(scrimmage.InputError, match=f"a.map, {complaint}"):
-        scrimmage.solve_maze("a.map", agents=1)
+        scrimmage.maze.solve("a.map", agents=1)
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,6 @@ from support import TINY, cli, rows, train
 import scrimmage
 from scrimmage import InputError
 from scrimmage.algorithms.mcq.boltzmann import nucleus
-from scrimmage.algorithms.mcq.network import dueling
 from scrimmage.algorithms.mcq.settings import McqSettings
 from scrimmage.algorithms.parts.shelf import Shelf
 from scrimmage.core.jobs import Job
@@ -27,13 +26,14 @@ from scrimmage.games.mahjong.archive import MjaiArchive
 from scrimmage.games.mahjong.coach import WORTHS, Coach, _history
 from scrimmage.games.mahjong.standings import NUMBER, PLACE, POINTS
 from scrimmage.kernels.returns import CONTINUES, TERMINAL
+from scrimmage.nets.dueling import dueling
 
 QUICK = {"steps": 3000, "horizon": 16, "hidden": [32], "learning_rate": 5e-3, "eval_every": 0}
 EAST = {"env_args.length": "east", "envs": 2, "eval_every": 0}
 
 
 def test_the_dueling_head_centres_the_legal_options_alone():
-    value, (own,) = dueling(torch.tensor([[1.0, 50.0, 5.0, 10.0]]), torch.tensor([[True, False, True]]), [3])
+    value, (own,) = dueling(torch.tensor([[1.0, 50.0, 5.0, 10.0]]), [3], torch.tensor([[True, False, True]]))
     assert value.tolist() == [10] and own[0, ::2].tolist() == [-2, 2] and own[0, 1] < -1e8
 
 

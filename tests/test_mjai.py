@@ -49,8 +49,8 @@ def test_every_spelling_of_a_log_reads_the_same(spelling):
     text = wild_games()[0][0]
     Path("plain.jsonl").write_bytes(text)
     Path("other").write_bytes(SPELLINGS[spelling](text))
-    assert scrimmage.mahjong_stats("other") == scrimmage.mahjong_stats("plain.jsonl")
-    plain, other = (scrimmage.mahjong_review(name, seat=1, agent="bot:cautious") for name in ("plain.jsonl", "other"))
+    assert scrimmage.mahjong.stats("other") == scrimmage.mahjong.stats("plain.jsonl")
+    plain, other = (scrimmage.mahjong.review(name, seat=1, agent="bot:cautious") for name in ("plain.jsonl", "other"))
     assert [own.preferences for own in other.decisions] == [own.preferences for own in plain.decisions] != []
 
 
@@ -58,10 +58,10 @@ def test_every_spelling_of_a_log_reads_the_same(spelling):
 def test_a_log_that_is_cut_short_counts_as_far_as_it_goes(pack):
     whole = pack(wild_games()[0][0])
     Path("cut").write_bytes(whole[: 2 * len(whole) // 3])
-    found = scrimmage.mahjong_stats("cut")
+    found = scrimmage.mahjong.stats("cut")
     assert found.games == 1 and 1 < found.hands <= wild_games()[0][0].count(b"tehais")
     assert found.table["average_rank"] is None
-    assert scrimmage.mahjong_review("cut", seat=0, agent="bot:greedy").decisions
+    assert scrimmage.mahjong.review("cut", seat=0, agent="bot:greedy").decisions
 
 
 @pytest.mark.parametrize(
@@ -86,8 +86,8 @@ def test_a_bad_line_is_named_and_in_a_folder_its_game_is_skipped(line, caplog):
     Path("logs/two.MJSON").write_bytes(good + good)
     Path("logs/notes.txt").write_text("not a log")
     with pytest.raises(InputError, match=r"bad\.jsonl, line 41: "):
-        scrimmage.mahjong_stats("logs/inner/bad.jsonl")
-    found = scrimmage.mahjong_stats("logs")
+        scrimmage.mahjong.stats("logs/inner/bad.jsonl")
+    found = scrimmage.mahjong.stats("logs")
     assert (found.games, found.skipped) == (2, 1) and "bad.jsonl, line 41" in caplog.text
 
 
@@ -140,7 +140,7 @@ def test_the_table_is_as_counted_by_hand():
 if REAL_LOGS:
 
     def test_real_logs_have_their_known_totals():
-        found = scrimmage.mahjong_stats(REAL_LOGS[0].parent)
+        found = scrimmage.mahjong.stats(REAL_LOGS[0].parent)
         assert (found.games, found.hands, found.wins, found.riichis, found.skipped) == (3, 33, 29, 20, 0)
         assert found.table["score_change_per_game"] == 0
 
@@ -157,7 +157,7 @@ def test_a_review_puts_the_largest_disagreements_first():
 
 
 def replies(lines, agent="bot:cautious", **options):
-    scrimmage.mahjong_bot(agent, events=io.BytesIO(as_text(lines)), replies=(found := io.BytesIO()), **options)
+    scrimmage.mahjong.bot(agent, events=io.BytesIO(as_text(lines)), replies=(found := io.BytesIO()), **options)
     return as_events(found.getvalue())
 
 

@@ -88,7 +88,7 @@ def test_mahjong_passes_its_audits_and_the_volunteer_sees_its_placings(address):
     recipe = "mahjong", "env_args.length=east", "steps=1200", "envs=2", "horizon=200", "eval_every=0", "keep_games=1"
     helper, (_, errors) = volunteer(address), finish(serve(address, "--audit", 1, recipe=(*recipe, "imitation=0.3")))
     assert "warning" not in errors and "average rank" in finish(helper)[1]
-    assert scrimmage.mahjong_stats("run/games").games >= 1
+    assert scrimmage.mahjong.stats("run/games").games >= 1
 
 
 def forge_reward(job, result):

@@ -4,20 +4,18 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from scrimmage import mahjong, maze, parts, survival
     from scrimmage.api.agent import Agent, load
     from scrimmage.api.checking import Checkup, check
     from scrimmage.api.comparing import Comparison
     from scrimmage.api.evaluating import Tournament, evaluate, tournament
     from scrimmage.api.exporting import export
     from scrimmage.api.lending import parallel_env
-    from scrimmage.api.mahjong import MahjongStats, Review, mahjong_bot, mahjong_review, mahjong_stats
     from scrimmage.api.outputs import Written
     from scrimmage.api.playing import Game, play
     from scrimmage.api.reporting import report
     from scrimmage.api.reproducing import Reproduction, reproduce
-    from scrimmage.api.routing import Solution, Throughput, solve_maze
     from scrimmage.api.runs import Run, info
-    from scrimmage.api.studying import Study, study_survival
     from scrimmage.api.sweeping import sweep
     from scrimmage.api.training import resume, train
     from scrimmage.api.volunteering import issue_token, join, list_tokens, revoke_token
@@ -34,14 +32,9 @@ __all__ = [
     "Evaluation",
     "Game",
     "InputError",
-    "MahjongStats",
     "Reproduction",
-    "Review",
     "Run",
     "ScrimmageError",
-    "Solution",
-    "Study",
-    "Throughput",
     "Tournament",
     "Written",
     "check",
@@ -52,17 +45,16 @@ __all__ = [
     "join",
     "list_tokens",
     "load",
-    "mahjong_bot",
-    "mahjong_review",
-    "mahjong_stats",
+    "mahjong",
+    "maze",
     "parallel_env",
+    "parts",
     "play",
     "report",
     "reproduce",
     "resume",
     "revoke_token",
-    "solve_maze",
-    "study_survival",
+    "survival",
     "sweep",
     "tournament",
     "train",
@@ -77,14 +69,11 @@ _MODULES = {
     "api.evaluating": ("Tournament", "evaluate", "tournament"),
     "api.exporting": ("export",),
     "api.lending": ("parallel_env",),
-    "api.mahjong": ("MahjongStats", "Review", "mahjong_bot", "mahjong_review", "mahjong_stats"),
     "api.outputs": ("Written",),
     "api.playing": ("Game", "play"),
     "api.reporting": ("report",),
     "api.reproducing": ("Reproduction", "reproduce"),
-    "api.routing": ("Solution", "Throughput", "solve_maze"),
     "api.runs": ("Run", "info"),
-    "api.studying": ("Study", "study_survival"),
     "api.sweeping": ("sweep",),
     "api.training": ("resume", "train"),
     "api.volunteering": ("issue_token", "join", "list_tokens", "revoke_token"),
@@ -99,6 +88,10 @@ def __getattr__(name: str) -> Any:
     for module, names in _MODULES.items():
         if name in names:
             return getattr(import_module(f"scrimmage.{module}"), name)
+    if name in __all__:
+        return import_module(f"scrimmage.{name}")
+    if name == "__version__":
+        return import_module("importlib.metadata").version("scrimmage")
     raise AttributeError(f"module 'scrimmage' has no attribute {name!r}")
 
 

@@ -35,6 +35,10 @@ class EsSettings(Settings, NetworkSettings):
     )
     anneal: Annotated[bool, about("Lower the learning rate to zero over the run.")] = True
 
+    @property
+    def useful_workers(self) -> int:
+        return self.pairs
+
 
 class Es:
     Settings = EsSettings
@@ -45,7 +49,8 @@ class Es:
         if settings.normalize_observations:
             raise InputError("es keeps no statistics of its inputs, so normalize_observations must be false.")
         settings.refuse_unused("es has no optimiser or replay; use init", "fork")
-        settings.refuse_unused("each round of es waits for all its trials", "schedule")
+        if settings.schedule == "async":
+            raise InputError("Each round of es needs all its trials, so it has no schedule=async.")
         self._settings, self._stage, self._design = settings, stage, design(settings, stage.spec)
 
     @staticmethod
@@ -117,6 +122,9 @@ class Es:
         self.updates += 1
         played = {"train/episodes": returns.size * settings.trial_episodes, "train/return": float(returns.mean())}
         return played | {"train/learning_rate": rate, "train/lead": float(np.abs(leads).mean())}
+
+    def discard(self, done: Done) -> None:
+        """No trial runs ahead."""
 
     def check_job(self, job: Job) -> None:
         require(job.inputs["agent"].meta == self._design.meta(), "the agent is not of this run's design")

@@ -35,7 +35,7 @@ class Agent:
         """Clears the memory of a recurrent or frame-stacking agent. Call it between episodes."""
         self._memories.clear()
 
-    def act(self, observation: Any, mask: Any = None, seat: str | None = None, population: int = 0) -> Any:
+    def act(self, observation: Any, mask: Any = None, *, seat: str | None = None, population: int = 0) -> Any:
         """Its best action, or a batch of them for a batch or list of observations.
 
         `mask` flags the legal actions, and defaults to the observation's `action_mask`. `seat` names the

@@ -8,10 +8,11 @@ import numpy as np
 
 from scrimmage.api.runs import Run
 from scrimmage.arena.comparison import bootstrap, improvement, interquartile_mean
+from scrimmage.core.formats import SCORE
+from scrimmage.core.settings import SELF_PLAY
 from scrimmage.engine.folder import RunFolder
-from scrimmage.engine.store import write_whole
+from scrimmage.engine.store import read_text, write_whole
 
-SCORE = "score.json"
 FOR_INTERVALS, ENOUGH_SEEDS = 3, 5
 
 
@@ -37,14 +38,20 @@ class Score(msgspec.Struct, frozen=True):
 
 
 def stored_score(run: Run) -> Score | None:
-    with contextlib.suppress(OSError, msgspec.DecodeError):
-        score = msgspec.json.decode((RunFolder(run).path / SCORE).read_bytes(), type=Score)
+    with contextlib.suppress(OSError, ValueError, RecursionError):
+        score = msgspec.json.decode(read_text(RunFolder(run).path / SCORE), type=Score)
         return score if score.digest == run.digest else None
     return None
 
 
 def store_score(run: Run, score: Score) -> None:
     write_whole(RunFolder(run).path / SCORE, msgspec.json.encode(score))
+
+
+def have_one_judge(settings: list[dict[str, Any]]) -> bool:
+    """Whether runs with these settings are scored against the same opponent."""
+    rivals = (None if own.get("opponent") in SELF_PLAY else own.get("opponent") for own in settings)
+    return len({str(own.get("eval_against") or rival) for own, rival in zip(settings, rivals, strict=True)}) == 1
 
 
 def compare(rows: list[Row]) -> Comparison:

@@ -21,7 +21,7 @@ from scrimmage.core import settings as typed
 from scrimmage.core.errors import InputError, ScrimmageError
 from scrimmage.core.seeds import episode_seeds, stream
 from scrimmage.core.settings import EnvSettings
-from scrimmage.recipes import agents
+from scrimmage.recipes import agents, code
 from scrimmage.recipes.catalogue import portable
 from scrimmage.recipes.stage import Stage
 
@@ -63,7 +63,7 @@ def evaluate(
     agent that plans, as in `load`. `games_out` is a folder for each game's log, where the world has a format.
     """
     episodes = whole(episodes)
-    players = [find_player(player, allow_env) for player in (agent, against) if player is not None]
+    players = find_players([agent, against], allow_env)
     players[0] = agents.with_simulations(players[0], simulations)
     with staged(players, typed.merge(settings or {}, options)) as (stage, chosen):
         match = Match(stage, chosen, *(player.blob for player in players))
@@ -85,7 +85,7 @@ def tournament(
     episodes = whole(episodes)
     if isinstance(players, str) or not 2 <= len(players) <= MOST_PLAYERS:
         raise InputError(f"A tournament needs a list of 2 to {MOST_PLAYERS} agents.")
-    found = [find_player(player, allow_env) for player in players]
+    found = find_players(players, allow_env)
     with staged(found, typed.merge(settings or {}, options)) as (stage, chosen):
         sides = stage.spec.side_count
         seeds = episode_seeds(chosen.seed, "evaluate", -(-episodes // sides))
@@ -102,10 +102,8 @@ def tournament(
             won = ((np.sign(lead(outcomes)) + 1) / 2).reshape(-1, sides).sum(1)
             points[:, one, other] += won
             points[:, other, one] += sides - won
-    total, names = (
-        points.sum(0),
-        [player.name if isinstance(player, Agent) else os.fspath(player) for player in players],
-    )
+    total = points.sum(0)
+    names = [player.name if isinstance(player, Agent) else os.fspath(player) for player in players]
     games = round(total[0, 1] + total[1, 0])
     table = [[None if i == j else float(total[i, j]) / games for j in range(len(names))] for i in range(len(names))]
     elo, (low, high) = ratings(total), rating_intervals(points, stream(chosen.seed, "ratings"))
@@ -123,6 +121,10 @@ def find_player(player: Player, allow_env: bool) -> agents.Stored:
     return player._stored if isinstance(player, Agent) else agents.find(player, allow_env)
 
 
+def find_players(players: Sequence[Player | None], allow_env: bool) -> list[agents.Stored]:
+    return [find_player(player, allow_env) for player in players if player is not None]
+
+
 @contextlib.contextmanager
 def staged(players: list[agents.Stored], given: Mapping[str, Any]) -> Iterator[tuple[Stage, EnvSettings]]:
     """The environment that is given, or else that of the first trained agent, or else a bot's home."""
@@ -130,9 +132,11 @@ def staged(players: list[agents.Stored], given: Mapping[str, Any]) -> Iterator[t
     for player in players:
         known = player.code | known
     trained_first = sorted(players, key=lambda player: "bot" in player.blob.meta)
-    own = next((player.settings for player in trained_first if player.settings.get("env")), {})
+    owner = next((player for player in trained_first if player.settings.get("env")), None)
     inherited: dict[str, Any] = {}
-    if values.get("env", own.get("env")) == own.get("env"):
+    if owner and values.get("env", owner.settings["env"]) == owner.settings["env"]:
+        own = owner.settings
+        code.require_plain_arguments(own, owner.trusted)
         inherited = {key: own[key] for key in ("env", "env_args", "episode_cap") if key in own}
         if own.get("envs") and own["envs"] < 16:  # there may be no room for more
             inherited["envs"] = own["envs"]

@@ -7,14 +7,13 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
-from scrimmage.algorithms.parts.lanes import USUAL_LANES
 from scrimmage.api.flags import Flags
 from scrimmage.arena.referee import EVALUATE
+from scrimmage.core.computer import cores
 from scrimmage.core.errors import InputError, missing_extra, suggestion
 from scrimmage.core.jobs import Job
 from scrimmage.core.protocols import Executor
 from scrimmage.core.settings import Settings
-from scrimmage.core.shards import cores
 from scrimmage.engine.executors.board import Board
 from scrimmage.engine.executors.crew import Crew
 from scrimmage.engine.executors.inline import Inline
@@ -25,7 +24,7 @@ from scrimmage.recipes.code import Code, find_algorithm
 from scrimmage.recipes.workshop import Inspector, Workshop
 
 # Steps of a compiled world that are over before workers would have paid for their start: with an MLP, and without.
-SHORT_RUN, SHORT_HEAVY_RUN = 2_000_000, 50_000
+SHORT_RUN, SHORT_HEAVY_RUN = 1_000_000, 50_000
 
 log = logging.getLogger("scrimmage")
 
@@ -33,12 +32,12 @@ log = logging.getLogger("scrimmage")
 @contextlib.contextmanager
 def open_executor(flags: Flags, runs: Sequence[Settings], code: Code, bars: tokens.Bars | None) -> Iterator[Executor]:
     """For some runs in turn. Volunteers hear that they are over only if the body ends without an error."""
-    lanes = max((getattr(run, "lanes", None) or USUAL_LANES) + run.spare_workers for run in runs)
+    useful = max(run.useful_workers for run in runs)
     kinds = sorted({kind for run in runs for kind in find_algorithm(run.algorithm, code).job_kinds(run)})
     workers = flags.workers
     if workers is None:
         short = all(map(_is_short, runs)) and not flags.listen
-        workers = lanes if flags.ray else 0 if short else min(cores(), lanes)
+        workers = useful if flags.ray else 0 if short else min(cores(), useful)
     with contextlib.ExitStack() as stack:
         if not workers and not flags.listen:
             yield stack.enter_context(contextlib.closing(Inline(Workshop(code))))

@@ -1,6 +1,5 @@
 """An agent as one file, checked against the agent before it is written."""
 
-import importlib.util
 import os
 from typing import Any
 
@@ -9,12 +8,12 @@ import numpy as np
 from scrimmage.api import machine, outputs
 from scrimmage.api.agent import Agent, load
 from scrimmage.api.outputs import Written
+from scrimmage.core import formats
 from scrimmage.core.blob import Blob, under
-from scrimmage.core.errors import InputError, ScrimmageError, missing_extra
+from scrimmage.core.errors import InputError, ScrimmageError, require_extra
 from scrimmage.core.observations import Field
 from scrimmage.core.seeds import stream
 from scrimmage.core.spaces import Box, assemble, leaves
-from scrimmage.engine.folder import FORMAT
 from scrimmage.nets.design import Blueprint, design_of
 from scrimmage.recipes import code
 from scrimmage.recipes.agents import with_simulations
@@ -50,7 +49,7 @@ def export(
 
 def _as_safetensors(agent: Agent) -> tuple[bytes, list[str]]:
     stored, design = agent._stored, design_of(agent._stored.blob)
-    origin = {"format": FORMAT, "settings": stored.settings, "command": command(stored.settings)}
+    origin = {"format": formats.AGENT, "settings": stored.settings, "command": command(stored.settings)}
     origin |= {"signature": stored.signature} if stored.signature else {}
     weights = stored.blob.arrays()
     data = Blob.of(weights, stored.blob.meta | origin).data
@@ -64,8 +63,7 @@ def _as_safetensors(agent: Agent) -> tuple[bytes, list[str]]:
 
 
 def _as_onnx(agent: Agent, seat: str | None) -> tuple[bytes, list[str]]:
-    if not all(map(importlib.util.find_spec, ("onnx", "onnxscript", "onnxruntime"))):
-        raise missing_extra("Exporting to ONNX", "export")
+    require_extra("Exporting to ONNX", "export", "onnx", "onnxscript", "onnxruntime")
     import onnxruntime
 
     from scrimmage.nets.module import TorchNetwork
@@ -75,12 +73,9 @@ def _as_onnx(agent: Agent, seat: str | None) -> tuple[bytes, list[str]]:
     stored, design = agent._stored, design_of(agent._stored.blob)
     seat, index = design.seats[agent._seat(seat)]
     blueprint, weights = design.networks[index], under(str(index), stored.blob.arrays())
-    network = (WorldModel if blueprint.model else TorchNetwork)(blueprint, lambda name: code.find(name, stored.code))
-    ports, agent = (
-        Ports(blueprint, design.masked),
-        Agent(agent.name, with_simulations(stored, 0)) if blueprint.model else agent,
-    )
-    network.load(weights)
+    kind, ports = WorldModel if blueprint.model else TorchNetwork, Ports(blueprint, design.masked)
+    network = kind(blueprint, lambda name: code.find(name, stored.code), 0, weights)
+    agent = Agent(agent.name, with_simulations(stored, 0)) if blueprint.model else agent
     trials = list(_trials(blueprint, weights["normaliser"], ports.masked))
 
     def inputs(values: dict[Field, np.ndarray], mask: np.ndarray | None) -> dict[str, Any]:
@@ -157,7 +152,7 @@ def _act(
     if not step:
         agent.reset()
     role, found = blueprint.role, []
-    action = agent.act(assemble(role.observation, iter(values.values())), mask, seat)
+    action = agent.act(assemble(role.observation, iter(values.values())), mask, seat=seat)
     for path, _ in leaves(role.action):
         part = action
         for key in path:

@@ -9,6 +9,7 @@ from scrimmage.core import settings as typed
 from scrimmage.core.errors import InputError
 from scrimmage.core.settings import Typed, about
 from scrimmage.engine.executors.process import IN_WORKER
+from scrimmage.engine.folder import DEVICE
 
 Amount = Annotated[float, about("", ge=0, le=10**6)]
 
@@ -20,7 +21,7 @@ class WorkerFlags(Typed):
     quiet: Annotated[bool, about("Show no progress.")] = False
 
     def __post_init__(self) -> None:
-        if self.device is not None and not re.fullmatch(r"cpu|cuda(:\d{1,2})?", self.device):
+        if self.device is not None and not re.fullmatch(DEVICE, self.device):
             raise InputError(f"The device is {self.device!r}, but must be cpu, cuda or cuda:N.")
 
 

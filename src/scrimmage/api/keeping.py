@@ -9,8 +9,6 @@ from scrimmage.api import outputs
 from scrimmage.core.errors import InputError, ScrimmageError
 from scrimmage.recipes.stage import Stage
 
-GAMES = "games"
-
 log = logging.getLogger("scrimmage")
 
 

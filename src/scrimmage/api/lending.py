@@ -1,9 +1,8 @@
 """Our worlds, for use with other trainers."""
 
-import importlib.util
 from typing import Any
 
-from scrimmage.core.errors import InputError, missing_extra
+from scrimmage.core.errors import InputError, require_extra
 from scrimmage.recipes.catalogue import WORLDS, look_up
 
 
@@ -15,8 +14,7 @@ def parallel_env(env: str, /, *, render_mode: str | None = None, **arguments: An
         raise InputError(f"{env} is played in turns, so it has no parallel form.")
     if render_mode not in (None, "rgb_array"):
         raise InputError(f"render_mode is {render_mode!r}, but must be None or 'rgb_array'.")
-    if not importlib.util.find_spec("pettingzoo"):
-        raise missing_extra("parallel_env", "multi")
+    require_extra("parallel_env", "multi", "pettingzoo")
     from scrimmage.worlds.as_zoo import AsZoo
 
     return AsZoo(world, world.spec, env, world.reborn, render_mode)

@@ -1,20 +1,27 @@
 """Gathering what a report on some runs shows."""
 
-import importlib.util
 import os
+import pkgutil
 import shlex
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from scrimmage.api import outputs, studying
-from scrimmage.api.comparing import Comparison, Row, compare, stored_score
+import numpy as np
+
+from scrimmage.api import outputs
+from scrimmage.api.comparing import Comparison, Row, compare, have_one_judge, stored_score
+from scrimmage.api.evaluating import staged
 from scrimmage.api.outputs import Written
 from scrimmage.api.runs import describe
 from scrimmage.api.watching import shoot
-from scrimmage.core.errors import InputError, missing_extra
-from scrimmage.engine.folder import RECORD, RunFolder
+from scrimmage.arena.ratings import against_one
+from scrimmage.core.checks import reading
+from scrimmage.core.errors import InputError, require_extra
+from scrimmage.core.formats import RECORD
+from scrimmage.engine.folder import RunFolder
 from scrimmage.recipes import agents, code, commands
+from scrimmage.recipes.catalogue import STUDIES
 from scrimmage.views.report import curves
 from scrimmage.views.report.sections import Group, Report, Shown
 
@@ -30,8 +37,7 @@ def report(
     With `pictures`, it makes the environment, to film the best agents.
     """
     path = outputs.destination(out, ".html", ".htm")
-    if not importlib.util.find_spec("plotly"):
-        raise missing_extra("report", "report")
+    require_extra("report", "report", "plotly")
     if odd := [run for run in runs if not isinstance(run, str | os.PathLike)]:
         raise InputError(f"report takes each run as an argument of its own, but was given {odd[0]!r:.80}.")
     paths = list(dict.fromkeys(found for run in runs for found in _runs_in(RunFolder(run))))
@@ -71,8 +77,8 @@ def _runs_in(folder: RunFolder) -> Iterator[Path]:
 def _read(path: Path, name: str) -> Shown:
     folder = RunFolder(path)
     record, (state, summary) = folder.record(), folder.checkpoints.peek() or ({}, {})
-    learned: dict[str, Any] = state["loop"]["course"]["algorithm"] if state else {}
-    league = learned.get("opponents", {}).get("members", []) if record.settings.get("opponent") == "league" else []
+    with reading(f"The state of {path}"):
+        league = _league(state) if state and record.settings.get("opponent") == "league" else np.empty((0, 4))
     lines = [f"# {name!r}" if not name.isprintable() else f"# {name}", commands.command(record.current_settings())]
     if any(str(record.settings.get(key)).startswith(code.IN_MEMORY) for key in code.CODE_SETTINGS):
         lines.append("# What is named callable: was passed from Python. Name its file, or pass it again.")
@@ -80,6 +86,13 @@ def _read(path: Path, name: str) -> Shown:
         lines.append("# The run was changed on the way, or asynchronous, so only this gives the very same weights:")
         lines.append(shlex.join(["scrimmage", "reproduce", str(path)]))
     return Shown(name, describe(folder, summary), summary, league, curves.read(path), lines)
+
+
+def _league(state: dict[str, Any]) -> np.ndarray:
+    members = state["loop"]["course"]["algorithm"]["opponents"]["members"]
+    played = [(own["steps"], own["games"] - own["points"], own["games"]) for own in members if own["games"]]
+    steps, points, games = curves.thinned(np.array(played, float).reshape(-1, 3), curves.MOST_POINTS).T
+    return np.column_stack([steps, *against_one(points, games)])
 
 
 def _film(shown: Shown, room: int, allow_env: bool) -> bytes | str:
@@ -96,15 +109,17 @@ def _film(shown: Shown, room: int, allow_env: bool) -> bytes | str:
 
 
 def _pictures(shown: Shown, allow_env: bool) -> list[bytes]:
-    if shown.run.settings["env"] != studying.WORLD:
+    if not (study := STUDIES.get(shown.run.settings["env"])):
         return []
-    return list(studying.observe([agents.find(shown.run, allow_env)], {}).pictures.values())
+    with staged([agent := agents.find(shown.run, allow_env)], {}) as (stage, settings):
+        return list(pkgutil.resolve_name(study)(stage, settings, agent.blob).pictures.values())
 
 
 def _comparison(groups: list[Group]) -> Comparison | None:
-    """Only where a sweep has scored every run, since a run's own best evaluation flatters it."""
+    """Only where sweeps have scored every run alike, since a run's own best evaluation flatters it."""
     scores = [[stored_score(shown.run) for shown in group.runs] for group in groups]
-    if not all(map(all, scores)):
+    episodes = {score and score.episodes for own in scores for score in own}
+    if None in episodes or len(episodes) > 1 or not have_one_judge([own.runs[0].run.settings for own in groups]):
         return None
     means = ([score.mean if score else None for score in own] for own in scores)
     return compare([Row(group.name, group.settings, own) for group, own in zip(groups, means, strict=True)])

@@ -12,13 +12,13 @@ from scrimmage.api.executors import open_executor
 from scrimmage.api.flags import take_flags
 from scrimmage.api.runner import Runner
 from scrimmage.api.training import name_code, with_players_code
-from scrimmage.core.errors import InputError
+from scrimmage.core.errors import DamageError, InputError
+from scrimmage.core.formats import JOURNAL
 from scrimmage.engine.folder import RunFolder
 from scrimmage.engine.interrupts import Interrupts
-from scrimmage.engine.store import DamageError
 from scrimmage.recipes import agents, files
 from scrimmage.recipes.stage import Stage
-from scrimmage.views.logs import JOURNAL, read_journal
+from scrimmage.views.logs import read_journal
 
 log = logging.getLogger("scrimmage")
 
@@ -51,11 +51,8 @@ def reproduce(run: str | os.PathLike[str], /, *, allow_env: bool = False, **opti
     ):
         log.warning("The bits may differ from the run's: %s.", "; ".join(differences))
     known = with_players_code(record.settings, agents.trusted_code(folder, allow_env) | known, fresh=True)
-    settings, journal, entry = (
-        files.parse(record.current_settings(), known),
-        read_journal(folder.path),
-        dict[str, Any](),
-    )
+    settings = files.parse(record.current_settings(), known)
+    journal, entry = read_journal(folder.path), dict[str, Any]()
 
     with ExitStack() as stack:
         stack.enter_context(Interrupts())

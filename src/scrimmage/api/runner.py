@@ -1,8 +1,10 @@
 """A run's loop, put together from its record."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any
 
+from scrimmage.core.checks import reading
 from scrimmage.core.jobs import Job
 from scrimmage.core.protocols import Executor, State
 from scrimmage.engine.folder import Record
@@ -29,9 +31,10 @@ class Runner:
         taken: Callable[[int], list[str]] | None = None,
     ) -> None:
         self._record, self._stage, self._executor, self._given, self._taken = record, stage, executor, given, taken
-        self._findings = state["findings"] if state else self._probe()
-        self._enter(state and state["loop"])
-        self.sources: dict[str, str] = state["sources"] if state else dict(stage.sources)
+        with reading("The run's stored state") if state else nullcontext():
+            self._findings = state["findings"] if state else self._probe()
+            self._enter(state and state["loop"])
+            self.sources: dict[str, str] = state["sources"] if state else dict(stage.sources)
 
     def _probe(self) -> dict[str, Any]:
         self._executor.submit(
@@ -52,6 +55,7 @@ class Runner:
             schedule = (
                 Replay(*basis, settings.staleness, self._taken) if self._taken else Async(*basis, settings.staleness)
             )
+        schedule.check = reading("The run's stored state")(self.course.check_job)
         self.loop = Loop(self.course, schedule, state)
         if not self._stage.spec.repeats:
             self.loop.inexact = "the environment does not repeat from a seed (see scrimmage check)"

@@ -11,8 +11,9 @@ from scrimmage.api import machine
 from scrimmage.api.accounts import Ledger, Pace
 from scrimmage.api.executors import open_executor
 from scrimmage.api.flags import Flags
-from scrimmage.api.keeping import GAMES, keep_games
+from scrimmage.api.keeping import keep_games
 from scrimmage.api.runner import Runner
+from scrimmage.core.formats import GAMES, JOURNAL
 from scrimmage.core.protocols import Executor, State
 from scrimmage.core.settings import Settings
 from scrimmage.engine.checkpoints import Summary
@@ -23,7 +24,7 @@ from scrimmage.engine.loop import Round
 from scrimmage.recipes import files
 from scrimmage.recipes.code import Code
 from scrimmage.recipes.stage import Stage
-from scrimmage.views.logs import JOURNAL, Logs, read_journal, sample_rows
+from scrimmage.views.logs import Logs, read_journal, sample_rows
 from scrimmage.views.placings import Placings
 from scrimmage.views.progress import Lines, Progress
 

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from scrimmage.api import machine
-from scrimmage.api.comparing import Comparison, Row, Score, compare, store_score, stored_score
+from scrimmage.api.comparing import Comparison, Row, Score, compare, have_one_judge, store_score, stored_score
 from scrimmage.api.evaluating import whole
 from scrimmage.api.executors import open_executor
 from scrimmage.api.flags import take_flags
@@ -77,7 +77,8 @@ def sweep(
     if root.holds_run():
         raise InputError(f"{root.path} is a run. A sweep needs a folder of its own.")
     cells = list(_cells(recipe, grid or {}, typed.merge(options), whole(seeds, "seeds", MOST_SEEDS), root.path))
-    _require_one_judge([cell.runs[0][0].chosen for cell in cells])
+    if not have_one_judge([cell.runs[0][0].chosen for cell in cells]):
+        raise InputError("These runs would be scored against different opponents. Name one with eval_against=.")
     known: dict[str, Any] = {}
     for plan, folder in (run for cell in cells for run in cell.runs):
         check_folder(folder, plan)
@@ -113,12 +114,6 @@ def sweep(
                     raise
     found = compare(rows)
     return msgspec.structs.replace(found, notes=[*failures, *found.notes])
-
-
-def _require_one_judge(settings: list[dict[str, Any]]) -> None:
-    usual = (None, "self", "league", "champion")
-    if len({own["eval_against"] or (None if own["opponent"] in usual else own["opponent"]) for own in settings}) > 1:
-        raise InputError("These runs would be scored against different opponents. Name one with eval_against=.")
 
 
 def _try_out(cells: list[_Cell], known: dict[str, Any], device: str, executor: Executor) -> None:

@@ -26,15 +26,7 @@ from scrimmage.recipes.environments import registered_here
 
 PathLike = str | os.PathLike[str]
 Recipe = PathLike | type  # a name, a file, or the class of an algorithm
-_SOURCES = (
-    "logs",
-    "init",
-    "fork",
-    "replay_from",
-    "opponent",
-    "eval_against",
-    "expert",
-)  # settings that may name a run or a file
+_SOURCES = "logs", "init", "fork", "replay_from", "opponent", "eval_against", "expert"  # may name a run or a file
 
 log = logging.getLogger("scrimmage")
 
@@ -164,12 +156,7 @@ def recipe_name(recipe: Recipe) -> str:
 def _default_folder(recipe: Recipe, chosen: dict[str, Any]) -> RunFolder:
     """runs/NAME, or the first of runs/NAME-2 and so on that is free or has these settings."""
     for number in itertools.count(1):
-        folder = RunFolder(
-            Path(
-                "runs",
-                recipe_name(recipe) + (f"-{number}" if number > 1 else ""),
-            )
-        )
+        folder = RunFolder(Path("runs", recipe_name(recipe) + (f"-{number}" if number > 1 else "")))
         with contextlib.suppress(ScrimmageError):
             if folder.is_free() or folder.record().current_settings() == chosen:
                 break

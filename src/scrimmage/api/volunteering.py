@@ -11,9 +11,9 @@ import msgspec
 
 from scrimmage.api.flags import WorkerFlags
 from scrimmage.core import settings as typed
+from scrimmage.core.computer import cores
 from scrimmage.core.errors import InputError, missing_extra
 from scrimmage.core.jobs import Job, Result
-from scrimmage.core.shards import cores
 from scrimmage.core.spec import Spec
 from scrimmage.engine.executors.crew import Crew
 from scrimmage.engine.executors.process import Process, pickled

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from scrimmage.api import outputs
-from scrimmage.api.evaluating import Player, find_player, staged, whole
+from scrimmage.api.evaluating import Player, find_players, staged, whole
 from scrimmage.api.outputs import Written
 from scrimmage.arena.evaluation import require_sides
 from scrimmage.arena.table import OWN_RETURN, Table
 from scrimmage.core import settings as typed
-from scrimmage.core.errors import InputError, missing_extra
+from scrimmage.core.errors import InputError, missing_extra, require_extra
 from scrimmage.core.seeds import episode_seeds
 from scrimmage.recipes import agents
 
@@ -45,7 +45,7 @@ def watch(
     Keywords are the settings of `evaluate`.
     """
     path, episodes, frames = outputs.destination(out, ".gif"), whole(episodes), whole(frames, "frames", MOST_FRAMES)
-    players = [find_player(player, allow_env) for player in (agent, against) if player is not None]
+    players = find_players([agent, against], allow_env)
     film = shoot(players, typed.merge(settings or {}, options), episodes, frames, SIDE)
     from scrimmage.views.film import gif
 
@@ -55,8 +55,7 @@ def watch(
 
 
 def shoot(players: list[agents.Stored], given: Mapping[str, Any], episodes: int, frames: int, side: int) -> Film:
-    if not importlib.util.find_spec("PIL"):
-        raise missing_extra("Drawing", "report")
+    require_extra("Drawing", "report", "PIL")
     from scrimmage.views.film import frame
 
     for name in ("SDL_VIDEODRIVER", "SDL_AUDIODRIVER"):

@@ -26,6 +26,13 @@ def ratings(points: np.ndarray) -> np.ndarray:
     return np.asarray(ELO * strength)
 
 
+def against_one(points: np.ndarray, games: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For players that met only one other, who is rated 0: their ratings, and the ends of their 95% intervals."""
+    share = (points + 0.5) / (games + 1)
+    rating, margin = ELO * np.log(share / (1 - share)), ELO * 1.96 / np.sqrt((games + 1) * share * (1 - share))
+    return rating, rating - margin, rating + margin
+
+
 def rating_intervals(points: np.ndarray, generator: np.random.Generator) -> np.ndarray:
     """95% intervals as [2, players], from points[deal, i, j]. All pairs played the same deals."""
     deals = len(points)

@@ -141,7 +141,10 @@ class Referee:
     def learn(self, done: Done) -> Metrics | None:
         """Returns the round's metrics, or None while they wait for more at the same count of steps."""
         before, metrics = self._algorithm.steps, dict(self._own["held"])
-        if not self._stopped and (own_jobs := [(job, result) for job, result in done if job.kind != EVALUATE]):
+        own_jobs = [(job, result) for job, result in done if job.kind != EVALUATE]
+        if self._stopped:
+            self._algorithm.discard(own_jobs)
+        elif own_jobs:
             metrics |= self._algorithm.learn(own_jobs) | {"steps": self._algorithm.steps}
             self._own["idle"] = 0 if self._algorithm.steps > before or self._played_out else self._own["idle"] + 1
             if self._own["idle"] > MOST_IDLE_ROUNDS:

@@ -20,9 +20,7 @@ _OPENER, _NOBODY = -1, -2
 # The columns of `games`, `rows` and `outcomes`.
 RIVAL, _AGE, _OPENING = range(3)
 _OWNER, _KEY, _ALIVE, _TOOK_PART, _POPULATION = range(5)
-OWN_RETURN, RIVAL_RETURN, LENGTH, CAPPED, TALLIES = range(
-    5
-)  # from the last on: the hero's side's tallies, then the others'
+OWN_RETURN, RIVAL_RETURN, LENGTH, CAPPED, TALLIES = range(5)  # then the hero's side's tallies, and the others'
 
 
 class Table:

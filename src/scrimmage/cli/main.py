@@ -7,6 +7,7 @@ import sys
 from typing import NoReturn
 
 from scrimmage.cli import parser
+from scrimmage.core.computer import ONE_THREAD
 from scrimmage.core.errors import InputError, ScrimmageError
 from scrimmage.views.text import printable
 
@@ -34,8 +35,7 @@ def _run(words: list[str]) -> int:
     arguments.output = output = os.fdopen(os.dup(1), "w", encoding="utf-8")
     os.dup2(2, 1)
     sys.stdout = sys.stderr
-    for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
-        os.environ[name] = "1"  # before NumPy starts threads that would only spin
+    os.environ.update(ONE_THREAD)
     log = logging.getLogger("scrimmage")
     log.addHandler(_Warnings())
     log.propagate = False

@@ -1,26 +1,22 @@
 """The commands and their flags. This imports nothing heavy, so that --help is quick."""
 
 import argparse
+import pkgutil
+from importlib import import_module
 from typing import Any, NoReturn
 
+import scrimmage
+from scrimmage.cli import games
+from scrimmage.cli.words import AGENT, whole_number
 from scrimmage.core.errors import InputError, suggestion
 
-AGENT = "a run folder, RUN:latest, an exported file, builtin:NAME or bot:NAME"
-TOKEN_ACTIONS, MAHJONG_ACTIONS = ("issue", "revoke", "list"), ("bot", "stats", "review")
+TOKEN_ACTIONS = "issue", "revoke", "list"
+GAMES = {name: import_module(f"{games.__name__}.{name}") for _, name, _ in pkgutil.iter_modules(games.__path__)}
 
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message[0].upper()}{message[1:]}. See {self.prog} --help.")
-
-
-def _whole_number(text: str) -> int:
-    if not float(text).is_integer():
-        raise ValueError
-    return int(float(text))
-
-
-_whole_number.__name__ = "whole number"  # argparse shows this in its message
 
 
 def _commands() -> tuple[_Parser, dict[str, _Parser]]:
@@ -57,35 +53,17 @@ def _commands() -> tuple[_Parser, dict[str, _Parser]]:
         "token", "manage volunteers' named tokens", "ACTION", "issue, revoke or list", choices=TOKEN_ACTIONS
     )
 
-    maze = command("maze", "plan collision-free paths on a MovingAI map", "ACTION", "solve", choices=("solve",))
-    survival = command("survival", "log and draw what agents do in survival", "ACTION", "study", choices=("study",))
-    mahjong = command("mahjong", "speak and read mjai", "ACTION", "bot, stats or review", choices=MAHJONG_ACTIONS)
+    of_games = []
+    for name, game in GAMES.items():
+        of_games.append(command(name, game.SUMMARY, "ACTION", ", ".join(game.ACTIONS), choices=game.ACTIONS))
+        game.add_arguments(of_games[-1])
 
-    add = mahjong.add_argument
-    add("names", metavar="NAME", nargs="+", help="bot: the AGENT; stats: logs, or folders of them; review: one log")
-    add("--seat", metavar="N", type=_whole_number, help="0 to 3 (default for a bot: the id in start_game)")
-    add("--agent", metavar="AGENT", help="who reviews (default: builtin:mahjong)")
-    add = survival.add_argument
-    add("agent", metavar="AGENT", help=AGENT)
-    add("settings", metavar="KEY=VALUE", nargs="*", default=[], help="env_args.NAME, seed or episode_cap")
-    add("--against", metavar="AGENT", help="who has every other seat")
-    add("--out", metavar="FOLDER", required=True, help="for lives.csv and the pictures")
-    add = maze.add_argument
-    add("map", metavar="MAP", help="a .map file")
-    add("--agents", metavar="N", type=_whole_number, required=True, help="with --scen, its first N rows")
-    add("--scen", metavar="FILE", help="starts and first goals (default: random)")
-    add("--lifelong", metavar="STEPS", type=_whole_number, help="give a new goal at each arrival, for so many steps")
-    add("--agent", metavar="AGENT", help="who plans (default: bot:lacam, or with --lifelong, builtin:maze)")
-    add("--seed", metavar="S", type=int, default=0, help="(default: 0)")
-    add("--diagonal", action="store_true", help="allow diagonal moves that cut no corner")
-    add("--out", metavar="FILE", help="for the plan, as mapf-visualizer reads it")
-    add("--goals-out", metavar="FILE", help="for each agent's goals in order, as JSON")
     train.add_argument("--out", metavar="RUN", help="the run's folder (default: runs/RECIPE)")
     sweep.add_argument("--out", metavar="FOLDER", required=True, help="for its runs; the same command carries it on")
-    sweep.add_argument("--seeds", metavar="N", type=_whole_number, default=5, help="for each combination (default: 5)")
+    sweep.add_argument("--seeds", metavar="N", type=whole_number, default=5, help="for each combination (default: 5)")
     watch.add_argument("--out", metavar="FILE.gif", required=True)
-    watch.add_argument("--episodes", metavar="N", type=_whole_number, default=1, help="(default: 1)")
-    watch.add_argument("--frames", metavar="N", type=_whole_number, default=500, help="at most (default: 500)")
+    watch.add_argument("--episodes", metavar="N", type=whole_number, default=1, help="(default: 1)")
+    watch.add_argument("--frames", metavar="N", type=whole_number, default=500, help="at most (default: 500)")
     play.add_argument("--seat", metavar="SEAT", default="0", help="yours, by name or number (default: the first)")
     report.add_argument("--out", metavar="FILE.html", required=True)
     report.add_argument("--no-pictures", dest="pictures", action="store_false", help="do not make the environment")
@@ -113,14 +91,16 @@ def _commands() -> tuple[_Parser, dict[str, _Parser]]:
     join.add_argument("--tls-ca", metavar="FILE", help="trust this certificate in place of the system's")
     token.add_argument("name", metavar="NAME", nargs="?", help="whose token it is")
     token.add_argument("--trusted", action="store_true", help="it may send gradients and evaluations, unaudited")
-    evaluate.add_argument("--simulations", metavar="N", type=_whole_number, help="of an agent that plans; 0 for none")
-    evaluate.add_argument("--games-out", metavar="FOLDER", help="for a log of each game, in mahjong")
+    evaluate.add_argument("--simulations", metavar="N", type=whole_number, help="of an agent that plans; 0 for none")
+    evaluate.add_argument("--games-out", metavar="FOLDER", help="for a log of each game, if the world has a format")
     for parser in (evaluate, watch):
         parser.add_argument("--against", metavar="AGENT", help="the opponent; the agent takes each side in turn")
     for parser in (evaluate, tournament, sweep):
-        parser.add_argument("--episodes", metavar="N", type=_whole_number, default=100, help="(default: 100)")
-    for parser in (resume, reproduce, evaluate, tournament, watch, play, report, export, maze, survival, mahjong):
-        parser.add_argument("--allow-env", action="store_true", help="import the code that someone else's run names")
+        parser.add_argument("--episodes", metavar="N", type=whole_number, default=100, help="(default: 100)")
+    for parser in (resume, reproduce, evaluate, tournament, watch, play, report, export, *of_games):
+        parser.add_argument(
+            "--allow-env", action="store_true", help="trust the code and files that a stranger's run names"
+        )
     return top, choices.choices
 
 
@@ -140,9 +120,7 @@ def parse(words: list[str]) -> argparse.Namespace:
     if words and not words[0].startswith("-"):
         raise InputError(f"Unknown command {words[0]}.{suggestion(words[0], commands)} See scrimmage --help.")
     if top.parse_args(words).version:
-        from importlib.metadata import version
-
-        print("scrimmage", version("scrimmage"))
+        print("scrimmage", scrimmage.__version__)
     else:
         top.print_help()
     top.exit()

@@ -55,8 +55,14 @@ def _decoder(leaf: Leaf) -> Chosen | Continuous:
     return Continuous(leaf)
 
 
+def _limit(count: int) -> None:
+    if not 0 < count <= MOST_OPTIONS:
+        raise InputError(f"The action space has {count:,} options and axes. It needs 1 to {MOST_OPTIONS:,}.")
+
+
 class Actions:
     def __init__(self, space: Space) -> None:
+        _limit(sum(sum(leaf.counts) if isinstance(leaf, Choices) else leaf.size for _, leaf in leaves(space)))
         self.space = space
         self.paths = [path for path, _ in leaves(space)]
         self.decoders = [_decoder(leaf) for _, leaf in leaves(space)]
@@ -69,9 +75,7 @@ class Actions:
         self.options = int(self.choices.sum())  # the width of a mask
         self.continuous = self.width - len(self.choices)
         self._first_options = np.cumsum(self.choices) - self.choices
-        if not 0 < self.options + self.continuous <= MOST_OPTIONS:
-            count = self.options + self.continuous
-            raise InputError(f"The action space has {count:,} options and axes. It needs 1 to {MOST_OPTIONS:,}.")
+        _limit(self.options + self.continuous)  # now with the options of integer boxes
 
     def decode(self, actions: np.ndarray) -> list[Any]:
         """Each row as the environment takes it, inside its space."""

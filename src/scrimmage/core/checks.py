@@ -1,11 +1,14 @@
 """Checking data that came from a stranger, before any kernel reads it."""
 
-from collections.abc import Mapping
+import contextlib
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
+from safetensors import SafetensorError
 
 from scrimmage.core.blob import Arrays
+from scrimmage.core.errors import DamageError, ScrimmageError
 
 Layout = Mapping[str, tuple[Any, tuple[int, ...]]]  # each array's dtype and shape
 
@@ -13,6 +16,18 @@ Layout = Mapping[str, tuple[Any, tuple[int, ...]]]  # each array's dtype and sha
 def require(holds: object, complaint: str) -> None:
     if not holds:
         raise ValueError(complaint)
+
+
+@contextlib.contextmanager
+def reading(what: object) -> Iterator[None]:
+    """Stored data that has not the form that the code expects is called damaged."""
+    try:
+        yield
+    except ScrimmageError:
+        raise
+    except (OSError, ValueError, TypeError, LookupError, AttributeError, RecursionError, SafetensorError) as error:
+        reason = error if isinstance(error, OSError | ValueError) else repr(error)
+        raise DamageError(f"{what} is damaged: {reason!s:.300}.") from error
 
 
 def layout_of(arrays: Arrays) -> Layout:

@@ -1,6 +1,7 @@
 """The kinds of failure that are reported without a traceback of ours."""
 
 import difflib
+import importlib.util
 from collections.abc import Iterable
 
 
@@ -22,6 +23,10 @@ class UnusedError(InputError):
         self.setting = name
 
 
+class DamageError(ScrimmageError):
+    """A stored file is missing, or is not what was written."""
+
+
 def suggestion(word: str, known: Iterable[str]) -> str:
     """A sentence naming the closest known word, or nothing."""
     by_lower_case = {name.lower(): name for name in known}
@@ -30,4 +35,9 @@ def suggestion(word: str, known: Iterable[str]) -> str:
 
 
 def missing_extra(what: str, extra: str) -> InputError:
-    return InputError(f'{what} needs an extra: in the scrimmage folder, run pip install ".[{extra}]"')
+    return InputError(f'{what} needs an extra: pip install "scrimmage[{extra}]"')
+
+
+def require_extra(what: str, extra: str, *modules: str) -> None:
+    if not all(map(importlib.util.find_spec, modules)):
+        raise missing_extra(what, extra)

@@ -27,16 +27,19 @@ def as_image(leaf: Leaf) -> Image | None:
     return None
 
 
+def _width(leaf: Leaf) -> int:
+    return sum(leaf.counts) if isinstance(leaf, Choices) and leaf.kind != "MultiBinary" else leaf.size
+
+
 class Field:
     """The columns of one leaf: a Box as it is, and each element of Choices one-hot."""
 
     def __init__(self, path: Path, leaf: Leaf, start: int) -> None:
         self.path, self.leaf, self.size, self.image = path, leaf, leaf.size, as_image(leaf)
         self.one_hot = isinstance(leaf, Choices) and leaf.kind != "MultiBinary"
-        self.width = leaf.size
+        self.width = _width(leaf)
         self.origin = None  # what is taken off a Box's values
         if isinstance(leaf, Choices) and self.one_hot:
-            self.width = sum(leaf.counts)
             self.counts, self.starts = np.array(leaf.counts), np.array(leaf.starts)
             self._offsets = start + np.cumsum(self.counts) - self.counts
         elif isinstance(leaf, Box) and np.dtype(leaf.dtype).itemsize > 2 and leaf.dtype != "float32":
@@ -77,12 +80,11 @@ class Observations:
     def __init__(self, space: Space) -> None:
         self.space = space
         self.fields: list[Field] = []
-        self.width = 0
-        for path, leaf in leaves(space):
-            self.fields.append(Field(path, leaf, self.width))
-            self.width += self.fields[-1].width
+        self.width = sum(_width(leaf) for _, leaf in leaves(space))
         if not 0 < self.width <= MOST_WIDTH:
             raise InputError(f"An observation would take {self.width:,} numbers. It needs 1 to {MOST_WIDTH:,}.")
+        for path, leaf in leaves(space):
+            self.fields.append(Field(path, leaf, self.fields[-1].columns.stop if self.fields else 0))
         only_bytes = all(isinstance(field.leaf, Box) and field.leaf.dtype == "uint8" for field in self.fields)
         self.dtype = np.dtype(np.uint8 if only_bytes else np.float32)
 

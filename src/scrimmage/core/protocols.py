@@ -194,6 +194,9 @@ class Algorithm(Protocol):
 
     def learn(self, done: Done) -> Metrics: ...
 
+    def discard(self, done: Done) -> None:
+        """In place of `learn`, for play that ran on past the end of the run. The run may yet be lengthened."""
+
     def agent(self) -> Blob:
         """The latest weights."""
 

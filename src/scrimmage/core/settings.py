@@ -1,12 +1,9 @@
 """Typed settings: those of every recipe, and reading any of them from what users type."""
 
-import contextlib
 import dataclasses
 import json
 import math
 import os
-import re
-import tomllib
 from collections.abc import Mapping
 from functools import cache
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self, TypeVar, dataclass_transform
@@ -17,11 +14,13 @@ import numpy as np
 from msgspec import Meta
 
 from scrimmage.core.errors import InputError, UnusedError, suggestion
+from scrimmage.core.literals import literal
 from scrimmage.core.spec import Spec
 
 MOST_NESTING = 16
 DEFAULT_CAP = 10_000
-OWN_SIDES = ("self", "league", "champion", "together")  # the opponents that name no agent
+SELF_PLAY = "self", "league", "champion"
+OWN_SIDES = *SELF_PLAY, "together"  # the opponents that name no agent
 # What other trainers call a setting, where that is too unlike ours for a guess.
 _OTHERS_NAMES = {
     "lr": "learning_rate", "total_timesteps": "steps", "n_steps": "horizon", "batch_size": "minibatch",
@@ -111,6 +110,11 @@ class Settings(EnvSettings):
         float, about("Self-play: a challenger that wins this share of the decisive deals should pass.", gt=0.5, le=0.9)
     ] = 0.6
 
+    @property
+    def useful_workers(self) -> int:
+        """The jobs that can run at once."""
+        return 1
+
     def rival(self, spec: Spec) -> str | None:
         """The opponent in training, or None where all seats learn together."""
         if self.opponent is None:
@@ -122,7 +126,7 @@ class Settings(EnvSettings):
         return False
 
     def is_self_play(self, spec: Spec) -> bool:
-        return self.rival(spec) in ("self", "league", "champion")
+        return self.rival(spec) in SELF_PLAY
 
     def judge(self, spec: Spec) -> str | None:
         """The opponent in evaluations."""
@@ -200,23 +204,6 @@ def parse(kind: type[T], values: Mapping[str, Any], prefix: str = "") -> T:
             raise InputError(f"Unknown setting {prefix}{name}.{hint or ' The settings are: ' + ', '.join(known) + '.'}")
         checked[name] = _convert(known[name]._replace(name=prefix + name), value)
     return kind(**checked)
-
-
-def literal(text: str) -> Any:
-    """What a value typed on a command line means: a TOML or Python number, flag or list, or else text."""
-    words = {"true": True, "false": False, "None": None}
-    if (word := text if text == "None" else text.lower()) in words:
-        return words[word]
-    for number in (int, float):
-        with contextlib.suppress(ValueError):
-            return number(text)
-    spelled = re.sub(r"^\((.*)\)$", r"[\1]", text)
-    try:
-        value = tomllib.loads(f"value = {spelled}")["value"]
-        json.dumps(value)  # a date stays text
-    except (ValueError, TypeError, RecursionError):
-        return text
-    return value
 
 
 def _convert(field: Field, value: Any) -> Any:

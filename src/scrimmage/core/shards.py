@@ -1,19 +1,27 @@
 """Arithmetic on several cores, with bits that do not depend on how many there are."""
 
-import os
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import TypeVar
 
+from scrimmage.core.computer import cores
+
 T = TypeVar("T")
 MOST_SHARDS = 16
 
+_taken: list[None] = []  # an item for each core that a worker is using
 
-def cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+
+@contextlib.contextmanager
+def core_taken() -> Iterator[None]:
+    """Keeps one helper idle meanwhile. One that had to share a core would hold up every sum that it took part in."""
+    _taken.append(None)
+    try:
+        yield
+    finally:
+        _taken.pop()
 
 
 @cache
@@ -42,7 +50,7 @@ def sharded(function: Callable[[slice], T], count: int, size: int) -> list[T]:
             results[index] = function(part)
 
     pool, helpers = _helpers()
-    calls = [pool.submit(claim) for _ in range(min(helpers, len(parts) - 1))]
+    calls = [pool.submit(claim) for _ in range(min(helpers - len(_taken), len(parts) - 1))]
     claim()
     for call in calls:
         if not call.cancel():

@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 import numpy as np
 
+from scrimmage.core.checks import require
 from scrimmage.core.errors import InputError
 
 Key = str | int
@@ -17,11 +18,18 @@ MOST_NESTING = 32
 MOST_WIDTH = 2**25  # numbers in one observation or one action, with choices counted by their options
 
 
+Shape = Annotated[tuple[Annotated[int, msgspec.Meta(ge=0, le=2**40)], ...], msgspec.Meta(max_length=64)]
+Dtype = Annotated[str, msgspec.Meta(pattern=r"\A(bool|u?int(8|16|32|64)|float(16|32|64|96|128))\Z")]
+
+
 class Box(msgspec.Struct, frozen=True, tag=True):
-    shape: tuple[int, ...]
-    dtype: str
+    shape: Shape
+    dtype: Dtype
     low: Bounds = (None,)
     high: Bounds = (None,)
+
+    def __post_init__(self) -> None:
+        require({len(self.low), len(self.high)} <= {1, self.size}, "a space's bounds do not fit its shape")
 
     @property
     def size(self) -> int:
@@ -42,10 +50,13 @@ class Choices(msgspec.Struct, frozen=True, tag=True):
     """Discrete, MultiDiscrete or MultiBinary: each element is one of `count` integers from `start`."""
 
     kind: Literal["Discrete", "MultiDiscrete", "MultiBinary"]
-    shape: tuple[int, ...]
-    dtype: str
-    counts: tuple[int, ...]
+    shape: Shape
+    dtype: Dtype
+    counts: tuple[Annotated[int, msgspec.Meta(ge=1)], ...]
     starts: tuple[int, ...]
+
+    def __post_init__(self) -> None:
+        require(len(self.counts) == len(self.starts) == math.prod(self.shape), "a space's counts do not fit its shape")
 
     @property
     def size(self) -> int:

@@ -67,6 +67,9 @@ class Spec(msgspec.Struct, frozen=True, dict=True):
         """Lives come and go, and the world never ends. Its first tally is ticks lived, and its score is lifetime."""
         return bool(self.deaths)
 
+    def has_layout_of(self, other: "Spec") -> bool:
+        return (self.roles, self.seats, self.tallies) == (other.roles, other.seats, other.tallies)
+
     def count_deaths(self, tallies: np.ndarray) -> np.ndarray:
         return tallies[..., [self.tallies.index(cause) for cause in self.deaths]].sum(-1)
 

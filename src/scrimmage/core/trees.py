@@ -41,11 +41,11 @@ def _rebuilt(node: Any, arrays: Arrays, find: Callable[[str], Any] | None) -> An
         case {"blob": name} if find:
             return find(name)
         case {"array": key}:
-            return arrays[key]
+            return arrays.pop(key)  # so that a small file cannot name one array a million times
         case {"scalar": key}:
-            return arrays[key][()]
+            return arrays.pop(key)[()]
         case {"bytes": key}:
-            return arrays[key].tobytes()
+            return arrays.pop(key).tobytes()
         case {"dict": items}:
             return {_rebuilt(key, arrays, find): _rebuilt(value, arrays, find) for key, value in items}
         case {"list": items}:

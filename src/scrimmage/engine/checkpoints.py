@@ -1,23 +1,60 @@
 """A checkpoint is one manifest, renamed into place after all the blobs that it names. Two are kept."""
 
-import contextlib
 import hashlib
 import json
 import logging
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
+
+import msgspec
 
 from scrimmage.core import trees
 from scrimmage.core.blob import Blob
+from scrimmage.core.checks import reading, require
+from scrimmage.core.errors import DamageError
+from scrimmage.core.formats import BLOBS, CHECKPOINTS, RECIPE
 from scrimmage.core.protocols import State
-from scrimmage.engine.store import DamageError, Store, sync_folder, write_whole
+from scrimmage.engine.store import Store, read_text, sync_folder, write_whole
 
 T = TypeVar("T")
 Summary = dict[str, Any]  # JSON, in which a blob becomes its name: what can be read without loading the state
 
 log = logging.getLogger("scrimmage")
+
+
+_Count = Annotated[int, msgspec.Meta(ge=0, le=2**62)]
+_Seconds = Annotated[float, msgspec.Meta(ge=0, le=1e18)]
+
+
+class _Best(msgspec.Struct):
+    agent: str
+    steps: _Count
+    score: float
+
+
+class _Summary(msgspec.Struct):
+    steps: _Count
+    updates: _Count
+    latest: str
+    best: _Best | None
+    round: _Count
+    budget: _Count  # the steps that the run was to take
+    finished: bool
+    inexact: str
+    sources: dict[str, str]
+    steps_per_second: float
+    pace: dict[str, _Seconds]
+    logs: dict[str, _Count]  # their sizes
+    time: dict[str, _Seconds]
+    workers: dict[str, tuple[_Count, _Count, _Seconds]]
+
+
+class _Manifest(msgspec.Struct):
+    summary: _Summary
+    state: str
+    blobs: list[str]
 
 
 def _checksum(body: Any) -> str:
@@ -26,7 +63,7 @@ def _checksum(body: Any) -> str:
 
 class Checkpoints:
     def __init__(self, run: Path) -> None:
-        self._folder, self.store = run / "checkpoints", Store(run / "blobs")
+        self._folder, self.store = run / CHECKPOINTS, Store(run / BLOBS)
         self._previous: tuple[Path | None, list[str]] = None, []  # the newest sound checkpoint, and its blobs
 
     def paths(self) -> list[Path]:
@@ -60,6 +97,7 @@ class Checkpoints:
         """Checks every blob."""
 
         def whole(body: dict[str, Any]) -> tuple[State, Summary]:
+            self.store.require_room(body["blobs"])
             find = cache(self.store.get)
             for name in body["blobs"]:
                 find(name)
@@ -79,8 +117,9 @@ class Checkpoints:
         paths, damage = self.paths(), []
         for path in paths:
             try:
-                body = self._manifest(path)
-                found = read(body)
+                with reading(f"The checkpoint {path}"):
+                    body = self._manifest(path)
+                    found = read(body)
             except DamageError as error:
                 if self.paths() != paths:  # a run in progress has moved on, and collected this one
                     return self._newest(read)
@@ -93,13 +132,12 @@ class Checkpoints:
         if damage:
             raise DamageError(
                 f"{' '.join(dict.fromkeys(damage))} No checkpoint is sound. Put a good copy back, or redo the run "
-                f"elsewhere: scrimmage train {self._folder.parent / 'settings.toml'}"
+                f"elsewhere: scrimmage train {self._folder.parent / RECIPE}"
             )
         return None
 
     def _manifest(self, path: Path) -> dict[str, Any]:
-        with contextlib.suppress(OSError, ValueError, TypeError, KeyError, AttributeError, RecursionError):
-            body: dict[str, Any] = json.loads(path.read_bytes())
-            if body.pop("checksum") == _checksum(body):
-                return body
-        raise DamageError(f"The checkpoint {path} is damaged.")
+        body: dict[str, Any] = json.loads(read_text(path))
+        require(body.pop("checksum") == _checksum(body), "it does not match its checksum")
+        msgspec.convert(body, _Manifest)
+        return body

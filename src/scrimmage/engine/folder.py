@@ -5,16 +5,18 @@ import json
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 
+from scrimmage.core import formats
+from scrimmage.core.checks import reading
 from scrimmage.core.errors import InputError
+from scrimmage.core.formats import LOCK, RECIPE, RECORD
 from scrimmage.engine.checkpoints import Checkpoints
-from scrimmage.engine.store import DamageError, sync_folder, write_whole
+from scrimmage.engine.store import read_text, sync_folder, write_whole
 
-FORMAT = 1
-RECORD, RECIPE, LOCK = "run.json", "settings.toml", ".lock"
+DEVICE = r"cpu|cuda(:\d{1,2})?"
 
 
 class Change(msgspec.Struct, frozen=True):
@@ -22,7 +24,7 @@ class Change(msgspec.Struct, frozen=True):
 
     round: int
     steps: int
-    device: str
+    device: Annotated[str, msgspec.Meta(pattern=rf"\A({DEVICE})\Z")]
     machine: dict[str, str]
 
 
@@ -30,7 +32,7 @@ class Record(msgspec.Struct, frozen=True):
     settings: dict[str, Any]
     signature: str  # shows the user who trained it that the code it names is theirs
     history: list[Change]  # begins at round 0
-    format: int = FORMAT
+    format: int = formats.RUN
 
     def at(self, round: int) -> Change:
         return [change for change in self.history if change.round <= round][-1]
@@ -56,16 +58,12 @@ class RunFolder:
     def record(self) -> Record:
         if not self.holds_run():
             raise InputError(f"There is no run in {self.path}: it has no {RECORD}.")
-        try:
-            stored = json.loads((self.path / RECORD).read_bytes())
-            if stored["format"] > FORMAT:
-                raise InputError(f"{self.path} has format {stored['format']}, which needs a newer scrimmage.")
+        with reading(self.path / RECORD):
+            stored = json.loads(read_text(self.path / RECORD))
+            formats.refuse_newer(self.path, stored["format"], formats.RUN)
             record = msgspec.convert(stored, Record)
+            formats.check_settings(record.settings)
             record.at(0)
-        except InputError:
-            raise
-        except (OSError, ValueError, TypeError, LookupError, RecursionError) as error:
-            raise DamageError(f"{self.path / RECORD} is damaged: {error}.") from None
         return record
 
     def write(self, record: Record, recipe: str) -> None:
@@ -83,6 +81,9 @@ class RunFolder:
         """The system drops the lock when its process dies, so there is never a stale one."""
         import filelock
 
+        for path in (self.path / name for name in formats.WRITTEN_IN_PLACE):
+            if os.path.islink(path) or (os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path))):
+                raise InputError(f"{path} is a link or a device, and a run writes only inside its folder. Replace it.")
         made = not os.path.exists(self.path)
         lock = filelock.FileLock(self.path / LOCK, blocking=False)
         try:

@@ -19,7 +19,10 @@ class Exact:
     def __init__(self, executor: Executor, setup: Blob, state: State | None) -> None:
         self._executor, self._setup = executor, setup
         self.carries: dict[int, Carry] = dict(state["carries"]) if state else {}
-        self._pending = {fields["id"]: Job(**fields) for fields in state["pending"]} if state else {}
+        self._pending = {own["id"]: Job(**own | {"script": None}) for own in state["pending"]} if state else {}
+        # A stored run may be a stranger's, so its jobs, and the first job from each of its carries, are checked.
+        self._unchecked: set[object] = {*self._pending, *self.carries}
+        self.check: Callable[[Job], None] = lambda _: None
         self._submitted: set[str] = set()
         self.seconds = defaultdict[str, float](float)  # spent waiting for each kind of job
         self.choices: dict[str, Any] = {}  # of the last round, if they cannot be worked out from the settings
@@ -59,7 +62,11 @@ class Exact:
             if job.id not in self._submitted and (job.lane is None or job.lane not in lanes):
                 self._submitted.add(job.id)
                 carry = () if job.lane is None else self.carries.get(job.lane, ())
-                self._executor.submit(replace(job, carry=carry, setup=self._setup))
+                job = replace(job, carry=carry, setup=self._setup)
+                if self._unchecked & {job.id, job.lane}:
+                    self.check(job)
+                    self._unchecked -= {job.id, job.lane}
+                self._executor.submit(job)
             lanes.add(job.lane)
 
 

@@ -1,19 +1,56 @@
-"""Blobs in a folder, and files that are either whole or absent."""
+"""Blobs in a folder, and files that are either whole or absent. What is read may be a stranger's."""
 
 import contextlib
 import os
 import re
+import stat
 from collections.abc import Iterable
 from pathlib import Path
 
+import msgspec
+
+from scrimmage.core import computer
 from scrimmage.core.blob import Blob
-from scrimmage.core.errors import ScrimmageError
+from scrimmage.core.checks import reading, require
+from scrimmage.core.errors import DamageError, InputError
 
 BLOB_NAME = re.compile(r"[0-9a-f]{64}")
+MOST_TEXT_BYTES = 2**26
 
 
-class DamageError(ScrimmageError):
-    """A stored file is missing, or is not what was written."""
+def read_text(path: Path) -> bytes:
+    """Raises OSError or ValueError, and reads nothing, unless it is a file of a likely size."""
+    if _size(path) > MOST_TEXT_BYTES:
+        raise ValueError(f"it is larger than {MOST_TEXT_BYTES // 2**20} MB")
+    return path.read_bytes()
+
+
+def read_blob(path: Path) -> Blob:
+    """The same, unless it is as large as its header says, and fits into memory twice: as bytes and as arrays."""
+    size = _size(path)
+    with path.open("rb") as file:
+        if (length := int.from_bytes(file.read(8), "little")) > min(size - 8, MOST_TEXT_BYTES):
+            raise ValueError("it has no header of a likely size")
+        header = msgspec.json.decode(file.read(length), type=dict[str, _Extent])
+    if size != 8 + length + max((own.data_offsets[1] for own in header.values()), default=0):
+        raise ValueError("its size is not what its header says")
+    require_room(path, 2 * size)
+    return Blob(path.read_bytes())
+
+
+class _Extent(msgspec.Struct):
+    data_offsets: tuple[int, int] = (0, 0)
+
+
+def _size(path: Path) -> int:
+    if not stat.S_ISREG((found := path.stat()).st_mode):  # a pipe or a device may never end
+        raise ValueError("it is not a plain file")
+    return found.st_size
+
+
+def require_room(path: Path, needed: int) -> None:
+    if needed > (room := computer.memory()):
+        raise InputError(f"{path} needs {needed / 1e9:,.1f} GB of memory, but this machine has {room / 1e9:,.1f} GB.")
 
 
 def write_whole(path: Path, data: bytes) -> None:
@@ -63,11 +100,16 @@ class Store:
         path = self._folder / name
         if not BLOB_NAME.fullmatch(name) or not path.is_file():
             raise DamageError(f"The blob {path} is missing.")
-        blob = Blob(path.read_bytes())
-        if blob.name != name:
-            raise DamageError(f"The blob {path} is damaged: its bytes do not match its hash.")
+        with reading(f"The blob {path}"):
+            blob = read_blob(path)
+            require(blob.name == name, "its bytes do not match its hash")
         self._sound.add(name)
         return blob
+
+    def require_room(self, names: Iterable[str]) -> None:
+        with contextlib.suppress(OSError):  # `get` names one that is missing
+            sizes = ((self._folder / name).stat().st_size for name in names if BLOB_NAME.fullmatch(name))
+            require_room(self._folder, sum(sizes))
 
     def keep_only(self, names: set[str]) -> None:
         for path in self._folder.iterdir():

@@ -14,6 +14,8 @@ from scrimmage.core import pulse
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+WAIT_SECONDS = 15  # for another process to compile a kernel
+
 
 @cache
 def _sources(folder: Path) -> bytes:
@@ -28,6 +30,19 @@ class _Cache(FunctionCache):
         return (*super()._index_key(signature, codegen), *map(_sources, folders))
 
     def load_overload(self, signature: Any, context: Any) -> Any:
+        """After a miss, Numba compiles and saves. Other processes wait for that, in place of compiling too."""
+        if (loaded := self._load(signature, context)) is None:
+            import filelock
+
+            self._turn = contextlib.ExitStack()
+            with contextlib.suppress(OSError):  # which a timeout is too
+                path = Path(self.cache_path, f"{self._impl.filename_base}.lock")
+                self._turn.enter_context(filelock.FileLock(path, timeout=WAIT_SECONDS))
+            if (loaded := self._load(signature, context)) is not None:
+                self._turn.close()
+        return loaded
+
+    def _load(self, signature: Any, context: Any) -> Any:
         pulse.beat()
         with contextlib.suppress(Exception):  # an unreadable entry is compiled again
             loaded = super().load_overload(signature, context)
@@ -37,7 +52,7 @@ class _Cache(FunctionCache):
         return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
-        with contextlib.suppress(Exception):
+        with self._turn, contextlib.suppress(Exception):
             super().save_overload(signature, compiled)
 
 

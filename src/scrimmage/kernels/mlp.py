@@ -12,6 +12,7 @@ from scrimmage.kernels.jit import helper, kernel, variable
 from scrimmage.kernels.simd import (
     WIDTH,
     add,
+    add_totals,
     at_least,
     at_most,
     divide,
@@ -23,7 +24,6 @@ from scrimmage.kernels.simd import (
     store,
     subtract,
     total,
-    totals,
     transpose,
     where_positive,
 )
@@ -125,16 +125,9 @@ def _add_outer(slopes: np.ndarray, source: np.ndarray, gradient: np.ndarray, col
                 a2, b2 = multiply_add(x, a, a2), multiply_add(x, b, b2)
                 x = load(source, i3 * LINE + column)
                 a3, b3 = multiply_add(x, a, a3), multiply_add(x, b, b3)
-            _add_some(gradient, o0 * inputs + i0, inputs - i0, totals(a0, a1, a2, a3))
+            add_totals(gradient, o0 * inputs + i0, inputs - i0, a0, a1, a2, a3)
             if o1 > o0:
-                _add_some(gradient, o1 * inputs + i0, inputs - i0, totals(b0, b1, b2, b3))
-
-
-@helper
-def _add_some(gradient: np.ndarray, index: int, count: int, four: tuple[float, ...]) -> None:
-    for place in range(4):
-        if place < count:  # an unsigned index spares Numba's check for a negative one
-            gradient[np.uint64(index + place)] += four[place]
+                add_totals(gradient, o1 * inputs + i0, inputs - i0, b0, b1, b2, b3)
 
 
 @helper

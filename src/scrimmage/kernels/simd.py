@@ -56,7 +56,7 @@ def _filled(builder: Any, number: Any) -> Any:
     return _shuffled(builder, first, first, [0] * WIDTH)
 
 
-def _totals(builder: Any, vectors: list[Any]) -> list[Any]:
+def _totals(builder: Any, vectors: list[Any]) -> Any:
     """Adds the halves of each vector until one lane is left of it, with as many in a register as fit."""
     packed, span = list(vectors), WIDTH
     while span > 1:
@@ -64,7 +64,7 @@ def _totals(builder: Any, vectors: list[Any]) -> list[Any]:
         lanes, span = packed[0].type.count * min(len(packed), 2), span // 2
         halves = [[lane for lane in range(lanes) if lane // span % 2 == half] for half in (0, 1)]
         packed = [builder.fadd(*(_shuffled(builder, a, b, half) for half in halves)) for a, b in pairs]
-    return [builder.extract_element(packed[0], _LANE(index)) for index in range(len(vectors))]
+    return packed[0]
 
 
 @intrinsic
@@ -126,15 +126,27 @@ def fill(_: Any, number: Any) -> Any:
 
 @intrinsic
 def total(_: Any, vector: Any) -> Any:
-    return types.float32(_vector), lambda _, builder, __, values: _totals(builder, values)[0]
+    def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        return builder.extract_element(_totals(builder, values), _LANE(0))
+
+    return types.float32(_vector), emit
 
 
 @intrinsic
-def totals(_: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return context.make_tuple(builder, signature.return_type, _totals(builder, values))
+def add_totals(_: Any, array: Any, index: Any, count: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
+    """Adds the totals of the first `count` of the vectors to the floats from a flat index on."""
 
-    return types.UniTuple(types.float32, 4)(*[_vector] * 4), emit
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
+        sums, first = _totals(builder, values[3:]), _address(context, builder, array, *values[:2])
+        with builder.if_else(builder.icmp_signed(">=", values[2], values[2].type(4)), likely=True) as (whole, edge):
+            with whole:
+                four = builder.bitcast(first, sums.type.as_pointer())
+                builder.store(builder.fadd(builder.load(four, align=4), sums), four, align=4)
+            with edge, cgutils.for_range(builder, values[2]) as loop:
+                one = builder.gep(first, [loop.index])
+                builder.store(builder.fadd(builder.load(one), builder.extract_element(sums, loop.index)), one)
+
+    return types.void(array, types.intp, types.intp, *[_vector] * 4), emit
 
 
 @intrinsic

@@ -10,6 +10,7 @@ import numpy as np
 from scrimmage.core.blob import Blob
 from scrimmage.core.errors import InputError
 from scrimmage.core.settings import Typed, about
+from scrimmage.core.spaces import MOST_WIDTH
 from scrimmage.core.spec import Role, Spec
 from scrimmage.nets.inputs import Inputs, parse
 from scrimmage.nets.planning.design import Search, Shape
@@ -18,8 +19,12 @@ BUILT_IN_ENCODERS = ("auto", "mlp", "cnn", "resnet")
 SMALL_IMAGE = 1024  # up to this many numbers, an MLP reads an image well enough and far faster
 MOST_PARAMETERS, MOST_POPULATIONS = 2**28, 256
 
+# They are settings and parts of a blueprint, so a stranger's agent is held to the same limits.
 Hidden = Annotated[tuple[Annotated[int, msgspec.Meta(ge=1, le=16384)], ...], about("Layer widths.", max_length=32)]
 Activation = Annotated[Literal["tanh", "relu"], about("tanh or relu.")]
+ImageFeatures = Annotated[int, about("Width of the layer that follows a cnn's convolutions.", ge=1, le=8192)]
+Frames = Annotated[int, about("How many of its latest observations the agent sees.", ge=1, le=256)]
+Lstm = Annotated[int, about("Width of an LSTM memory; 0 for none.", ge=0, le=8192)]
 Options = tuple[Annotated[int, msgspec.Meta(ge=0)], ...]
 
 
@@ -30,8 +35,8 @@ class NetworkSettings(Typed):
         str,
         about("mlp, cnn, resnet (efficientzero), or your nn.Module as file.py:factory. auto: cnn for large images."),
     ] = "auto"
-    image_features: Annotated[int, about("Width of the layer that follows a cnn's convolutions.", ge=1, le=8192)] = 256
-    frames: Annotated[int, about("How many of its latest observations the agent sees.", ge=1, le=256)] = 1
+    image_features: ImageFeatures = 256
+    frames: Frames = 1
     inputs: Annotated[
         tuple[str, ...],
         about("In place of the whole frames: columns, and differences such as 16-16@1 within 10.", max_length=4096),
@@ -60,18 +65,22 @@ class Blueprint(msgspec.Struct, frozen=True, dict=True, omit_defaults=True):
     """
 
     role: Role
-    hidden: tuple[int, ...]
+    hidden: Hidden
     activation: Literal["tanh", "relu"]
     encoder: str
-    lstm: int = 0
-    frames: int = 1
-    overview: int = 0
+    lstm: Lstm = 0
+    frames: Frames = 1
+    overview: Annotated[int, msgspec.Meta(ge=0)] = 0
     head: Literal["policy", "values", "dueling"] = "policy"
-    image_features: int = 256
+    image_features: ImageFeatures = 256
     inputs: tuple[str, ...] = ()
     only_actions: Options = ()
     model: Shape | None = None
     search: Search | None = None
+
+    def __post_init__(self) -> None:
+        if (count := self.frames * self.role.observations.width) > MOST_WIDTH:
+            raise InputError(f"{self.frames} frames would take {count:,} numbers; the limit is {MOST_WIDTH:,}.")
 
     @cached_property
     def table(self) -> Inputs:
@@ -130,7 +139,8 @@ class Design(msgspec.Struct, frozen=True, omit_defaults=True):
     networks: tuple[Blueprint, ...]
     seats: tuple[tuple[str, int], ...]  # each seat's name and network
     masked: bool  # it was trained with masks that are not part of its observations
-    populations: int = 1  # a seat's network is followed by those of its other populations
+    # A seat's network is followed by those of its other populations.
+    populations: Annotated[int, msgspec.Meta(ge=1, le=MOST_POPULATIONS)] = 1
 
     def meta(self) -> dict[str, str]:
         return {"design": msgspec.json.encode(self).decode()}

@@ -48,13 +48,10 @@ class MlpActor:
         self._networks = {}
         for head, widths in blueprint.sizes(blueprint.actor_width).items():
             sizes, names = np.array(widths), layer_names(blueprint, head)
-            for index, weights in enumerate(
-                populations if head == "actor" or has_own_critic(blueprint, populations[0]) else ()
-            ):
-                parameters, normaliser = (
-                    flatten(weights, names),
-                    np.ascontiguousarray(weights["normaliser"], np.float32),
-                )
+            is_used = head == "actor" or has_own_critic(blueprint, populations[0])
+            for index, weights in enumerate(populations if is_used else ()):
+                parameters = flatten(weights, names)
+                normaliser = np.ascontiguousarray(weights["normaliser"], np.float32)
                 # The kernel checks no bounds, and an agent may be a stranger's.
                 needed = int(((sizes[:-1] + 1) * sizes[1:]).sum())
                 if len(parameters) != needed or sizes.min() < 1 or normaliser[1].size < sizes[0]:

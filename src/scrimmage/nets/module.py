@@ -1,6 +1,8 @@
 """The general network, in PyTorch: an encoder, perhaps an LSTM, then the same MLPs as the compiled one."""
 
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -11,7 +13,7 @@ from torch.nn.functional import linear, pad
 from scrimmage.core.blob import Arrays
 from scrimmage.core.errors import InputError
 from scrimmage.kernels.mlp import INPUT_LIMIT
-from scrimmage.nets.design import Blueprint
+from scrimmage.nets.design import BUILT_IN_ENCODERS, Blueprint
 from scrimmage.nets.encoders import ConvolutionalEncoder, OwnEncoder
 
 
@@ -34,6 +36,23 @@ class Head(nn.ModuleList):
         return x
 
 
+@contextmanager
+def _no_larger_than(weights: Arrays) -> Iterator[None]:
+    """Stops the building of a stranger's design at the first layer that its weights could not fill.
+
+    A layer is announced before its memory is touched. There is room for a critic that the weights lack.
+    """
+    room, builder = 2 * sum(array.size for array in weights.values()) + 2**20, threading.current_thread()
+
+    def count(_: nn.Module, __: str, parameter: Tensor) -> None:
+        nonlocal room
+        if threading.current_thread() is builder and (room := room - parameter.numel()) < 0:
+            raise InputError("The weights do not have the shapes of their design: it is far larger.")
+
+    with nn.modules.module.register_module_parameter_registration_hook(count):
+        yield
+
+
 class TorchNetwork(nn.Module):
     """Always in evaluation mode: dropout and batch statistics would make acting and learning disagree."""
 
@@ -41,11 +60,14 @@ class TorchNetwork(nn.Module):
     actor: Head
     critic: Head
 
-    def __init__(self, blueprint: Blueprint, find_encoder: Callable[[str], Any], seed: int = 0) -> None:
+    def __init__(
+        self, blueprint: Blueprint, find_encoder: Callable[[str], Any], seed: int = 0, weights: Arrays | None = None
+    ) -> None:
         super().__init__()
         self.blueprint = blueprint
         torch.set_num_threads(1)  # the bits of a sum depend on the threads that share it
-        with torch.random.fork_rng(devices=[]):
+        is_ours = blueprint.encoder in BUILT_IN_ENCODERS or blueprint.encoder.startswith("builtin:")
+        with torch.random.fork_rng(devices=[]), _no_larger_than(weights) if weights and is_ours else nullcontext():
             torch.default_generator.manual_seed(seed)
             self.encoder = self._encoder(find_encoder).eval()
             own = getattr(self.encoder, "module", None)
@@ -61,6 +83,8 @@ class TorchNetwork(nn.Module):
             self._add_heads()
         self.log_std = nn.Parameter(torch.zeros(blueprint.role.actions.continuous))
         self.register_buffer("normaliser", torch.ones(2, blueprint.actor_width + blueprint.overview))
+        if weights:
+            self.load(weights)
 
     def _add_heads(self) -> None:
         for name, sizes in self.blueprint.sizes(self.feature_width).items():
@@ -86,7 +110,10 @@ class TorchNetwork(nn.Module):
 
     def load(self, weights: Arrays) -> None:
         """Weights that are not given stay as they are: an agent may have no critic."""
-        self.load_state_dict({**self.state_dict(), **{name: torch.from_numpy(a) for name, a in weights.items()}})
+        own = self.state_dict()
+        if odd := [name for name, array in weights.items() if name not in own or own[name].shape != array.shape]:
+            raise InputError(f"The weights do not have the shapes of their design: {odd[0]} differs.")
+        self.load_state_dict({**own, **{name: torch.from_numpy(array) for name, array in weights.items()}})
 
     def forward(
         self, inputs: Tensor, memory: Tensor | None = None, critic: bool = False
@@ -121,7 +148,8 @@ class TorchNetwork(nn.Module):
 
     def _normalised(self, inputs: Tensor, columns: slice) -> Tensor:
         mean, scale = self.normaliser[:, columns]
-        return ((inputs[:, columns] - mean) * scale).clamp(-INPUT_LIMIT, INPUT_LIMIT)
+        own = inputs[:, columns].to(torch.float32, copy=True)  # changed in place, since large images outgrow the cache
+        return own.sub_(mean).mul_(scale).clamp_min_(-INPUT_LIMIT).clamp_max_(INPUT_LIMIT)
 
     def _encode(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
         own = slice(self.blueprint.actor_width)

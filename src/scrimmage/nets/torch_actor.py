@@ -18,20 +18,16 @@ class ModuleActor:
     def __init__(
         self, blueprint: Blueprint, populations: list[Arrays], find_encoder: Callable[[str], Any], device: str = "cpu"
     ) -> None:
-        self._module, self._device = TorchNetwork(blueprint, find_encoder), exact_device(device)
-        self._module.load(populations[0])
+        self._module, self._device = TorchNetwork(blueprint, find_encoder, 0, populations[0]), exact_device(device)
         self._module.to(self._device)
         self._count, self._at_once = len(populations), True
         if self._count > 1:
             self._weights = {
                 name: self._tensor(np.stack([own[name] for own in populations])) for name in populations[0]
             }
+            inputs, memory = (np.zeros((1, n), np.float32) for n in (blueprint.actor_width, 2 * blueprint.lstm))
             try:
-                self(
-                    np.zeros((1, blueprint.actor_width), np.float32),
-                    np.zeros((1, 2 * blueprint.lstm), np.float32),
-                    np.zeros(1, int),
-                )
+                self(inputs, memory, np.zeros(1, int))
             except RuntimeError:  # a user's encoder that vmap cannot follow
                 self._at_once = False
 

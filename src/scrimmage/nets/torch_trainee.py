@@ -20,7 +20,7 @@ class TorchTrainee(Trainee):
     def __init__(self, start: Start) -> None:
         super().__init__(start)
         blueprint, self._device = start.blueprint, exact_device(start.device)
-        self.module = module = self.Module(blueprint, start.find_code, start.seed)
+        self.module = module = self.Module(blueprint, start.find_code, start.seed, start.state.get("weights"))
         module.load(self._first_weights(start, module.feature_width))
         module.to(self._device)
         named = {name: parameter for name, parameter in module.named_parameters() if parameter.requires_grad}

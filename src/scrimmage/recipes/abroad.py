@@ -1,9 +1,7 @@
 """Workshops on other machines: a Ray node, which trusts the learner, and a volunteer, which does not."""
 
 import atexit
-import json
 import pickle
-import re
 import shutil
 import sys
 import tempfile
@@ -74,16 +72,13 @@ class Guest(_Abroad):
             if not (own := next((own for own in self._allowed if _same_code(own, name)), None)):
                 raise InputError(f"The run needs the code {name!r}. If you trust a copy, add --allow-env FILE.py:NAME.")
             known[name] = own
-        env, arguments = str(values.get("env")), values.get("env_args")
-        vouched = env in known or env in self._allowed
-        if not vouched and not all(re.fullmatch(r"[\w +-]*", text) for text in _texts(arguments)):
-            shown = json.dumps(arguments)[:200]
-            raise InputError(f"The run's env_args, {shown}, may name files or code. Add --allow-env {env}.")
+        env = str(values.get("env"))
+        code.require_plain_arguments(values, env in known or env in self._allowed, f"--allow-env {env}")
         return known
 
     def _set_up(self, stage: Stage, findings: dict[str, Any]) -> None:
         own, claimed = stage.probe(), msgspec.convert(findings["spec"], Spec)
-        if (own.roles, own.seats) != (claimed.roles, claimed.seats) or claimed.saves > own.saves:
+        if not own.has_layout_of(claimed) or claimed.saves > own.saves:
             raise InputError(f"{self._settings.env} has other spaces or agents here than on the trainer.")
         super()._set_up(stage, findings)
 
@@ -104,9 +99,3 @@ def _same_code(own: str, named: str) -> bool:
         and own_name == name.partition("#")[0]
         and (named.startswith(code.IN_MEMORY) or stems[0] == stems[1])
     )
-
-
-def _texts(value: Any) -> list[str]:
-    if isinstance(value, dict | list):
-        return [text for item in (value.items() if isinstance(value, dict) else value) for text in _texts(item)]
-    return [*_texts(value[0]), *_texts(value[1])] if isinstance(value, tuple) else [value] * isinstance(value, str)

@@ -7,16 +7,18 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
+from scrimmage.core import formats
 from scrimmage.core.blob import Blob
-from scrimmage.core.errors import InputError
+from scrimmage.core.checks import reading
+from scrimmage.core.errors import DamageError, InputError
 from scrimmage.engine.checkpoints import Summary
-from scrimmage.engine.folder import FORMAT, RunFolder
+from scrimmage.engine.folder import RunFolder
+from scrimmage.engine.store import read_blob
 from scrimmage.nets.design import design_of
 from scrimmage.nets.planning.design import MOST_SIMULATIONS
+from scrimmage.nets.vetting import check_agent
 from scrimmage.recipes import code
 from scrimmage.recipes.catalogue import AGENTS, BOTS, find_bot, look_up
-
-MOST_FILE_BYTES = 2**31
 
 # The callables of this process's own runs, so that it need not pass them again.
 code_of_runs: dict[Path, code.Code] = {}
@@ -26,6 +28,7 @@ class Stored(NamedTuple):
     blob: Blob
     settings: dict[str, Any]  # that it was trained with
     code: code.Code  # what of the code that they name may be used
+    trusted: bool = True  # this user trained it, or vouches for it
     signature: str = ""  # which shows its trainer that this code is theirs
 
 
@@ -46,11 +49,12 @@ def find(name: str | os.PathLike[str], allow_env: bool = False) -> Stored:
 
     def weights(summary: Summary) -> Blob:
         best = summary["best"] if which == "best" else None
-        return folder.checkpoints.store.get(best["agent"] if best else summary["latest"])
+        check_agent(blob := folder.checkpoints.store.get(best["agent"] if best else summary["latest"]))
+        return blob
 
     if not (blob := folder.checkpoints.read(weights)):
         raise InputError(f"{folder.path} has no checkpoint yet.")
-    return Stored(blob, record.settings, trusted_code(folder, allow_env), record.signature)
+    return Stored(blob, record.settings, *_trust(folder, allow_env), record.signature)
 
 
 def with_simulations(stored: Stored, simulations: Any) -> Stored:
@@ -71,21 +75,27 @@ def with_simulations(stored: Stored, simulations: Any) -> Stored:
 
 
 def trusted_code(folder: RunFolder, allow_env: bool) -> code.Code:
+    """For carrying a run on, or redoing it."""
+    known, trusted = _trust(folder, allow_env)
+    code.require_plain_arguments(folder.record().settings, trusted)
+    return known
+
+
+def _trust(folder: RunFolder, allow_env: bool) -> tuple[code.Code, bool]:
     record = folder.record()
-    allowed = code.named_in(record.settings) if allow_env or code.is_own(record.settings, record.signature) else {}
-    return allowed | code_of_runs.get(folder.path, {})
+    trusted = allow_env or code.is_own(record.settings, record.signature)
+    return (code.named_in(record.settings) if trusted else {}) | code_of_runs.get(folder.path, {}), trusted
 
 
 def _from_file(path: Path, allow_env: bool) -> Stored:
     try:
-        if path.stat().st_size > MOST_FILE_BYTES:
-            raise ValueError("it is too large")
-        blob = Blob(path.read_bytes())
-        if blob.meta["format"] > FORMAT:
-            raise ValueError("it needs a newer scrimmage")
-        design_of(blob), blob.arrays()
-        settings, signature = dict(blob.meta["settings"]), str(blob.meta.get("signature", ""))
-    except Exception as error:
-        raise InputError(f"{path} is not an agent's file that can be read: {error}.") from None
+        with reading("It"):
+            blob = read_blob(path)
+            formats.refuse_newer(path, blob.meta["format"], formats.AGENT)
+            check_agent(blob)
+            settings, signature = blob.meta["settings"], str(blob.meta.get("signature", ""))
+            formats.check_settings(settings)
+    except DamageError as error:
+        raise InputError(f"{path} is not an agent's file that can be read. {error}") from None
     trusted = allow_env or code.is_own(settings, signature)
-    return Stored(blob, settings, code.named_in(settings) if trusted else {}, signature)
+    return Stored(blob, settings, code.named_in(settings) if trusted else {}, trusted, signature)

@@ -43,6 +43,8 @@ ENCODERS = {
     "builtin:neural-mmo": "scrimmage.games.survival.encoders:Survivor",
     "builtin:survival": "scrimmage.games.survival.encoders:near_sighted",
 }
+# What watches an agent in a world, and gives `pictures` for a report. These take Pillow.
+STUDIES = {"builtin:survival": "scrimmage.games.survival.study:observe"}
 RECIPES = {path.stem: path for path in sorted((Path(__file__).parent / "toml").glob("*.toml"))}
 AGENTS = {f"builtin:{path.stem}": path for path in sorted((Path(__file__).parent / "agents").glob("*.safetensors"))}
 

@@ -174,9 +174,23 @@ def named_in(settings: Mapping[str, Any], keys: tuple[str, ...] = CODE_SETTINGS)
     return {name: from_running_script(name) for name in names if is_code(name)}
 
 
+def _is_plain(value: Any) -> bool:
+    """Without any text that could name a file or a module."""
+    if isinstance(value, dict | list | tuple):
+        return all(map(_is_plain, value.items() if isinstance(value, dict) else value))
+    return not isinstance(value, str) or bool(re.fullmatch(r"[\w +-]*", value))
+
+
+def require_plain_arguments(settings: Mapping[str, Any], trusted: bool, remedy: str = "--allow-env") -> None:
+    """An environment may open, write or import whatever its arguments name."""
+    if not trusted and not _is_plain(arguments := settings.get("env_args")):
+        shown = json.dumps(arguments)[:200]
+        raise InputError(f"The run's env_args, {shown}, may name files or code. If you trust it, add {remedy}.")
+
+
 def signature(settings: Mapping[str, Any]) -> str:
-    """A mark that only this user can make, of the code that settings name. Empty if there is no need or no way."""
-    if not named_in(settings) or not (key := _key()):
+    """A mark that only this user can make, of the code and files that settings name. Empty without need or means."""
+    if (not named_in(settings) and _is_plain(settings.get("env_args"))) or not (key := _key()):
         return ""
     signed = json.dumps([settings.get(name) for name in (*CODE_SETTINGS, "env_args")], sort_keys=True)
     return hmac.new(key, signed.encode(), "sha256").hexdigest()

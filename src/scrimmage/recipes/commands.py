@@ -4,7 +4,7 @@ import json
 import shlex
 from typing import Any
 
-from scrimmage.core.settings import literal
+from scrimmage.core.literals import literal
 from scrimmage.recipes import code, files
 from scrimmage.recipes.catalogue import RECIPES
 

@@ -11,7 +11,7 @@ from functools import partial
 from types import ModuleType
 from typing import Any
 
-from scrimmage.core.errors import InputError, missing_extra, suggestion
+from scrimmage.core.errors import InputError, missing_extra, require_extra, suggestion
 from scrimmage.recipes import code
 from scrimmage.recipes.catalogue import WORLDS
 
@@ -136,8 +136,7 @@ def _from_suite(family: str, short: str) -> Factory:
     from scrimmage.worlds import dm_control, minatar
 
     package, extra = _SUITES[family]
-    if not importlib.util.find_spec(package):
-        raise missing_extra(f"{family}/{short}", extra)
+    require_extra(f"{family}/{short}", extra, package)
     factories: dict[str, Factory]
     if family == "MinAtar":
         factories = {f"{name}-v1": partial(minatar.MinAtar, game) for name, game in minatar.GAMES.items()}

@@ -13,6 +13,7 @@ import msgspec
 
 from scrimmage.core import settings as typed
 from scrimmage.core.errors import InputError, suggestion
+from scrimmage.core.formats import RECORD
 from scrimmage.core.settings import Settings
 from scrimmage.recipes import code
 from scrimmage.recipes.catalogue import ALGORITHMS, RECIPES
@@ -27,7 +28,7 @@ def read(recipe: str | os.PathLike[str]) -> dict[str, Any]:
     if name.endswith(".py"):
         raise InputError(f"Say what the file holds: {name}:CLASS for an algorithm, or ppo env={name}:NAME.")
     path = RECIPES.get(name) or Path(name).expanduser()
-    if os.path.isdir(path) and os.path.exists(path / "run.json"):
+    if os.path.isdir(path) and os.path.exists(path / RECORD):
         raise InputError(f"{name} is a run, not a recipe. Carry it on with: scrimmage resume {name}")
     if not os.path.exists(path) or os.path.isdir(path):
         hint = suggestion(name, RECIPES) or f" The built-in ones are {', '.join(RECIPES)}; for an id, use ppo env=ID."

@@ -6,6 +6,7 @@ from contextlib import closing
 
 import numpy as np
 
+from scrimmage.algorithms.ppo.ppo import GRADIENT
 from scrimmage.arena.table import HERO, Table
 from scrimmage.core.seeds import stream
 from scrimmage.core.settings import Settings
@@ -32,7 +33,7 @@ def _numbers(*shape: int) -> np.ndarray:
 def _kernels(settings: Settings, stage: Stage) -> Iterator[np.ndarray]:
     outputs = mlp.evaluate(_numbers(9 * 32 + 33 * 6), np.array([8, 32, 6]), False, _numbers(2, 8), _numbers(256, 8))
     yield from sample(outputs, np.ones((256, 4), bool), np.array([4]), _numbers(2), np.arange(256), False)
-    if not all(stage.algorithm(settings.algorithm).job_kinds(settings).values()):  # workers do more than play
+    if GRADIENT in stage.algorithm(settings.algorithm).job_kinds(settings):
         yield np.array([simd.WIDTH])
 
 

@@ -4,8 +4,7 @@ import contextlib
 from functools import cached_property
 from typing import Any
 
-import numpy as np
-
+from scrimmage.core import computer
 from scrimmage.core.blob import Blob
 from scrimmage.core.errors import InputError
 from scrimmage.core.jobs import Carry
@@ -19,16 +18,14 @@ from scrimmage.recipes import agents, code, files
 from scrimmage.recipes.catalogue import WORLDS, look_up, make_bot
 
 KEPT_POLICIES = 4
-REUSED_BYTES = 30 * 2**20
 
 
 class Stage:
-    spec: Spec  # set by `probe`, or from a run that has done so
+    spec: Spec  # set by `probe` or `adopt`
     other_bits = False  # this machine failed the self-test, so no other's games would replay exactly here
 
     def __init__(self, settings: EnvSettings, known: code.Code, device: str = "cpu") -> None:
-        # Once it has freed so large a block, glibc reuses smaller ones, in place of paging each in anew.
-        np.empty(REUSED_BYTES, np.uint8)
+        computer.reuse_freed_memory()
         self._settings, self._code, self.device = settings, known, device
         is_compiled = settings.env.startswith("builtin:")
         self._compiled = look_up(WORLDS, settings.env, "world").maker(settings.env_args) if is_compiled else None
@@ -47,8 +44,7 @@ class Stage:
         return Host(maker(self._settings.env, self._settings.env_args, self._code))
 
     def probe(self) -> Spec:
-        while self._parked:  # an earlier run's, which may hold the only instance that there can be
-            self._parked.popitem()[1][1].close()
+        self._close_parked()  # an earlier run's, which may hold the only instance that there can be
         if self._compiled:
             self.spec = self._compiled(1).spec
         else:
@@ -56,6 +52,16 @@ class Stage:
 
             self.spec = probe(self.host)
         return self.spec
+
+    def adopt(self, spec: Spec) -> None:
+        """Takes what another process's probe found."""
+        if self._compiled and not self._compiled(1).spec.has_layout_of(spec):
+            raise InputError(f"{self._settings.env} has other spaces or agents here than where the run began.")
+        self.spec = spec
+
+    def _close_parked(self) -> None:
+        while self._parked:
+            self._parked.popitem()[1][1].close()
 
     def world(self, games: int, carry: Carry = (), lenient: bool = False) -> tuple[World, bool]:
         names = [blob.name for blob in carry]
@@ -68,8 +74,8 @@ class Stage:
         else:
             from scrimmage.worlds.hosted import Hosted
 
-            while self.spec.one_instance and self._parked:
-                self._parked.popitem()[1][1].close()
+            if self.spec.one_instance:
+                self._close_parked()
             world = Hosted(self.host, self.spec, games)
         return world, world.restore(carry, lenient or self.other_bits)
 

@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 from scrimmage.arena.referee import Referee
+from scrimmage.core import formats
 from scrimmage.core.blob import Blob
 from scrimmage.core.jobs import Job, Result
 from scrimmage.core.settings import Settings
@@ -21,11 +22,12 @@ PROBE = "probe"
 def setup_of(settings: Settings, findings: dict[str, Any] | None) -> Blob:
     """`findings` are the probe's: the `spec`, and the self-test's `fingerprint` where the run began."""
     # As text, because a blob sorts its keys and the order of env_args may matter to an environment.
-    return Blob.of({}, {"settings": json.dumps(msgspec.to_builtins(settings)), "findings": findings})
+    text = json.dumps(msgspec.to_builtins(settings))
+    return Blob.of({}, {"format": formats.WIRE, "settings": text, "findings": findings})
 
 
 def course_of(settings: Settings, stage: Stage, findings: dict[str, Any]) -> Referee:
-    stage.spec = msgspec.convert(findings["spec"], Spec)
+    stage.adopt(msgspec.convert(findings["spec"], Spec))
     return Referee(stage.algorithm(settings.algorithm)(settings, stage), settings, stage)
 
 
@@ -46,6 +48,7 @@ class Workshop:
     def _ready(self, job: Job) -> Stage:
         assert job.setup
         if not self._stage or job.setup.name != self._setup:
+            formats.refuse_newer("The trainer's job", job.setup.meta["format"], formats.WIRE)
             values = json.loads(job.setup.meta["settings"])
             known = self._code_for(values)
             self._settings = files.parse(values, known)

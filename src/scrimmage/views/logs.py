@@ -1,18 +1,19 @@
 """A run's metrics, and the journal of its rounds. Resuming cuts each log back to where its checkpoint saw it."""
 
 import contextlib
+import io
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import msgspec
 
+from scrimmage.core.formats import EVENTS, JOURNAL, LIVES, METRICS
 from scrimmage.core.jobs import Metrics
 from scrimmage.views import tensorboard
 
-METRICS, JOURNAL, EVENTS = "metrics.jsonl", "rounds.jsonl", "tensorboard/events.out.tfevents.0.scrimmage"
-LIVES = "lives.csv"
+MOST_LINE_BYTES = 2**24
 
 
 class Logs:
@@ -58,35 +59,51 @@ def as_csv(rows: list[dict[str, Any]], header: bool = True) -> bytes:
     return "".join(",".join(map(str, line)) + "\n" for line in lines).encode()
 
 
+def _open(path: Path) -> BinaryIO:
+    return path.open("rb") if os.path.isfile(path) else io.BytesIO()  # a pipe or a device may never end
+
+
+def _line(file: BinaryIO) -> bytes:
+    if len(line := file.readline(MOST_LINE_BYTES)) == MOST_LINE_BYTES:
+        raise OSError("the line is too long")
+    return line
+
+
+def _row(line: bytes) -> Iterator[Metrics]:
+    """Its numbers, unless it is no row."""
+    with contextlib.suppress(ValueError, RecursionError):
+        row = msgspec.json.decode(line, type=dict)
+        if type(row.get("steps")) is int:
+            yield {name: value for name, value in row.items() if type(value) in (int, float)}
+
+
 def read_journal(run: Path) -> Iterator[dict[str, Any]]:
     """As far as it is sound."""
-    with contextlib.suppress(OSError, msgspec.DecodeError), (run / JOURNAL).open("rb") as file:
-        for line in file:
+    with contextlib.suppress(OSError, ValueError, RecursionError), _open(run / JOURNAL) as file:
+        while line := _line(file):
             yield msgspec.json.decode(line, type=dict)
 
 
 def evaluation_rows(run: Path, count: int) -> Iterator[Metrics]:
     """Up to `count` of the rows that hold an evaluation, which may be too few for a sample of all to meet."""
-    with contextlib.suppress(OSError, ValueError), (run / METRICS).open("rb") as file:
+    with contextlib.suppress(OSError), _open(run / METRICS) as file:
         size, found = file.seek(0, os.SEEK_END), 0
         file.seek(0)
-        for line in file:
+        while line := _line(file):
             if b'"eval/return"' in line:
-                with contextlib.suppress(msgspec.DecodeError):
-                    yield msgspec.json.decode(line, type=dict)
+                yield from _row(line)
                 if file.tell() < (offset := size * (found := found + 1) // count):
                     file.seek(offset)
-                    file.readline()
+                    _line(file)
 
 
 def sample_rows(run: Path, count: int) -> Iterator[Metrics]:
     """Up to `count` rows, spread evenly over the log, in a time that does not grow with it."""
-    with contextlib.suppress(OSError), (run / METRICS).open("rb") as file:
+    with contextlib.suppress(OSError), _open(run / METRICS) as file:
         size = file.seek(0, os.SEEK_END)
         file.seek(0)
         for index in range(count):
             if file.tell() < (offset := size * index // count):
                 file.seek(offset)
-                file.readline()
-            with contextlib.suppress(msgspec.DecodeError):
-                yield msgspec.json.decode(file.readline(), type=dict)
+                _line(file)
+            yield from _row(_line(file))

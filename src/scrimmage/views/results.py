@@ -3,15 +3,9 @@
 import json
 import math
 import textwrap
-from collections.abc import Sequence
 from typing import Any
 
-from scrimmage.views.text import clock, one_line
-
-
-def columns(rows: Sequence[Sequence[Any]]) -> str:
-    widths = [max(len(str(cell)) for cell in column) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, map(str, row), widths)).rstrip() for row in rows)
+from scrimmage.views.text import clock, columns, one_line
 
 
 def run(run: Any) -> str:
@@ -113,53 +107,6 @@ def game(found: Any) -> str:
         return "You left the game."
     verdict = {"win": "You win", "loss": "You lose", "draw": "A draw"}[found.result]
     return f"{verdict}: {found.own_return:g} to {found.agent_return:g}."
-
-
-def solution(found: Any) -> str:
-    if not found.solved:
-        return f"Not solved: {found.reason}."
-    return f"Solved for {found.agents:,} agents: makespan {found.makespan:,}, sum of costs {found.sum_of_costs:,}."
-
-
-def throughput(found: Any) -> str:
-    reached = f"{found.agents:,} agents reached {found.goals:,} goals in {found.steps:,} steps"
-    return f"{reached}: {found.throughput:.3f} a step."
-
-
-def study(found: Any) -> str:
-    rows = [("lifetime", f"{found.lifetime:,.4g}, over {found.lives:,} deaths"), ("coverage", f"{found.coverage:.0%}")]
-    rows += [] if found.overlap is None else [("overlap", f"{found.overlap:.0%}")]
-    return columns([*rows, *(("wrote", one_line(path)) for path in found.files)])
-
-
-def mahjong_stats(found: Any, most_players: int = 4) -> str:
-    def figure(row: str, value: float | None) -> str:
-        if value is None:
-            return "-"
-        if "rate" in row:
-            return f"{value:.1%}"
-        return f"{value:,.0f}" if isinstance(value, int) or abs(value) >= 100 else f"{value:.2f}"
-
-    tables = [("all seats", found.table), *list(found.players.items())[:most_players]]
-    rows = [(row.replace("_", " "), *(figure(row, own[row]) for _, own in tables)) for row in found.table]
-    head = f"{found.games:,} games, {found.hands:,} hands, {found.wins:,} wins, {found.riichis:,} riichis"
-    lines = [head + f"; {found.skipped:,} bad games were skipped" * bool(found.skipped)]
-    lines.append(columns([("", *(one_line(name)[:24] for name, _ in tables)), *rows]))
-    if (more := len(found.players) - most_players) > 0:
-        lines.append(f"--json has {more:,} more players.")
-    return "\n".join(lines)
-
-
-def review(found: Any) -> str:
-    if not found.decisions:
-        return f"Seat {found.seat} had no choice to make."
-    rows = [("line", "hand", "turn", "tiles", "latest", "played", "the agent's choice, and its preferences")]
-    for own in found.decisions:
-        shown = [name for index, name in enumerate(own.preferences) if index < 3 or name == own.played]
-        liking = ", ".join(f"{name.removeprefix('discard ')} {own.preferences[name]:.0%}" for name in shown)
-        rows.append((own.line, own.hand, own.turn, own.tiles, own.latest, own.played.removeprefix("discard "), liking))
-    summary = f"The agent agrees with {found.agreement:.0%} of seat {found.seat}'s {len(rows) - 1:,} decisions."
-    return f"{summary}\n{columns(rows)}"
 
 
 def reproduction(found: Any) -> str:

@@ -1,5 +1,8 @@
 """Small pieces of text that several views share."""
 
+from collections.abc import Sequence
+from typing import Any
+
 
 def printable(text: object) -> str:
     """Users' text, without characters that a terminal would obey."""
@@ -9,6 +12,11 @@ def printable(text: object) -> str:
 def one_line(text: object) -> str:
     """For a name, which must not pass for a line of ours."""
     return printable(text).replace("\n", "\\n")
+
+
+def columns(rows: Sequence[Sequence[Any]]) -> str:
+    widths = [max(len(str(cell)) for cell in column) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, map(str, row), widths)).rstrip() for row in rows)
 
 
 def clock(seconds: float) -> str:

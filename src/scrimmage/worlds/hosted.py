@@ -182,13 +182,15 @@ class Hosted:
 
 @kernel
 def _fold(shown: tuple[np.ndarray, ...], games: np.ndarray, checks: np.ndarray) -> None:
-    """Each byte counts with an odd weight of its own, so that a change in any one of them changes the sum."""
+    """Each byte counts with a random odd weight, so a change in one always shows, and in several nearly always."""
     for game in games:
         for array in shown:
             total = np.uint32(0)
             for index in range(array.shape[1]):
                 weight = np.uint32(np.uint32(index + 1) * np.uint32(0x9E3779B1))
-                total = np.uint32(total + array[game, index] * np.uint32(weight ^ weight >> 15 | 1))
+                weight = np.uint32((weight ^ weight >> 16) * np.uint32(0x85EBCA6B))
+                weight = np.uint32((weight ^ weight >> 13) * np.uint32(0xC2B2AE35))
+                total = np.uint32(total + array[game, index] * np.uint32(weight ^ weight >> 16 | 1))
             checks[game] = mixed(int(checks[game]), int(total))
 
 

@@ -4,19 +4,16 @@ from msgspec.structs import replace
 
 from scrimmage.algorithms.dqn.network import Network
 from scrimmage.algorithms.dqn.settings import DqnSettings
-from scrimmage.algorithms.parts.experience import Experience
 from scrimmage.algorithms.parts.exploration import Exploration, Exploring
-from scrimmage.algorithms.parts.memories import check_memories
-from scrimmage.algorithms.parts.on_lanes import OnLanes
-from scrimmage.algorithms.parts.origins import with_memories
+from scrimmage.algorithms.parts.on_replay import OnReplay
 from scrimmage.core.checks import check_range
 from scrimmage.core.errors import InputError
 from scrimmage.core.jobs import Done, Job, Metrics, Result
-from scrimmage.core.protocols import Stage, State
+from scrimmage.core.protocols import Stage
 from scrimmage.nets.trainee import Start
 
 
-class Dqn(OnLanes[Network]):
+class Dqn(OnReplay[Network]):
     Settings = DqnSettings
     settings: DqnSettings
 
@@ -26,15 +23,8 @@ class Dqn(OnLanes[Network]):
         super().__init__(settings, stage, usual_round=512)
         self._explorations = [Exploration(settings, blueprint) for blueprint in self._design.networks]
 
-    def load(self, state: State | None, device: str) -> None:
-        check_memories(self.settings, [blueprint.role for blueprint in self._design.networks], self.settings.frames)
-        super().load(state, device)
-
     def network(self, start: Start) -> Network:
         return Network(self.settings, start, self._lanes.row_count)
-
-    def _inherited(self) -> list[State]:
-        return with_memories(super()._inherited(), self.settings, self._stage, self._design)
 
     def plan(self, round: int) -> list[Job]:
         return [replace(job, arguments={"epsilon": self.settings.epsilon(self.steps)}) for job in super().plan(round)]
@@ -44,9 +34,7 @@ class Dqn(OnLanes[Network]):
         return self._lanes.work(job, lambda policy: Exploring(policy, self._explorations, self._seating, epsilon))
 
     def update(self, done: Done) -> list[Metrics]:
-        for job, result in done:
-            for index, own in self._by_network(Experience.join([result.arrays])):
-                self._networks[index].remember(own, self._lanes.rows(job))
+        self._remember(done)
         found = [network.learn(self.steps / self.settings.steps) for network in self._networks]
         return [*found, {"train/epsilon": done[0][0].arguments["epsilon"]}]
 

@@ -16,8 +16,6 @@ class DqnSettings(ExplorationSettings, MemorySettings, OnLanesSettings):
     activation: Activation = "relu"
     lag: Lag = 1
     expert_plays: Annotated[float, about("DQN learns from the expert's own play, so this is 1.", ge=1, le=1)] = 1.0
-    updates_per_step: Annotated[float, about("Updates for each decision, once learning starts.", gt=0, le=1000)] = 0.125
-    learning_starts: Annotated[int, about("Decisions before the first update, with those inherited.", ge=0)] = 1000
     minibatch: Annotated[int, about("Transitions in each update.", ge=1, le=2**20)] = 128
     learning_rate: Annotated[float, about("Adam's step size.", gt=0)] = 1e-3
     anneal: Annotated[bool, about("Lower the learning rate to zero over the run.")] = True

@@ -1,18 +1,14 @@
 """The algorithm: lanes play by search, other jobs search stretches of replay again, and the model learns from those."""
 
-from itertools import product
-
 import numpy as np
 from msgspec.structs import replace
 
 from scrimmage.algorithms.efficientzero.network import Network
 from scrimmage.algorithms.efficientzero.settings import EfficientZeroSettings
 from scrimmage.algorithms.efficientzero.unrolls import Unrolls
-from scrimmage.algorithms.parts.experience import Experience
 from scrimmage.algorithms.parts.lanes import MOST_ROUND_BYTES
-from scrimmage.algorithms.parts.memories import check_memories
 from scrimmage.algorithms.parts.on_lanes import OnLanes
-from scrimmage.algorithms.parts.origins import with_memories
+from scrimmage.algorithms.parts.on_replay import OnReplay
 from scrimmage.core import pulse
 from scrimmage.core.blob import Blob, under
 from scrimmage.core.checks import check_arrays, require
@@ -27,7 +23,7 @@ USUAL_UPDATES, USUAL_BYTES = 32, 2**26  # of a job
 OFFLINE_JOBS = 4  # in a round
 
 
-class EfficientZero(OnLanes[Network]):
+class EfficientZero(OnReplay[Network]):
     Settings = EfficientZeroSettings
     settings: EfficientZeroSettings
 
@@ -51,8 +47,6 @@ class EfficientZero(OnLanes[Network]):
         return dict.fromkeys([*OnLanes.job_kinds(settings), REANALYSE], False)
 
     def load(self, state: State | None, device: str) -> None:
-        roles = [blueprint.role for blueprint in self._design.networks]
-        check_memories(self.settings.memory(), roles, self.settings.frames, self._lanes.widths.note)
         super().load(state, device)
         # The weights of each kind of job, and those that reanalysis gets next.
         self._named = dict(state["named"]) if state else dict.fromkeys(("self_play", REANALYSE, "next"), self._agent)
@@ -62,9 +56,6 @@ class EfficientZero(OnLanes[Network]):
 
     def network(self, start: Start) -> Network:
         return Network(self.settings, start, self._lanes.row_count, self._lanes.cap)
-
-    def _inherited(self) -> list[State]:
-        return with_memories(super()._inherited(), self.settings, self._stage, self._design)
 
     @property
     def _played_out(self) -> bool:
@@ -98,11 +89,8 @@ class EfficientZero(OnLanes[Network]):
         index, stage, unrolls = job.arguments["network"], self._stage, Unrolls(**job.inputs["unrolls"].arrays())
         blueprint, weights = self._design.networks[index], under(str(index), job.inputs["agent"].arrays())
         searcher, count = Searcher(blueprint, weights, False, stage.code, stage.device), len(unrolls.stack)
-        keys, values, notes = (
-            stream(job.seed).integers(2**62, size=count),
-            np.empty(count, np.float32),
-            [unrolls.note[:0]],
-        )
+        keys = stream(job.seed).integers(2**62, size=count)
+        values, notes = np.empty(count, np.float32), [unrolls.note[:0]]
         for searched in (True, False):
             positions = np.flatnonzero(unrolls.searched == searched)
             for start in range(0, len(positions), searcher.chunk):
@@ -118,9 +106,7 @@ class EfficientZero(OnLanes[Network]):
     def learn(self, done: Done) -> Metrics:
         before = self._clock()
         if self._played_out:  # play that ran ahead is left out, so that a run learns from no more than its steps
-            for (job, _), network in product(done, self._networks):
-                if job.lane is not None:
-                    network.forget_lives(self._lanes.rows(job))
+            self.discard(done)
             done = [(job, result) for job, result in done if job.lane is None]
         metrics = super().learn(done)
         named, settings = self._named, self.settings
@@ -140,8 +126,7 @@ class EfficientZero(OnLanes[Network]):
                 unrolls = Unrolls(**job.inputs["unrolls"].arrays())
                 found.append(self._networks[job.arguments["network"]].learn(unrolls, **result.arrays))
             else:
-                for index, own in self._by_network(Experience.join([result.arrays])):
-                    self._networks[index].remember(own, self._lanes.rows(job))
+                self._remember([(job, result)])
         return found
 
     def check_job(self, job: Job) -> None:
@@ -150,6 +135,8 @@ class EfficientZero(OnLanes[Network]):
             return
         require(job.inputs["agent"].meta == self._meta, "the agent is not of this run's design")
         require(job.arguments["network"] in range(len(self._design.networks)), "there is no such network")
+        options = self._design.networks[job.arguments["network"]].role.actions.options
+        require(job.inputs["unrolls"].arrays()["legal"].shape[1:] == (options,), "the masks have another width")
 
     def check_result(self, job: Job, result: Result) -> None:
         if job.kind != REANALYSE:

@@ -6,11 +6,11 @@ from typing import Annotated, Any, ClassVar, Literal
 import numpy as np
 
 from scrimmage.algorithms.parts.lanes import Lag
-from scrimmage.algorithms.parts.memories import MemorySettings, ReplaySettings
+from scrimmage.algorithms.parts.memories import LearningStarts, ReplaySettings, UpdatesPerStep
 from scrimmage.algorithms.parts.on_lanes import OnLanesSettings
 from scrimmage.core.actions import Continuous
 from scrimmage.core.errors import InputError
-from scrimmage.core.settings import about, fields
+from scrimmage.core.settings import about
 from scrimmage.core.spec import Role, Spec
 from scrimmage.nets.design import Blueprint, Hidden
 from scrimmage.nets.planning import design
@@ -53,8 +53,8 @@ class EfficientZeroSettings(ReplaySettings, OnLanesSettings):
     gamma: Annotated[float, about("Discount per decision.", ge=0, le=1)] = 0.99
     clip_rewards: Annotated[bool, about("Learn from rewards clipped to between -1 and 1.")] = False
 
-    learning_starts: Annotated[int, about("Decisions before the first update, with those inherited.", ge=0)] = 500
-    updates_per_step: Annotated[float, about("Updates for each decision, once learning starts.", gt=0, le=1000)] = 0.5
+    learning_starts: LearningStarts = 500
+    updates_per_step: UpdatesPerStep = 0.5
     offline_updates: Annotated[int, about("Further updates after the last step.", ge=0, le=10**9)] = 0
     updates_per_job: (
         Annotated[int, about("Batches that one job reanalyses. auto: 32, or what fits in 64 MiB.", ge=1, le=4096)]
@@ -107,9 +107,6 @@ class EfficientZeroSettings(ReplaySettings, OnLanesSettings):
         shape = design.Shape(**{name: getattr(self, name) for name in design.Shape.__struct_fields__})
         scaling = self.c_visit, self.c_scale, self.value_range == "tree"
         return {"model": shape, "search": design.Search(self.simulations, self.considered, self.gamma, *scaling)}
-
-    def memory(self) -> MemorySettings:
-        return MemorySettings(**{name: getattr(self, name) for name in fields(ReplaySettings)})
 
     def refuse_all_unused(self, networks: Sequence[Blueprint]) -> None:
         has_images = any(

@@ -6,6 +6,7 @@ from scrimmage.algorithms.mcq.boltzmann import Boltzmann
 from scrimmage.algorithms.mcq.settings import McqSettings
 from scrimmage.algorithms.parts import shelf
 from scrimmage.algorithms.parts.on_lanes import OnLanes
+from scrimmage.core.checks import require
 from scrimmage.core.errors import InputError
 from scrimmage.core.jobs import Done, Job, Metrics, Result
 from scrimmage.core.protocols import Stage, State
@@ -68,3 +69,9 @@ class Mcq(OnLanes["Network"]):
     def update(self, done: Done) -> list[Metrics]:
         found = [network.learn(own, self.steps) for network, own in self.experience(done)]
         return [*found, self._shelf.note(done)] if self._shelf else found
+
+    def check_job(self, job: Job) -> None:
+        if self._archive and job.kind == shelf.READ:
+            require(not job.carry, "a lane that reads has no carry")
+        else:
+            super().check_job(job)

@@ -18,20 +18,12 @@ from scrimmage.core.protocols import State
 from scrimmage.core.seeds import stream
 from scrimmage.core.shards import sharded, split
 from scrimmage.kernels import returns
+from scrimmage.nets.dueling import dueling
 from scrimmage.nets.torch_trainee import SHARD_NUMBERS, TorchTrainee
 from scrimmage.nets.trainee import Start
 
 T = TypeVar("T")
 STATISTICS = ("q", "conservative", "coach")
-
-
-def dueling(outputs: Tensor, mask: Tensor, choices: list[int]) -> tuple[Tensor, list[Tensor]]:
-    """The state's value, and each choice's advantages: centred over its legal options, and far below for the rest."""
-    advantages = []
-    for own, legal in zip(torch.split(outputs[:, :-1], choices, 1), torch.split(mask, choices, 1), strict=True):
-        mean = (own * legal).sum(1, keepdim=True) / legal.sum(1, keepdim=True).clamp(min=1)
-        advantages.append((own - mean).masked_fill(~legal & legal.any(1, keepdim=True), -1e9))
-    return outputs[:, -1], advantages
 
 
 class Network(TorchTrainee):
@@ -94,7 +86,7 @@ class Network(TorchTrainee):
     @torch.no_grad()
     def _best(self, rows: Tensor) -> Tensor:
         outputs = self.module(self._inputs.index_select(0, rows))[0]
-        value, advantages = dueling(outputs, self._mask.index_select(0, rows), self._choices)
+        value, advantages = dueling(outputs, self._choices, self._mask.index_select(0, rows))
         return sum((own.amax(1) for own in advantages), value)
 
     def _summed(self, rows: Tensor) -> tuple[Tensor, Tensor]:
@@ -103,7 +95,7 @@ class Network(TorchTrainee):
         )
         with torch.enable_grad():
             features, temperature = self._features(inputs, None)[0], self._settings.temperature
-            q, advantages = dueling(self.module.outputs(features), mask, self._choices)
+            q, advantages = dueling(self.module.outputs(features), self._choices, mask)
             excess = torch.zeros_like(q)  # of the soft maximum of Q, over that of the action that was played
             for index, own in enumerate(advantages):
                 played = own.gather(1, action[:, index, None])[:, 0]

@@ -48,6 +48,10 @@ class LaneSettings(OpponentSettings, ImitationSettings, NetworkSettings):
     lag: Lag = 0
     keep_games: Annotated[float, about("Share of the games to keep in the run's folder, as logs.", ge=0, le=1)] = 0.0
 
+    @property
+    def useful_workers(self) -> int:
+        return (self.lanes or USUAL_LANES) + self.spare_workers
+
 
 class Lanes:
     def __init__(self, settings: LaneSettings, stage: Stage, networks: Sequence[Blueprint], usual_round: int) -> None:

@@ -1,18 +1,16 @@
 """The normal memory and the success memory: how play enters them, and how a batch is drawn from both."""
 
-import contextlib
-import os
 from collections.abc import Callable
-from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
 from scrimmage.algorithms.parts.experience import Experience
 from scrimmage.algorithms.parts.replay import FIRST, UNKNOWN, Entries, Replay, Returns, Transitions, entry_bytes
+from scrimmage.core import computer
 from scrimmage.core.errors import InputError
 from scrimmage.core.protocols import State
-from scrimmage.core.settings import Typed, about
+from scrimmage.core.settings import Typed, about, fields
 from scrimmage.core.spec import Role
 from scrimmage.kernels.returns import PAUSED, SEEN, TERMINAL
 
@@ -22,7 +20,13 @@ LEAST_ERROR = 1e-3  # so that every entry keeps some priority
 _TAIL, _COPIED, _COPY = range(3)  # of a life: its latest entry, the latest that went to the successes, and the copy
 
 
+UpdatesPerStep = Annotated[float, about("Updates for each decision, once learning starts.", gt=0, le=1000)]
+LearningStarts = Annotated[int, about("Decisions before the first update, with those inherited.", ge=0)]
+
+
 class ReplaySettings(Typed):
+    updates_per_step: UpdatesPerStep = 0.125
+    learning_starts: LearningStarts = 1000
     replay: (
         Annotated[int, about("Transitions in the memory. auto: 200000, or what fits in 2 GiB.", ge=1, le=10**15)] | None
     ) = None
@@ -31,6 +35,10 @@ class ReplaySettings(Typed):
     importance: Annotated[
         float, about("How fully the bias of priorities is corrected at first. It rises to 1.", ge=0, le=1)
     ] = 0.4
+
+    def memory(self) -> "MemorySettings":
+        """Without a success memory."""
+        return MemorySettings(**{name: getattr(self, name) for name in fields(ReplaySettings)})
 
 
 class MemorySettings(ReplaySettings):
@@ -48,6 +56,9 @@ class MemorySettings(ReplaySettings):
         Annotated[int, about("Transitions in the success memory. auto: as replay.", ge=1, le=10**15)] | None
     ) = None
     success_share: Annotated[float, about("Of each batch that comes from the success memory.", ge=0, le=1)] = 0.5
+
+    def memory(self) -> "MemorySettings":
+        return self
 
     def capacities(self, role: Role, notes: int = 0) -> list[int]:
         normal = self.replay or min(USUAL_ENTRIES, max(USUAL_BYTES // entry_bytes(role, notes), 1))
@@ -68,22 +79,12 @@ def check_memories(settings: MemorySettings, roles: list[Role], frames: int, not
         raise InputError(f"A memory of {min(capacities)} is too small for one transition with frames={frames}.")
     sizes = [entry_bytes(role, notes) + 4 * (settings.priority > 0) for role in roles]
     needed = sum(sum(settings.capacities(role, notes)) * size for role, size in zip(roles, sizes, strict=True))
-    if needed > (room := 0.8 * _memory_here()):
+    if needed > (room := 0.8 * computer.memory()):
         raise InputError(
             f"The replay would take {needed / 1e9:,.1f} GB of memory, "
             f"at {entry_bytes(roles[0], notes):,} bytes a transition, but this machine has room for "
             f"{room / 1e9:,.1f} GB. Lower replay."
         )
-
-
-def _memory_here() -> float:
-    limits = [2.0**40]
-    with contextlib.suppress(AttributeError, ValueError, OSError):
-        limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
-    for path in ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"):
-        with contextlib.suppress(ValueError, OSError):
-            limits.append(int(Path(path).read_text()))
-    return min(limits)
 
 
 class Batch(NamedTuple):

@@ -17,7 +17,7 @@ from scrimmage.core.jobs import Done, Job, Metrics, Result
 from scrimmage.core.protocols import Stage, State
 from scrimmage.core.seeds import derive
 from scrimmage.nets.design import design
-from scrimmage.nets.trainee import Start
+from scrimmage.nets.trainee import Start, Trainee
 
 
 class OnLanesSettings(lanes.LaneSettings):
@@ -33,6 +33,19 @@ class Network(Protocol):
     def weights(self) -> Arrays: ...
 
     def state(self) -> State: ...
+
+
+class Holder:
+    """A network whose weights are those of its `learner`."""
+
+    learner: Trainee
+
+    @property
+    def updates(self) -> int:
+        return self.learner.updates
+
+    def weights(self) -> Arrays:
+        return self.learner.weights()
 
 
 N = TypeVar("N", bound=Network)
@@ -128,6 +141,9 @@ class OnLanes(ABC, Generic[N]):
             values = [own[name] for own in found if name in own]
             metrics[name] = sum(values) / len(values)
         return metrics | self._opponents.update(scores, self._agent, self.steps)
+
+    def discard(self, done: Done) -> None:
+        """Fresh experience is linked to nothing."""
 
     def check_job(self, job: Job) -> None:
         play_checks.check_job(self._lanes, job, self._meta)

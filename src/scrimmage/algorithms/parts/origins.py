@@ -1,7 +1,6 @@
 """What a new run takes over from an earlier one."""
 
 import json
-from typing import Any
 
 from msgspec.structs import asdict
 
@@ -25,16 +24,6 @@ def inherited(settings: Settings, stage: Stage, design: Design) -> list[State]:
     agent, states = networks_of("fork", settings.fork, settings, stage, design)
     weights = _weights(f"fork={settings.fork}", agent, stage, design)
     return [state | own | {"progress": {}} for state, own in zip(states, weights, strict=True)]
-
-
-def with_memories(states: list[State], settings: Any, stage: Stage, design: Design) -> list[State]:
-    """Adds those of `replay_from`."""
-    if not settings.replay_from:
-        return states
-    if settings.fork:
-        raise InputError("fork and replay_from both give the first memories. Leave one out.")
-    _, others = networks_of("replay_from", settings.replay_from, settings, stage, design)
-    return [state | {"memories": other["memories"]} for state, other in zip(states, others, strict=True)]
 
 
 def networks_of(key: str, run: str, settings: Settings, stage: Stage, design: Design) -> tuple[Blob, list[State]]:

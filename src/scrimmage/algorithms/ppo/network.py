@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from scrimmage.algorithms.parts.experience import Experience
+from scrimmage.algorithms.parts.on_lanes import Holder
 from scrimmage.algorithms.ppo.batch import PLAYED, STATISTICS, Batch, Learner, Loss, batch_of
 from scrimmage.algorithms.ppo.compiled import CompiledLearner
 from scrimmage.algorithms.ppo.settings import PpoSettings
@@ -32,26 +33,20 @@ class Sums(NamedTuple):
         return cls(float(decisions), squares, float(experience.reward.sum(dtype=float)), decisions - gamma * going_on)
 
 
-class Network:
+class Network(Holder):
     """`left` is the share of the learning rate and of the entropy bonus that annealing has left."""
+
+    learner: Learner
 
     def __init__(self, settings: PpoSettings, start: Start) -> None:
         self._settings, self._blueprint, self._seed = settings, start.blueprint, start.seed
         self.sums, start = Sums(*start.state.get("sums", ())), start._replace(log_std=settings.log_std)
-        self.learner: Learner
         if start.is_compiled and not settings.valid_weight:
             self.learner = CompiledLearner(start)
         else:
             from scrimmage.algorithms.ppo.autograd import AutogradLearner  # which imports PyTorch
 
             self.learner = AutogradLearner(start)
-
-    @property
-    def updates(self) -> int:
-        return self.learner.updates
-
-    def weights(self) -> Arrays:
-        return self.learner.weights()
 
     def state(self) -> State:
         return self.learner.state() | {"sums": list(self.sums)}

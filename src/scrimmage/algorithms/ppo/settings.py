@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from scrimmage.algorithms.parts.on_lanes import OnLanesSettings
 from scrimmage.core.settings import about
 from scrimmage.core.spec import Role, Spec
+from scrimmage.nets.design import Lstm
 
 
 class PpoSettings(OnLanesSettings):
@@ -42,7 +43,7 @@ class PpoSettings(OnLanesSettings):
         float, about("Continuous actions: the first log deviation; the range is -1 to 1.", ge=-10, le=3)
     ] = -0.5
     central_critic: Annotated[bool, about("The critic also sees every other agent's observation.")] = False
-    lstm: Annotated[int, about("Width of an LSTM memory; 0 for none.", ge=0, le=8192)] = 0
+    lstm: Lstm = 0
     bptt: Annotated[int, about("With an LSTM: the steps that gradients flow back through.", ge=1, le=2**16)] = 32
 
     def network_parts(self, spec: Spec, role: Role) -> dict[str, Any]:

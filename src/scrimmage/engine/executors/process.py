@@ -10,14 +10,15 @@ from typing import Any
 
 import cloudpickle
 
+from scrimmage.core.computer import ONE_THREAD
 from scrimmage.core.errors import InputError
 from scrimmage.core.jobs import Job, Result
+from scrimmage.core.shards import core_taken
 from scrimmage.engine.executors import wire
 from scrimmage.engine.executors.conversation import Asker
 from scrimmage.engine.executors.failures import Failure
 
 IN_WORKER = "SCRIMMAGE_IN_WORKER"
-ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 TICK = 0.25
 GRACE = 3.0  # seconds for an idle worker to close its environments
 
@@ -60,6 +61,7 @@ class Process:
     def ready(self) -> bool:
         return True  # a job waits in the pipe, so a worker that cannot start counts against it
 
+    @core_taken()
     def work(self, job: Job, patience: float) -> Result | Failure:
         self._patience, self._silence, self._busy = patience, 0.0, True
         try:

@@ -32,8 +32,7 @@ class Searcher:
         self, blueprint: Blueprint, weights: Arrays, greedy: bool, find_encoder: Callable[[str], Any], device: str
     ) -> None:
         assert blueprint.search and blueprint.model
-        self.model, self._device = WorldModel(blueprint, find_encoder), exact_device(device)
-        self.model.load(weights)
+        self.model, self._device = WorldModel(blueprint, find_encoder, 0, weights), exact_device(device)
         self.model.to(self._device)
         how, self._greedy, self._axes = blueprint.search, greedy, blueprint.role.actions.continuous
         self._gamma, self._limits = how.gamma, self.model.limits.tolist()

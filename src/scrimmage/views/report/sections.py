@@ -1,6 +1,5 @@
 """What a report says, section by section."""
 
-import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -13,7 +12,6 @@ from scrimmage.views.text import clock
 
 MOST_NUMBERS = 200_000  # in all charts together
 MOST_WORKERS = 500  # rows of that table
-ELO = 400 / math.log(10)
 _TITLES = {"train/return": "Return in training", "eval/return": "Return in evaluations"}
 _ACTIVITIES = {"learn": "learning", "checkpoint": "writing checkpoints"}
 
@@ -22,7 +20,7 @@ class Shown(NamedTuple):
     name: str
     run: Any  # as `info` gives it
     summary: dict[str, Any]  # of its checkpoint
-    league: list[dict[str, Any]]
+    league: np.ndarray  # for each member: its steps, its rating, and the ends of its interval
     curves: dict[str, np.ndarray]
     commands: list[str]
 
@@ -107,11 +105,10 @@ class Report:
     def _league(self) -> Iterator[Markup]:
         figures = []
         for index, shown in self._runs:
-            if members := [(own["steps"], own["points"], own["games"]) for own in shown.league if own["games"]]:
-                steps, points, games = curves.thinned(np.array(members, float), self._points).T
-                lost = 1 - (points + 0.5) / (games + 1)
-                rating, margin = ELO * np.log(lost / (1 - lost)), ELO * 1.96 / np.sqrt((games + 1) * lost * (1 - lost))
-                line = {"x": steps, "mean": rating, "low": rating - margin, "high": rating + margin}
+            if len(shown.league):
+                line = dict(
+                    zip(("x", "mean", "low", "high"), curves.thinned(shown.league, self._points).T, strict=True)
+                )
                 series = {"group": index, "steps": {name: curves.rounded(own) for name, own in line.items()}}
                 figures.append(self._chart(shown.name, [series]))
         if figures:

@@ -125,7 +125,8 @@ class Trainer:
                 time.sleep(0.01)
                 return None
             if answer.status_code != 200:
-                raise InputError(f"{self.url} is no trainer of this version: it answered {answer.status_code}.")
+                said = f"{answer.status_code} {answer.text!r:.100}"
+                raise InputError(f"{self.url} is no trainer of this version: it answered {said}.")
             try:
                 if not NAME.fullmatch(id := answer.headers[messages.LEASE_HEADER]) or "." in id:
                     raise ValueError("its lease has no proper name")

@@ -124,7 +124,8 @@ def application(desk: Desk, board: Board) -> Starlette:
         route("PUT", "/leases/{id}/result", _result),
         route("POST", "/leases/{id}/failure", _failure),
     ]
-    app = Starlette(routes=routes, lifespan=lifespan)
+    unknown = PlainTextResponse(f"There is no such route. This trainer speaks {messages.ROUTES}.", 404)
+    app = Starlette(routes=routes, lifespan=lifespan, exception_handlers={404: lambda *_: unknown})
     app.router.redirect_slashes = False
     return app
 

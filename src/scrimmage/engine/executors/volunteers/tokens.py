@@ -10,8 +10,10 @@ from pathlib import Path
 
 import msgspec
 
+from scrimmage.core.checks import reading
 from scrimmage.core.errors import InputError, suggestion
-from scrimmage.engine.store import user_folder, write_whole
+from scrimmage.core.formats import BARRED
+from scrimmage.engine.store import read_text, user_folder, write_whole
 
 VARIABLE = "SCRIMMAGE_TOKEN"
 SHARED = "shared"
@@ -82,8 +84,9 @@ class Bars:
     """Those who failed an audit. A file in the run outlasts restarts."""
 
     def __init__(self, run: Path) -> None:
-        self._path = run / "barred.txt"
-        self.names = self._path.read_text("utf-8", "replace").split() if self._path.is_file() else []
+        self._path = run / BARRED
+        with reading(self._path):
+            self.names = read_text(self._path).decode(errors="replace").split() if self._path.is_file() else []
 
     def add(self, worker: str) -> None:
         if not self.covers(worker):

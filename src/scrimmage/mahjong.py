@@ -15,14 +15,17 @@ from scrimmage.api.evaluating import Player, find_player, staged
 from scrimmage.core import settings as typed
 from scrimmage.core.errors import InputError
 from scrimmage.core.protocols import Turn
-from scrimmage.games.mahjong import logs, sketch, stats
+from scrimmage.games.mahjong import logs, sketch
 from scrimmage.games.mahjong.decisions import decisions
 from scrimmage.games.mahjong.seat import Prompt
+from scrimmage.games.mahjong.stats import Counted, Sums, count, table
 from scrimmage.games.mahjong.talk import Talker
 from scrimmage.games.mahjong.tiles import ACTION_NAMES, NAMES
 from scrimmage.games.mahjong.world import MahjongSettings
 from scrimmage.nets.design import design_of
 from scrimmage.nets.policy import NetworkPolicy
+
+__all__ = ["Review", "Stats", "bot", "review", "stats"]
 
 PathLike = str | os.PathLike[str]
 WORLD = "builtin:mahjong"
@@ -32,7 +35,7 @@ Q_TEMPERATURE = 0.05  # turns values into preferences, where returns are of size
 log = logging.getLogger("scrimmage")
 
 
-class MahjongStats(msgspec.Struct, frozen=True):
+class Stats(msgspec.Struct, frozen=True):
     games: int
     hands: int
     wins: int
@@ -102,7 +105,7 @@ def _check_seat(seat: Any) -> None:
         raise InputError(f"The seat is {seat!r:.40}, but must be 0, 1, 2 or 3.")
 
 
-def mahjong_bot(
+def bot(
     agent: Player,
     /,
     *,
@@ -127,9 +130,9 @@ def mahjong_bot(
                 replies.flush()
 
 
-def mahjong_stats(*paths: PathLike) -> MahjongStats:
+def stats(*paths: PathLike) -> Stats:
     """Of mjai logs: files, in which a bad line is an error, and folders, in which a bad game is skipped."""
-    players, skipped = defaultdict[str, stats.Sums](stats.Sums), 0
+    players, skipped = defaultdict[str, Sums](Sums), 0
     for found in (found for path in paths for found in _counted(os.path.expanduser(path))):
         if isinstance(found, InputError):
             skipped, complaint = skipped + 1, found
@@ -140,32 +143,30 @@ def mahjong_stats(*paths: PathLike) -> MahjongStats:
             players[name if name in players or len(players) < MOST_NAMES else "(others)"].update(sums)
     if not players:
         raise InputError(f"No game could be read. For example: {complaint}" if skipped else "Name a log or a folder.")
-    total = stats.Sums()
+    total = Sums()
     for sums in players.values():
         total.update(sums)
-    tables = {
-        name: stats.table(players[name]) for name in sorted(players, key=lambda own: (-players[own]["games"], own))
-    }
+    tables = {name: table(players[name]) for name in sorted(players, key=lambda own: (-players[own]["games"], own))}
     counts = total["games"] // 4, total["hands"] // 4, total["win"], total["riichi"]
-    return MahjongStats(*counts, skipped, stats.table(total), tables)
+    return Stats(*counts, skipped, table(total), tables)
 
 
-def _counted(path: str) -> Iterator[stats.Counted | InputError]:
+def _counted(path: str) -> Iterator[Counted | InputError]:
     if not os.path.isdir(path):
-        yield from map(stats.count, logs.games_in(path))
+        yield from map(count, logs.games_in(path))
         return
     for name in logs.files_in(path):
         try:
             for game in logs.games_in(os.path.join(path, name)):
                 try:
-                    yield stats.count(game)
+                    yield count(game)
                 except InputError as error:
                     yield error
         except InputError as error:
             yield error
 
 
-def mahjong_review(log: PathLike, /, *, seat: int, agent: Player = WORLD, allow_env: bool = False) -> Review:
+def review(log: PathLike, /, *, seat: int, agent: Player = WORLD, allow_env: bool = False) -> Review:
     """What the agent makes of each choice that a seat had, in a file's games."""
     _check_seat(seat)
     reviewed = []

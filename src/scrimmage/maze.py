@@ -26,6 +26,8 @@ from scrimmage.games.maze.world import Maze
 from scrimmage.recipes import agents as stored_agents
 from scrimmage.recipes.catalogue import make_bot
 
+__all__ = ["Solution", "Throughput", "solve"]
+
 PathLike = str | os.PathLike[str]
 WORLD = "builtin:maze"
 MOST_POSITIONS = 2**27  # agents times steps
@@ -47,7 +49,7 @@ class Throughput(msgspec.Struct, frozen=True):
     throughput: float  # goals a step
 
 
-def solve_maze(
+def solve(
     map: PathLike,
     /,
     *,
@@ -66,10 +68,8 @@ def solve_maze(
     The `agent` that plans is LaCAM for the first, and builtin:maze for the second. Without a scenario, starts and
     goals are random.
     """
-    count, steps = (
-        whole(agents, "agents", MOST_AGENTS),
-        None if lifelong is None else whole(lifelong, "lifelong", MOST_STEPS),
-    )
+    count = whole(agents, "agents", MOST_AGENTS)
+    steps = None if lifelong is None else whole(lifelong, "lifelong", MOST_STEPS)
     if not isinstance(seed, numbers.Integral) or not 0 <= seed < 2**63:
         raise InputError(f"seed is {seed!r}, but must be a whole number, at least 0.")
     if count * (steps or 0) > MOST_POSITIONS:
