@@ -33,11 +33,11 @@ class ImageEncoder(nn.Module):
             outputs, size, stride = plan.pop(0) if plan else (channels, 3, 2)
             # Just enough padding that no row or column at the edge is left unseen.
             padding = [(max(size - side, (size - side) % stride) + 1) // 2 for side in sides]
-            layers += [nn.Conv2d(channels, outputs, size, stride, (padding[0], padding[1])), nn.ReLU()]
+            layers += [nn.Conv2d(channels, outputs, size, stride, (padding[0], padding[1])), nn.ReLU(inplace=True)]
             channels, sides = outputs, [(a + 2 * b - size) // stride + 1 for a, b in zip(sides, padding, strict=True)]
         dense = nn.Linear(channels * sides[0] * sides[1], features)
-        self.layers = nn.Sequential(*layers, nn.Flatten(), dense, nn.ReLU())
-        for layer in self.layers:
+        self.convolutions, self.dense = nn.Sequential(*layers), dense
+        for layer in (*layers, dense):
             if isinstance(layer, nn.Conv2d | nn.Linear):
                 nn.init.kaiming_uniform_(layer.weight, a=1.0)
                 nn.init.zeros_(layer.bias)  # type: ignore[arg-type]
@@ -48,7 +48,8 @@ class ImageEncoder(nn.Module):
         if channels_last:
             pixels = pixels.reshape(pixels.shape[0], -1, height, width, channels).movedim(-1, 2)
         planes = pixels.reshape(pixels.shape[0], -1, height, width)
-        return self.layers(planes.movedim(1, -1).contiguous().movedim(-1, 1))  # channels last in memory is faster
+        planes = planes.movedim(1, -1).contiguous().movedim(-1, 1)  # channels last in memory is faster
+        return self.dense(self.convolutions(planes).movedim(1, -1).flatten(1)).relu()
 
 
 class ConvolutionalEncoder(nn.Module):

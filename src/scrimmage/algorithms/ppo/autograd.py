@@ -35,7 +35,7 @@ class AutogradLearner(TorchTrainee, Learner):
             entries = chunks.start[units].repeat(lengths) + place
             slots = np.arange(len(units)).repeat(lengths) * longest + place
             sequences = Sequences(self.tensor(slots), longest, self._memory[self.tensor(units)])
-        return entries, *self.module.features(self._inputs[self.tensor(entries)], sequences)
+        return entries, *self.module.features(self._inputs.index_select(0, self.tensor(entries)), sequences)
 
     def take(self, batch: Batch) -> np.ndarray:
         self._batch, self._inputs, chunks = batch, self.tensor(batch.inputs), batch.chunks

@@ -20,6 +20,7 @@ from scrimmage.engine.executors.failures import Failure
 
 IN_WORKER = "SCRIMMAGE_IN_WORKER"
 TICK = 0.25
+PIPE_BYTES = 4000  # that any system takes without waiting for a reader
 GRACE = 3.0  # seconds for an idle worker to close its environments
 
 
@@ -52,11 +53,19 @@ class Process:
         os.close(lifeline)
         self._input: Any = self._process.stdin
         self._output: Any = self._process.stdout
-        self._greeting, self._asker = workshop, Asker()
+        self._greeting, self._asker, self._has_worked = workshop, Asker(), False
+        if len(workshop) < PIPE_BYTES:  # so that it imports what it needs while it waits for a job
+            with contextlib.suppress(OSError):
+                self._greet()
         self._busy, self._silence = False, 0.0  # seconds without a pulse
         self._patience, self._hung = 0.0, False
         self._closed = threading.Event()
         threading.Thread(target=self._watch, daemon=True).start()
+
+    def _greet(self) -> None:
+        if self._greeting:
+            wire.send(self._input, self._greeting)
+            self._greeting = b""
 
     def ready(self) -> bool:
         return True  # a job waits in the pipe, so a worker that cannot start counts against it
@@ -64,10 +73,9 @@ class Process:
     @core_taken()
     def work(self, job: Job, patience: float) -> Result | Failure:
         self._patience, self._silence, self._busy = patience, 0.0, True
+        self._has_worked = True
         try:
-            if self._greeting:
-                wire.send(self._input, self._greeting)
-                self._greeting = b""
+            self._greet()
             wire.send(self._input, self._asker.ask(job))
             while len(data := wire.receive(self._output)) <= 1:
                 self._silence *= not data
@@ -112,7 +120,7 @@ class Process:
         with contextlib.suppress(OSError):
             self._input.close()
         with contextlib.suppress(subprocess.TimeoutExpired):
-            self._process.wait(0 if self._greeting else GRACE)
+            self._process.wait(GRACE if self._has_worked else 0)
         self._closed.set()
         self._kill()
         self._process.wait()
