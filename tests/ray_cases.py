@@ -13,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import test_combinations
 import test_examples
 import test_executors
 import toy
@@ -142,6 +143,10 @@ def test_one_digest_on_two_nodes_and_when_moved_between_all_four_executors(clust
 def test_an_own_algorithm_and_a_sweep_run_on_ray(cluster):
     words = "sweep", test_examples.REINFORCE, "env=builtin:cartpole", "steps=4000", "gamma=0.5,0.9", "--seeds", 1
     assert cli_json(*words, "--out", "a", "--ray", cluster.address, "--workers", 1) == cli_json(*words, "--out", "b")
+
+
+def test_every_algorithm_on_either_schedule(cluster):
+    test_combinations.check_rows("Ray", ray=cluster.address, workers=1)
 
 
 def test_a_lost_node_is_replaced_by_one_that_joins(cluster):
