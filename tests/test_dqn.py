@@ -27,6 +27,7 @@ from scrimmage.algorithms.parts.replay import Transitions
 from scrimmage.core.blob import under
 from scrimmage.core.protocols import Choice, Turn
 from scrimmage.core.spaces import discrete
+from scrimmage.engine.folder import RunFolder
 from scrimmage.nets import inputs
 from scrimmage.nets.design import design_of
 from scrimmage.nets.mlp import MlpActor
@@ -187,6 +188,19 @@ def test_a_reward_that_comes_on_anothers_turn_is_learned():
 def test_self_play_beats_random_play():
     run = train("dqn", env="builtin:connect4", envs=64, steps=30_000, opponent="league", eval_every=0)
     assert scrimmage.evaluate(run, against="bot:random", episodes=400, envs=100).mean > 0.4
+
+
+def test_a_lengthened_run_links_no_steps_across_the_play_that_was_left_out():
+    class Counting(tiny.Cue):
+        def show(self):
+            return np.full(3, self.age / 1000, np.float32)
+
+    run = train("dqn", env=Counting, env_args={"length": -1}, episode_cap=200, envs=2, horizon=16, steps=64)
+    scrimmage.resume(run, steps=192, workers=0, quiet=True)
+    state = RunFolder(run).checkpoints.load()[0]["loop"]["course"]["algorithm"]["networks"][0]
+    (entries,) = (chunk.arrays() for chunk in state["memories"][0]["chunks"])
+    linked, ages = np.flatnonzero(entries["back"] > 0), entries["observation"][:, 0] * 1000
+    assert len(linked) > 180 and np.allclose(ages[linked] - ages[linked - entries["back"][linked]], 1, 0, 1e-3)
 
 
 def test_continuous_actions_are_refused():

@@ -1,6 +1,9 @@
 """Every compiled kernel against a slow, obvious twin."""
 
 import itertools
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -227,3 +230,29 @@ def test_the_hash_of_what_a_game_shows_agrees_with_its_twin(width, seed):
             z = (z ^ z >> shift) * factor % 2**64
         expected[game] = z % 2**32
     assert checks.tolist() == expected
+
+
+SLOW_TO_COMPILE = """
+import time
+from numba.extending import overload
+from scrimmage.kernels.jit import kernel
+
+def one(): ...
+
+@overload(one)
+def _():
+    time.sleep(1)
+    return lambda: 1
+
+@kernel
+def answer():
+    return one()
+
+print(answer(), answer.stats.cache_misses.total())
+"""
+
+
+def test_of_two_processes_that_need_a_kernel_only_one_compiles_it():
+    Path("slow.py").write_text(SLOW_TO_COMPILE)
+    both = [subprocess.Popen([sys.executable, "slow.py"], stdout=subprocess.PIPE, text=True) for _ in range(2)]
+    assert sorted(process.communicate()[0] for process in both) == ["1 0\n", "1 1\n"]
