@@ -12,6 +12,7 @@ settings.load_profile("seeded")
 _config = tempfile.TemporaryDirectory()
 os.environ["XDG_CONFIG_HOME"] = _config.name
 os.environ["SCRIMMAGE_TOKEN"] = "a token for the tests"
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # some tests import onnxruntime themselves
 
 
 @pytest.fixture(autouse=True)

@@ -64,6 +64,7 @@ def _as_safetensors(agent: Agent) -> tuple[bytes, list[str]]:
 
 def _as_onnx(agent: Agent, seat: str | None) -> tuple[bytes, list[str]]:
     require_extra("Exporting to ONNX", "export", "onnx", "onnxscript", "onnxruntime")
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # or importing it starts to report to its makers
     import onnxruntime
 
     from scrimmage.nets.module import TorchNetwork
