@@ -7,6 +7,8 @@ import argparse
 import os
 import sys
 import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 from pathlib import Path
 
@@ -16,8 +18,9 @@ PEERS = ["stable-baselines3==2.9.2", "sbx-rl==0.28.0", "jax==0.10.2", "gymnax==1
 SB3, SBX = "stable_baselines3", "sbx"
 PROFILES = {
     "workload-a": "steps=1.5e6",
-    "workload-a env=CartPole-v1": "steps=2.5e5",
+    "workload-a env=CartPole-v1 lanes=2": "steps=2.5e5",
     "workload-b": "steps=1e4",
+    "workload-c": "steps=5000",
     "mahjong imitation_steps=1 eval_every=0": "steps=2e5",
     "maze pairs=2 eval_every=0": "steps=1.5e6",
     "survival imitation_steps=1 eval_every=0": "steps=4e5",
@@ -83,9 +86,19 @@ def planning():
         show(name, [1000 * run["seconds"] / run["updates"] for run in runs], 1)
 
 
+def first_update(words, **variables):
+    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor() as threads:
+        began, log = time.perf_counter(), Path(folder, "metrics.jsonl")
+        run = threads.submit(timed, *OURS, "train", *words.split(), "--out", folder, "--quiet", **variables)
+        while not run.done() and not (log.exists() and log.stat().st_size):
+            time.sleep(0.005)
+        seconds = time.perf_counter() - began
+        run.result()
+    return seconds
+
+
 def start():
-    """A run of one round, as a whole process."""
-    print("Start-up: seconds")
+    print("Start-up: seconds until the first round has been learned")
     show("--help", [timed(*OURS, "--help")["process_seconds"] for _ in range(10)], 3)
     for words in (
         "workload-a steps=1",
@@ -93,10 +106,10 @@ def start():
         "workload-b steps=256",
     ):
         with tempfile.TemporaryDirectory() as empty:
-            cold, *warm = (train(*words.split(), NUMBA_CACHE_DIR=empty) for _ in range(1 + arguments.repeats))
+            cold, *warm = (first_update(words, NUMBA_CACHE_DIR=empty) for _ in range(1 + arguments.repeats))
         print(f"  {words}")
-        show("  cold", [cold["process_seconds"]], 1)
-        show("  warm", [run["process_seconds"] for run in warm], 1)
+        show("  cold", [cold], 1)
+        show("  warm", warm, 1)
 
 
 def shares():

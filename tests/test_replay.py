@@ -150,7 +150,7 @@ def memories_after(env, rounds, code=None, **values):
         carries = {job.lane: result.carry for job, result in done}
         dqn.learn(done)
         dqn.load(through_a_checkpoint(dqn.state()), "cpu")
-    return dqn._networks[0]._memories
+    return dqn._networks[0].memories
 
 
 def written(lives, frames, wanted=lambda first, t: True, terminal_at=9):
