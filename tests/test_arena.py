@@ -89,6 +89,8 @@ def test_ratings_recover_the_truth_and_their_intervals_cover_it():
         hits.append((low <= truth) & (truth <= high))
     assert np.mean(hits) == pytest.approx(0.95, abs=0.015)
     assert np.isfinite(ratings(np.array([[0, 1e6], [0, 0]]))).all()
+    low, high = rating_intervals(np.tile([[0, 2], [0, 0]], (10, 1, 1)), generator)[:, 0]
+    assert 100 < low < 250 < 500 < high  # straight wins leave doubt
 
 
 class ShortOrLong(tiny.Cue):

@@ -186,7 +186,8 @@ def test_a_signal_saves_every_finished_round(number, status, workers):
     wait_until(lambda: len(rows("run")) >= 5)
     family = descendants(process.pid)
     os.killpg(process.pid, number)  # as a terminal does
-    assert "Traceback" not in process.communicate()[1]
+    errors = process.communicate()[1]
+    assert "Traceback" not in errors and (number == signal.SIGTERM or "Carry on with: scrimmage resume" in errors)
     assert process.returncode == status
     assert not alive(family)
     info = scrimmage.info("run")

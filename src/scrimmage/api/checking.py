@@ -19,6 +19,7 @@ from scrimmage.core.settings import DEFAULT_CAP
 from scrimmage.core.spaces import Box, describe, located
 from scrimmage.core.spec import Role
 from scrimmage.engine.executors.failures import Failure
+from scrimmage.recipes import files
 from scrimmage.recipes.catalogue import WORLDS
 from scrimmage.recipes.stage import Stage
 
@@ -28,6 +29,8 @@ NOT_REPEATABLE = (
     "It does not repeat from a seed, so runs will not be exact. Call super().reset(seed=seed), draw only from "
     "self.np_random, and let reset clear all state, with no clock or counter left over."
 )
+NOT_ACCUMULATED = "It sets rewards, but last() never gives them. Call self._accumulate_rewards() at the end of step."
+NOT_ZERO_SUM = "Its rewards do not cancel out, so all seats learn together. If they are rivals, set opponent=self."
 
 
 class Checkup(msgspec.Struct, kw_only=True):
@@ -44,8 +47,11 @@ class Checkup(msgspec.Struct, kw_only=True):
 def check(env: str | Callable[..., Any], settings: Mapping[str, Any] | None = None, /, **options: Any) -> Checkup:
     """Plays an environment at random for a moment. One that cannot be made, or is unsupported, raises InputError."""
     report = Checkup(env=env if isinstance(env, str) else getattr(env, "__qualname__", "callable"))
+    named: dict[str, Any] = {"env": env}
+    if isinstance(env, str) and env.endswith(".toml"):
+        named = {key: value for key, value in files.read(env).items() if key in ("env", "env_args")}
     try:
-        with staged([], typed.merge(settings or {}, options, {"env": env})) as (stage, chosen):
+        with staged([], typed.merge(named, settings or {}, options, {"env": named.get("env", "")})) as (stage, chosen):
             spec = stage.spec
             report.agents, report.spaces, report.repeatable = len(spec.seats), list(map(str, spec.roles)), spec.repeats
             if chosen.env in WORLDS:
@@ -71,6 +77,7 @@ def _examine(stage: Stage, report: Checkup) -> None:
 
     spec, faults, ended, rewarded = stage.spec, dict[str, str](), False, False
     traces: list[list[int]] = []
+    acted, promised = np.zeros(len(spec.seats), bool), False
 
     def inspect(seat: int, observation: Any) -> None:
         faults.update(_faults(spec.role(seat), observation) | faults)
@@ -84,19 +91,24 @@ def _examine(stage: Stage, report: Checkup) -> None:
             for (shown,) in islice(random_play(world, spec, [0]), limit):
                 trace.append(shown)
                 ended, rewarded = ended or bool(world.view.over[0]), rewarded or bool(world.view.reward.any())
+                acted |= world.view.acting
+                promised |= driver.promised
                 if not traces and len(trace) >= 2 and time.perf_counter() - began > ENOUGH_SECONDS:
                     break
             seconds = time.perf_counter() - began
         traces.append(trace)
     steps = len(traces[0])
     report.steps_per_second, report.repeatable = steps / seconds, spec.repeats and traces[0] == traces[1]
-    report.problems += faults.values()
+    report.problems += [*faults.values(), *[NOT_ACCUMULATED] * (promised and not rewarded)]
+    idle = spec.seats[acted.argmin()].name
     notes = {
+        f"{idle} never acted in {steps} steps. Does step pass the turn on?": spec.turn_based and not acted.all(),
+        NOT_ZERO_SUM: spec.turn_based and spec.side_count > 1 and not spec.competitive,
         NOT_REPEATABLE: not report.repeatable,
         f"No episode ended in {steps} steps. Training cuts episodes at episode_cap, {DEFAULT_CAP} steps by default.": (
             not ended and not spec.time_limit
         ),
-        f"Random play earned no reward in {steps} steps. Learning will be slow.": not rewarded,
+        f"Random play earned no reward in {steps} steps. Learning will be slow.": not (rewarded or promised),
         "A process can hold only one instance. Set lanes=N and use as many workers.": spec.one_instance,
         "It is slow. Use as many lanes and workers as you have cores, and a small horizon.": report.steps_per_second
         < SLOW,

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import itertools
+import logging
 import numbers
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -21,12 +22,15 @@ from scrimmage.core import settings as typed
 from scrimmage.core.errors import InputError, ScrimmageError
 from scrimmage.core.seeds import episode_seeds, stream
 from scrimmage.core.settings import EnvSettings
+from scrimmage.engine.executors.failures import Failure
 from scrimmage.recipes import agents, code
 from scrimmage.recipes.catalogue import portable
 from scrimmage.recipes.stage import Stage
 
 Player = Agent | str | os.PathLike[str]
 MOST_EPISODES, MOST_PLAYERS = 10**7, 100
+
+log = logging.getLogger("scrimmage")
 
 
 class Rating(msgspec.Struct, frozen=True):
@@ -66,6 +70,8 @@ def evaluate(
     players = find_players([agent, against], allow_env)
     players[0] = agents.with_simulations(players[0], simulations)
     with staged(players, typed.merge(settings or {}, options)) as (stage, chosen):
+        if against is None and stage.spec.competitive:
+            log.warning("It plays every side, so its returns cancel out. Add --against, such as bot:random.")
         match = Match(stage, chosen, *(player.blob for player in players))
         if games_out is not None:
             match.witness = keeper(stage, games_out, has_rival=against is not None)
@@ -134,17 +140,35 @@ def staged(players: list[agents.Stored], given: Mapping[str, Any]) -> Iterator[t
     trained_first = sorted(players, key=lambda player: "bot" in player.blob.meta)
     owner = next((player for player in trained_first if player.settings.get("env")), None)
     inherited: dict[str, Any] = {}
-    if owner and values.get("env", owner.settings["env"]) == owner.settings["env"]:
+    if owner and _is_same(values.get("env"), owner.settings["env"]):
         own = owner.settings
         code.require_plain_arguments(own, owner.trusted)
         inherited = {key: own[key] for key in ("env", "env_args", "episode_cap") if key in own}
         if own.get("envs") and own["envs"] < 16:  # there may be no room for more
             inherited["envs"] = own["envs"]
+    elif owner and "env_args" not in values and (arguments := owner.settings.get("env_args")):
+        log.warning("This is another environment, so it is not given the run's env_args: %s.", ", ".join(arguments))
     settings = typed.parse(EnvSettings, typed.merge(inherited, values))
     settings = EnvSettings(**portable(dataclasses.asdict(settings)))
     with machine.borrowed_process(), contextlib.closing(Stage(settings, known)) as stage:
         try:
-            stage.probe()
+            _probe(stage)
             yield stage, settings
         except SystemExit as error:
             raise ScrimmageError(f"The environment called exit({error.code!r}).") from error
+
+
+def _is_same(env: Any, trained_in: str) -> bool:
+    if not isinstance(env, str):
+        return env is None
+    return env == trained_in or code.is_copy(env, trained_in) or code.is_copy(trained_in, env)
+
+
+def _probe(stage: Stage) -> None:
+    """An environment that fails shows its own traceback, as in training."""
+    try:
+        stage.probe()
+    except ScrimmageError:
+        raise
+    except Exception as error:
+        raise ScrimmageError(f"The environment failed.\n{Failure.of(error).text}") from error

@@ -19,7 +19,7 @@ _LIBRARIES = ("scrimmage", "numpy", "numba", "torch", "gymnasium", "pettingzoo",
 _INSTRUCTIONS = {"fma", "avx2", "avx512f", "neon", "sve"}
 
 
-def describe(settings: Mapping[str, Any], device: str) -> dict[str, str]:
+def describe(settings: Mapping[str, Any], known: code.Code, device: str) -> dict[str, str]:
     found = {
         "python": ".".join(platform.python_version_tuple()[:2]),
         "processor": " ".join([platform.system(), platform.machine(), *sorted(instructions() & _INSTRUCTIONS)]),
@@ -27,9 +27,7 @@ def describe(settings: Mapping[str, Any], device: str) -> dict[str, str]:
     for library in _LIBRARIES:
         with contextlib.suppress(metadata.PackageNotFoundError):
             found[library] = metadata.version(library)
-    for key in code.CODE_SETTINGS:
-        if (file := code.file_of(str(settings.get(key)))) and os.path.isfile(file):
-            found[f"{key} code"] = hashlib.sha256(file.read_bytes()).hexdigest()[:12]
+    found |= _code_hashes(settings, known)
     if device != "cpu":
         import torch
 
@@ -37,6 +35,20 @@ def describe(settings: Mapping[str, Any], device: str) -> dict[str, str]:
 
         found["gpu"] = torch.cuda.get_device_name(exact_device(device))
     return found
+
+
+def _code_hashes(settings: Mapping[str, Any], known: code.Code) -> dict[str, str]:
+    found = {}
+    for key in code.CODE_SETTINGS:
+        name = str(settings.get(key))
+        if (file := code.file_for(name, known.get(name)) or code.file_of(name)) and os.path.isfile(file):
+            found[f"{key} code"] = hashlib.sha256(file.read_bytes()).hexdigest()[:12]
+    return found
+
+
+def edited(before: Mapping[str, str], settings: Mapping[str, Any], known: code.Code) -> list[str]:
+    """The settings' code whose files are not what they were."""
+    return [key for key, now in _code_hashes(settings, known).items() if before.get(key, now) != now]
 
 
 def differences(before: Mapping[str, str], now: Mapping[str, str]) -> list[str]:

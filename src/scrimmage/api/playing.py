@@ -37,7 +37,7 @@ def _say(text: str, end: str = "\n") -> None:
 
 
 class _Person:
-    """Moves are numbered from 0. An action with several choices takes a number for each."""
+    """Moves are numbered as in their space. An action with several choices takes a number for each."""
 
     memory_size = 0
 
@@ -46,8 +46,9 @@ class _Person:
 
     def act(self, turn: Turn) -> Choice:
         seat = int(turn.seat[0])
-        choices = self._spec.role(seat).actions.choices
-        legal = [np.flatnonzero(part) for part in np.split(turn.mask[0, : choices.sum()], choices.cumsum()[:-1])]
+        actions = self._spec.role(seat).actions
+        masks = np.split(turn.mask[0, : actions.options], actions.choices.cumsum()[:-1])
+        legal = [np.flatnonzero(mask) + start for mask, start in zip(masks, actions.starts, strict=True)]
         offer = "; then ".join(
             " ".join(map(str, own[:MOST_LISTED])) + " ..." * (len(own) > MOST_LISTED) for own in legal
         )
@@ -61,7 +62,8 @@ class _Person:
             if len(words) == len(legal) and all(
                 word in own.astype(str) for word, own in zip(words, legal, strict=True)
             ):
-                return Choice(np.array([words], np.float32), np.zeros(1, np.float32), turn.memory)
+                move = np.array([words], np.int64) - actions.starts
+                return Choice(move.astype(np.float32), np.zeros(1, np.float32), turn.memory)
             _say(f"{line.strip()[:40]!r} is not a legal move.")
 
 
@@ -98,7 +100,8 @@ def play(
                     others = np.flatnonzero(world.view.acting & ~table.heroes()).tolist()
                     table.step()
                     for row in others:
-                        move = table.actions[row, : spec.role(row).actions.width].astype(int)
+                        actions = spec.role(row).actions
+                        move = table.actions[row, : actions.width].astype(int) + actions.starts
                         _say(f"{one_line(names[row])} plays {' '.join(map(str, move))}")
             except _LeftError:
                 _say("")

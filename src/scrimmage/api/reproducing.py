@@ -46,11 +46,10 @@ def reproduce(run: str | os.PathLike[str], /, *, allow_env: bool = False, **opti
     if flags.device:
         history = [msgspec.structs.replace(change, device=flags.device) for change in record.history]
         record = msgspec.structs.replace(record, history=history)
-    if differences := machine.differences(
-        record.history[0].machine, machine.describe(record.settings, record.at(0).device)
-    ):
-        log.warning("The bits may differ from the run's: %s.", "; ".join(differences))
     known = with_players_code(record.settings, agents.trusted_code(folder, allow_env) | known, fresh=True)
+    here = machine.describe(record.settings, known, record.at(0).device)
+    if differences := machine.differences(record.history[0].machine, here):
+        log.warning("The bits may differ from the run's: %s.", "; ".join(differences))
     settings = files.parse(record.current_settings(), known)
     journal, entry = read_journal(folder.path), dict[str, Any]()
 

@@ -92,7 +92,9 @@ class Session:
                 self._note(round)
 
     def _open_view(self, settings: Settings, stage: Stage) -> Any:
-        self._progress = Progress(f"{settings.algorithm} on {settings.env}: {self._folder.path}", settings.steps)
+        rival = settings.rival(stage.spec) or "together"
+        what = f"{settings.algorithm} on {settings.env}" + f", opponent={rival}" * (stage.spec.side_count > 1)
+        self._progress = Progress(f"{what}: {self._folder.path}", settings.steps)
         points, progress = stage.spec.places, self._progress
         progress.placings, progress.places = Placings(points), stage.spec.tallies[: len(points)]
         progress.eval_episodes = settings.eval_episodes

@@ -54,7 +54,7 @@ def train(
     """
     flags = take_flags(options)
     plan = plan_of(recipe, typed.merge(settings or {}, options))
-    return carry_out(plan, RunFolder(out) if out is not None else _default_folder(recipe, plan.chosen), flags, callback)
+    return carry_out(plan, RunFolder(out) if out is not None else _default_folder(recipe, plan), flags, callback)
 
 
 def plan_of(recipe: Recipe, overrides: dict[str, Any]) -> Plan:
@@ -100,7 +100,7 @@ def resume(
 ) -> Run:
     """Carries a run on from its last checkpoint. It takes the flags of `train`, and `steps` for a new length.
 
-    An `env` or `encoder` that was a callable is passed again.
+    An `env` or `encoder` that was a callable is passed again, and so may be one whose file has moved.
     """
     flags, folder = take_flags(options), RunFolder(run)
     folder.record()
@@ -118,11 +118,14 @@ def name_code(values: Mapping[str, Any], stored: Mapping[str, Any] | None = None
     """Settings with names in place of objects, and the code that the user has thereby vouched for."""
     named, objects = dict(values), {}
     for key in code.CODE_SETTINGS:
+        earlier = (stored or {}).get(key) or ""
         if isinstance(value := values.get(key), str):
-            named[key] = code.anchored(value)
+            named[key] = name = code.anchored(value)
+            if name != earlier and code.is_copy(name, earlier):
+                named[key], objects[earlier] = earlier, code.from_running_script(name) or name
         elif callable(value):
-            earlier = (stored or {}).get(key) or ""
-            named[key] = earlier if earlier.startswith(code.IN_MEMORY) else code.name_of(value)
+            name = code.name_of(value)
+            named[key] = earlier if earlier.startswith(code.IN_MEMORY) or code.is_copy(earlier, name) else name
             objects[named[key]] = value
         elif hasattr(value, "reset"):
             raise InputError("env is one environment, but many are needed. Pass a function that makes one.")
@@ -153,14 +156,18 @@ def recipe_name(recipe: Recipe) -> str:
     return Path(os.fspath(recipe).rpartition(".py:")[0] or recipe).stem
 
 
-def _default_folder(recipe: Recipe, chosen: dict[str, Any]) -> RunFolder:
-    """runs/NAME, or the first of runs/NAME-2 and so on that is free or has these settings."""
+def _default_folder(recipe: Recipe, plan: Plan) -> RunFolder:
+    """runs/NAME, or the first of runs/NAME-2 and so on that is free or has these settings and this code."""
     for number in itertools.count(1):
         folder = RunFolder(Path("runs", recipe_name(recipe) + (f"-{number}" if number > 1 else "")))
         with contextlib.suppress(ScrimmageError):
-            if folder.is_free() or folder.record().current_settings() == chosen:
+            if folder.is_free() or (folder.record().current_settings() == plan.chosen and not _edited(folder, plan)):
                 break
     return folder
+
+
+def _edited(folder: RunFolder, plan: Plan) -> list[str]:
+    return machine.edited(folder.record().history[-1].machine, plan.chosen, plan.known)
 
 
 def _refuse_other_settings(folder: RunFolder, chosen: dict[str, Any], known: code.Code) -> None:
@@ -207,6 +214,10 @@ def _carry_on(folder: RunFolder, plan: Plan, flags: Flags, callback: Callback | 
     record = folder.record() if folder.holds_run() else None
     is_done = record and describe(folder, summary).status == "finished" and chosen["steps"] == record.history[-1].steps
     if is_done and (shared or not flags.listen):  # volunteers may still be waiting to hear it
+        if edited := _edited(folder, plan):
+            log.warning("%s had finished before its %s was edited. Train into another folder.", folder.path, edited[0])
+        elif not shared and not flags.quiet:
+            log.warning("The run had finished already. To train on, resume it with more steps.")
         return describe(folder, summary)
     if chosen["steps"] < summary.get("steps", 0) and record and chosen["steps"] != record.history[-1].steps:
         raise InputError(f"steps is {chosen['steps']:,}, but the run has already taken {summary['steps']:,}.")
@@ -215,7 +226,7 @@ def _carry_on(folder: RunFolder, plan: Plan, flags: Flags, callback: Callback | 
     known = with_players_code(chosen, known, fresh=not checkpoint)
 
     device = flags.device or (record.history[-1].device if record else "cpu")
-    change = Change(summary.get("round", 0), chosen["steps"], device, machine.describe(chosen, device))
+    change = Change(summary.get("round", 0), chosen["steps"], device, machine.describe(chosen, known, device))
     updated = _with_change(record, change) if record else Record(chosen, code.signature(chosen), [change])
     if updated != record:
         folder.write(updated, files.write(files.parse(chosen, known)))

@@ -34,7 +34,11 @@ def against_one(points: np.ndarray, games: np.ndarray) -> tuple[np.ndarray, np.n
 
 
 def rating_intervals(points: np.ndarray, generator: np.random.Generator) -> np.ndarray:
-    """95% intervals as [2, players], from points[deal, i, j]. All pairs played the same deals."""
-    deals = len(points)
+    """95% intervals as [2, players], from points[deal, i, j]. All pairs played the same deals.
+
+    The imagined draw is resampled too, from Jeffreys' prior, so that straight wins do not pass for certainty.
+    """
+    deals, players, _ = points.shape
+    imagined = (generator.gamma(0.5, size=(RESAMPLES, players, players)) - 0.5) * (1 - np.eye(players))
     counts = generator.multinomial(deals, np.full(deals, 1 / deals), RESAMPLES)
-    return np.percentile(ratings(np.tensordot(counts, points, 1)), [2.5, 97.5], axis=0)
+    return np.percentile(ratings(np.tensordot(counts, points, 1) + imagined), [2.5, 97.5], axis=0)

@@ -38,7 +38,7 @@ def _commands() -> tuple[_Parser, dict[str, _Parser]]:
     command("info", "describe a run", "RUN", "a run folder")
     evaluate = command("eval", "evaluate an agent", "AGENT", AGENT, played)
     tournament = command("tournament", "rate agents against each other", "AGENT", f"{AGENT}; or KEY=VALUE", nargs="+")
-    command("check", "is an environment valid, repeatable and fast?", "ENV", "as for env=", "env_args.NAME")
+    command("check", "is an environment valid, repeatable and fast?", "ENV", "as for env=, or a .toml", "env_args.NAME")
     command("recipes", "list the recipes, or print one with every setting explained", "NAME", "a recipe", nargs="?")
 
     grid = "KEY=A,B,C tries each value; a list goes in brackets"
@@ -116,6 +116,9 @@ def parse(words: list[str]) -> argparse.Namespace:
             elif unknown[0].startswith("--") and "settings" in arguments:
                 hint = hint or f" A setting is written {unknown[0][2:].partition('=')[0]}=VALUE."
             raise InputError(f"Unknown argument {unknown[0]}.{hint}")
+        for key in (word.partition("=")[0].replace("_", "-") for word in getattr(arguments, "settings", ())):
+            if f"--{key}" in commands[words[0]]._option_string_actions:
+                raise InputError(f"{key} is a flag, not a setting. Did you mean --{key}?")
         return argparse.Namespace(command=words[0], **vars(arguments))
     if words and not words[0].startswith("-"):
         raise InputError(f"Unknown command {words[0]}.{suggestion(words[0], commands)} See scrimmage --help.")

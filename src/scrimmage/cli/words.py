@@ -30,7 +30,9 @@ def _pairs(words: list[str]) -> Iterator[tuple[str, str]]:
     for word in words:
         key, equals, text = word.partition("=")
         if not equals or not key:
-            raise InputError(f"{word!r} is not a setting. Write KEY=VALUE, with no spaces around the =.")
+            hint = f" Did you mean env={word}?" if re.search(r":|-v\d+$", word) else ""
+            hint = f" A recipe comes first: {word} algorithm=NAME" if word.endswith(".toml") else hint
+            raise InputError(f"{word!r} is not a setting. Write KEY=VALUE, with no spaces around the =.{hint}")
         yield key, text
 
 

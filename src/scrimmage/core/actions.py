@@ -72,6 +72,7 @@ class Actions:
             decoder.columns = slice(self.width, self.width + decoder.leaf.size)
             self.width += decoder.leaf.size
         self.choices = np.array([count for decoder in chosen for count in decoder.leaf.counts], np.int64)
+        self.starts = np.array([start for decoder in chosen for start in decoder.leaf.starts], np.int64)
         self.options = int(self.choices.sum())  # the width of a mask
         self.continuous = self.width - len(self.choices)
         self._first_options = np.cumsum(self.choices) - self.choices

@@ -1,5 +1,6 @@
 """An observation of any space as one row of numbers."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -94,6 +95,8 @@ class Observations:
                 field.write(observation, row)
             except (ValueError, TypeError, LookupError) as error:
                 reason = f"the key {error} is missing" if isinstance(error, KeyError) else error
+                if field.path and isinstance(field.path[0], str) and not isinstance(observation, Mapping):
+                    reason = f"the observation is a {type(observation).__name__}, but must be a dict"
                 where = located("observation", field.path)
                 raise ContractError(f"The {where} does not fit its space, {describe(field.leaf)}: {reason}.") from None
 

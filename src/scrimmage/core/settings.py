@@ -201,6 +201,8 @@ def parse(kind: type[T], values: Mapping[str, Any], prefix: str = "") -> T:
         if name not in known:
             usual = _OTHERS_NAMES.get(name, name)
             hint = suggestion(usual, known) or suggestion(name.rpartition("_")[2], known)
+            if isinstance(arguments := values.get("env_args"), Mapping) and name in arguments:
+                hint = f" Did you mean env_args.{name}?"
             raise InputError(f"Unknown setting {prefix}{name}.{hint or ' The settings are: ' + ', '.join(known) + '.'}")
         checked[name] = _convert(known[name]._replace(name=prefix + name), value)
     return kind(**checked)

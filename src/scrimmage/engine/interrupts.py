@@ -50,4 +50,5 @@ class Interrupts:
             yield
         finally:
             self._held = False
-        self._raise()
+        if not last:  # the error that is on its way has notes
+            self._raise()

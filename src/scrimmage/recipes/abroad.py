@@ -6,7 +6,7 @@ import shutil
 import sys
 import tempfile
 from functools import cached_property
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -53,8 +53,9 @@ class Visitor(_Abroad):
         sys.path.append(str(folder))
         known: code.Code = pickle.loads(self._pickled)
         for name in known:
+            file = code.file_for(name, known[name])
             # A node that has the very same files uses them, along with any data that lies beside them.
-            if known[name] is None and (file := code.file_of(name)) and not sources.are_in(file.parent, self._sources):
+            if file and not sources.are_in(file.parent, self._sources):
                 known[name] = f"{folder / file.name}:{name.rpartition(':')[2]}"
         return known
 
@@ -69,7 +70,7 @@ class Guest(_Abroad):
     def _code_for(self, values: dict[str, Any]) -> code.Code:
         known: code.Code = {}
         for name in code.named_in(values, code.WORKERS_CODE):
-            if not (own := next((own for own in self._allowed if _same_code(own, name)), None)):
+            if not (own := next((own for own in self._allowed if code.is_copy(own, name)), None)):
                 raise InputError(f"The run needs the code {name!r}. If you trust a copy, add --allow-env FILE.py:NAME.")
             known[name] = own
         env = str(values.get("env"))
@@ -88,14 +89,3 @@ class Guest(_Abroad):
         self._ready(job)
         self._course.check_job(job)
         return super().work(job)
-
-
-def _same_code(own: str, named: str) -> bool:
-    """The same name in a file or module of the same name, wherever that lies on the trainer's machine."""
-    (own_source, _, own_name), (source, _, name) = own.rpartition(":"), named.rpartition(":")
-    stems = [PurePosixPath(path.replace("\\", "/")).name.removesuffix(".py") for path in (own_source, source)]
-    return (
-        bool(own_source)
-        and own_name == name.partition("#")[0]
-        and (named.startswith(code.IN_MEMORY) or stems[0] == stems[1])
-    )

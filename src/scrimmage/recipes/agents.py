@@ -33,6 +33,8 @@ class Stored(NamedTuple):
 
 
 def find(name: str | os.PathLike[str], allow_env: bool = False) -> Stored:
+    if not isinstance(name, str | os.PathLike):
+        raise InputError(f"The agent is {name!r:.80}, but must be a run, an agent's file, or a built-in agent or bot.")
     name = os.fspath(name)
     if name.startswith("bot:"):
         return Stored(Blob.of({}, {"bot": name}), {"env": find_bot(name)[0].home}, {})
@@ -84,7 +86,7 @@ def trusted_code(folder: RunFolder, allow_env: bool) -> code.Code:
 def _trust(folder: RunFolder, allow_env: bool) -> tuple[code.Code, bool]:
     record = folder.record()
     trusted = allow_env or code.is_own(record.settings, record.signature)
-    return (code.named_in(record.settings) if trusted else {}) | code_of_runs.get(folder.path, {}), trusted
+    return (code.named_in_stored(record.settings) if trusted else {}) | code_of_runs.get(folder.path, {}), trusted
 
 
 def _from_file(path: Path, allow_env: bool) -> Stored:
@@ -98,4 +100,4 @@ def _from_file(path: Path, allow_env: bool) -> Stored:
     except DamageError as error:
         raise InputError(f"{path} is not an agent's file that can be read. {error}") from None
     trusted = allow_env or code.is_own(settings, signature)
-    return Stored(blob, settings, code.named_in(settings) if trusted else {}, trusted, signature)
+    return Stored(blob, settings, code.named_in_stored(settings) if trusted else {}, trusted, signature)

@@ -10,6 +10,7 @@ import hmac
 import importlib
 import importlib.util
 import json
+import logging
 import numbers
 import os
 import pkgutil
@@ -18,7 +19,7 @@ import secrets
 import sys
 import traceback
 from collections.abc import Mapping
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -33,6 +34,8 @@ Code = dict[str, Any]
 WORKERS_CODE = ("env", "encoder", "algorithm")
 CODE_SETTINGS = (*WORKERS_CODE, "success_function")
 IN_MEMORY = "callable:"
+
+log = logging.getLogger("scrimmage")
 
 
 def is_code(name: str) -> bool:
@@ -78,6 +81,18 @@ def file_of(name: str) -> Path | None:
     return Path(source) if source.endswith(".py") else None
 
 
+def file_for(name: str, thing: Any) -> Path | None:
+    """The file that is imported for an entry of a `Code`."""
+    return file_of(name) if thing is None else file_of(thing) if isinstance(thing, str) else None
+
+
+def is_copy(own: str, named: str) -> bool:
+    """The same name in a file or module of the same name, wherever that lies."""
+    (own_source, _, own_name), (source, _, name) = own.rpartition(":"), named.rpartition(":")
+    stems = [PurePosixPath(path.replace("\\", "/")).name.removesuffix(".py") for path in (own_source, source)]
+    return is_code(own) and own_name == name.partition("#")[0] and (named.startswith(IN_MEMORY) or stems[0] == stems[1])
+
+
 def anchored(name: str, folder: Path | None = None) -> str:
     """Makes the file in file.py:factory absolute: beside the recipe if it is there, else from here."""
     if not (file := file_of(name)):
@@ -107,6 +122,8 @@ def resolve(name: str, code: Code) -> Any:
         )
     if name not in code:
         raise InputError(f"{name} is code that you did not train with here. If you trust it, add --allow-env.")
+    if code[name] is None and (file := file_of(name)) and not os.path.isfile(file):
+        raise InputError(f"There is no file {file}. If a run's code has moved, work in its new folder.")
     return name if code[name] is None else code[name]
 
 
@@ -172,6 +189,23 @@ def named_in(settings: Mapping[str, Any], keys: tuple[str, ...] = CODE_SETTINGS)
     """Leave to import the code that some settings name."""
     names = (str(settings.get(key, "")) for key in keys)
     return {name: from_running_script(name) for name in names if is_code(name)}
+
+
+def named_in_stored(settings: Mapping[str, Any]) -> Code:
+    """A file that has gone is looked for in the current folder, as a module is, by the longest end of its path."""
+    known = named_in(settings)
+    for name in known:
+        if known[name] is None and (file := file_of(name)) and not os.path.exists(file):
+            ends = (Path(*file.parts[first:]) for first in range(1, len(file.parts)))
+            if moved := next(filter(os.path.isfile, ends), None):
+                known[name] = f"{moved.absolute()}:{name.rpartition(':')[2]}"
+                _say_once(f"{file} has gone, so {moved} is used.")
+    return known
+
+
+@functools.cache
+def _say_once(message: str) -> None:
+    log.warning("%s", message)
 
 
 def _is_plain(value: Any) -> bool:

@@ -12,6 +12,7 @@ from types import ModuleType
 from typing import Any
 
 from scrimmage.core.errors import InputError, missing_extra, require_extra, suggestion
+from scrimmage.core.settings import Settings, fields
 from scrimmage.recipes import code
 from scrimmage.recipes.catalogue import WORLDS
 
@@ -47,6 +48,8 @@ def maker(name: str, arguments: dict[str, Any], known: code.Code) -> Callable[[]
             unknown = re.search(r"unexpected keyword argument '(\w+)'|takes no arguments", str(error))
             if unknown and (argument := unknown[1] or next(iter(arguments), "")) in arguments:
                 hint = suggestion(argument, _parameters(factory))
+                if argument in fields(Settings):
+                    hint = f" The setting {argument} goes above a recipe's [env_args]."
                 raise InputError(f"{name} takes no env_args.{argument}.{hint}") from None
             missing = re.search(r"missing \d+ required .*? arguments?: '(\w+)'", str(error))
             if missing and missing[1] in _parameters(factory):

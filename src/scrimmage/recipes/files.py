@@ -1,6 +1,7 @@
 """Reading recipes from TOML, however an editor saved them, and writing settings back as TOML."""
 
 import codecs
+import glob
 import json
 import os
 import re
@@ -31,7 +32,8 @@ def read(recipe: str | os.PathLike[str]) -> dict[str, Any]:
     if os.path.isdir(path) and os.path.exists(path / RECORD):
         raise InputError(f"{name} is a run, not a recipe. Carry it on with: scrimmage resume {name}")
     if not os.path.exists(path) or os.path.isdir(path):
-        hint = suggestion(name, RECIPES) or f" The built-in ones are {', '.join(RECIPES)}; for an id, use ppo env=ID."
+        hint = suggestion(name, [*RECIPES, *glob.glob("*.toml")])
+        hint = hint or f" The built-in ones are {', '.join(RECIPES)}; for an id, use ppo env=ID."
         raise InputError(f"{name} is neither a built-in recipe nor a file.{hint}")
     try:
         with path.open("rb") as file:

@@ -34,7 +34,7 @@ def are_in(folder: Path, found: dict[str, bytes]) -> bool:
 
 def _entry(name: str, thing: Any) -> Path | None:
     """The file or package that a name stands for, unless that is an installed one."""
-    if thing is None and (file := code.file_of(name)):
+    if file := code.file_for(name, thing):
         return file
     if getattr(thing, "args", None):  # a registered id
         thing = getattr(thing.args[-1], "entry_point", thing)

@@ -40,6 +40,7 @@ class Driver(ABC):
     spec: Spec
     rows: View
     saves = False
+    promised = False  # while inspected, it set a reward, which it may still have failed to pay
 
     def __init__(self, env: Any) -> None:
         self.env = env

@@ -80,7 +80,10 @@ class Hosted:
         try:
             method(argument)
         except ScrimmageError as error:
-            raise type(error)(f"{error} {self._when(game)}") from None
+            raise type(error)(f"{error} That was {self._when(game)}.") from None
+        except Exception as error:
+            error.add_note(f"It failed {self._when(game)}:")
+            raise
         pulse.beat()
 
     def _hash(self, games: np.ndarray) -> None:
@@ -88,7 +91,7 @@ class Hosted:
 
     def _when(self, game: int) -> str:
         age = self._ages[game]
-        return f"That was {f'in step {age}' if age else 'at the reset'} of the episode with seed {self._seeds[game]}."
+        return f"{f'in step {age}' if age else 'at the reset'} of the episode with seed {self._seeds[game]}"
 
     def _refuse_nan(self) -> None:
         for values in (self.view.reward, self.view.observation):
@@ -98,7 +101,7 @@ class Hosted:
                 what = self._spec.role(seat).observations.name_column(column[0]) if column else "reward"
                 whose = f" for {self._spec.seats[seat].name}" if self._seats > 1 else ""
                 value = "NaN" if np.isnan(values[row, *column]) else "an infinite value"
-                raise ScrimmageError(f"The environment gave {value} as its {what}{whose}. {self._when(game)}")
+                raise ScrimmageError(f"The environment gave {value} as its {what}{whose}. That was {self._when(game)}.")
         if self._spec.tallies and not np.isfinite(self.view.tally).all():
             raise ScrimmageError("The environment gave NaN or an infinite value as a tally.")
 

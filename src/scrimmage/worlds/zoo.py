@@ -108,6 +108,8 @@ class TurnDriver(_ZooDriver):
     def step(self, moves: list[Any]) -> None:
         self.env.step(moves[self._seats[self._mover]])
         self._paid.pop(self._mover, None)
+        if self.inspect:
+            self.promised |= any(getattr(self.env, "rewards", {}).values())
         # Paid now, since an episode that is cut, or whose agents are just dropped, gives nobody a last turn.
         for agent, owed in getattr(self.env, "_cumulative_rewards", {}).items():
             self._settle(agent, owed)
