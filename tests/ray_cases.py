@@ -176,19 +176,8 @@ def test_a_closed_port_and_a_wrong_token_are_clear_errors(cluster):
 def test_a_ray_that_we_start_has_its_reports_off_and_leaves_nothing_running(tmp_path):
     # Without the switches that offline.sh sets, so that the product has to set them.
     bare = {name: value for name, value in os.environ.items() if not name.startswith("RAY_") or name == "RAY_TMPDIR"}
-    process = start(
-        "train",
-        "cartpole",
-        "steps=2e5",
-        "--ray",
-        "local",
-        "--workers",
-        1,
-        "--out",
-        "run",
-        "--json",
-        env=bare | {"HOME": str(tmp_path)},
-    )
+    words = "train", "cartpole", "steps=2e5", "--ray", "local", "--workers", 1, "--out", "run", "--json"
+    process = start(*words, forked=False, env=bare | {"HOME": str(tmp_path)})
     wait_for_rows("run", 1)
     family = descendants(process.pid)
     (head,) = (pid for pid in family if "gcs_server" in Path(f"/proc/{pid}/comm").read_text())

@@ -6,8 +6,8 @@ import os
 import socket
 import subprocess
 import sys
-import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import scrimmage
@@ -25,48 +25,73 @@ def train(recipe="ppo", settings=None, **options):
     return scrimmage.train(recipe, settings, **{"workers": 0, "quiet": True, **options})
 
 
-def cli(*words, status=0, **options):
-    """Most of a short command's time is its start, so without `options` it is forked from a process that is warm."""
-    words = list(map(str, words))
-    if options:
-        done = subprocess.run([*COMMAND, *words], capture_output=True, text=True, timeout=300, **options)
-    else:
-        with tempfile.TemporaryDirectory() as folder:
-            streams = [Path(folder, name) for name in ("output", "errors")]
-            process = _FORKS.Process(target=_as_command, args=(words, os.getcwd(), dict(os.environ), streams))
-            process.start()
-            process.join(300)
-            process.kill()
-            done = subprocess.CompletedProcess(words, process.exitcode, *(path.read_text() for path in streams))
-    assert done.returncode == status, done.stderr
-    return done
+class Forked:
+    """A command, as much like a Popen as the tests need. Most of a short one's time is its start, which this skips."""
+
+    def __init__(self, words, env=None, start_new_session=False):
+        readers, writers = zip(*(_FORKS.Pipe(duplex=False) for _ in range(2)), strict=True)
+        arguments = words, os.getcwd(), dict(env or os.environ), start_new_session, writers
+        self._process = _FORKS.Process(target=_as_command, args=arguments)
+        self._process.start()
+        self.pid, self.kill, self.terminate = self._process.pid, self._process.kill, self._process.terminate
+        self.stdout, self.stderr = (os.fdopen(os.dup(reader.fileno())) for reader in readers)
+
+    returncode = property(lambda self: self._process.exitcode)
+
+    def poll(self):
+        return self.returncode
+
+    def send_signal(self, number):
+        os.kill(self.pid, number)
+
+    def communicate(self, timeout=300):
+        threads = ThreadPoolExecutor(2)
+        texts = tuple(threads.map(lambda stream: stream.read(), (self.stdout, self.stderr), timeout=timeout))
+        self._process.join(timeout)
+        return texts
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self._process.join()
 
 
-def _as_command(words, folder, variables, streams):
+def _as_command(words, folder, variables, start_new_session, streams):
     from scrimmage.cli.main import main
 
+    if start_new_session:
+        os.setsid()
     os.chdir(folder)
     os.environ.clear()
     os.environ.update(variables)
-    for number, path in enumerate(streams, 1):
-        os.dup2(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND), number)
+    for number, stream in enumerate(streams, 1):
+        os.dup2(stream.fileno(), number)
+        stream.close()
     sys.argv[1:] = words
     main()
+
+
+def start(*words, forked=True, **options):
+    words, streams = list(map(str, words)), {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    if forked and options.keys() <= {"env", "start_new_session"}:
+        started.append(Forked(words, **options))
+    else:
+        started.append(subprocess.Popen([*COMMAND, *words], **streams | options))
+    return started[-1]
+
+
+def cli(*words, status=0, **options):
+    return subprocess.CompletedProcess(words, status, *finish(start(*words, **options), status))
 
 
 def cli_json(*words, **options):
     return json.loads(cli(*words, "--json", **options).stdout)
 
 
-def start(*words, **options):
-    streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    started.append(subprocess.Popen([*COMMAND, *map(str, words)], **{**streams, **options}))
-    return started[-1]
-
-
 def finish(process, status=0):
     """Its output and its errors."""
-    output, errors = process.communicate(timeout=200)
+    output, errors = process.communicate(timeout=300)
     assert process.returncode == status, errors
     return output, errors
 

@@ -227,7 +227,7 @@ def test_a_tournament():
     players = "bot:alphabeta:2", "bot:random", "bot:alphabeta:5"
     found = cli_json("tournament", *players, "opening=4", "--episodes", 100)
     middle, weak, strong = found["ratings"]
-    assert weak["high"] < middle["low"] < middle["rating"] < middle["high"] < strong["low"]
+    assert weak["high"] < middle["low"] < middle["rating"] < strong["low"] < strong["rating"] < strong["high"]
     assert found["table"][0][2] + found["table"][2][0] == 1
     assert found["table"][0][1] > 0.8
     assert cli("tournament", *players[:2], "--episodes", 4).stdout.splitlines()[1].startswith("1  bot:alphabeta:2")

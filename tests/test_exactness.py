@@ -182,7 +182,8 @@ def test_seeds_differ():
 )
 def test_a_signal_saves_every_finished_round(number, status, workers):
     words = "train", *RECIPES["action log"]
-    process = start(*words, "--out", "run", "--workers", workers, "--checkpoint-every", 1000, start_new_session=True)
+    flags = "--out", "run", "--workers", workers, "--checkpoint-every", 1000
+    process = start(*words, *flags, forked=workers < 2, start_new_session=True)
     wait_until(lambda: len(rows("run")) >= 5)
     family = descendants(process.pid)
     os.killpg(process.pid, number)  # as a terminal does

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
+from store_fixtures import scores
 from support import TESTS, cli, rows
 
 import scrimmage
@@ -45,9 +46,8 @@ def test_the_latest_fixtures_have_todays_formats_and_every_algorithm_and_world()
 def test_a_stored_run_opens_plays_and_resumes(release, name):
     shutil.copytree(release / name, "run")
     then, before, log = expected(release)[name], scrimmage.info("run"), rows("run")
-    assert (before.digest, before.status) == (then["digest"], "unfinished")
-    found = scrimmage.evaluate("run:latest", episodes=2)
-    assert (found.mean, found.length) == pytest.approx((then["mean"], then["length"]), rel=0.01)
+    assert (before.digest, before.status) == (then.pop("digest"), "unfinished")
+    assert scores("run") == pytest.approx(then, rel=0.01)
     after = scrimmage.resume("run", workers=0, quiet=True)
     assert after.status == "finished" and after.updates > before.updates > 0
     assert rows("run")[: len(log)] == log != rows("run")

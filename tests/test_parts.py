@@ -117,7 +117,7 @@ def test_primal2_at_full_size_has_the_published_weights_and_learns():
         ("ppo", {"whole_lives": 10}, "compute is not gradients"),
         ("ppo", {"whole_lives": 10, "compute": "gradients", "frames": 2}, "neither lstm nor frames"),
         ("es", CONNECT4, "opponent=together"),
-        ("es", {"schedule": "async"}, "schedule has no effect"),
+        ("es", {"schedule": "async"}, "no schedule=async"),
     ],
 )
 def test_what_cannot_work_is_refused(recipe, settings, complaint):

@@ -1,6 +1,8 @@
 """Films of agents, and games against a person."""
 
 import io
+import json
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +10,7 @@ import pytest
 import tiny
 import tiny_zoo
 from PIL import Image, ImageSequence
-from support import cli, cli_json
+from support import cli, cli_json, start
 
 import scrimmage
 from scrimmage import InputError
@@ -103,7 +105,8 @@ def test_a_person_who_stacks_discs_loses_and_sees_the_last_board(env, seat, typi
 
 
 def test_a_person_can_win():
-    won = cli_json("play", "bot:random", "env=builtin:connect4", input="0\n" * 4)
+    game = start("play", "bot:random", "env=builtin:connect4", "--json", stdin=subprocess.PIPE)
+    won = json.loads(game.communicate("0\n" * 4)[0])
     assert (won["result"], won["seat"]) == ("win", "player_0")
 
 

@@ -57,8 +57,14 @@ def store_run(folder, recipe, settings):
     for path in (older, folder / ".lock", folder / "settings.toml"):
         path.unlink(missing_ok=True)
     shutil.rmtree(folder / "tensorboard")
-    scores = scrimmage.evaluate(f"{folder}:latest", episodes=2)
-    return {"digest": scrimmage.info(folder).digest, "mean": scores.mean, "length": scores.length}
+    return {"digest": scrimmage.info(folder).digest, **scores(folder)}
+
+
+def scores(folder):
+    """Without search, where an untrained network's near ties fall otherwise on another processor."""
+    plans = scrimmage.info(folder).settings["algorithm"] == "efficientzero"
+    found = scrimmage.evaluate(f"{folder}:latest", episodes=2, simulations=0 if plans else None)
+    return {"mean": found.mean, "length": found.length}
 
 
 def store_messages(folder, run):

@@ -7,7 +7,7 @@ import sys
 from typing import NoReturn
 
 from scrimmage.cli import parser
-from scrimmage.core.computer import ONE_THREAD
+from scrimmage.core.computer import ONE_THREAD, spare_the_collector
 from scrimmage.core.errors import InputError, ScrimmageError
 from scrimmage.views.text import printable
 
@@ -36,6 +36,7 @@ def _run(words: list[str]) -> int:
     os.dup2(2, 1)
     sys.stdout = sys.stderr
     os.environ.update(ONE_THREAD)
+    spare_the_collector()
     log = logging.getLogger("scrimmage")
     log.addHandler(_Warnings())
     log.propagate = False

@@ -1,6 +1,8 @@
 """The computer that this process runs on."""
 
+import atexit
 import contextlib
+import gc
 import os
 from pathlib import Path
 
@@ -22,6 +24,13 @@ def memory() -> float:
         with contextlib.suppress(ValueError, OSError):
             limits.append(int(Path(path).read_text()))
     return min(limits)
+
+
+def spare_the_collector() -> None:
+    """For a process of our own. Walking the libraries' objects takes a quarter of a short command."""
+    gc.set_threshold(*gc.get_threshold()[:2], 100)
+    atexit.register(gc.freeze)
+    atexit.register(gc.collect)  # which runs first, so that a file that an environment left open is flushed
 
 
 def reuse_freed_memory() -> None:

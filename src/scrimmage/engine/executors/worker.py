@@ -10,7 +10,7 @@ import threading
 import time
 from typing import BinaryIO, NoReturn
 
-from scrimmage.core import pulse
+from scrimmage.core import computer, pulse
 from scrimmage.engine.executors import wire
 from scrimmage.engine.executors.conversation import Answerer
 
@@ -24,6 +24,7 @@ def main() -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     faulthandler.enable()
+    computer.spare_the_collector()
     if sys.platform == "linux":
         _die_with(int(sys.argv[1]))
     if hasattr(signal, "SIGUSR1"):
