@@ -9,6 +9,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 from scrimmage.core import pulse
 
@@ -45,7 +46,9 @@ class _Cache(FunctionCache):
     def _load(self, signature: Any, context: Any) -> Any:
         pulse.beat()
         with contextlib.suppress(Exception):  # an unreadable entry is compiled again
-            loaded = super().load_overload(signature, context)
+            # Numba's own way first imports all that compiling needs, which is a third of a process's start.
+            rtsys.initialize(context)
+            loaded = self._load_overload(signature, context)
             # Two processes that save different signatures at once can pick the same file name.
             if loaded is not None and loaded.signature.args == tuple(signature):
                 return loaded
