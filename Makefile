@@ -20,7 +20,7 @@ lint:
 	$(BIN)/lint-imports
 
 pytest:
-	$(BIN)/pytest -q -n 2 --dist worksteal
+	$(BIN)/pytest -q -n 3 --dist worksteal
 
 setup: .venv/all
 
