@@ -20,7 +20,8 @@ def frame(picture: np.ndarray | str, side: int) -> Image.Image:
     if (factor := min(LEAST_SIDE, side) // max(image.size)) > 1:
         image = image.resize((factor * image.width, factor * image.height), Image.Resampling.NEAREST)
     image.thumbnail((side, side), Image.Resampling.BOX)
-    return image.convert("P", palette=Image.Palette.ADAPTIVE)
+    # The median cut keeps up to 256 colours as they are, and is ten times slower on more.
+    return image.quantize(method=Image.Quantize.MEDIANCUT if image.getcolors() else Image.Quantize.FASTOCTREE)
 
 
 def _image(pixels: np.ndarray) -> Image.Image:
