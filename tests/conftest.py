@@ -5,6 +5,9 @@ import pytest
 import support
 from hypothesis import settings
 
+from scrimmage.core.computer import spare_the_collector
+
+spare_the_collector()
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 

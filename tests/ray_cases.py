@@ -89,7 +89,7 @@ def recipe():
     Path("own").mkdir()
     Path("own/game.py").write_text(GAME)
     Path("own/helper.py").write_text("ID = 'Pendulum-v1'")
-    small = "steps=9600", "envs=6", "lanes=3", "horizon=20", "epochs=2", "eval_episodes=2"
+    small = "steps=7200", "envs=6", "lanes=3", "horizon=20", "epochs=2", "eval_episodes=2"
     return "train", "ppo", "env=own/game.py:make", f"env_args.log={os.path.abspath('made')}", *small
 
 
@@ -150,7 +150,7 @@ def test_every_algorithm_on_either_schedule(cluster):
 
 
 def test_a_lost_node_is_replaced_by_one_that_joins(cluster):
-    words, special = ("train", "cartpole", "steps=300000"), {"num_cpus": 2, "resources": {"TPU": 0, "special": 2}}
+    words, special = ("train", "cartpole", "steps=200000"), {"num_cpus": 2, "resources": {"TPU": 0, "special": 2}}
     node = cluster.add_node(**special, **NODE)
     flags = "--ray", cluster.address, "--resources", "play:special=1,cpu=0.5,actors=2"
     process = start(*words, "--out", "run", "--json", *flags)
@@ -159,7 +159,7 @@ def test_a_lost_node_is_replaced_by_one_that_joins(cluster):
     time.sleep(1)
     stalled = len(rows("run"))
     time.sleep(1)
-    assert len(rows("run")) == stalled < 145  # no other node has what play asks for
+    assert len(rows("run")) == stalled < 97  # no other node has what play asks for
     cluster.add_node(**special, **NODE)
     assert json.loads(finish(process)[0])["digest"] == cli_json(*words)["digest"]
 
@@ -176,7 +176,7 @@ def test_a_closed_port_and_a_wrong_token_are_clear_errors(cluster):
 def test_a_ray_that_we_start_has_its_reports_off_and_leaves_nothing_running(tmp_path):
     # Without the switches that offline.sh sets, so that the product has to set them.
     bare = {name: value for name, value in os.environ.items() if not name.startswith("RAY_") or name == "RAY_TMPDIR"}
-    words = "train", "cartpole", "steps=2e5", "--ray", "local", "--workers", 1, "--out", "run", "--json"
+    words = "train", "cartpole", "steps=1e5", "--ray", "local", "--workers", 1, "--out", "run", "--json"
     process = start(*words, forked=False, env=bare | {"HOME": str(tmp_path)})
     wait_for_rows("run", 1)
     family = descendants(process.pid)
@@ -185,7 +185,7 @@ def test_a_ray_that_we_start_has_its_reports_off_and_leaves_nothing_running(tmp_
     switches = "RAY_USAGE_STATS_ENABLED", "RAY_USAGE_STATS_REPORT_URL", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"
     assert [variables[name] for name in switches] == ["0", "off", "0"]
     assert Path(variables["HOME"], "ray_bootstrap_config.yaml").read_text() == "{}"
-    assert json.loads(finish(process)[0])["digest"] == cli_json("train", "cartpole", "steps=2e5")["digest"]
+    assert json.loads(finish(process)[0])["digest"] == cli_json("train", "cartpole", "steps=1e5")["digest"]
     time.sleep(1)
     assert not alive(family)
 

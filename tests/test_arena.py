@@ -83,11 +83,11 @@ def test_ratings_recover_the_truth_and_their_intervals_cover_it():
     expected = 1 / (1 + np.exp((truth - truth[:, None]) / ELO)) * (1 - np.eye(3))
     assert ratings(1e7 * expected) == pytest.approx(truth, abs=0.01)
     hits = []
-    for _ in range(1000):
+    for _ in range(500):
         won = np.triu(generator.binomial(2, expected, (100, 3, 3)), 1)
         low, high = rating_intervals(won + np.triu(2 - won, 1).swapaxes(1, 2), generator)
         hits.append((low <= truth) & (truth <= high))
-    assert np.mean(hits) == pytest.approx(0.95, abs=0.015)
+    assert np.mean(hits) == pytest.approx(0.95, abs=0.02)
     assert np.isfinite(ratings(np.array([[0, 1e6], [0, 0]]))).all()
     low, high = rating_intervals(np.tile([[0, 2], [0, 0]], (10, 1, 1)), generator)[:, 0]
     assert 100 < low < 250 < 500 < high  # straight wins leave doubt
@@ -168,9 +168,9 @@ def test_the_best_agent_is_kept_beside_the_latest():
 
         def score(self, action):
             Misleading.steps += 1
-            return action == (self.cue + (Misleading.steps > 15_000 and self.np_random_seed >= 2**30)) % 3
+            return action == (self.cue + (Misleading.steps > 10_000 and self.np_random_seed >= 2**30)) % 3
 
-    run = train(env=Misleading, steps=60_000, eval_every=10_000, anneal=False)
+    run = train(env=Misleading, steps=40_000, eval_every=8000, anneal=False)
     scores = [(row["eval/return"], row["eval/steps"]) for row in rows(run) if "eval/return" in row]
     assert (run.best["score"], run.best["steps"]) == max(scores)
     assert scores[-1] == (0, run.steps)

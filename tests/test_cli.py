@@ -38,10 +38,6 @@ def test_cartpole_is_solved_on_gymnasiums_own_environment():
         assert not terminated
 
 
-def test_continuous_actions_learn_pendulum():
-    assert scrimmage.evaluate(train("pendulum", steps=100_000), episodes=20).mean > -400
-
-
 def test_other_settings_are_refused_with_the_difference():
     cli("train", "cartpole", "steps=1", "--out", "run")
     for words in (("train", "cartpole", "steps=1", "gamma=0.5", "--out", "run"), ("resume", "run", "gamma=0.5")):

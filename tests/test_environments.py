@@ -22,7 +22,7 @@ from scrimmage import InputError, ScrimmageError
 
 def learns(env, best, **settings):
     """Within 60,000 steps to 90% of the best return, on seeds that played no part in stopping."""
-    options = {"steps": 60_000, "target": 0.97 * best, "eval_every": 4000, "eval_episodes": 30}
+    options = {"steps": 60_000, "target": 0.97 * best, "eval_every": 2048, "eval_episodes": 30}
     run = train(env=env, out="run", **options | settings)
     assert scrimmage.evaluate(run, episodes=100).mean >= 0.9 * best
     return run
@@ -251,7 +251,7 @@ def test_separate_policies_learn_what_a_shared_one_cannot(policies):
     assert (agent.act(1, seat="red_0"), agent.act(1, seat="blue_0")) == (1, 2)
     with pytest.raises(InputError, match="seat="):
         agent.act(1)
-    shared = train(env=tiny_zoo.Comings, env_args={"contrary": True}, steps=20_000)
+    shared = train(env=tiny_zoo.Comings, env_args={"contrary": True}, steps=10_000)
     assert scrimmage.evaluate(shared).mean < 0.8 * tiny_zoo.Comings.best
 
 

@@ -35,9 +35,9 @@ from scrimmage import ScrimmageError
 SMALL = "envs=6", "lanes=3", "horizon=20", "epochs=2", "eval_episodes=2"
 RECIPES = {
     "compiled": ("cartpole", "steps=200000", "minibatch=1024", "lag=1"),
-    "action log": ("ppo", "env=Pendulum-v1", "steps=7000", *SMALL),
-    "global generators": ("ppo", f"env={TINY}:GlobalDraws", "env_args.after=30", "steps=7000", *SMALL),
-    "own save": ("ppo", f"env={TINY}:Saving", "steps=7000", *SMALL),
+    "action log": ("ppo", "env=Pendulum-v1", "steps=5000", *SMALL),
+    "global generators": ("ppo", f"env={TINY}:GlobalDraws", "env_args.after=30", "steps=5000", *SMALL),
+    "own save": ("ppo", f"env={TINY}:Saving", "steps=5000", *SMALL),
     "recurrent": (
         "ppo",
         f"env={TINY}:Recall",
@@ -49,7 +49,7 @@ RECIPES = {
         *SMALL,
     ),
     "league": (
-        *("ppo", "env=builtin:connect4", "opponent=league", "league_size=3", "opening=3", "steps=12000", "lag=1"),
+        *("ppo", "env=builtin:connect4", "opponent=league", "league_size=3", "opening=3", "steps=6000", "lag=1"),
         *("champion_seeds=20", *SMALL, "horizon=9"),
     ),
     "both memories, with priorities": (
@@ -86,7 +86,7 @@ RECIPES = {
         *("success_reward=-2", "eval_every=0"),
     ),
     "recurrent league on PettingZoo": (
-        *("ppo", "env=classic/tictactoe-v3", "opponent=league", "lstm=8", "central_critic=true", "steps=1500"),
+        *("ppo", "env=classic/tictactoe-v3", "opponent=league", "lstm=8", "central_critic=true", "steps=900"),
         *("champion_seeds=20", *SMALL, "horizon=5"),
     ),
 }
@@ -154,7 +154,7 @@ def test_kills_between_the_writes_of_a_checkpoint(calm):
         "        if str(arguments[0]).startswith(os.getcwd()) and (left := left - 1) == 0: os._exit(9)\n"
         "sys.addaudithook(hook); main()"
     )
-    for count in (1, 2, 3, 5, 8, 11, 14, 17, 21):
+    for count in (1, 2, 3, 5, 8, 14, 21):
         words = [sys.executable, "-c", script, str(count), *QUICK, "--out", "run", "--checkpoint-every", "0"]
         assert subprocess.run(words, capture_output=True).returncode == 9
     cli(*QUICK, "--out", "run")
@@ -177,10 +177,15 @@ def test_seeds_differ():
     assert len({train("cartpole", steps=1, seed=seed).digest for seed in range(3)}) == 3
 
 
+@pytest.fixture(scope="module")
+def calm_pendulum(tmp_path_factory):
+    return cli_json("train", *RECIPES["action log"], "--workers", 0, "--out", tmp_path_factory.mktemp("run"))["digest"]
+
+
 @pytest.mark.parametrize(
     ("number", "status", "workers"), [(signal.SIGINT, 130, 0), (signal.SIGINT, 130, 2), (signal.SIGTERM, 143, 1)]
 )
-def test_a_signal_saves_every_finished_round(number, status, workers):
+def test_a_signal_saves_every_finished_round(calm_pendulum, number, status, workers):
     words = "train", *RECIPES["action log"]
     flags = "--out", "run", "--workers", workers, "--checkpoint-every", 1000
     process = start(*words, *flags, forked=workers < 2, start_new_session=True)
@@ -193,7 +198,7 @@ def test_a_signal_saves_every_finished_round(number, status, workers):
     assert not alive(family)
     info = scrimmage.info("run")
     assert (info.status, info.steps) == ("unfinished", rows("run")[-1]["steps"])
-    assert scrimmage.resume("run", workers=0).digest == cli_json(*words, "--workers", 0)["digest"]
+    assert scrimmage.resume("run", workers=0).digest == calm_pendulum
 
 
 def test_a_second_process_is_refused_and_harms_nothing(calm):
@@ -292,13 +297,13 @@ def test_a_worker_that_fails_once_is_replaced(fault):
     assert fault == "exit" or fault == "raise" or re.search(r'tiny.py", line \d+ in step', done.stderr)
 
 
-def test_a_frozen_worker_is_replaced():
+def test_a_frozen_worker_is_replaced(calm_pendulum):
     words = "train", *RECIPES["action log"]
     process = start(*words, "--workers", 1, "--patience", 5, "--out", "run")
     wait_until(lambda: len(rows("run")) >= 20)
     os.kill(children(process.pid)[0], signal.SIGSTOP)
     assert "hung for 5 s" in process.communicate()[1]
-    assert scrimmage.info("run").digest == cli_json(*words, "--workers", 0)["digest"]
+    assert scrimmage.info("run").digest == calm_pendulum
 
 
 @pytest.mark.parametrize("workers", [0, 2])

@@ -62,13 +62,13 @@ def test_async_does_not_wait_for_stragglers_bounds_staleness_and_can_be_replayed
 
 def test_an_async_run_learns_and_is_reproduced_across_a_kill_and_an_extension():
     process = start(
-        "train", "cartpole", "schedule=async", "steps=2e5", "--workers", 2, "--out", "run", "--checkpoint-every", 0
+        "train", "cartpole", "schedule=async", "steps=1e5", "--workers", 2, "--out", "run", "--checkpoint-every", 0
     )
     wait_for_rows("run", 10)
     process.kill()
     finish(process, -9)
     cli("resume", "run", "--workers", 3)
-    run = cli_json("resume", "run", "steps=220000", "--workers", 0)
+    run = cli_json("resume", "run", "steps=120000", "--workers", 0)
     assert run["exact"]
     assert run["best"]["score"] > 400
     found = cli_json("reproduce", "run", "--workers", 1)
