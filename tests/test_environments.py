@@ -105,6 +105,13 @@ def test_acting_without_the_mask_that_training_had_warns():
     assert agent.act(np.ones((2, 3)), mask=np.eye(1000)[[7, 900]]).tolist() == [7, 900]
 
 
+def test_a_discrete_observation_must_be_whole():
+    agent = scrimmage.load(train(env=tiny.Spaces, env_args={"sees": "discrete with a start"}, steps=1))
+    assert agent.act(-6.0) == agent.act(-6)
+    with pytest.raises(InputError, match="is not whole"):
+        agent.act(-5.5)
+
+
 @pytest.mark.parametrize(
     ("fault", "message"),
     [

@@ -57,6 +57,8 @@ class Field:
     def write(self, observation: Any, row: np.ndarray) -> None:
         value = np.asarray(self.pick(observation)).reshape(self.size)
         if self.one_hot:
+            if value.dtype.kind == "f" and not np.array_equal(value, np.floor(value)):
+                raise ValueError(f"{value.tolist()} is not whole")
             index = (value - self.starts).astype(np.int64)
             if np.count_nonzero((index < 0) | (index >= self.counts)):
                 raise ValueError(f"{value.tolist()} is out of range")
