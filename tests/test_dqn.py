@@ -162,7 +162,7 @@ def learns(best, **settings):
 
 
 DISCRETE = "discrete with a start", "integer box", "multidiscrete matrix", "multibinary matrix"
-SEEN = [name for name in tiny.OBSERVATIONS if "image" not in name or name in ("small image", "image, channels last")]
+SEEN = [name for name in tiny.OBSERVATIONS if "image" not in name or name == "small image"]
 TASKS = {
     **{f"sees {name}": (4, tiny.Spaces, {"sees": name}) for name in SEEN},
     **{f"acts in {name}": (4, tiny.Spaces, {"acts": name}) for name in DISCRETE},

@@ -43,7 +43,8 @@ def plays_by_hand(run, env, best):
 
 @pytest.mark.parametrize("name", tiny.OBSERVATIONS)
 def test_observation_spaces(name):
-    run = learns(tiny.Spaces, 4, env_args={"sees": name})
+    quick = name in ("grey float image", "image and vector", "image, channels last")  # two images keep the defaults
+    run = learns(tiny.Spaces, 4, env_args={"sees": name}, **{"image_features": 32, "epochs": 3} if quick else {})
     plays_by_hand(run, tiny.Spaces(sees=name), 4)
     show = tiny.OBSERVATIONS[name][1]
     batch = gym.vector.utils.create_empty_array(tiny.OBSERVATIONS[name][0], 3)

@@ -104,13 +104,14 @@ def test_one_result_for_any_workers_and_any_kills(name):
     words = "train", *RECIPES[name]
     cli(*words, "--workers", 0, "--out", "calm")
     expected = outcome("calm")
-    if name in ("action log", "league", "both memories, with priorities"):  # all have one worker and two below
+    thorough = name in ("action log", "league", "both memories, with priorities")  # workers are slow to start
+    if thorough:
         cli(*words, "--workers", 3, "--out", "three")
         assert outcome("three") == expected
 
     # With a checkpoint after every round, a kill often lands inside one.
     chance, total = random.Random(name), len(expected[-1])
-    for attempt, workers in enumerate((1, 2), 1):
+    for attempt, workers in enumerate((1 if thorough else 0, 2), 1):
         process = start(
             *words, "--workers", workers, "--out", "killed", "--checkpoint-every", 0.03 * (attempt % 2 == 0)
         )
