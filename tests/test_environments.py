@@ -241,7 +241,7 @@ class Encoder(torch.nn.Module):
 
 
 def test_a_users_own_encoder():
-    run = learns(tiny.Spaces, 4, env_args={"sees": "image and vector"}, encoder=Encoder)
+    run = learns(tiny.Spaces, 4, env_args={"sees": "image and vector"}, encoder=Encoder, epochs=3)
     plays_by_hand(run, tiny.Spaces(sees="image and vector"), 4)
     with pytest.raises(InputError, match="encoder fails on a batch"):
         train(env=tiny.Cue, encoder=torch.nn.Linear(9, 9))
@@ -306,7 +306,7 @@ def test_rewards_count_when_agents_get_no_last_turn():
 )
 def test_mistakes_in_parallel_environments_are_named(members, message):
     with pytest.raises(ScrimmageError, match=message):
-        train(env=type("Sloppy", (tiny_zoo.Comings,), members), steps=1)
+        train(env=type("Sloppy", (tiny_zoo.Comings,), members), steps=1, envs=1, horizon=2)
 
 
 def test_different_callables_are_different_runs():
