@@ -40,9 +40,9 @@ def maze(path, agents):
 
 
 def nmmo():
+    os.chdir(tempfile.mkdtemp())  # it writes its maps where it stood when it was imported
     import nmmo
 
-    os.chdir(tempfile.mkdtemp())  # it writes its maps where it stands
     env = nmmo.Env()
     while True:
         env.reset()
