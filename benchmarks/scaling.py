@@ -1,10 +1,10 @@
 """How well the engine keeps workers busy, with jobs that sleep in place of work, and the most that it can take in.
 
-python benchmarks/scaling.py volunteers | ceiling
+python benchmarks/scaling.py volunteers | confirming | ceiling
 tests/offline.sh python benchmarks/scaling.py ray
 
-Simulated volunteers are threads of a second process that speak the real protocol. Audits are off: each
-costs a trusted worker one whole job, which a sleeping job says nothing about.
+Simulated volunteers are threads of a second process that speak the real protocol. Each has a token of
+its own, which is a trusted one except in the part `confirming`.
 """
 
 import contextlib
@@ -27,14 +27,12 @@ from scrimmage.engine.executors import ray_actor, ray_cluster, wire
 from scrimmage.engine.executors.board import Board
 from scrimmage.engine.executors.crew import Crew
 from scrimmage.engine.executors.process import pickled
-from scrimmage.engine.executors.volunteers import messages
+from scrimmage.engine.executors.volunteers import messages, tokens
 from scrimmage.engine.executors.volunteers.desk import Desk
 from scrimmage.engine.executors.volunteers.gateway import Gateway
-from scrimmage.engine.executors.volunteers.tokens import Bars
 from scrimmage.engine.loop import Loop
 from scrimmage.engine.schedules import Async, Exact
 
-os.environ["SCRIMMAGE_TOKEN"] = "only on loopback"
 WEIGHTS = 10_000  # floats, as in the default network
 
 
@@ -68,6 +66,9 @@ class Sleeper:
         time.sleep(self.seconds)
         return self.result
 
+    def shown(self, setup):
+        return setup
+
     def check_result(self, job, result):
         assert np.isfinite(result.arrays["data"]).all()
 
@@ -75,9 +76,9 @@ class Sleeper:
         pass
 
 
-def volunteer(port, name, seconds, upload):
+def volunteer(port, token, seconds, upload):
     connection, held = http.client.HTTPConnection("127.0.0.1", port), [None]
-    headers = {"authorization": f"Bearer {os.environ['SCRIMMAGE_TOKEN']}", messages.WORKER_HEADER: name}
+    headers = {"authorization": f"Bearer {token}", messages.WORKER_HEADER: "worker"}
 
     def call(method, path, body=None):
         connection.request(method, messages.ROUTES + path, body, headers)
@@ -102,9 +103,11 @@ def volunteer(port, name, seconds, upload):
                 call("PUT", f"{lease}/result", upload)
 
 
-def crowd(port, durations, floats):
+def crowd(port, secrets, durations, floats):
     upload = messages.pack_result(Sleeper(0, floats).result, {})
-    threads = [threading.Thread(target=volunteer, args=(port, f"v{n}", s, upload)) for n, s in enumerate(durations)]
+    threads = [
+        threading.Thread(target=volunteer, args=(port, *own, upload)) for own in zip(secrets, durations, strict=True)
+    ]
     for thread in threads:
         thread.start()
     for thread in threads:
@@ -123,11 +126,13 @@ def measure(board, lanes, schedule, warm_up, seconds):
     return results / (time.perf_counter() - began), (time.process_time() - used) / results
 
 
-def with_volunteers(durations, schedule, floats=10_000, warm_up=6, seconds=20):
+def with_volunteers(durations, schedule, floats=10_000, warm_up=6, seconds=20, trusted=True):
     with tempfile.TemporaryDirectory() as run, contextlib.closing(Board()) as board:
-        desk = Desk(board, Sleeper(0, 0), Bars(Path(run)), 0, 10)
+        os.environ["XDG_CONFIG_HOME"] = run
+        secrets = [tokens.issue(f"v{number}", trusted) for number in range(len(durations))]
+        desk = Desk(board, Sleeper(0, 0), tokens.Bars(Path(run)), None, 10)
         board.crews.append(gateway := Gateway(desk, board, "127.0.0.1:0", None, None))
-        arguments = int(gateway.url.rpartition(":")[2]), durations, floats
+        arguments = int(gateway.url.rpartition(":")[2]), secrets, durations, floats
         process = multiprocessing.get_context("spawn").Process(target=crowd, args=arguments)
         process.start()
         try:
@@ -157,6 +162,9 @@ if __name__ == "__main__":
     match sys.argv[1:]:
         case ["volunteers"]:
             efficiencies("volunteers", 256, with_volunteers)
+        case ["confirming"]:
+            speed = with_volunteers([1] * 256, "exact", warm_up=10, seconds=30, trusted=False)[0]
+            print(f"256 volunteers who confirm each other: {speed / 256:.1%} of the ideal")
         case ["ray"]:
             with ray_cluster.connected("local", 16, 0) as ray:
                 efficiencies("actors", 16, partial(with_actors, ray))

@@ -3,9 +3,11 @@
 import contextlib
 import json
 import os
+import re
 import secrets
 import shutil
 import socket
+import subprocess
 import sys
 import time
 from functools import partial
@@ -17,8 +19,21 @@ import test_combinations
 import test_examples
 import test_executors
 import toy
-from support import alive, cli, cli_json, descendants, finish, free_port, rows, start, wait_for_rows
+from support import (
+    alive,
+    cli,
+    cli_json,
+    descendants,
+    finish,
+    free_port,
+    rows,
+    start,
+    started,
+    wait_for_rows,
+    wait_until,
+)
 
+from scrimmage import ScrimmageError
 from scrimmage.core.blob import Blob
 from scrimmage.core.jobs import Job
 from scrimmage.engine.executors import ray_actor
@@ -35,6 +50,7 @@ os.environ["RAY_worker_niceness"] = "0"  # noqa: SIM112  (or other tests would s
 
 import ray  # noqa: E402  (it reads those when it is imported)
 from ray.cluster_utils import Cluster  # noqa: E402
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy  # noqa: E402
 
 NODE = {"node_ip_address": "127.0.0.1", "num_gpus": 0, "object_store_memory": 200 * 2**20, "include_dashboard": False}
 
@@ -73,6 +89,44 @@ def test_weights_cross_the_object_store_once(executor, monkeypatch):
     assert sizes == [len(weights.data)]
 
 
+def test_an_environment_stays_on_its_thread(executor):
+    for number in range(8):  # the pulse is asked for meanwhile, on Ray's other thread
+        executor.submit(toy.job(f"thread {number}", "sleep", lane=300, seconds=1.2 * (number % 4 == 0), thread=True))
+        assert executor.take([f"thread {number}"])[1].metrics["pid"]
+
+
+@pytest.mark.parametrize(
+    ("error", "message"),
+    [
+        (ray.exceptions.OutOfMemoryError("the node is at 99%"), "ran out of memory.*99%"),
+        (ray.exceptions.ObjectStoreFullError("no room"), "^Ray said ObjectStoreFullError"),
+        (ray.exceptions.ActorUnavailableError("unplugged", None), "node was lost.*unplugged"),
+    ],
+)
+def test_each_of_rays_errors_is_named_for_what_it_is(error, message):
+    assert re.search(message, ray_actor._failure(ray.exceptions, error).brief())
+
+
+@pytest.mark.parametrize("workshop", [pickled(toy.Workshop()), b"no pickle"], ids=["unschedulable", "broken"])
+def test_an_actor_that_cannot_start_ends_the_run(executor, workshop):
+    group = ray_actor.Group(ray, ray_actor.Shelf(ray), workshop, {"cpu": 0})
+    if workshop != b"no pickle":
+        nowhere = NodeAffinitySchedulingStrategy(ray.NodeID.from_random().hex(), soft=False)
+        group.remote = ray.remote(ray_actor._Remote).options(scheduling_strategy=nowhere)
+    actor = ray_actor.Actor(group)
+    with pytest.raises(ScrimmageError, match="Ray cannot start a worker"):
+        wait_until(actor.ready)
+
+
+def test_a_ray_address(cluster):
+    port = free_port()
+    server = [sys.executable, "-m", "ray.util.client.server", "--address", cluster.address, "--mode", "legacy"]
+    started.append(subprocess.Popen([*server, "--host", "127.0.0.1", "--port", str(port)]))
+    wait_until(lambda: socket.socket().connect_ex(("127.0.0.1", port)) == 0)
+    words = "train", "ppo", "env=CartPole-v1", "steps=3000"
+    assert cli_json(*words, "--ray", f"ray://127.0.0.1:{port}", "--workers", 1)["digest"] == cli_json(*words)["digest"]
+
+
 GAME = """
 import os, time
 import gymnasium, helper
@@ -102,7 +156,7 @@ def test_the_users_files_reach_nodes_that_do_not_have_them(executor):
     with contextlib.closing(Board()) as board:
         board.crews.append(Crew(board, partial(ray_actor.Actor, group), ["a"], 60))
         board.submit(Job(id="probe", kind="probe", seed=0, due=0, setup=setup_of(settings, None)))
-        assert board.take(["probe"])[1].metrics["spec"]["time_limit"] == 200
+        assert board.take(["probe"])[1].metrics["findings"]["spec"]["time_limit"] == 200
 
 
 def test_one_digest_on_two_nodes_and_when_moved_between_all_four_executors(cluster):

@@ -83,11 +83,11 @@ def test_ratings_recover_the_truth_and_their_intervals_cover_it():
     expected = 1 / (1 + np.exp((truth - truth[:, None]) / ELO)) * (1 - np.eye(3))
     assert ratings(1e7 * expected) == pytest.approx(truth, abs=0.01)
     hits = []
-    for _ in range(500):
+    for _ in range(1000):
         won = np.triu(generator.binomial(2, expected, (100, 3, 3)), 1)
         low, high = rating_intervals(won + np.triu(2 - won, 1).swapaxes(1, 2), generator)
         hits.append((low <= truth) & (truth <= high))
-    assert np.mean(hits) == pytest.approx(0.95, abs=0.02)
+    assert np.mean(hits) == pytest.approx(0.95, abs=0.015)
     assert np.isfinite(ratings(np.array([[0, 1e6], [0, 0]]))).all()
     low, high = rating_intervals(np.tile([[0, 2], [0, 0]], (10, 1, 1)), generator)[:, 0]
     assert 100 < low < 250 < 500 < high  # straight wins leave doubt
@@ -120,7 +120,7 @@ def test_exactly_the_episodes_asked_for_count_whatever_their_length(episodes):
 def test_training_selection_and_evaluation_share_no_seed():
     ShortOrLong.seeds.clear()
     run = train(env=ShortOrLong, steps=1, eval_episodes=5)
-    assert np.bincount(np.array(ShortOrLong.seeds) >> 29)[:2].tolist() == [0, 5]
+    assert np.bincount(np.array(ShortOrLong.seeds) >> 29)[0] == 0 < sum(seed >> 29 == 1 for seed in ShortOrLong.seeds)
     ShortOrLong.seeds.clear()
     scrimmage.evaluate(run, episodes=8)
     assert np.bincount(np.array(ShortOrLong.seeds) >> 29)[:2].tolist() == [8, 0]

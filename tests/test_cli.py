@@ -4,6 +4,7 @@ import io
 import json
 import os
 import pty
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -12,7 +13,7 @@ import gymnasium as gym
 import pytest
 import torch
 from rich.console import Console
-from support import COMMAND, TINY, cli, cli_json, rows, train
+from support import COMMAND, TESTS, TINY, cli, cli_json, rows, train
 
 import scrimmage
 from scrimmage.views.dashboard import Dashboard
@@ -25,7 +26,10 @@ def test_cartpole_is_solved_on_gymnasiums_own_environment():
     assert 0 <= run["steps"] - run["settings"]["steps"] < 2048
     assert min(run["updates"], run["steps_per_second"]) > 0
     assert (
-        cli_json("info", "runs/cartpole") == cli_json("train", "cartpole") == cli_json("resume", "runs/cartpole") == run
+        cli_json("info", "runs/cartpole")
+        == cli_json("train", "cartpole", "--out", "runs/cartpole")
+        == cli_json("resume", "runs/cartpole")
+        == run
     )
     found = cli_json("eval", "runs/cartpole", "env=CartPole-v1", "--episodes", 20)
     assert 475 <= found["low"] <= found["mean"] <= found["high"]
@@ -42,7 +46,7 @@ def test_other_settings_are_refused_with_the_difference():
     cli("train", "cartpole", "steps=1", "--out", "run")
     for words in (("train", "cartpole", "steps=1", "gamma=0.5", "--out", "run"), ("resume", "run", "gamma=0.5")):
         assert "gamma: 0.99 there, 0.5 here" in cli(*words, status=2).stderr
-    assert [cli_json("train", "cartpole", "steps=1", f"seed={n}")["path"][-2:] for n in (0, 1, 0)] == ["le", "-2", "le"]
+    assert [cli_json("train", "cartpole", "steps=1", f"seed={n}")["path"][-2:] for n in (0, 1, 0)] == ["le", "-2", "-3"]
 
 
 @pytest.mark.parametrize(
@@ -96,12 +100,11 @@ def test_idle_workers_are_pointed_out():
     assert "the rest idle" in cli("train", "cartpole", "steps=1", "lanes=1", "--workers", 2).stderr
 
 
-def test_a_run_from_before_a_setting_existed_resumes():
-    record = Path(train("cartpole", steps=1, out="run"), "run.json")
-    stored = json.loads(record.read_text())
-    del stored["settings"]["only_actions"]
-    record.write_text(json.dumps(stored))
-    assert scrimmage.resume("run", steps=100, quiet=True).steps >= 100
+def test_a_run_from_before_a_setting_existed_carries_on():
+    settings = scrimmage.info(shutil.copytree(TESTS / "stored/1/dqn", "run")).settings
+    assert "acting" not in settings
+    train("dqn", {name: settings[name] for name in settings.keys() - {"keep_normalizers"}}, out="run")
+    assert scrimmage.info("run").status == "finished"
 
 
 def imported_by(code):
@@ -147,3 +150,7 @@ def test_metrics_have_one_row_for_each_round():
     assert [row["steps"] for row in rows(run)] == list(range(2048, 20_481, 2048))
     assert rows(run)[-1]["eval/steps"] == 20_480
     assert rows(run)[5]["train/learning_rate"] == pytest.approx(run.settings["learning_rate"] * (1 - 10_240 / 20_000))
+
+
+def test_continuous_actions_learn_pendulum():
+    assert scrimmage.evaluate(train("pendulum", steps=100_000), episodes=20).mean > -400

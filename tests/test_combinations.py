@@ -78,7 +78,7 @@ def check_rows(name, **options):
                             carry_out(plan, RunFolder("refused"), flags, None, Shared(scoped, bars))
                         continue
                     run = carry_out(plan, RunFolder(scope), flags, None, Shared(scoped, bars))
-                assert (run.status, run.exact) == ("finished", True) and run.updates
+                assert (run.status, run.exact) == ("finished", schedule == "exact") and run.updates
                 assert scrimmage.reproduce(run, workers=0).identical, scope
 
 

@@ -67,7 +67,7 @@ def test_a_policy_plays_on_the_gpu_as_on_the_cpu(case):
     stored, actions = agents.find(train(recipe, eval_every=0, **settings)), []
     for device in ("cpu", "cuda"):
         stage = Stage(EnvSettings(env=stored.settings["env"], env_args=stored.settings["env_args"]), {}, device)
-        spec, (world, _), policy = stage.probe(), stage.world(16), stage.policy(stored.blob, greedy=False)
+        spec, (world, _), policy = stage.probe(), stage.world(16), stage.policy(stored.blob, sample=True)
         world.reset(np.arange(16), np.arange(16))
         rows, view = np.flatnonzero(world.view.acting), world.view
         memory = np.zeros((len(rows), policy.memory_size), np.float32)

@@ -162,9 +162,8 @@ def learns(best, **settings):
 
 
 DISCRETE = "discrete with a start", "integer box", "multidiscrete matrix", "multibinary matrix"
-SEEN = [name for name in tiny.OBSERVATIONS if "image" not in name or name == "small image"]
 TASKS = {
-    **{f"sees {name}": (4, tiny.Spaces, {"sees": name}) for name in SEEN},
+    **{f"sees {name}": (4, tiny.Spaces, {"sees": name}) for name in tiny.OBSERVATIONS},
     **{f"acts in {name}": (4, tiny.Spaces, {"acts": name}) for name in DISCRETE},
     **{f"mask in {source}": (4, tiny.Masked, {"source": source}) for source in ("observation", "info", "method")},
     "masks for several choices": (4, tiny.MaskedPair, {}),

@@ -140,7 +140,7 @@ def test_it_learns_continuous_actions_and_exports_its_policy():
     assert not np.allclose(planning.act(cues), plain.act(cues), 0, 1e-3)
     np.testing.assert_allclose([planning.act(cue) for cue in cues], planning.act(cues), 0, 1e-3)
     assert "without a search" in " ".join(scrimmage.export(run, out="agent.onnx").notes)
-    (found,) = onnxruntime.InferenceSession("agent.onnx").run(None, {"observation": cues})
+    (found,) = onnxruntime.InferenceSession("agent.onnx").run(["action"], {"observation": cues})
     np.testing.assert_allclose(found, plain.act(cues), 0, 1e-3)
     scrimmage.export(run, out="agent.safetensors")
     assert (scrimmage.load("agent.safetensors").act(cues) == planning.act(cues)).all()

@@ -43,8 +43,7 @@ def plays_by_hand(run, env, best):
 
 @pytest.mark.parametrize("name", tiny.OBSERVATIONS)
 def test_observation_spaces(name):
-    quick = name in ("grey float image", "image and vector", "image, channels last")  # two images keep the defaults
-    run = learns(tiny.Spaces, 4, env_args={"sees": name}, **{"image_features": 32, "epochs": 3} if quick else {})
+    run = learns(tiny.Spaces, 4, env_args={"sees": name})
     plays_by_hand(run, tiny.Spaces(sees=name), 4)
     show = tiny.OBSERVATIONS[name][1]
     batch = gym.vector.utils.create_empty_array(tiny.OBSERVATIONS[name][0], 3)
@@ -315,8 +314,8 @@ def test_different_callables_are_different_runs():
 
     envs = maker(2), maker(3), lambda: tiny.Cue(2), lambda: tiny.Cue(3), partial(tiny.Cue, 2), partial(tiny.Cue, 3)
     runs = [train(env=env, steps=1) for env in envs]
-    assert len({run.path for run in runs}) == 6
-    assert train(env=maker(3), steps=1).path == runs[1].path
+    assert len({run.settings["env"] for run in runs}) == 6
+    assert train(env=maker(3), steps=1, out=runs[1]) == runs[1]
 
 
 def test_a_central_critic_explains_what_only_another_agent_sees():

@@ -104,14 +104,12 @@ def test_one_result_for_any_workers_and_any_kills(name):
     words = "train", *RECIPES[name]
     cli(*words, "--workers", 0, "--out", "calm")
     expected = outcome("calm")
-    thorough = name in ("action log", "league", "both memories, with priorities")  # workers are slow to start
-    if thorough:
-        cli(*words, "--workers", 3, "--out", "three")
-        assert outcome("three") == expected
+    cli(*words, "--workers", 3, "--out", "three")
+    assert outcome("three") == expected
 
     # With a checkpoint after every round, a kill often lands inside one.
     chance, total = random.Random(name), len(expected[-1])
-    for attempt, workers in enumerate((1 if thorough else 0, 2), 1):
+    for attempt, workers in enumerate((1, 2), 1):
         process = start(
             *words, "--workers", workers, "--out", "killed", "--checkpoint-every", 0.03 * (attempt % 2 == 0)
         )
@@ -155,7 +153,7 @@ def test_kills_between_the_writes_of_a_checkpoint(calm):
         "        if str(arguments[0]).startswith(os.getcwd()) and (left := left - 1) == 0: os._exit(9)\n"
         "sys.addaudithook(hook); main()"
     )
-    for count in (1, 2, 3, 5, 8, 14, 21):
+    for count in (1, 2, 3, 5, 8, 11, 14, 17, 21):
         words = [sys.executable, "-c", script, str(count), *QUICK, "--out", "run", "--checkpoint-every", "0"]
         assert subprocess.run(words, capture_output=True).returncode == 9
     cli(*QUICK, "--out", "run")
@@ -280,7 +278,7 @@ def test_resuming_with_other_code_says_so():
     Path("game.py").write_text(TINY.read_text())
     cli("train", "ppo", "env=game.py:Cue", "steps=1", "--out", "run", "--workers", 0)
     Path("game.py").write_text(TINY.read_text() + "# changed\n")
-    assert "env code was" in cli("resume", "run", "steps=4000", "--workers", 0).stderr
+    assert "game.py was edited" in cli("resume", "run", "steps=4000", "--workers", 0).stderr
 
 
 def faulty(fault, *more):
@@ -326,7 +324,7 @@ def test_a_worker_that_keeps_dying_stops_the_run():
 
 
 @pytest.mark.parametrize(
-    "env", [(f"env={TINY}:Spawning",), faulty("hang with the GIL", "env_args.at=129")[2:]], ids=str
+    "env", [(f"env={TINY}:Spawning",), faulty("hang with the GIL", "env_args.at=255")[2:]], ids=str
 )
 def test_workers_and_their_children_die_with_the_learner(env):
     process = start("train", "ppo", *env, "--workers", 2, "--out", "run")
@@ -349,7 +347,7 @@ def test_workers_and_their_children_die_with_the_learner(env):
 )
 def test_nan_from_the_environment(fault, message):
     with pytest.raises(ScrimmageError, match=f"lane 0 for round 2: .*{message}.* step 300 of the episode with seed"):
-        train(env=tiny.Faulty, env_args={"fault": fault}, out="run")
+        train(env=tiny.Faulty, env_args={"fault": fault}, steps=8000, out="run")
     assert scrimmage.info("run").steps == 4096
     assert scrimmage.load("run").act([0, 1, 0]) == 1
 
@@ -370,9 +368,11 @@ def test_an_environment_that_does_not_repeat_trains_but_is_not_exact():
 
 
 def test_a_failed_restore_goes_on_from_a_new_episode():
-    assert train(env=tiny.Unrepeatable, env_args={"after": 100}, steps=2048, out="run").exact
-    run = scrimmage.resume("run", steps=6000, workers=0, quiet=True)
-    assert (run.status, run.exact, run.steps) == ("finished", False, 6144)
+    with pytest.raises(ZeroDivisionError):
+        train(env=tiny.Unrepeatable, env_args={"after": 100}, steps=3000, out="run", callback=lambda _: 1 / 0)
+    assert scrimmage.info("run").exact
+    run = scrimmage.resume("run", workers=0, quiet=True)
+    assert (run.status, run.steps) == ("finished", 4096) and "was begun anew" in run.inexact
 
 
 def test_a_save_that_does_not_work_is_not_relied_on():

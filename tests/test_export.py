@@ -73,7 +73,7 @@ def test_onnx_picks_the_agents_actions_in_every_kind_of_space(algorithm, argumen
                 given[port.name] = given[port.name].astype({"float": "float32"}.get(port.type[7:-1], port.type[7:-1]))
             found = dict(zip(names, session.run(None, given), strict=True))
             memory, expected = found.pop("next_memory"), by_port("action", agent.act(observation))
-            assert found.keys() == expected.keys()
+            assert found.keys() - {"probabilities", "value"} == expected.keys()
             for name, action in expected.items():
                 np.testing.assert_allclose(found[name], action, rtol=1e-5, atol=1e-4, err_msg=name, strict=True)
             seen.update(map(tuple, found["action.multidiscrete matrix"].reshape(size, -1).tolist()))

@@ -42,7 +42,7 @@ class Case:
         self.workshop = Workshop(ENVS)
         self.findings = self.workshop.work(
             Job(kind="probe", seed=0, due=0, setup=setup_of(self.settings, None))
-        ).metrics
+        ).metrics["findings"]
         job = replace(self.learner().plan(0)[0], id="0.0", setup=setup_of(self.settings, self.findings))
         self.job = replace(job, carry=self.workshop.work(job).carry)
         self.result = self.workshop.work(self.job)

@@ -219,7 +219,8 @@ def test_the_normaliser_agrees_with_all_the_data_at_once():
 def test_the_hash_of_what_a_game_shows_agrees_with_its_twin(width, seed):
     shown = tuple(np.random.default_rng(seed).integers(256, size=(3, n), dtype=np.uint8) for n in (width, 4))
     checks, expected = np.array([7, 8, 2**32 - 1], np.uint32), [7, 8, 2**32 - 1]
-    hosted._fold(shown, np.array([0, 2]), checks)
+    hosted._fold(shown, np.array([0, 2]), checks, np.ones(3, bool), ended := np.zeros(3, bool))
+    assert ended.tolist() == [True, False, True]
     for game, array in itertools.product((0, 2), shown):
         weights = [index * 0x9E3779B1 % 2**32 for index in range(1, 1 + array.shape[1])]
         for shift, factor in (16, 0x85EBCA6B), (13, 0xC2B2AE35), (16, 1):

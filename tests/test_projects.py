@@ -30,14 +30,15 @@ def test_a_project_that_has_moved_goes_on_as_if_it_had_not(project):
     shutil.copytree("old/runs/cue", "calm")
     expected = cli_json("resume", "calm", "steps=128", "--workers", 0)["digest"]
     project.rename("new")
-    assert "work in its new folder" in cli("resume", "new/runs/cue", "steps=128", status=2).stderr
+    shutil.copytree("new/runs/cue", "apart")
+    assert "work in its new folder" in cli("resume", "apart", "steps=128", status=2).stderr
     assert scrimmage.info("new/runs/cue").status == "finished"
     assert cli_json("eval", "new/runs/cue", "env=new/games/cue.py:Cue")["length"] == 7
     done = cli("resume", "new/runs/cue", "steps=128", "env=new/games/cue.py:Cue", "--workers", 1)
-    assert expected in done.stdout and "bits may differ" not in done.stderr
+    assert expected in done.stdout and "not exact" not in done.stderr
     with contextlib.chdir("new"):
         assert cli_json("eval", "runs/cue")["length"] == 7
-        assert "has gone, so games/cue.py is used" in cli("reproduce", "runs/cue", "--workers", 0).stderr
+        assert "new/games/cue.py is used" in cli("reproduce", "runs/cue", "--workers", 0).stderr
 
 
 def test_a_strangers_missing_file_is_not_looked_for(project, monkeypatch):
@@ -48,9 +49,10 @@ def test_a_strangers_missing_file_is_not_looked_for(project, monkeypatch):
 
 def test_an_edited_environment_gets_a_new_run(project):
     with contextlib.chdir(project):
-        assert "had finished already" in cli("train", "cue.toml", *SMALL).stderr
+        assert "had finished already" in cli("train", "cue.toml", *SMALL, "--out", "runs/cue").stderr
         Path("games/cue.py").write_text(TINY.read_text().replace("action == self.cue", "action != self.cue"))
-        assert "before its env code was edited" in cli("train", "cue.toml", *SMALL, "--out", "runs/cue").stderr
+        assert "cue.py was edited" in cli("train", "cue.toml", *SMALL, "--out", "runs/cue", status=2).stderr
+        assert "finished before its environment changed" in cli("resume", "runs/cue").stderr
         assert cli_json("train", "cue.toml", *SMALL)["path"].endswith("cue-2")
 
 

@@ -69,7 +69,7 @@ def test_an_async_run_learns_and_is_reproduced_across_a_kill_and_an_extension():
     finish(process, -9)
     cli("resume", "run", "--workers", 3)
     run = cli_json("resume", "run", "steps=120000", "--workers", 0)
-    assert run["exact"]
+    assert run["inexact"].startswith("with schedule=async two runs differ")
     assert run["best"]["score"] > 400
     found = cli_json("reproduce", "run", "--workers", 1)
     assert (found["identical"], found["digest"], found["rounds"]) == (True, run["digest"], len(journal("run")))
@@ -90,7 +90,7 @@ def test_reproduce_names_the_first_round_that_differs_and_writes_nothing():
     )
     done = cli("reproduce", "run", "--workers", 0, status=1)
     assert "round 2 differs" in done.stdout
-    assert "env code was" in done.stderr
+    assert "game.py was edited" in done.stderr
     assert before == {path: path.read_bytes() for path in Path("run").rglob("*") if path.is_file()}
 
 

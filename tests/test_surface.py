@@ -14,7 +14,7 @@ from scrimmage.recipes import catalogue
 
 TESTS = Path(__file__).parent
 METHODS = {
-    "Agent": ("act", "reset"),
+    "Agent": ("act", "probabilities", "value", "reset"),
     "parts.OnLanes": ("network", "update", "experience"),
     "parts.TorchTrainee": ("__init__", "tensor", "measure", "descend", "weights", "state"),
     "parts.Experience": ("inputs",),
@@ -57,7 +57,7 @@ def surface():
         yield f"settings of {name}: " + " ".join(sorted(settings.fields(algorithm.Settings)))
     for table in ("RECIPES", "WORLDS", "ENCODERS", "AGENTS", "BOTS"):
         yield f"{table.lower()}: " + " ".join(sorted(getattr(catalogue, table)))
-    yield from (f"{min(route.methods)} {route.path}" for route in application(None, None).routes)
+    yield from (f"{min(route.methods)} {route.path}" for route in application(None, None, None).routes)
 
 
 def test_the_surface_is_as_pinned():

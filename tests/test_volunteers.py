@@ -1,26 +1,35 @@
 """Real trainers and real volunteers, honest and otherwise, on loopback."""
 
+import contextlib
 import json
 import os
 import re
+import resource
 import signal
+import socket
+import threading
+import types
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import pytest
 import trustme
-from support import TINY, cli, cli_json, finish, free_port, rows, start, wait_for_rows
+from support import TINY, cli, cli_json, finish, free_port, rows, start, wait_for_rows, wait_until
 
 import scrimmage
 from scrimmage import InputError
+from scrimmage.core import trees
 from scrimmage.core.blob import Blob
 from scrimmage.core.jobs import Job
+from scrimmage.engine.executors.volunteers import client, messages
 from scrimmage.engine.executors.volunteers.client import Trainer
 from scrimmage.recipes import files
 from scrimmage.recipes.abroad import Guest
 from scrimmage.recipes.workshop import setup_of
 
 RECIPE = "ppo", "env=Pendulum-v1", "steps=4800", "envs=6", "lanes=3", "horizon=20", "epochs=2", "eval_episodes=2"
+ONE_AT_A_TIME = threading.Lock()
 
 
 @pytest.fixture(scope="module")
@@ -51,7 +60,8 @@ def work(address, name, tamper, token=None):
     trainer, guest = Trainer(address, token or os.environ["SCRIMMAGE_TOKEN"], None), Guest([], "cpu")
     while not trainer.closed:
         if job := trainer.claim(name, bool):
-            result = guest.work(job)
+            with ONE_AT_A_TIME:  # threads share the global generators
+                result = guest.work(job)
             tamper(job, result)
             trainer.finish(name, job, result)
     return trainer
@@ -109,9 +119,39 @@ def forge_carry(job, result):
     result.carry = (Blob.of(head, 0), *result.carry[1:])
 
 
-@pytest.mark.parametrize("forge", [forge_reward, forge_observation, forge_probabilities, forge_carry])
+def round_otherwise(job, result):
+    for name in ("log_prob", "observation", "reward"):
+        result.arrays[name] = np.nextafter(result.arrays[name], np.float32(9))
+
+
+def forge_carry_as_another_machine(job, result):
+    round_otherwise(job, result)
+    forge_carry(job, result)
+
+
+def forge_world_as_another_machine(job, result):
+    round_otherwise(job, result)
+    head = trees.unpack(result.carry[1])
+    result.carry = result.carry[0], trees.pack(head | {"seeds": [7] * len(head["seeds"])})[0], *result.carry[2:]
+
+
+def forge_a_little(job, result):
+    result.arrays["reward"] *= np.float32(1.0002)
+
+
+def forge_one_probability(job, result):
+    result.arrays["log_prob"][0] -= 1
+
+
+FORGERIES = [
+    *(forge_reward, forge_observation, forge_probabilities, forge_carry),
+    *(forge_carry_as_another_machine, forge_world_as_another_machine, forge_a_little, forge_one_probability),
+]
+
+
+@pytest.mark.parametrize("forge", FORGERIES)
 def test_a_forger_is_barred_and_its_work_redone(calm, address, forge):
-    trainer = serve(address, "--audit", 1)
+    trainer = serve(address)
     assert "barred" in str(work(address, "forger-1", forge).error)
     assert "barred" in str(work(address, "forger-2", forge).error)
     assert Path("run/barred.txt").read_text() == "shared/forger\n"
@@ -165,16 +205,106 @@ def test_a_volunteer_whose_environment_forges_rewards_is_caught_before_any_is_le
     assert (run["exact"], run["digest"]) == (True, cli_json("train", *recipe, "--workers", 0)["digest"])
 
 
-def test_a_machine_with_other_bits_is_audited_within_a_tolerance(calm, address):
-    def round_otherwise(job, result):
-        for name in ("log_prob", "observation", "reward"):
-            result.arrays[name] = np.nextafter(result.arrays[name], np.float32(9))
-
-    trainer = serve(address, "--audit", 1)
+@pytest.mark.parametrize("flags", [(), ("--audit", 1)], ids=str)
+def test_a_machine_with_other_bits_is_neither_barred_nor_learned_from(calm, address, flags):
+    trainer = serve(address, *flags)
     assert work(address, "odd", round_otherwise).error is None
     run = report(trainer)
-    assert (run["exact"], run["digest"]) == (False, calm)  # with all of it audited, our own results were used
-    assert "other bits" in run["inexact"]
+    assert (run["exact"], run["digest"]) == (True, calm)
+
+
+def test_results_that_were_taken_on_trust_are_counted(calm, address):
+    trainer = serve(address, "--audit", 0.1)
+    work(address, "honest", lambda *_: None)
+    run = report(trainer)
+    assert (run["digest"], run["exact"]) == (calm, False)
+    assert 60 < run["on_trust"] < 120 and f"took {run['on_trust']} " in run["inexact"]
+
+
+@pytest.mark.parametrize("shared", [False, True])
+def test_a_few_forgeries_among_honest_volunteers_are_never_learned(calm, address, shared, monkeypatch, tmp_path):
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path))
+    forged, confirmed = [], []
+
+    def forge(job, result):
+        if len(rows("run")) >= 3 and len(forged) < 3:
+            forged.append(forge_reward(job, result))
+
+    def note(job, result):
+        confirmed.append(job.trust == "confirming")
+
+    # With one token for all, an accomplice must not be the one to confirm.
+    crowd = {"ada": note, "bob": note, "eve": forge, "cyd": forge if shared else note}
+    tokens = [None if shared else scrimmage.issue_token(name) for name in crowd]
+    trainer = serve(address)
+    with ThreadPoolExecutor(4) as threads:
+        errors = [own.error for own in threads.map(work, [address] * 4, crowd, crowd.values(), tokens)]
+    run = report(trainer)
+    assert (run["digest"], run["exact"], run["on_trust"]) == (calm, True, 0)
+    assert errors[:2] == [None, None] and "barred" in str(errors[2:])
+    assert any(confirmed) != shared
+
+
+def test_a_volunteer_is_sent_no_credential_or_path_and_supplies_its_own(address):
+    Path("game.py").write_text(
+        f"import sys; sys.path.append({str(TINY.parent)!r}); import tiny, torch\n"
+        "def make(api_key, folder, n_keys):\n    assert api_key and folder\n    return tiny.Cue()\n"
+        "class Net(torch.nn.Identity): pass"
+    )
+    recipe = "ppo", "env=game.py:make", "encoder=game.py:Net", "steps=512", "horizon=8", "env_args.n_keys=3"
+    trainer = serve(address, recipe=(*recipe, "env_args.api_key=hunter2", f"env_args.folder={os.getcwd()}"))
+    spy = Trainer(address, os.environ["SCRIMMAGE_TOKEN"], None)
+    message, blobs = messages.pack_job(wait_until(lambda: spy.claim("spy", bool)))
+    sent = b"".join([message, *(blob.data for blob in blobs.values())])
+    assert b"n_keys" in sent and b"hunter2" not in sent and os.getcwd().encode() not in sent
+    allowed = "--allow-env", "game.py:make", "--allow-env", "game.py:Net"
+    assert "env_args.api_key=VALUE env_args.folder=VALUE" in finish(volunteer(address, *allowed), 2)[1]
+    assert report(volunteer(address, *allowed, "env_args.api_key=mine", "env_args.folder=."))["jobs"]
+    assert report(trainer)["exact"]
+
+
+@pytest.mark.parametrize("tls", [False, True])
+def test_silent_connections_stop_nothing_and_are_dropped(calm, address, tls):
+    (authority := trustme.CA()).cert_pem.write_to_path("ca.pem")
+    authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path("server.pem")
+    words = "train", *RECIPE, "--out", "run", "--listen", address, "--workers", 0, "--json", "--checkpoint-every", 0
+    words += ("--tls-cert", "server.pem") * tls
+    trainer = start(*words, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256)))
+    wait_until(lambda: Path("run/checkpoints").exists())
+
+    def flood():
+        return [socket.create_connection(("127.0.0.1", int(address.rpartition(":")[2])), 30) for _ in range(300)]
+
+    silent = flood()
+    with contextlib.suppress(ConnectionResetError):
+        assert silent[-1].recv(1) == b""
+    helper = volunteer(f"http{'s' * tls}://{address}", "--tls-ca", "ca.pem")
+    wait_for_rows("run", 1)
+    silent += flood()
+    output, errors = finish(trainer)
+    assert json.loads(output)["digest"] == calm and report(helper)["jobs"]
+    assert "room for 128 connections" in errors and "Traceback" not in errors
+
+
+def test_a_proxy_is_used_or_named(monkeypatch):
+    monkeypatch.setenv("ALL_PROXY", "socks5://127.0.0.1:1")
+    Trainer("https://trainer.invalid:1", "token", None)  # which connects to nothing yet
+    monkeypatch.setenv("ALL_PROXY", "socks://127.0.0.1:1")
+    with pytest.raises(InputError, match="socks5://HOST:PORT"):
+        Trainer("https://trainer.invalid:1", "token", None)
+
+
+def test_the_pauses_between_tries_grow_up_to_a_limit(address, monkeypatch):
+    trainer, pauses = Trainer(address, "token", None), []
+
+    def pause(seconds):
+        pauses.append(seconds)
+        trainer.closed = len(pauses) == 60
+
+    monkeypatch.setattr(trainer, "_pause", pause)
+    monkeypatch.setattr(client, "time", types.SimpleNamespace(monotonic=lambda: sum(pauses)))
+    assert trainer.claim("worker", bool) is None
+    assert pauses[0] <= 0.25 and 7 < min(pauses[-10:]) < max(pauses) <= 15
 
 
 def test_own_code_runs_only_when_allowed_and_the_self_test_finds_other_bits(address):
@@ -185,7 +315,7 @@ def test_own_code_runs_only_when_allowed_and_the_self_test_finds_other_bits(addr
     trainer = serve(address, recipe=("ppo", f"env={TINY}:Cue", "steps=8000"))
     assert "--allow-env" in finish(volunteer(address), 2)[1]
     assert "self-test" in finish(volunteer(address, "--allow-env", "theirs/tiny.py:Cue"))[1]
-    assert report(trainer)["exact"] is False
+    assert report(trainer)["digest"] == cli_json("train", "ppo", f"env={TINY}:Cue", "steps=8000")["digest"]
     assert not Path("run/barred.txt").exists()
 
 

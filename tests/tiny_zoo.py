@@ -107,3 +107,42 @@ class Blind(ParallelEnv):
     def step(self, actions):
         self.agents = []
         return {}, dict.fromkeys(actions, self.luck), dict.fromkeys(actions, True), {}, {}
+
+
+class HighCard(AECEnv):
+    """Each is dealt a card and bets or not. The higher card wins 1, and 1 more for each bet."""
+
+    metadata = {}
+    possible_agents = ["player_0", "player_1"]
+
+    def __init__(self, cards=3, open=False, secret_bet=False):
+        super().__init__()
+        self.cards, self.open, self.secret_bet = cards, open, secret_bet
+
+    def observation_space(self, agent):
+        return Box(0, 1, (2 * self.cards + 1,))
+
+    def action_space(self, agent):
+        return Discrete(2)
+
+    def observe(self, agent):
+        seat, cards = self.possible_agents.index(agent), np.eye(self.cards)[self.hands]
+        bet = sum(self.bets) * (not self.secret_bet)
+        return np.float32([*cards[seat], *cards[1 - seat] * self.open, min(bet, 1)])
+
+    def reset(self, seed=None, options=None):
+        self.agents, self.agent_selection, self.bets = self.possible_agents[:], "player_0", []
+        self.hands = np.random.default_rng(seed).integers(self.cards, size=2)
+        self.rewards, self._cumulative_rewards = dict.fromkeys(self.agents, 0), dict.fromkeys(self.agents, 0)
+        self.terminations, self.truncations = dict.fromkeys(self.agents, False), dict.fromkeys(self.agents, False)
+        self.infos = {agent: {} for agent in self.agents}
+
+    def step(self, action):
+        if self.terminations[self.agent_selection]:
+            return self._was_dead_step(action)
+        self.bets.append(action)
+        self.agent_selection = self.possible_agents[len(self.bets) % 2]
+        if len(self.bets) == 2:
+            won = int(np.sign(self.hands[0] - self.hands[1])) * (1 + sum(self.bets))
+            self.rewards, self.terminations = {"player_0": won, "player_1": -won}, dict.fromkeys(self.agents, True)
+        self._accumulate_rewards()

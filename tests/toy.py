@@ -1,6 +1,7 @@
 """A workshop whose jobs do what their kind says, for testing executors."""
 
 import os
+import sqlite3
 import time
 from pathlib import Path
 
@@ -26,6 +27,8 @@ def first_time(path):
 
 class Workshop:
     def work(self, job):
+        if job.arguments.get("thread"):  # a connection refuses any thread but the one that made it
+            vars(self).setdefault("database", sqlite3.connect(":memory:")).execute("select 1")
         if "once" not in job.arguments or first_time(job.arguments["once"]):
             match job.kind:
                 case "raise":
@@ -42,6 +45,9 @@ class Workshop:
 
     def close(self):
         pass
+
+    def shown(self, setup):
+        return setup
 
     def check_result(self, job, result):
         pass

@@ -54,6 +54,8 @@ def store_run(folder, recipe, settings):
     checkpoints = RunFolder(folder).checkpoints
     newest, older = checkpoints.paths()
     checkpoints.store.keep_only(set(json.loads(newest.read_text())["blobs"]))
+    record = RunFolder(folder).record()
+    RunFolder(folder).write(replace(record, environment=replace(record.environment, home="")), "")
     for path in (older, folder / ".lock", folder / "settings.toml"):
         path.unlink(missing_ok=True)
     shutil.rmtree(folder / "tensorboard")

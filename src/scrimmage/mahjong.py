@@ -22,7 +22,7 @@ from scrimmage.games.mahjong.stats import Counted, Sums, count, table
 from scrimmage.games.mahjong.talk import Talker
 from scrimmage.games.mahjong.tiles import ACTION_NAMES, NAMES
 from scrimmage.games.mahjong.world import MahjongSettings
-from scrimmage.nets.design import design_of
+from scrimmage.nets.design import design_of, samples
 from scrimmage.nets.policy import NetworkPolicy
 
 __all__ = ["Review", "Stats", "bot", "review", "stats"]
@@ -64,15 +64,16 @@ class Review(msgspec.Struct, frozen=True):
 
 
 class _Thinker:
-    def __init__(self, policy: Any, temperature: float, rounds: int) -> None:
-        self._policy, self._temperature, self.rounds = policy, temperature, rounds
+    def __init__(self, policy: Any, temperature: float, rounds: int, samples: bool) -> None:
+        self._policy, self._temperature, self.rounds, self.samples = policy, temperature, rounds, samples
         self.forget()
 
     def forget(self) -> None:
         self._memory, self._count = np.zeros((1, self._policy.memory_size), np.float32), 0
 
     def choose(self, seat: int, prompt: Prompt) -> int:
-        return self.think(seat, prompt)[0]
+        action, preferences = self.think(seat, prompt)
+        return int(np.random.default_rng().choice(len(preferences), p=preferences)) if self.samples else action
 
     def think(self, seat: int, prompt: Prompt) -> tuple[int, np.ndarray]:
         """Its choice, and its preferences. A player without any is sure of its choice."""
@@ -95,9 +96,9 @@ class _Thinker:
 def _thinker(agent: Player, allow_env: bool) -> Iterator[_Thinker]:
     stored = find_player(agent, allow_env)
     with staged([stored], {"env": WORLD}) as (stage, chosen):
-        policy, rounds = stage.policy(stored.blob, True), typed.parse(MahjongSettings, chosen.env_args).rounds
+        policy, rounds = stage.policy(stored.blob), typed.parse(MahjongSettings, chosen.env_args).rounds
         has_values = "bot" not in stored.blob.meta and design_of(stored.blob).networks[0].head != "policy"
-        yield _Thinker(policy, Q_TEMPERATURE if has_values else 1, rounds)
+        yield _Thinker(policy, Q_TEMPERATURE if has_values else 1, rounds, samples(stored.blob))
 
 
 def _check_seat(seat: Any) -> None:

@@ -61,6 +61,7 @@ def solve(
     diagonal: bool = False,
     out: PathLike | None = None,
     goals_out: PathLike | None = None,
+    force: bool = False,
     allow_env: bool = False,
 ) -> Solution | Throughput:
     """Plans until all agents are at their goals at once, or for `lifelong` steps with a new goal at each arrival.
@@ -74,7 +75,7 @@ def solve(
         raise InputError(f"seed is {seed!r}, but must be a whole number, at least 0.")
     if count * (steps or 0) > MOST_POSITIONS:
         raise InputError(f"A plan holds at most {MOST_POSITIONS:,} positions, which is agents times steps.")
-    plan_path, goals_path = _destinations([out, goals_out], [map, scen])
+    plan_path, goals_path = _destinations({"plan": out, "goals": goals_out}, [map, scen], force)
     grid = Grid(movingai.read_map(map), diagonal)
     tasks = () if scen is None else movingai.read_scenario(scen, grid, count, bool(steps))
     if not tasks and count > len(grid.roomy):
@@ -109,14 +110,12 @@ def solve(
     return Solution(count, True, len(cells) - 1, int(costs))
 
 
-def _destinations(written: list[PathLike | None], read: list[PathLike | None]) -> list[Path | None]:
-    paths = [None if name is None else outputs.destination(name) for name in written]
-    taken = [Path(name).expanduser().resolve() for name in read if name is not None]
-    for path in filter(None, paths):
-        if path.resolve() in taken:
-            raise InputError(f"{path} is named twice, and writing it would lose the other file.")
-        taken.append(path.resolve())
-    return paths
+def _destinations(written: dict[str, PathLike | None], read: list[PathLike | None], force: bool) -> list[Path | None]:
+    named = [Path(name).expanduser().resolve() for name in (*read, *written.values()) if name is not None]
+    for name in written.values():
+        if name is not None and named.count(Path(name).expanduser().resolve()) > 1:
+            raise InputError(f"{os.fspath(name)} is named twice, and writing it would lose the other file.")
+    return [None if name is None else outputs.destination(name, force, kind) for kind, name in written.items()]
 
 
 def _patience(fleet: Fleet) -> int:
@@ -147,7 +146,7 @@ def _driven(
         world = stage.world(1)[0]
         assert isinstance(world, Maze)
         world.tasks = fleet.at, fleet.goal
-        table = Table(world, stage.spec, [stage.policy(player.blob, greedy=True)], steps)
+        table = Table(world, stage.spec, [stage.policy(player.blob)], steps)
         table.deal(np.array([0]), np.array([[fleet.seed, 0, 0]]), HERO)
         yield world.fleets[0], table.step
 

@@ -32,6 +32,7 @@ def study(
     *,
     out: str | os.PathLike[str],
     against: Player | None = None,
+    force: bool = False,
     allow_env: bool = False,
     **options: Any,
 ) -> Study:
@@ -49,5 +50,6 @@ def study(
     with staged(players, typed.merge({"env": "builtin:survival"}, settings or {}, options)) as (stage, chosen):
         found = observe(stage, chosen, *(player.blob for player in players))
     files = {LIVES: as_csv(found.lives)} | {f"{name}.png": data for name, data in found.pictures.items()}
-    paths = [outputs.write(folder / name, data, []).path for name, data in files.items()]
+    destinations = [outputs.destination(folder / name, force, ".csv", ".png") for name in files]
+    paths = [outputs.write(path, data, []).path for path, data in zip(destinations, files.values(), strict=True)]
     return Study(found.lifetime, len(found.lives), found.coverage, found.overlap, paths)

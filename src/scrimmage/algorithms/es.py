@@ -15,7 +15,7 @@ from scrimmage.core.blob import Arrays, Blob, prefixed
 from scrimmage.core.checks import check_arrays, check_range, require
 from scrimmage.core.errors import InputError
 from scrimmage.core.jobs import Done, Job, Metrics, Result
-from scrimmage.core.protocols import Stage, State
+from scrimmage.core.protocols import Stage, State, ValueUnits
 from scrimmage.core.seeds import derive, episode_seeds, stream
 from scrimmage.core.settings import Settings, about
 from scrimmage.nets.design import Hidden, NetworkSettings, design
@@ -84,6 +84,9 @@ class Es:
     def agent(self) -> Blob:
         return self._agent
 
+    def value_units(self) -> list[ValueUnits]:
+        return [ValueUnits()] * len(self._design.networks)
+
     def plan(self, round: int) -> list[Job]:
         seeds = (derive(self._settings.seed, TRIAL, self.updates, pair) for pair in range(self._settings.pairs))
         trial = partial(Job, kind=TRIAL, due=round, inputs={"agent": self._agent}, arguments={"learned": self._learned})
@@ -98,15 +101,17 @@ class Es:
         return Blob.of(weights, agent.meta)
 
     def work(self, job: Job) -> Result:
-        settings, returns, decisions = self._settings, [], 0.0
+        settings, returns, decisions, capped = self._settings, [], 0.0, 0
         seeds = episode_seeds(job.seed, "play", settings.trial_episodes)
         for way in (1.0, -1.0):
             match = Match(
                 self._stage, settings, self._moved(job.inputs["agent"], job.arguments["learned"], [(job.seed, way)])
             )
-            returns.append(match.play(seeds, settings.openings(self._stage.spec, seeds))[:, OWN_RETURN].mean())
+            outcomes = match.play(seeds, settings.openings(self._stage.spec, seeds))
+            returns.append(outcomes[:, OWN_RETURN].mean())
+            capped += match.capped(outcomes)
             decisions += match.decisions
-        return Result(arrays={"returns": np.array(returns)}, metrics={"decisions": int(decisions)})
+        return Result(arrays={"returns": np.array(returns)}, metrics={"decisions": int(decisions), "capped": capped})
 
     def learn(self, done: Done) -> Metrics:
         settings, returns = self._settings, np.array([result.arrays["returns"] for _, result in done])
@@ -121,6 +126,8 @@ class Es:
         self.steps += sum(result.metrics["decisions"] for _, result in done)
         self.updates += 1
         played = {"train/episodes": returns.size * settings.trial_episodes, "train/return": float(returns.mean())}
+        if capped := sum(result.metrics["capped"] for _, result in done):
+            played["train/capped"] = capped
         return played | {"train/learning_rate": rate, "train/lead": float(np.abs(leads).mean())}
 
     def discard(self, done: Done) -> None:
@@ -133,7 +140,8 @@ class Es:
         settings, spec = self._settings, self._stage.spec
         check_arrays(result.arrays, {"returns": ("float64", (2,))})
         check_range("a return", result.arrays["returns"], -1e60, 1e60)
-        require(type(result.metrics.get("decisions")) is int, "the decisions are not counted")
+        require({type(result.metrics.get(name)) for name in ("decisions", "capped")} == {int}, "a count is missing")
+        check_range("capped", result.metrics["capped"], 0, 2 * settings.trial_episodes)
         check_range(
             "decisions", result.metrics["decisions"], 0, 2 * settings.trial_episodes * settings.cap(spec) * spec.movers
         )

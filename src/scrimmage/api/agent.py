@@ -3,6 +3,8 @@
 import os
 import warnings
 from collections.abc import Mapping, Sequence
+from functools import partial
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -11,22 +13,24 @@ from scrimmage.core.errors import InputError, suggestion
 from scrimmage.core.observations import Observations
 from scrimmage.core.protocols import Turn
 from scrimmage.core.spaces import Group, assemble
-from scrimmage.nets.design import BUILT_IN_ENCODERS, design_of
+from scrimmage.nets.design import BUILT_IN_ENCODERS, Blueprint, design_of, samples
 from scrimmage.nets.policy import NetworkPolicy
 from scrimmage.recipes import agents, code
 from scrimmage.worlds.driver import mask_in
 
 
 class Agent:
-    """Made by `load`."""
+    """Made by `load`. `samples` tells whether it draws its actions, or else takes the likeliest."""
 
-    def __init__(self, name: str, stored: agents.Stored) -> None:
+    def __init__(self, name: str, stored: agents.Stored, seed: int | None = None) -> None:
         self.name, self._stored = name, stored
-        self._design = design = design_of(stored.blob)
-        self._seats = {seat: index for index, (seat, _) in enumerate(design.seats)}
-        seating = [network for _, network in design.seats]
-        self._policy = NetworkPolicy(stored.blob, seating, True, lambda encoder: code.find(encoder, stored.code))
+        self._design = design_of(stored.blob)
+        self._seats = {seat: index for index, (seat, _) in enumerate(self._design.seats)}
+        self.samples = samples(stored.blob)
+        self._policies: dict[bool, NetworkPolicy] = {}
+        self._memory_size = self._policy(self.samples).memory_size
         self._memories: dict[tuple[int, int], np.ndarray] = {}
+        self._generator = np.random.default_rng(seed)
 
     def __repr__(self) -> str:
         return f"Agent({self.name!r})"
@@ -35,19 +39,70 @@ class Agent:
         """Clears the memory of a recurrent or frame-stacking agent. Call it between episodes."""
         self._memories.clear()
 
-    def act(self, observation: Any, mask: Any = None, *, seat: str | None = None, population: int = 0) -> Any:
-        """Its best action, or a batch of them for a batch or list of observations.
+    def act(
+        self,
+        observation: Any,
+        mask: Any = None,
+        *,
+        seat: str | None = None,
+        population: int = 0,
+        sample: bool | None = None,
+    ) -> Any:
+        """Its action, or a batch of them for a batch or list of observations.
 
         `mask` flags the legal actions, and defaults to the observation's `action_mask`. `seat` names the
         player, where seats have policies or memories of their own, and `population` one of several policies.
+        `sample` overrides whether the action is drawn, or the likeliest.
         """
+        sample = self.samples if sample is None else agents.checked_sample(self._stored, sample)
+        index, turn, is_batch = self._turn(observation, mask, seat, population)
+        if sample:
+            turn = turn._replace(key=self._generator.integers(2**63, size=len(turn.key)))
+        choice = self._policy(sample).act(turn)
+        self._memories[index, population] = choice.memory
+        actions = self._blueprint(index).role.actions
+        return actions.decode_batch(choice.action) if is_batch else actions.decode(choice.action)[0]
+
+    def probabilities(
+        self, observation: Any, mask: Any = None, *, seat: str | None = None, population: int = 0
+    ) -> np.ndarray:
+        """Of each option, laid out as a flat mask is. It leaves the memory alone, so call it before `act`."""
+        index, turn, is_batch = self._turn(observation, mask, seat, population)
+        if not (role := self._blueprint(index).role).actions.options:
+            raise InputError(f"Only discrete actions have probabilities, but the agent {role}.")
+        found = self._policy(False).member(index).probabilities(turn)
+        return found if is_batch else found[0]
+
+    def value(self, observation: Any, mask: Any = None, *, seat: str | None = None, population: int = 0) -> Any:
+        """The discounted return that it expects from here. It leaves the memory alone, so call it before `act`."""
+        index, turn, is_batch = self._turn(observation, mask, seat, population)
+        units = self._stored.units[self._design.seats[index][1] + population]
+        found = self._policy(False).member(index).returns(turn, units)
+        if np.isnan(found).any():
+            raise InputError("This agent has no value: it has no critic, or one that needs to see every seat.")
+        if self._stored.unscaled:
+            warnings.warn(agents.UNSCALED, stacklevel=2)
+        return found if is_batch else float(found[0])
+
+    def _policy(self, sample: bool) -> NetworkPolicy:
+        if sample not in self._policies:
+            seating, find = [network for _, network in self._design.seats], partial(code.find, code=self._stored.code)
+            self._policies[sample] = NetworkPolicy(self._stored.blob, seating, not sample, find)
+        return self._policies[sample]
+
+    def _blueprint(self, seat: int) -> Blueprint:
+        return self._design.networks[self._design.seats[seat][1]]
+
+    def _turn(self, observation: Any, mask: Any, seat: str | None, population: int) -> tuple[int, Turn, bool]:
+        """The seat's number, what its policy is shown, and whether that came as a batch."""
         index = self._seat(seat)
         if population not in range(self._design.populations):
             raise InputError(f"population is {population!r}, but the agent's are 0 to {self._design.populations - 1}.")
-        role = self._design.networks[self._design.seats[index][1]].role
+        role = self._blueprint(index).role
         batch = _unbatch(observation, role.observations)
         observations = [observation] if batch is None else batch
         masks = [mask] if batch is None else _split(mask, len(batch))
+
         count = len(observations)
         rows = np.zeros((count, role.observations.width), role.observations.dtype)
         legal = np.ones((count, role.actions.options), bool)
@@ -56,18 +111,17 @@ class Agent:
             if (flags := mask_in(one) if flags is None else flags) is not None and role.actions.options:
                 role.actions.write_mask(flags, legal_row)
             elif self._design.masked:
-                warnings.warn("This agent learned with action masks, but act was given none.", stacklevel=2)
+                warnings.warn("This agent learned with action masks, but was given none.", stacklevel=3)
         if not np.isfinite(rows).all():
             raise InputError("The observation holds NaN or an infinite value.")
 
-        memory = self._memories.get((index, population)) if self._policy.memory_size else None
+        memory = self._memories.get((index, population)) if self._memory_size else None
         if memory is None:
-            memory = np.zeros((count, self._policy.memory_size), np.float32)
+            memory = np.zeros((count, self._memory_size), np.float32)
         if len(memory) != count:
             raise InputError(f"The agent remembers a batch of {len(memory)}, but was given {count}. Call reset first.")
-        choice = self._policy.act(Turn(rows, legal, memory, *np.tile([[index], [0], [int(population)]], count)))
-        self._memories[index, population] = choice.memory
-        return role.actions.decode(choice.action)[0] if batch is None else role.actions.decode_batch(choice.action)
+        seats, keys, populations = np.tile([[index], [0], [int(population)]], count)
+        return index, Turn(rows, legal, memory, seats, keys, populations), batch is not None
 
     def _seat(self, seat: str | None) -> int:
         if seat is None and len(self._design.networks) == self._design.populations:
@@ -105,17 +159,25 @@ def _split(mask: Any, count: int) -> list[Any]:
 
 
 def load(
-    agent: str | os.PathLike[str], *, encoder: Any = None, simulations: int | None = None, allow_env: bool = False
+    agent: str | os.PathLike[str],
+    *,
+    encoder: Any = None,
+    simulations: int | None = None,
+    seed: int | None = None,
+    allow_env: bool = False,
 ) -> Agent:
     """Loads a run's best agent, `RUN:latest`, or `builtin:NAME`. It imports no environment.
 
     An `encoder` that was a callable is passed again. An agent that plans does so with its training's
-    `simulations`, unless it is given others; with 0 it acts by its policy alone.
+    `simulations`, unless it is given others; with 0 it acts by its policy alone. With a `seed`, an agent that samples
+    draws the same actions each time.
     """
+    if seed is not None and (not isinstance(seed, Integral) or int(seed) < 0):
+        raise InputError(f"seed is {seed!r:.40}, but must be a whole number, at least 0.")
     stored = agents.with_simulations(agents.find(agent, allow_env), simulations)
     if "bot" in stored.blob.meta:
         raise InputError(f"{agent} is a bot, which has no weights to load. Pass its name to evaluate.")
     if encoder is not None:
         names = {network.encoder for network in design_of(stored.blob).networks} - {*BUILT_IN_ENCODERS}
         stored = stored._replace(code=stored.code | dict.fromkeys(names, encoder))
-    return Agent(os.fspath(agent), stored)
+    return Agent(os.fspath(agent), stored, seed)

@@ -21,9 +21,9 @@ from scrimmage.core.spec import Role
 from scrimmage.engine.executors.failures import Failure
 from scrimmage.recipes import files
 from scrimmage.recipes.catalogue import WORLDS
-from scrimmage.recipes.stage import Stage
+from scrimmage.recipes.stage import LEAST_PROBED, MOST_PROBED, Stage
 
-MOST_STEPS, ENOUGH_SECONDS = 2000, 1.0
+ENOUGH_SECONDS = 10.0  # for one pass over a slow environment, which is then played for fewer steps
 SLOW = 200  # steps a second
 NOT_REPEATABLE = (
     "It does not repeat from a seed, so runs will not be exact. Call super().reset(seed=seed), draw only from "
@@ -73,32 +73,29 @@ def check(env: str | Callable[..., Any], settings: Mapping[str, Any] | None = No
 
 def _examine(stage: Stage, report: Checkup) -> None:
     from scrimmage.worlds.hosted import Hosted  # these import Gymnasium
-    from scrimmage.worlds.probe import random_play
+    from scrimmage.worlds.repeats import random_play
 
     spec, faults, ended, rewarded = stage.spec, dict[str, str](), False, False
-    traces: list[list[int]] = []
-    acted, promised = np.zeros(len(spec.seats), bool), False
+    acted, promised, steps = np.zeros(len(spec.seats), bool), False, 0
 
     def inspect(seat: int, observation: Any) -> None:
         faults.update(_faults(spec.role(seat), observation) | faults)
 
-    for _ in range(2):
-        trace, limit = list[int](), len(traces[0]) if traces else MOST_STEPS
-        with closing(Hosted(stage.host, spec, 1, guarded=True)) as world:
-            (driver,) = world.drivers
-            driver.inspect = None if traces else inspect
-            began = time.perf_counter()
-            for (shown,) in islice(random_play(world, spec, [0]), limit):
-                trace.append(shown)
-                ended, rewarded = ended or bool(world.view.over[0]), rewarded or bool(world.view.reward.any())
-                acted |= world.view.acting
-                promised |= driver.promised
-                if not traces and len(trace) >= 2 and time.perf_counter() - began > ENOUGH_SECONDS:
-                    break
-            seconds = time.perf_counter() - began
-        traces.append(trace)
-    steps = len(traces[0])
-    report.steps_per_second, report.repeatable = steps / seconds, spec.repeats and traces[0] == traces[1]
+    with closing(Hosted(stage.host, spec, 1, guarded=True)) as world:
+        (driver,) = world.drivers
+        driver.inspect, began = inspect, time.perf_counter()
+        for _ in islice(random_play(world, spec, [0]), MOST_PROBED):
+            ended, rewarded = ended or bool(world.view.over[0]), rewarded or bool(world.view.reward.any())
+            acted |= world.view.acting
+            promised |= driver.promised
+            if (steps := steps + 1) >= LEAST_PROBED and time.perf_counter() - began > ENOUGH_SECONDS:
+                break
+        driver.inspect = None
+    if not spec.one_instance:
+        stage.close()  # so that it begins with a new instance, as a run does
+    began = time.perf_counter()
+    report.repeatable = spec.repeats and stage.probe(steps).repeats
+    report.steps_per_second = 2 * steps / (time.perf_counter() - began)
     report.problems += [*faults.values(), *[NOT_ACCUMULATED] * (promised and not rewarded)]
     idle = spec.seats[acted.argmin()].name
     notes = {

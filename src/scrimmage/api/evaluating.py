@@ -23,12 +23,14 @@ from scrimmage.core.errors import InputError, ScrimmageError
 from scrimmage.core.seeds import episode_seeds, stream
 from scrimmage.core.settings import EnvSettings
 from scrimmage.engine.executors.failures import Failure
-from scrimmage.recipes import agents, code
+from scrimmage.nets.design import samples
+from scrimmage.recipes import agents, code, identity, sharing, trust
 from scrimmage.recipes.catalogue import portable
-from scrimmage.recipes.stage import Stage
+from scrimmage.recipes.stage import LEAST_PROBED, Stage
 
 Player = Agent | str | os.PathLike[str]
 MOST_EPISODES, MOST_PLAYERS = 10**7, 100
+MOST_RETRACED = 256  # steps, to tell whether the environment is the one that was trained in
 
 log = logging.getLogger("scrimmage")
 
@@ -57,25 +59,29 @@ def evaluate(
     against: Player | None = None,
     episodes: int = 100,
     simulations: int | None = None,
+    sample: bool | None = None,
     games_out: str | os.PathLike[str] | None = None,
     allow_env: bool = False,
     **options: Any,
 ) -> Evaluation:
-    """Plays exactly `episodes` episodes with the agent's best actions, on seeds that training never uses.
+    """Plays exactly `episodes` episodes, on seeds that training never uses.
 
     Keywords are the settings `env`, `env_args`, `seed`, `envs`, `episode_cap` and `opening`. `simulations` is for an
-    agent that plans, as in `load`. `games_out` is a folder for each game's log, where the world has a format.
+    agent that plans, as in `load`. `sample` overrides whether the agent draws its actions. `games_out` is
+    a folder for each game's log, where the world has a format.
     """
     episodes = whole(episodes)
     players = find_players([agent, against], allow_env)
     players[0] = agents.with_simulations(players[0], simulations)
+    sample = samples(players[0].blob) if sample is None else agents.checked_sample(players[0], sample)
     with staged(players, typed.merge(settings or {}, options)) as (stage, chosen):
         if against is None and stage.spec.competitive:
             log.warning("It plays every side, so its returns cancel out. Add --against, such as bot:random.")
-        match = Match(stage, chosen, *(player.blob for player in players))
+        match = Match(stage, chosen, players[0].blob, players[1].blob if players[1:] else None, sample)
         if games_out is not None:
             match.witness = keeper(stage, games_out, has_rival=against is not None)
-        return match.evaluate(episode_seeds(chosen.seed, "evaluate", episodes), chosen.opening or 0)
+        found = match.evaluate(episode_seeds(chosen.seed, "evaluate", episodes), chosen.opening or 0)
+    return msgspec.structs.replace(found, samples=sample, changed=stage.changed)
 
 
 def tournament(
@@ -140,9 +146,11 @@ def staged(players: list[agents.Stored], given: Mapping[str, Any]) -> Iterator[t
     trained_first = sorted(players, key=lambda player: "bot" in player.blob.meta)
     owner = next((player for player in trained_first if player.settings.get("env")), None)
     inherited: dict[str, Any] = {}
-    if owner and _is_same(values.get("env"), owner.settings["env"]):
+    is_same = bool(owner and _is_same(values.get("env"), owner.settings["env"]))
+    if owner and is_same:
         own = owner.settings
-        code.require_plain_arguments(own, owner.trusted)
+        trust.require_plain_arguments(own, owner.trusted)
+        sharing.require_supplied(owner.withheld, values.get("env_args", {}), "An exported agent")
         inherited = {key: own[key] for key in ("env", "env_args", "episode_cap") if key in own}
         if own.get("envs") and own["envs"] < 16:  # there may be no room for more
             inherited["envs"] = own["envs"]
@@ -150,12 +158,28 @@ def staged(players: list[agents.Stored], given: Mapping[str, Any]) -> Iterator[t
         log.warning("This is another environment, so it is not given the run's env_args: %s.", ", ".join(arguments))
     settings = typed.parse(EnvSettings, typed.merge(inherited, values))
     settings = EnvSettings(**portable(dataclasses.asdict(settings)))
+    trace = owner.environment.trace if owner and not machine.differences(owner.machine, machine.describe()) else []
     with machine.borrowed_process(), contextlib.closing(Stage(settings, known)) as stage:
         try:
-            _probe(stage)
+            _probe(stage, min(max(2 ** len(trace) // 2, LEAST_PROBED), MOST_RETRACED))
+            if owner and "bot" not in owner.blob.meta:
+                stage.changed = _changes(owner, settings.env, known, is_same, trace, stage.trace)
+            if stage.changed and is_same and "env_args" not in values:
+                log.warning("This is not the environment that the agent was trained in: %s.", "; ".join(stage.changed))
             yield stage, settings
         except SystemExit as error:
             raise ScrimmageError(f"The environment called exit({error.code!r}).") from error
+
+
+def _changes(
+    owner: agents.Stored, env: str, known: code.Code, is_same: bool, then: list[int], now: list[int]
+) -> list[str]:
+    trained_in, acts_otherwise = owner.settings["env"], identity.acts_otherwise(then, now)
+    if not is_same:
+        return [] if then and now and not acts_otherwise else [f"it is not {sharing.short(trained_in)}"]
+    in_use = known.get(env) or env
+    found = agents.changes(owner, known | {trained_in: in_use} if code.is_code(env) else known)
+    return found + [identity.ACTS_OTHERWISE] * acts_otherwise
 
 
 def _is_same(env: Any, trained_in: str) -> bool:
@@ -164,10 +188,10 @@ def _is_same(env: Any, trained_in: str) -> bool:
     return env == trained_in or code.is_copy(env, trained_in) or code.is_copy(trained_in, env)
 
 
-def _probe(stage: Stage) -> None:
+def _probe(stage: Stage, steps: int) -> None:
     """An environment that fails shows its own traceback, as in training."""
     try:
-        stage.probe()
+        stage.probe(steps)
     except ScrimmageError:
         raise
     except Exception as error:

@@ -49,7 +49,7 @@ def open_executor(flags: Flags, runs: Sequence[Settings], code: Code, bars: toke
             _hire_actors(cluster, board, flags, workers, kinds, code)
         else:
             # Without workers, one process still does what volunteers may not: probes, evaluations and audits.
-            takes: Callable[[Job], bool] = lambda job: bool(workers) or job.trust in ("own", "trusted")  # noqa: E731
+            takes: Callable[[Job], bool] = lambda job: bool(workers) or job.trust not in ("audited", "sampled")  # noqa: E731
             names = [f"local {number}" for number in range(workers or 1)]
             board.crews.append(Crew(board, partial(Process, pickled(Workshop(code))), names, flags.patience, takes))
         yield board

@@ -1,8 +1,11 @@
 """An agent as one file, checked against the agent before it is written."""
 
 import os
+import warnings
+from collections.abc import Sequence
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from scrimmage.api import machine, outputs
@@ -15,7 +18,8 @@ from scrimmage.core.observations import Field
 from scrimmage.core.seeds import stream
 from scrimmage.core.spaces import Box, assemble, leaves
 from scrimmage.nets.design import Blueprint, design_of
-from scrimmage.recipes import code
+from scrimmage.nets.mlp import has_value
+from scrimmage.recipes import agents, code, sharing
 from scrimmage.recipes.agents import with_simulations
 from scrimmage.recipes.commands import command
 
@@ -31,13 +35,14 @@ def export(
     *,
     out: str | os.PathLike[str],
     seat: str | None = None,
+    force: bool = False,
     allow_env: bool = False,
 ) -> Written:
     """Writes a .safetensors file, which `load` opens, or an .onnx file, which needs nothing of ours.
 
-    An ONNX file holds one policy; where seats have their own, `seat` says whose.
+    An ONNX file holds one policy; where seats have their own, `seat` says whose. `force` replaces any file.
     """
-    path = outputs.destination(out, ".safetensors", ".onnx")
+    path = outputs.destination(out, force, ".safetensors", ".onnx")
     agent = Agent(agent.name, agent._stored) if isinstance(agent, Agent) else load(agent, allow_env=allow_env)
     with machine.borrowed_process():
         if path.suffix.lower() == ".onnx":
@@ -49,17 +54,31 @@ def export(
 
 def _as_safetensors(agent: Agent) -> tuple[bytes, list[str]]:
     stored, design = agent._stored, design_of(agent._stored.blob)
-    origin = {"format": formats.AGENT, "settings": stored.settings, "command": command(stored.settings)}
-    origin |= {"signature": stored.signature} if stored.signature else {}
-    weights = stored.blob.arrays()
-    data = Blob.of(weights, stored.blob.meta | origin).data
-    twin = Agent(agent.name, stored._replace(blob=Blob(data)))
+    settings, withheld = sharing.shared(stored.settings)
+    withheld = [*stored.withheld, *withheld]
+    environment = sharing.shared_environment(stored.environment, stored.settings["env"])
+    origin = agents.Exported(formats.AGENT, settings, tuple(withheld), environment, stored.machine, stored.known_units)
+    encoders = {own.encoder: settings["encoder"] for own in design.networks if code.is_code(own.encoder)}
+    bare = agents.bare(stored.blob, lambda name: encoders.get(name, name))
+    weights = bare.arrays()
+    blob = Blob.of(weights, bare.meta | msgspec.to_builtins(origin) | {"command": command(settings, withheld)})
+
+    known = stored.code | {new: code.find(old, stored.code) for old, new in encoders.items()}
+    twin = Agent(agent.name, stored._replace(blob=Blob(blob.data), code=known))
     for index, blueprint in list(enumerate(design.networks))[:: design.populations]:
         seat = next(name for name, network in design.seats if network == index)
         for step, values, mask in _trials(blueprint, weights[f"{index}/normaliser"], True):
             _compare([_act(own, blueprint, seat, step, values, mask) for own in (agent, twin)], [])
-    own = sorted({network.encoder for network in design.networks if code.is_code(network.encoder)})
-    return data, [f"It holds no code, so load needs encoder= in place of {name}. ONNX would hold all." for name in own]
+    agents.remember_export(blob, stored)
+    notes = [
+        f"It holds no code, so load needs encoder= in place of {name}. ONNX would hold all."
+        for name in {*encoders.values()}
+    ]
+    if withheld:
+        notes.append(
+            f"It leaves out {', '.join(f'env_args.{name}' for name in withheld)}, which whoever runs it supplies."
+        )
+    return blob.data, notes
 
 
 def _as_onnx(agent: Agent, seat: str | None) -> tuple[bytes, list[str]]:
@@ -69,12 +88,15 @@ def _as_onnx(agent: Agent, seat: str | None) -> tuple[bytes, list[str]]:
 
     from scrimmage.nets.module import TorchNetwork
     from scrimmage.nets.planning.model import WorldModel
-    from scrimmage.nets.portable import MASK, MEMORY, Ports, to_onnx
+    from scrimmage.nets.portable import MASK, MEMORY, NEXT_MEMORY, PROBABILITIES, VALUE, Ports, to_onnx
 
     stored, design = agent._stored, design_of(agent._stored.blob)
     seat, index = design.seats[agent._seat(seat)]
     blueprint, weights = design.networks[index], under(str(index), stored.blob.arrays())
-    kind, ports = WorldModel if blueprint.model else TorchNetwork, Ports(blueprint, design.masked)
+    ports = Ports(
+        blueprint, design.masked, agent.samples, stored.units[index] if has_value(blueprint, weights) else None
+    )
+    kind = WorldModel if blueprint.model else TorchNetwork
     network = kind(blueprint, lambda name: code.find(name, stored.code), 0, weights)
     agent = Agent(agent.name, with_simulations(stored, 0)) if blueprint.model else agent
     trials = list(_trials(blueprint, weights["normaliser"], ports.masked))
@@ -93,9 +115,13 @@ def _as_onnx(agent: Agent, seat: str | None) -> tuple[bytes, list[str]]:
         pairs, memory = [], dict[str, Any]()
         for step, values, mask in trials:
             given = inputs(values, mask) | (memory if step else {})
-            found = session.run(ports.outputs, {name: given[name] for name in ports.inputs})
-            memory = {MEMORY: found.pop()} if blueprint.memory_size else {}
-            pairs.append((_act(agent, blueprint, seat, step, values, mask), found))
+            found = dict(
+                zip(ports.outputs, session.run(None, {name: given[name] for name in ports.inputs}), strict=True)
+            )
+            memory = {MEMORY: found[NEXT_MEMORY]} if blueprint.memory_size else {}
+            asked = [name for name in (PROBABILITIES, VALUE) if name in found]
+            ours = _act(agent, blueprint, seat, step, values, mask, asked)
+            pairs.append((ours, [found[name] for name in (*asked, *ports.greedy)]))
     except Exception as error:
         cause = str(error.__cause__ or error).strip().partition("\n")[0]
         raise ScrimmageError(f"This network cannot be put into ONNX: {cause:.300}") from error
@@ -110,6 +136,8 @@ def _as_onnx(agent: Agent, seat: str | None) -> tuple[bytes, list[str]]:
     ]
     notes += [f"It holds the first of {design.populations} populations."] * (design.populations > 1)
     notes += ["It holds the policy, which acts without a search."] * bool(blueprint.model)
+    notes += ["It draws its actions, as the agent does. greedy_action is the likeliest."] * agent.samples
+    notes += [agents.UNSCALED] * bool(ports.units and stored.unscaled)
     notes += ["Start memory at zeros, and pass next_memory on to the next step."] * (blueprint.memory_size > 0)
     return data, [*notes, f"ONNX Runtime chose as the agent does in {count:,} random situations."]
 
@@ -148,12 +176,21 @@ def _sample(field: Field, size: int, normaliser: np.ndarray | None, generator: n
 
 
 def _act(
-    agent: Agent, blueprint: Blueprint, seat: str, step: int, values: dict[Field, np.ndarray], mask: np.ndarray | None
+    agent: Agent,
+    blueprint: Blueprint,
+    seat: str,
+    step: int,
+    values: dict[Field, np.ndarray],
+    mask: np.ndarray | None,
+    asked: Sequence[str] = (),
 ) -> list[np.ndarray]:
+    """What the `asked` methods give, and then each part of its likeliest action."""
     if not step:
         agent.reset()
-    role, found = blueprint.role, []
-    action = agent.act(assemble(role.observation, iter(values.values())), mask, seat=seat)
+    role, observation = blueprint.role, assemble(blueprint.role.observation, iter(values.values()))
+    with warnings.catch_warnings(action="ignore"):
+        found = [getattr(agent, method)(observation, mask, seat=seat) for method in asked]
+    action = agent.act(observation, mask, seat=seat, sample=False)
     for path, _ in leaves(role.action):
         part = action
         for key in path:

@@ -32,7 +32,10 @@ class Flags(WorkerFlags):
         default_factory=dict
     )
     listen: Annotated[str, about("HOST:PORT for volunteers.")] | None = None
-    audit: Annotated[float, about("Share of volunteers' results that are redone.", ge=0, le=1)] = 0.1
+    audit: (
+        Annotated[float, about("Share of volunteers' results that are redone. auto: all are confirmed.", ge=0, le=1)]
+        | None
+    ) = None
     lease_seconds: Annotated[float, about("Silence after which a volunteer's job is reissued.", gt=0, le=10**6)] = 10.0
     tls_cert: Annotated[str, about("A PEM certificate chain.")] | None = None
     tls_key: Annotated[str, about("Its private key, if that is in another file.")] | None = None

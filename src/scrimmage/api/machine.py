@@ -1,25 +1,21 @@
 """What, besides its settings, decides a run's bits."""
 
 import contextlib
-import hashlib
-import os
 import platform
 import sys
 from collections.abc import Iterator, Mapping
 from importlib import metadata
-from typing import Any
 
 import threadpoolctl
 
 from scrimmage.kernels.simd import instructions
-from scrimmage.recipes import code
 from scrimmage.worlds import generators
 
 _LIBRARIES = ("scrimmage", "numpy", "numba", "torch", "gymnasium", "pettingzoo", "ale-py", "mujoco", "minatar")
 _INSTRUCTIONS = {"fma", "avx2", "avx512f", "neon", "sve"}
 
 
-def describe(settings: Mapping[str, Any], known: code.Code, device: str) -> dict[str, str]:
+def describe(device: str = "cpu") -> dict[str, str]:
     found = {
         "python": ".".join(platform.python_version_tuple()[:2]),
         "processor": " ".join([platform.system(), platform.machine(), *sorted(instructions() & _INSTRUCTIONS)]),
@@ -27,7 +23,6 @@ def describe(settings: Mapping[str, Any], known: code.Code, device: str) -> dict
     for library in _LIBRARIES:
         with contextlib.suppress(metadata.PackageNotFoundError):
             found[library] = metadata.version(library)
-    found |= _code_hashes(settings, known)
     if device != "cpu":
         import torch
 
@@ -37,23 +32,9 @@ def describe(settings: Mapping[str, Any], known: code.Code, device: str) -> dict
     return found
 
 
-def _code_hashes(settings: Mapping[str, Any], known: code.Code) -> dict[str, str]:
-    found = {}
-    for key in code.CODE_SETTINGS:
-        name = str(settings.get(key))
-        if (file := code.file_for(name, known.get(name)) or code.file_of(name)) and os.path.isfile(file):
-            found[f"{key} code"] = hashlib.sha256(file.read_bytes()).hexdigest()[:12]
-    return found
-
-
-def edited(before: Mapping[str, str], settings: Mapping[str, Any], known: code.Code) -> list[str]:
-    """The settings' code whose files are not what they were."""
-    return [key for key, now in _code_hashes(settings, known).items() if before.get(key, now) != now]
-
-
 def differences(before: Mapping[str, str], now: Mapping[str, str]) -> list[str]:
-    keys = (key for key in {**before, **now} if before.get(key) != now.get(key))
-    return [f"{key} was {before.get(key)}, is {now.get(key)}" for key in keys]
+    """A library that only one of them has was not in use."""
+    return [f"{key} was {then}, is {now[key]}" for key, then in before.items() if now.get(key, then) != then]
 
 
 @contextlib.contextmanager

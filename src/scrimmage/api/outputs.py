@@ -1,12 +1,28 @@
 """Files that commands write for the user."""
 
+import contextlib
 import os
+import re
 from pathlib import Path
 
 import msgspec
 
 from scrimmage.core.errors import InputError
 from scrimmage.engine.store import write_whole
+
+MOST_HEAD_BYTES = 2**16
+# How each kind of output begins.
+_BEGINNINGS = {
+    ".safetensors": rb'.{8}\{"__metadata__":\{"scrimmage":',
+    ".onnx": rb"\x08.\x12\x09scrimmage",
+    ".html": rb"<!doctype html>\n.{0,2000}<title>scrimmage: ",
+    ".gif": rb"GIF89a.{0,1000}!\xfe\x09scrimmage",
+    ".png": rb"\x89PNG.{0,1000}Software\x00scrimmage",
+    ".csv": rb"population,lifetime,value,",
+    "plan": rb"0:(\(\d+,\d+\),)+(\n|[(\d,)]*\Z)",
+    "goals": rb"\[\[\[\d+, \d+\][][\d, ]*\n?\Z",
+}
+_BEGINNINGS[".htm"] = _BEGINNINGS[".html"]
 
 
 class Written(msgspec.Struct, frozen=True):
@@ -20,14 +36,22 @@ class Written(msgspec.Struct, frozen=True):
         return self.path
 
 
-def destination(out: str | os.PathLike[str], *suffixes: str) -> Path:
-    """Called before the work, so that a bad name costs none."""
-    path = Path(out).expanduser().absolute()
+def destination(out: str | os.PathLike[str], force: bool, *kinds: str) -> Path:
+    """Called before the work, so that a bad name costs none. A kind that begins with a dot is also a suffix."""
+    path, suffixes = Path(out).expanduser().absolute(), [kind for kind in kinds if kind.startswith(".")]
     if suffixes and path.suffix.lower() not in suffixes:
         raise InputError(f"The name of the output, {os.fspath(out)!r}, must end in {' or '.join(suffixes)}.")
-    if os.path.isdir(path):
-        raise InputError(f"{path} is a folder.")
+    if os.path.exists(path) and not os.path.isfile(path):
+        raise InputError(f"{path} is a folder or a device.")
+    if os.path.isfile(path) and not force and not _is_ours(path, path.suffix.lower() if suffixes else kinds[0]):
+        raise InputError(f"{path} holds something that this command did not write. To replace it, add --force.")
     return path
+
+
+def _is_ours(path: Path, kind: str) -> bool:
+    with contextlib.suppress(OSError), path.open("rb") as file:
+        return not (beginning := file.read(MOST_HEAD_BYTES)) or bool(re.match(_BEGINNINGS[kind], beginning, re.DOTALL))
+    return False
 
 
 def write(path: Path, data: bytes, notes: list[str]) -> Written:

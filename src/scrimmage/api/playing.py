@@ -92,7 +92,7 @@ def play(
             raise InputError(f"There is no seat {seat}. They are {', '.join(names[:20])}, or 0 to {len(names) - 1}.")
         stage.show_as("ansi")
         with closing(stage.world(1)[0]) as world:
-            table = Table(world, spec, [_Person(world, spec), stage.policy(stored.blob, True)], chosen.cap(spec))
+            table = Table(world, spec, [_Person(world, spec), stage.policy(stored.blob)], chosen.cap(spec))
             deal = episode_seeds(chosen.seed, "evaluate", 1)[0], spec.sides[own], chosen.opening or 0
             table.deal(np.array([0]), np.array([deal]), 1)
             try:

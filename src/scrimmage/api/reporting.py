@@ -3,6 +3,7 @@
 import os
 import pkgutil
 import shlex
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -20,7 +21,7 @@ from scrimmage.core.checks import reading
 from scrimmage.core.errors import InputError, require_extra
 from scrimmage.core.formats import RECORD
 from scrimmage.engine.folder import RunFolder
-from scrimmage.recipes import agents, code, commands
+from scrimmage.recipes import agents, code, commands, sharing
 from scrimmage.recipes.catalogue import STUDIES
 from scrimmage.views.report import curves
 from scrimmage.views.report.sections import Group, Report, Shown
@@ -30,22 +31,25 @@ MOST_FILMS, FILM_BYTES, FILM_FRAMES, FILM_SIDE = 4, 600_000, 150, 320  # the byt
 
 
 def report(
-    *runs: str | os.PathLike[str], out: str | os.PathLike[str], pictures: bool = True, allow_env: bool = False
+    *runs: str | os.PathLike[str],
+    out: str | os.PathLike[str],
+    pictures: bool = True,
+    force: bool = False,
+    allow_env: bool = False,
 ) -> Written:
     """Writes one HTML file on some runs, which may be in progress. A folder of runs stands for all of them.
 
     With `pictures`, it makes the environment, to film the best agents.
     """
-    path = outputs.destination(out, ".html", ".htm")
+    path = outputs.destination(out, force, ".html", ".htm")
     require_extra("report", "report", "plotly")
     if odd := [run for run in runs if not isinstance(run, str | os.PathLike)]:
         raise InputError(f"report takes each run as an argument of its own, but was given {odd[0]!r:.80}.")
     paths = list(dict.fromkeys(found for run in runs for found in _runs_in(RunFolder(run))))
     if not 1 <= len(paths) <= MOST_RUNS:
         raise InputError(f"A report takes 1 to {MOST_RUNS:,} runs, but there are {len(paths):,}.")
-    parent = os.path.commonpath([own.parent for own in paths])
     alike: dict[tuple[tuple[str, str], ...], list[Shown]] = {}
-    for shown in (_read(own, str(own.relative_to(parent))) for own in paths):
+    for shown in map(_read, paths, _names(paths)):
         settings = commands.flattened(shown.run.settings).items()
         key = tuple(sorted((name, commands.typed(name, value)) for name, value in settings if name != "seed"))
         alike.setdefault(key, []).append(shown)
@@ -53,15 +57,24 @@ def report(
     names = dict.fromkeys(name for table in tables for name in table)
     differing = [name for name in names if len({table.get(name) for table in tables}) > 1]
     groups: list[Group] = []
+    notes = []
     for table, members in zip(tables, alike.values(), strict=True):
-        own = {name: table.get(name, "") for name in differing}
+        settings_shown, withheld = sharing.shared(members[0].run.settings)
+        public = commands.flattened(settings_shown)
+        own = {
+            name: commands.typed(name, public[name]) if name in public else "(withheld)" * (name in table)
+            for name in differing
+        }
         by_settings = " ".join(f"{name}={value}" for name, value in own.items())
         name = members[0].name if len(members) == 1 else by_settings if 0 < len(own) <= 3 else f"like {members[0].name}"
         room = FILM_BYTES // min(len(alike), MOST_FILMS)
         film = _film(members[0], room, allow_env) if pictures and len(groups) < MOST_FILMS else ""
         drawn = _pictures(members[0], allow_env) if isinstance(film, bytes) else []
+        if film and isinstance(film, str):
+            notes.append(f"{name}: {film}")
+            if withheld or sharing.is_private(film):  # the reason may quote a path or a credential
+                film = "No picture. The command that wrote this page said why."
         groups.append(Group(name, own, members, film, drawn))
-    notes = [f"{group.name}: {group.film}" for group in groups if group.film and isinstance(group.film, str)]
     return outputs.write(path, Report(groups, _comparison(groups)).html(), notes)
 
 
@@ -74,17 +87,33 @@ def _runs_in(folder: RunFolder) -> Iterator[Path]:
     yield from (path.parent for path in sorted(inside, key=lambda path: (path.stat().st_mtime_ns, path)))
 
 
+def _names(paths: list[Path]) -> list[str]:
+    """The last folders of each run's path, as far back as a sweep's go. Those before them may name a home."""
+    depth = min(max(len(own.parts) for own in paths) - len(Path(os.path.commonpath(paths)).parts), 2) or 1
+    names, seen = [], Counter[str]()
+    for path in paths:
+        withheld = [f"env_args.{name}".lower() for name in sharing.shared(RunFolder(path).record().settings)[1]]
+        folders = (folder for folder in [*path.parents[: depth - 1], path] if folder == path or folder != Path.home())
+        name = "/".join("withheld" if any(key in own.name for key in withheld) else own.name for own in folders)
+        seen[name] += 1
+        names.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
+    return names
+
+
 def _read(path: Path, name: str) -> Shown:
     folder = RunFolder(path)
     record, (state, summary) = folder.record(), folder.checkpoints.peek() or ({}, {})
     with reading(f"The state of {path}"):
         league = _league(state) if state and record.settings.get("opponent") == "league" else np.empty((0, 4))
-    lines = [f"# {name!r}" if not name.isprintable() else f"# {name}", commands.command(record.current_settings())]
+    settings, withheld = sharing.shared(record.current_settings())
+    lines = [f"# {name!r}" if not name.isprintable() else f"# {name}", commands.command(settings, withheld)]
+    if withheld:
+        lines.append("# In place of VALUE, put the credential or the path that this page leaves out.")
     if any(str(record.settings.get(key)).startswith(code.IN_MEMORY) for key in code.CODE_SETTINGS):
         lines.append("# What is named callable: was passed from Python. Name its file, or pass it again.")
     if len(record.history) > 1 or record.settings.get("schedule") == "async":
         lines.append("# The run was changed on the way, or asynchronous, so only this gives the very same weights:")
-        lines.append(shlex.join(["scrimmage", "reproduce", str(path)]))
+        lines.append(shlex.join(["scrimmage", "reproduce", name]))
     return Shown(name, describe(folder, summary), summary, league, curves.read(path), lines)
 
 
@@ -115,11 +144,27 @@ def _pictures(shown: Shown, allow_env: bool) -> list[bytes]:
         return list(pkgutil.resolve_name(study)(stage, settings, agent.blob).pictures.values())
 
 
+def _has_two_versions(groups: list[Group]) -> bool:
+    """Whether one file of an environment was not the same for all runs."""
+    files = {
+        item
+        for group in groups
+        for shown in group.runs
+        for item in RunFolder(shown.run).record().environment.files.items()
+    }
+    return len(files) > len(dict(files))
+
+
 def _comparison(groups: list[Group]) -> Comparison | None:
-    """Only where sweeps have scored every run alike, since a run's own best evaluation flatters it."""
+    """Only where sweeps have scored every run alike."""
     scores = [[stored_score(shown.run) for shown in group.runs] for group in groups]
     episodes = {score and score.episodes for own in scores for score in own}
-    if None in episodes or len(episodes) > 1 or not have_one_judge([own.runs[0].run.settings for own in groups]):
+    if (
+        None in episodes
+        or len(episodes) > 1
+        or _has_two_versions(groups)
+        or not have_one_judge([own.runs[0].run.settings for own in groups])
+    ):
         return None
     means = ([score.mean if score else None for score in own] for own in scores)
     return compare([Row(group.name, group.settings, own) for group, own in zip(groups, means, strict=True)])

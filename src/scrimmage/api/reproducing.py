@@ -10,7 +10,8 @@ import msgspec
 from scrimmage.api import machine
 from scrimmage.api.executors import open_executor
 from scrimmage.api.flags import take_flags
-from scrimmage.api.runner import Runner
+from scrimmage.api.records import changes_on_disk
+from scrimmage.api.runner import Runner, probe, settings_at
 from scrimmage.api.training import name_code, with_players_code
 from scrimmage.core.errors import DamageError, InputError
 from scrimmage.core.formats import JOURNAL
@@ -47,8 +48,9 @@ def reproduce(run: str | os.PathLike[str], /, *, allow_env: bool = False, **opti
         history = [msgspec.structs.replace(change, device=flags.device) for change in record.history]
         record = msgspec.structs.replace(record, history=history)
     known = with_players_code(record.settings, agents.trusted_code(folder, allow_env) | known, fresh=True)
-    here = machine.describe(record.settings, known, record.at(0).device)
-    if differences := machine.differences(record.history[0].machine, here):
+    differences = machine.differences(record.history[0].machine, machine.describe(record.at(0).device))
+    differences += [text for change in record.history for text in change.differences]
+    if differences := differences + changes_on_disk(record, known):
         log.warning("The bits may differ from the run's: %s.", "; ".join(differences))
     settings = files.parse(record.current_settings(), known)
     journal, entry = read_journal(folder.path), dict[str, Any]()
@@ -58,7 +60,8 @@ def reproduce(run: str | os.PathLike[str], /, *, allow_env: bool = False, **opti
         stack.enter_context(machine.borrowed_process())
         stage = stack.enter_context(closing(Stage(settings, known)))
         executor = stack.enter_context(open_executor(flags, [settings], known, None))
-        runner = Runner(record, stage, executor, None, taken=lambda _: entry.get("taken", []))
+        findings = probe(settings_at(record, 0, stage), executor).findings
+        runner = Runner(record, stage, executor, findings, taken=lambda _: entry.get("taken", []))
         if changed := [name for name, then in summary["sources"].items() if runner.sources.get(name) != then]:
             raise InputError(f"This run cannot be redone: it began from {changed[0]}, which has changed since.")
         digest = runner.course.agent().name
@@ -66,9 +69,9 @@ def reproduce(run: str | os.PathLike[str], /, *, allow_env: bool = False, **opti
             entry = next(journal, dict[str, Any]())
             if entry.get("round") != round:
                 raise DamageError(f"{folder.path / JOURNAL} has no entry for round {round}.")
-            redone = runner.advance()
+            runner.advance()
             digest = runner.course.agent().name
-            if not redone or digest != entry.get("digest"):
+            if digest != entry.get("digest"):
                 return Reproduction(False, round, round, digest, entry.get("digest", ""))
     same = digest == summary["latest"]
     return Reproduction(same, summary["round"], None if same else summary["round"], digest, summary["latest"])

@@ -2,23 +2,53 @@
 
 from collections.abc import Callable
 from contextlib import nullcontext
-from typing import Any
+from typing import Any, NamedTuple
+
+import msgspec
 
 from scrimmage.core.checks import reading
-from scrimmage.core.jobs import Job
+from scrimmage.core.jobs import Job, Result
 from scrimmage.core.protocols import Executor, State
+from scrimmage.core.settings import Settings
 from scrimmage.engine.folder import Record
 from scrimmage.engine.loop import Loop, Round
 from scrimmage.engine.schedules import Async, Exact, Replay
+from scrimmage.recipes import code
+from scrimmage.recipes.identity import Origin
 from scrimmage.recipes.stage import Stage
-from scrimmage.recipes.workshop import PROBE, course_of, setup_of
+from scrimmage.recipes.workshop import PROBE, RECHECK, course_of, setup_of
+
+NOT_REPEATABLE = "the environment does not repeat from a seed (see scrimmage check)"
+
+
+class Probed(NamedTuple):
+    """What a worker found out about the environment, as it is now."""
+
+    findings: dict[str, Any]  # which every job is told
+    origin: Origin
+    files: dict[str, str]
+
+
+def probe(settings: Settings, executor: Executor) -> Probed:
+    executor.submit(Job(kind=PROBE, seed=0, due=0, id=PROBE, setup=setup_of(settings, None)))
+    result = executor.take([PROBE])[1]
+    return Probed(result.metrics["findings"], msgspec.convert(result.metrics["origin"], Origin), result.files)
+
+
+def settings_at(record: Record, round: int, stage: Stage) -> Settings:
+    values: dict[str, Any] = record.settings | {"steps": record.at(round).steps}
+    if record.first_format > 1 and "encoder" in values:  # its name is part of the agent, which others may be sent
+        values["encoder"] = code.anonymous(values["encoder"])
+    shortest = min(change.steps for change in record.history if change.round <= round)
+    settings = stage.settings(values)
+    return stage.settings(values | settings.lengthened(shortest)) if shortest < settings.steps else settings
 
 
 class Runner:
     """Follows the record's history: each round runs with the steps and the device that it had, or has, then.
 
-    `given` names the settings that the user chose, which must have an effect. `taken` replays an
-    asynchronous run's choices.
+    `findings` are a new probe's. `given` names the settings that the user chose, which must have an effect. `taken`
+    replays an asynchronous run's choices.
     """
 
     def __init__(
@@ -26,28 +56,27 @@ class Runner:
         record: Record,
         stage: Stage,
         executor: Executor,
-        state: State | None,
+        findings: dict[str, Any],
+        state: State | None = None,
         given: frozenset[str] = frozenset(),
         taken: Callable[[int], list[str]] | None = None,
     ) -> None:
         self._record, self._stage, self._executor, self._given, self._taken = record, stage, executor, given, taken
         with reading("The run's stored state") if state else nullcontext():
-            self._findings = state["findings"] if state else self._probe()
+            self._findings = findings | {"spec": (state["findings"] if state else findings)["spec"]}  # as its carries
             self._enter(state and state["loop"])
             self.sources: dict[str, str] = state["sources"] if state else dict(stage.sources)
-
-    def _probe(self) -> dict[str, Any]:
-        self._executor.submit(
-            Job(kind=PROBE, seed=0, due=0, id=PROBE, setup=setup_of(self._stage.settings(self._record.settings), None))
-        )
-        return self._executor.take([PROBE])[1].metrics
+        if not (stage.spec.repeats and findings["spec"]["repeats"]):
+            self.loop.inexact = self.loop.inexact or NOT_REPEATABLE
 
     def _enter(self, state: State | None) -> None:
-        self.change = self._record.at(state["round"] if state else 0)
-        settings = self._stage.settings(self._record.settings | {"steps": self.change.steps}).strict(self._given)
+        round = state["round"] if state else 0
+        self.change = self._record.at(round)
+        self.settings = settings = settings_at(self._record, round, self._stage).strict(self._given)
         self.course = course_of(settings, self._stage, self._findings)
         self.course.load(state and state["course"], self.change.device)
-        basis = self._executor, setup_of(settings, self._findings), state and state["schedule"]
+        self._setup = setup_of(settings, self._findings)
+        basis = self._executor, self._setup, state and state["schedule"]
         if settings.schedule == "exact":
             settings.refuse_unused("schedule is not async", "staleness")
             schedule = Exact(*basis)
@@ -57,8 +86,17 @@ class Runner:
             )
         schedule.check = reading("The run's stored state")(self.course.check_job)
         self.loop = Loop(self.course, schedule, state)
-        if not self._stage.spec.repeats:
-            self.loop.inexact = "the environment does not repeat from a seed (see scrimmage check)"
+        if round and round == self.change.round:
+            if self.change.steps != self._record.at(round - 1).steps:
+                self.course.pass_target()
+            self.follow(self._record)
+
+    def follow(self, record: Record) -> None:
+        """Takes a record whose history has just gained a change."""
+        self._record, self.change = record, record.at(self.loop.round)
+        if differences := self.change.differences:
+            self.loop.inexact = self.loop.inexact or f"in round {self.change.round}, {'; '.join(differences)}"
+            self.course.score_again()
 
     def state(self) -> State:
         return {"findings": self._findings, "sources": self.sources, "loop": self.loop.state()}
@@ -68,3 +106,14 @@ class Runner:
         if self._record.at(self.loop.round) != self.change:
             self._enter(self.loop.state())
         return None if self.course.finished else self.loop.advance()
+
+    def recheck(self) -> list[Result]:
+        """At the end: each worker that has played checks once more that the environment repeats."""
+        if self._stage.is_compiled or self.loop.inexact:
+            return []
+        results = []
+        for lane in sorted(self.loop.schedule.carries) or [None]:  # type: ignore[list-item]
+            self._executor.submit(Job(kind=RECHECK, seed=0, due=0, lane=lane, id=RECHECK, setup=self._setup))
+            results.append(result := self._executor.take([RECHECK])[1])
+            self.loop.inexact = self.loop.inexact or result.inexact
+        return results

@@ -12,23 +12,26 @@ from scrimmage.api.accounts import Ledger, Pace
 from scrimmage.api.executors import open_executor
 from scrimmage.api.flags import Flags
 from scrimmage.api.keeping import keep_games
-from scrimmage.api.runner import Runner
+from scrimmage.api.records import Keeper, changed_error
+from scrimmage.api.runner import Runner, probe
 from scrimmage.core.formats import GAMES, JOURNAL
+from scrimmage.core.jobs import Result
 from scrimmage.core.protocols import Executor, State
 from scrimmage.core.settings import Settings
 from scrimmage.engine.checkpoints import Summary
 from scrimmage.engine.executors.volunteers.tokens import Bars
-from scrimmage.engine.folder import Record, RunFolder
+from scrimmage.engine.folder import RunFolder
 from scrimmage.engine.interrupts import Interrupts
 from scrimmage.engine.loop import Round
 from scrimmage.recipes import files
 from scrimmage.recipes.code import Code
 from scrimmage.recipes.stage import Stage
-from scrimmage.views.logs import Logs, read_journal, sample_rows
+from scrimmage.views.logs import Logs, count_on_trust, last_rows, read_journal, sample_rows
 from scrimmage.views.placings import Placings
 from scrimmage.views.progress import Lines, Progress
 
 MOST_NAMED = 100
+LEARNING_RATE = "train/learning_rate"
 
 log = logging.getLogger("scrimmage")
 
@@ -49,21 +52,25 @@ class Session:
     def __init__(
         self,
         folder: RunFolder,
-        record: Record,
+        chosen: dict[str, Any],
         code: Code,
         flags: Flags,
         callback: Callback | None,
         shared: Shared | None,
     ) -> None:
-        self._folder, self._record, self._code, self._flags = folder, record, code, flags
+        self._folder, self._chosen, self._code, self._flags = folder, chosen, code, flags
+        self._keeper = Keeper(folder, chosen, code, flags.device)
         self._unsaved: tuple[State, Summary] | None = None
         self._bars, self._bars_seen = shared.bars if shared else Bars(folder.path), 0
         self._callback, self._shared = callback, shared
         self._warned: set[str] = set()
 
-    def run(self, checkpoint: tuple[State, Summary] | None, given: frozenset[str]) -> None:
+    def run(
+        self, checkpoint: tuple[State, Summary] | None, given: frozenset[str], takes_changes: bool, is_done: bool
+    ) -> None:
+        """A changed environment is refused unless it `takes_changes`. A run that `is_done` is only checked for that."""
         state, summary = checkpoint or (None, {})
-        settings = files.parse(self._record.current_settings(), self._code)
+        settings = files.parse(self._chosen, self._code)
         self._only_lanes = not settings.spare_workers
         with ExitStack() as stack:
             self._interrupts = stack.enter_context(Interrupts())
@@ -74,9 +81,24 @@ class Session:
             else:
                 executor = stack.enter_context(open_executor(self._flags, [settings], self._code, self._bars))
             self._interrupts.listen()  # Ray puts in handlers of its own
-            self._runner = Runner(self._record, stage, executor, state, given)
-            if state:
-                state.clear()  # our caller holds it, and would keep a whole replay alive
+
+            probed, round_number = probe(settings, executor), summary.get("round", 0)
+            changes = self._keeper.changes(probed)
+            if changes and round_number and not takes_changes:
+                raise changed_error(self._folder, changes)
+            if is_done:
+                return
+            if changes and not round_number:  # nothing has been learned yet
+                state = None
+            self._keeper.begin(probed, round_number, state and state.get("findings"))
+            self._runner = Runner(self._keeper.record, stage, executor, probed.findings, state, given)
+            self._keeper.write()
+            self._rate = self._last_rate() if summary.get("budget", settings.steps) != settings.steps else None
+            if checkpoint:
+                checkpoint[0].clear()  # our caller holds it, and would keep a whole replay alive
+
+            if self._keeper.record.first_format == 1:
+                self._runner.loop.on_trust = count_on_trust(self._folder.path, round_number)
             self._pace, self._ledger = Pace(summary.get("pace"), summary.get("steps", 0)), Ledger(summary)
             self._logs = stack.enter_context(
                 closing(Logs(self._folder.path, summary.get("logs", {}), stage.spec.persistent))
@@ -85,11 +107,23 @@ class Session:
             stack.push(self._last_words)
             audited = stage.spec.repeats and any(stage.algorithm(settings.algorithm).job_kinds(settings).values())
             if self._flags.listen and not audited:
-                log.warning("This run's jobs cannot be audited, so only volunteers with a trusted token get any.")
+                log.warning("This run's jobs cannot be confirmed, so only volunteers with a trusted token get any.")
             self._saved_at = time.monotonic() if checkpoint else -float("inf")
             self._note(None)
             while round := self._runner.advance():
+                self._note_files([result for _, result in round.done])
+                if self._runner.course.finished:
+                    self._note_files(self._runner.recheck())
                 self._note(round)
+
+    def _last_rate(self) -> float | None:
+        rates = [row[LEARNING_RATE] for row in last_rows(self._folder.path) if LEARNING_RATE in row]
+        return rates[-1] if rates else None
+
+    def _note_files(self, results: list[Result]) -> None:
+        for result in results:
+            if result.files and self._keeper.note(result.files, self._runner.loop.round):
+                self._runner.follow(self._keeper.record)
 
     def _open_view(self, settings: Settings, stage: Stage) -> Any:
         rival = settings.rival(stage.spec) or "together"
@@ -97,7 +131,6 @@ class Session:
         self._progress = Progress(f"{what}: {self._folder.path}", settings.steps)
         points, progress = stage.spec.places, self._progress
         progress.placings, progress.places = Placings(points), stage.spec.tallies[: len(points)]
-        progress.eval_episodes = settings.eval_episodes
         if settings.is_self_play(stage.spec):
             self._progress.curve_of = "eval/return"  # against itself, the return stays level
         self._progress.add(sample_rows(self._folder.path, 500))
@@ -124,9 +157,11 @@ class Session:
             self._name_barred_results()
             summary = runner.course.summary() | {
                 "round": loop.round,
+                "settings": self._keeper.record.settings,
                 "budget": runner.change.steps,
                 "finished": runner.course.finished,
                 "inexact": loop.inexact,
+                "on_trust": loop.on_trust,
                 "sources": runner.sources,
                 "steps_per_second": self._pace.speed,
                 "pace": dict(self._pace.state),
@@ -138,6 +173,13 @@ class Session:
                 self._save()
         if loop.inexact:
             self._warn_once(f"This run is not exact: {loop.inexact}.")
+        if summary["capped"]:
+            cap = f"episode_cap={summary['episode_cap']}"
+            self._warn_once(f"Episodes are cut at {cap}, and score nothing after that. To play them out, raise it.")
+        if self._rate is not None and row and (rate := row.get(LEARNING_RATE)) is not None:
+            if rate != self._rate:
+                log.warning("With the run's new length, the learning rate goes from %.3g to %.3g.", self._rate, rate)
+            self._rate = None
         if (workers := self._flags.workers or 0) > (lanes := loop.lanes) > 0 and self._only_lanes:
             self._warn_once(f"With lanes={lanes}, only {lanes} of the {workers} workers play; the rest idle.")
         if self._view and row:
@@ -166,6 +208,7 @@ class Session:
         if self._unsaved:
             began = time.monotonic()
             self._logs.sync()
+            self._keeper.write()
             self._folder.checkpoints.save(*self._unsaved)
             self._unsaved, self._saved_at = None, time.monotonic()
             self._runner.loop.schedule.seconds["checkpoint"] += self._saved_at - began

@@ -19,7 +19,8 @@ from scrimmage.api.comparing import Comparison, Row, Score, compare, have_one_ju
 from scrimmage.api.evaluating import whole
 from scrimmage.api.executors import open_executor
 from scrimmage.api.flags import take_flags
-from scrimmage.api.runner import Runner
+from scrimmage.api.records import changed_error
+from scrimmage.api.runner import Runner, probe
 from scrimmage.api.runs import Run
 from scrimmage.api.session import Callback, Shared
 from scrimmage.api.training import (
@@ -102,6 +103,7 @@ def sweep(
                 try:
                     with closing(Scoped(executor, f"run{number}")) as scoped:
                         run = carry_out(plan._replace(given=frozenset()), folder, flags, own, Shared(scoped, bars))
+                        _refuse_two_versions(run, folder)
                         rows[-1].scores.append(_score(run, known, episodes, scoped))
                 except ScrimmageError as error:
                     if isinstance(error, InputError) or isinstance(error.__cause__, OSError):
@@ -116,6 +118,12 @@ def sweep(
     return msgspec.structs.replace(found, notes=[*failures, *found.notes])
 
 
+def _refuse_two_versions(run: Run, folder: RunFolder) -> None:
+    """Scores from before and after a change must not be pooled."""
+    if run.changed:
+        raise changed_error(folder, run.changed)
+
+
 def _try_out(cells: list[_Cell], known: dict[str, Any], device: str, executor: Executor) -> None:
     """Sets up each new combination's learner. A setting has to have an effect in only one of them."""
     unused: list[dict[str, UnusedError]] = []
@@ -125,7 +133,9 @@ def _try_out(cells: list[_Cell], known: dict[str, Any], device: str, executor: E
         while not folder.holds_run():
             try:
                 scoped = Scoped(executor, f"trial{index}.{len(own)}")
-                Runner(record, Stage(files.parse(plan.chosen, known), known), scoped, None, plan.given.difference(own))
+                settings = files.parse(plan.chosen, known)
+                findings = probe(settings, scoped).findings
+                Runner(record, Stage(settings, known), scoped, findings, given=plan.given.difference(own))
                 break
             except UnusedError as error:
                 own[error.setting] = error

@@ -10,18 +10,16 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import msgspec
-
-from scrimmage.api import machine
+from scrimmage.api import records
 from scrimmage.api.flags import Flags, dashed, take_flags
-from scrimmage.api.runs import Run, describe
+from scrimmage.api.runs import Run, describe, is_finished
 from scrimmage.api.session import Callback, Session, Shared
 from scrimmage.core import settings as typed
-from scrimmage.core.errors import InputError, ScrimmageError
-from scrimmage.engine.folder import Change, Record, RunFolder
+from scrimmage.core.errors import ChangedError, InputError, ScrimmageError
+from scrimmage.engine.folder import Record, RunFolder
 from scrimmage.nets.design import BUILT_IN_ENCODERS
-from scrimmage.recipes import agents, code, files
-from scrimmage.recipes.catalogue import ALGORITHMS, RECIPES, portable
+from scrimmage.recipes import agents, code, files, imports
+from scrimmage.recipes.catalogue import ALGORITHMS, RECIPES, WORLDS, portable
 from scrimmage.recipes.environments import registered_here
 
 PathLike = str | os.PathLike[str]
@@ -46,7 +44,7 @@ def train(
     callback: Callback | None = None,
     **options: Any,
 ) -> Run:
-    """Trains an agent, or carries on the run in `out` if that has the same settings.
+    """Trains an agent, or carries on the run in `out` if that has the same settings and environment.
 
     Keywords are settings, which override the recipe's, or the command's flags, such as `workers`, `ray`
     and `listen`. The mapping holds settings too, and may have dotted keys. A `callback` is given each
@@ -54,7 +52,12 @@ def train(
     """
     flags = take_flags(options)
     plan = plan_of(recipe, typed.merge(settings or {}, options))
-    return carry_out(plan, RunFolder(out) if out is not None else _default_folder(recipe, plan), flags, callback)
+    if out is not None:
+        return carry_out(plan, RunFolder(out), flags, callback)
+    folders = _default_folders(recipe, plan)
+    while True:
+        with contextlib.suppress(ChangedError):  # which only playing it could show
+            return carry_out(plan, next(folders), flags, callback)
 
 
 def plan_of(recipe: Recipe, overrides: dict[str, Any]) -> Plan:
@@ -75,6 +78,9 @@ def plan_of(recipe: Recipe, overrides: dict[str, Any]) -> Plan:
 def check_folder(folder: RunFolder, plan: Plan) -> None:
     if folder.holds_run():
         _refuse_other_settings(folder, plan.chosen, plan.known)
+        has_learned = folder.checkpoints.read(lambda summary: summary["round"])
+        if has_learned and (changes := records.changes_on_disk(folder.record(), plan.known)):
+            raise records.changed_error(folder, changes)
     elif not folder.is_free():
         raise InputError(f"{folder.path} already exists and is not a run. Choose an empty or new folder.")
 
@@ -86,7 +92,7 @@ def carry_out(
         check_folder(folder, plan)  # before a lock is left in it
     with _writing(folder):
         check_folder(folder, plan)
-        return _carry_on(folder, plan, flags, callback, shared)
+        return _carry_on(folder, plan, flags, callback, shared, takes_changes=False)
 
 
 def resume(
@@ -111,7 +117,7 @@ def resume(
         known = agents.trusted_code(folder, allow_env) | known
         chosen = _as_stored(typed.merge(stored, values), known)
         _refuse_other_settings(folder, chosen | {"steps": stored["steps"]}, known)
-        return _carry_on(folder, Plan(chosen, known, frozenset()), flags, callback, None)
+        return _carry_on(folder, Plan(chosen, known, frozenset()), flags, callback, None, takes_changes=True)
 
 
 def name_code(values: Mapping[str, Any], stored: Mapping[str, Any] | None = None) -> tuple[dict[str, Any], code.Code]:
@@ -132,7 +138,10 @@ def name_code(values: Mapping[str, Any], stored: Mapping[str, Any] | None = None
     for key in _SOURCES:
         if isinstance(value := values.get(key), str | os.PathLike) and _is_path(name := os.fspath(value)):
             named[key] = os.path.abspath(os.path.expanduser(name))  # so that it means the same from any folder
-    return named, code.named_in(named) | objects
+    known = code.named_in(named) | objects
+    for source in code.importable(known).values():
+        imports.refresh(source)
+    return named, known
 
 
 def _is_path(name: str) -> bool:
@@ -156,27 +165,37 @@ def recipe_name(recipe: Recipe) -> str:
     return Path(os.fspath(recipe).rpartition(".py:")[0] or recipe).stem
 
 
-def _default_folder(recipe: Recipe, plan: Plan) -> RunFolder:
-    """runs/NAME, or the first of runs/NAME-2 and so on that is free or has these settings and this code."""
+def _default_folders(recipe: Recipe, plan: Plan) -> Iterator[RunFolder]:
+    """Those of runs/NAME, runs/NAME-2 and so on that are free, or hold this very run unfinished."""
     for number in itertools.count(1):
         folder = RunFolder(Path("runs", recipe_name(recipe) + (f"-{number}" if number > 1 else "")))
         with contextlib.suppress(ScrimmageError):
-            if folder.is_free() or (folder.record().current_settings() == plan.chosen and not _edited(folder, plan)):
-                break
-    return folder
+            if not folder.is_free() and not _can_go_on(folder, plan):
+                continue
+            yield folder
 
 
-def _edited(folder: RunFolder, plan: Plan) -> list[str]:
-    return machine.edited(folder.record().history[-1].machine, plan.chosen, plan.known)
+def _can_go_on(folder: RunFolder, plan: Plan) -> bool:
+    """Only with an environment that is known to be the same."""
+    record, summary = folder.record(), folder.checkpoints.read(dict) or {}
+    environment = record.environment
+    is_known = not environment.in_memory and (environment.trace or plan.chosen["env"] in WORLDS or not summary)
+    return bool(is_known) and not _other_settings(record, plan.chosen, plan.known) and not is_finished(record, summary)
+
+
+def _other_settings(record: Record, chosen: dict[str, Any], known: code.Code) -> list[str]:
+    stored = record.current_settings()
+    if stored.get("algorithm") == chosen["algorithm"]:
+        stored = files.as_stored(stored, known)  # with the default of any setting that is newer than the run
+    changed = records.differing(stored, chosen)
+    return [f"  {key}: {json.dumps(stored.get(key))} there, {json.dumps(chosen.get(key))} here" for key in changed]
 
 
 def _refuse_other_settings(folder: RunFolder, chosen: dict[str, Any], known: code.Code) -> None:
-    stored = folder.record().current_settings()
-    if stored.get("algorithm") == chosen["algorithm"]:
-        stored = files.as_stored(stored, known)  # with the default of any setting that is newer than the run
-    if changed := [key for key in stored | chosen if stored.get(key) != chosen.get(key)]:
-        lines = [f"  {key}: {json.dumps(stored.get(key))} there, {json.dumps(chosen.get(key))} here" for key in changed]
-        advice = "Only steps can change, with resume. For other settings, train into another folder."
+    if lines := _other_settings(folder.record(), chosen, known):
+        advice = (
+            "Only steps can change, with resume. For other settings, train into another folder, with fork= to go on."
+        )
         raise InputError("\n".join([f"{folder.path} holds a run with other settings:", *lines, advice]))
 
 
@@ -190,9 +209,15 @@ def _writing(folder: RunFolder) -> Iterator[None]:
             if is_new and not folder.checkpoints.paths():
                 folder.forget()
             if isinstance(error, OSError) and _is_about(error, folder):
+                kept = "Its last checkpoint is whole. " * folder.holds_run()
                 raise ScrimmageError(
                     f"Cannot write the run in {folder.path}: {error.strerror or error}. "
-                    "Its last checkpoint is whole. Put that right, and run the command again."
+                    f"{kept}Put that right, and run the command again."
+                ) from error
+            if isinstance(error, MemoryError):
+                raise ScrimmageError(
+                    f"The run needs more memory than this process may have. {error} "
+                    "Give it more, or train with a lower replay, envs or horizon."
                 ) from error
             raise
 
@@ -204,35 +229,45 @@ def _is_about(error: OSError, folder: RunFolder) -> bool:
     return error.errno in (errno.ENOSPC, errno.EFBIG, errno.EDQUOT, errno.EROFS, errno.EIO)
 
 
-def _carry_on(folder: RunFolder, plan: Plan, flags: Flags, callback: Callback | None, shared: Shared | None) -> Run:
+def _carry_on(
+    folder: RunFolder, plan: Plan, flags: Flags, callback: Callback | None, shared: Shared | None, takes_changes: bool
+) -> Run:
     if callback is not None and not callable(callback):
         raise InputError("callback must be a function that takes a dict of metrics.")
     chosen, known, given = plan
-    agents.code_of_runs[folder.path] = known
+    agents.code_of_runs[folder.path] = {name: thing for name, thing in known.items() if callable(thing)}
+    record = folder.record() if folder.holds_run() else None
     checkpoint = folder.checkpoints.load()
     summary = checkpoint[1] if checkpoint else {}
-    record = folder.record() if folder.holds_run() else None
-    is_done = record and describe(folder, summary).status == "finished" and chosen["steps"] == record.history[-1].steps
-    if is_done and (shared or not flags.listen):  # volunteers may still be waiting to hear it
-        if edited := _edited(folder, plan):
-            log.warning("%s had finished before its %s was edited. Train into another folder.", folder.path, edited[0])
-        elif not shared and not flags.quiet:
-            log.warning("The run had finished already. To train on, resume it with more steps.")
-        return describe(folder, summary)
-    if chosen["steps"] < summary.get("steps", 0) and record and chosen["steps"] != record.history[-1].steps:
+    is_new_length = bool(record and chosen["steps"] != record.history[-1].steps)
+    is_done = bool(record and is_finished(record, summary) and not is_new_length)
+    if record and summary:
+        records.refuse_edits(folder, record, summary)
+    if flags.listen and record and record.first_format == 1 and imports.file_of(chosen.get("encoder", "")):
+        raise InputError(
+            f"This run's agent names its encoder's folder, so it is not for volunteers. Use fork={folder.path}."
+        )
+    if is_new_length and chosen["steps"] < summary.get("steps", 0):
         raise InputError(f"steps is {chosen['steps']:,}, but the run has already taken {summary['steps']:,}.")
-    for name in code.named_in(chosen):
-        code.resolve(name, known)
-    known = with_players_code(chosen, known, fresh=not checkpoint)
+    if is_new_length and summary.get("reached"):
+        log.warning("The run had reached its target. It now goes on to %s steps, without one.", f"{chosen['steps']:,}")
 
-    device = flags.device or (record.history[-1].device if record else "cpu")
-    change = Change(summary.get("round", 0), chosen["steps"], device, machine.describe(chosen, known, device))
-    updated = _with_change(record, change) if record else Record(chosen, code.signature(chosen), [change])
-    if updated != record:
-        folder.write(updated, files.write(files.parse(chosen, known)))
-    Session(folder, updated, known, flags, callback, shared).run(checkpoint, given)
+    # A finished run's environment may have to be checked, and volunteers may be waiting to hear that it is over.
+    if not is_done or flags.listen or not (takes_changes or chosen["env"] in WORLDS):
+        for name in code.named_in(chosen):
+            code.resolve(name, known)
+        with_players = with_players_code(chosen, known, fresh=not checkpoint)
+        Session(folder, chosen, with_players, flags, callback, shared).run(checkpoint, given, takes_changes, is_done)
+
     run = describe(folder, folder.checkpoints.read(dict) or {})
-    if not run.updates and not flags.quiet:
+    if is_done and run.changed:
+        log.warning("The run had finished before its environment changed: %s.", "; ".join(run.changed))
+    elif is_done and not shared and not flags.quiet:
+        how = "reached its target" if run.reached_target else "finished"
+        log.warning(
+            "The run had %s already. To train on, resume it with more than %s steps.", how, f"{chosen['steps']:,}"
+        )
+    elif not run.updates and not flags.quiet:
         log.warning("The run ended before its first update, so it has learned nothing. Give it more steps.")
     return run
 
@@ -245,14 +280,3 @@ def with_players_code(chosen: dict[str, Any], known: code.Code, fresh: bool) -> 
             with contextlib.suppress(*(() if fresh else (ScrimmageError,))):  # a resumed run has its own copy
                 found |= agents.find(name).code
     return found | known
-
-
-def _with_change(record: Record, change: Change) -> Record:
-    last = record.history[-1]
-    before, now = last.machine | {"device": last.device}, change.machine | {"device": change.device}
-    if differences := machine.differences(before, now):
-        log.warning("From here on the bits may differ from those of an unbroken run: %s.", "; ".join(differences))
-    elif change.steps == last.steps:
-        return record
-    earlier = [old for old in record.history if old.round < change.round]
-    return msgspec.structs.replace(record, history=[*earlier, change])

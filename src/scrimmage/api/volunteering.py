@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from functools import partial
 from typing import Any
@@ -14,6 +14,7 @@ from scrimmage.core import settings as typed
 from scrimmage.core.computer import cores
 from scrimmage.core.errors import InputError, missing_extra
 from scrimmage.core.jobs import Job, Result
+from scrimmage.core.settings import EnvSettings
 from scrimmage.core.spec import Spec
 from scrimmage.engine.executors.crew import Crew
 from scrimmage.engine.executors.process import Process, pickled
@@ -44,17 +45,25 @@ class _Scorer:
 
 
 def join(
-    url: str, /, *, allow_env: str | Sequence[str] = (), tls_ca: str | None = None, **options: Any
+    url: str,
+    settings: Mapping[str, Any] | None = None,
+    /,
+    *,
+    allow_env: str | Sequence[str] = (),
+    tls_ca: str | None = None,
+    **options: Any,
 ) -> Contribution:
     """Works for the trainer at `url` until its run ends, with the token in SCRIMMAGE_TOKEN.
 
-    Keywords are `workers`, `device`, `patience` and `quiet`.
+    Keywords are `workers`, `device`, `patience` and `quiet`, and the `env_args` that the trainer withholds.
     """
     try:
         from scrimmage.engine.executors.volunteers.client import Trainer
     except ImportError:
         raise missing_extra("join", "serve") from None
-    flags = typed.parse(WorkerFlags, {name: value for name, value in options.items() if value is not None})
+    given = typed.merge(settings or {}, options)
+    env_args = typed.parse(EnvSettings, {"env_args": given.pop("env_args", {})}).env_args
+    flags = typed.parse(WorkerFlags, {name: value for name, value in given.items() if value is not None})
     if not (token := tokens.from_environment()):
         raise InputError(f"Set {tokens.VARIABLE} to the token that the run's owner gave you.")
     if flags.device not in (None, "cpu"):
@@ -62,7 +71,7 @@ def join(
 
         exact_device(flags.device or "")
     allowed = [code.anchored(name) for name in ([allow_env] if isinstance(allow_env, str) else allow_env)]
-    hire = partial(Process, pickled(Guest(allowed, flags.device or "cpu")))
+    hire = partial(Process, pickled(Guest(allowed, flags.device or "cpu", env_args)))
     with Interrupts(), closing(Trainer(url, token, tls_ca)) as trainer:
         trainer.on_accepted = (scorer := _Scorer()).note
         names = [f"{trainer.session}-{n}" for n in range(cores() if flags.workers is None else flags.workers or 1)]

@@ -37,14 +37,19 @@ def watch(
     against: Player | None = None,
     episodes: int = 1,
     frames: int = 500,
+    force: bool = False,
     allow_env: bool = False,
     **options: Any,
 ) -> Written:
-    """Writes a GIF of the agent's best play, with a frame for each step. It needs no screen.
+    """Writes a GIF of the agent at play, with a frame for each step. It needs no screen.
 
     Keywords are the settings of `evaluate`.
     """
-    path, episodes, frames = outputs.destination(out, ".gif"), whole(episodes), whole(frames, "frames", MOST_FRAMES)
+    path, episodes, frames = (
+        outputs.destination(out, force, ".gif"),
+        whole(episodes),
+        whole(frames, "frames", MOST_FRAMES),
+    )
     players = find_players([agent, against], allow_env)
     film = shoot(players, typed.merge(settings or {}, options), episodes, frames, SIDE)
     from scrimmage.views.film import gif
@@ -66,7 +71,7 @@ def shoot(players: list[agents.Stored], given: Mapping[str, Any], episodes: int,
             require_sides(spec)
         pace = stage.show_as("rgb_array", "ansi") or (2 if spec.turn_based else 10)
         with closing(stage.world(1)[0]) as world:
-            table = Table(world, spec, [stage.policy(player.blob, True) for player in players], chosen.cap(spec))
+            table = Table(world, spec, [stage.policy(player.blob) for player in players], chosen.cap(spec))
             while len(film.frames) < frames and (episode := len(film.returns)) < episodes:
                 if world.view.over[0]:
                     deal = seeds[episode], episode % spec.side_count, chosen.opening or 0

@@ -1,4 +1,4 @@
-"""Playing an exact set of episodes with each side's best actions, and summing them up."""
+"""Playing an exact set of episodes and summing them up."""
 
 from collections.abc import Callable, Iterator
 from contextlib import closing
@@ -38,16 +38,21 @@ class Evaluation(msgspec.Struct, frozen=True, omit_defaults=True):
     average_rank: float | None = None  # from 1, in a game that ranks its seats; then its 95% interval
     rank_low: float | None = None
     rank_high: float | None = None
+    samples: bool = False  # the agent drew its actions, in place of taking the likeliest
+    changed: list[str] = []  # how the environment differs from the one that the agent was trained in
 
 
 class Match:
     """An agent in all seats, or against a rival. Then each deal is played once from each side."""
 
-    def __init__(self, stage: Stage, settings: EnvSettings, agent: Blob, rival: Blob | None = None) -> None:
+    def __init__(
+        self, stage: Stage, settings: EnvSettings, agent: Blob, rival: Blob | None = None, sample: bool | None = None
+    ) -> None:
+        """Each plays in its own way, unless `sample` says how the agent does."""
         if rival:
             require_sides(stage.spec)
         self._stage, self._settings = stage, settings
-        self._players = [stage.policy(player, greedy=True) for player in (agent, rival) if player]
+        self._players = [stage.policy(agent, sample), *([stage.policy(rival)] if rival else [])]
         self.sides = stage.spec.side_count if rival else 1
         self.decisions = 0.0  # so far
         self.witness: Callable[[int, int, list[int]], None] | None = None  # an episode, its side and its record
@@ -77,17 +82,23 @@ class Match:
 
     def evaluate(self, seeds: np.ndarray, openings: np.ndarray | int) -> Evaluation:
         """As many episodes as there are seeds. Duplicate deals leave the later seeds unused."""
-        episodes = len(seeds)
-        outcomes = self.play(seeds, openings, episodes)
+        return self.summarise(self.play(seeds, openings, len(seeds)))
+
+    def summarise(self, outcomes: np.ndarray) -> Evaluation:
+        episodes = len(outcomes)
         own, other, leads = self.score(outcomes, 0), self.score(outcomes, 1) if self.sides > 1 else None, lead(outcomes)
         wins, draws, losses = (
             [int((np.sign(leads) == sign).sum()) for sign in (1, 0, -1)] if self.sides == 2 else [None] * 3
         )
-        length, capped = float(outcomes[:, LENGTH].mean()), int(outcomes[:, CAPPED].sum())
+        length = float(outcomes[:, LENGTH].mean())
         spec = self._stage.spec
         tallies = dict(zip(spec.tallies, side_tallies(outcomes)[:, 0].mean(0).tolist(), strict=True))
-        played = length, 0 if spec.persistent else capped, self._settings.cap(spec), wins, draws, losses, tallies
+        played = length, self.capped(outcomes), self._settings.cap(spec), wins, draws, losses, tallies
         return Evaluation(episodes, own.mean, own.low, own.high, *played, other, spec.persistent, *self._rank(outcomes))
+
+    def capped(self, outcomes: np.ndarray) -> int:
+        """A persistent world has no other ending, so there it is no loss."""
+        return 0 if self._stage.spec.persistent else int(outcomes[:, CAPPED].sum())
 
     def _rank(self, outcomes: np.ndarray) -> tuple[float | None, float | None, float | None]:
         counts = side_tallies(outcomes)[:, 0, : len(self._stage.spec.places)]
@@ -97,17 +108,17 @@ class Match:
         low, high = statistics.interval(ranks, np.arange(len(outcomes)) // self.sides, weights=seats)
         return float(ranks.sum() / seats.sum()), max(low, 1.0), min(high, float(counts.shape[1]))
 
-    def score(self, outcomes: np.ndarray, side: int) -> Score:
+    def score(self, outcomes: np.ndarray, side: int = 0, tail: float = statistics.TAIL) -> Score:
         """The agent's side is 0, and its rival's 1."""
         spec, deals = self._stage.spec, np.arange(len(outcomes)) // self.sides
         if spec.persistent:
             tallies = side_tallies(outcomes)[:, side]
             ticks, deaths = tallies[:, 0], spec.count_deaths(tallies)
-            low, high = statistics.interval(ticks, deals, weights=deaths)
+            low, high = statistics.interval(ticks, deals, weights=deaths, tail=tail)
             return Score(float(ticks.sum() / max(deaths.sum(), 1)), max(low, 0.0) if high < np.inf else low, high)
         returns = outcomes[:, (OWN_RETURN, RIVAL_RETURN)[side]]
         bounded = self.sides > 1 and bool(np.isin(returns, (-1, 0, 1)).all())
-        return Score(float(returns.mean()), *statistics.interval(returns, deals, bounded))
+        return Score(float(returns.mean()), *statistics.interval(returns, deals, bounded, tail=tail))
 
     def leads(self, seeds: np.ndarray, openings: np.ndarray) -> Iterator[float]:
         """The agent's lead in each deal, played a few at a time as they are asked for."""

@@ -6,21 +6,26 @@ from collections.abc import Iterable
 import numpy as np
 
 ERROR_RATE = 0.05
+TAIL = ERROR_RATE / 2  # the chance that the truth lies beyond one end of an interval
 
 
-def student_quantile(freedom: int) -> float:
-    """The t for which Student's distribution has 95% between -t and t."""
-    if freedom <= 6:
-        return (12.7062, 4.3027, 3.1824, 2.7764, 2.5706, 2.4469)[freedom - 1]
-    z = 1.959964  # Cornish and Fisher's expansion, within 0.001 from here on
-    terms = (z**3 + z) / 4, (5 * z**5 + 16 * z**3 + 3 * z) / 96, (3 * z**7 + 19 * z**5 + 17 * z**3 - 15 * z) / 384
-    return z + sum(term / freedom**power for power, term in enumerate(terms, 1))
+def student_quantile(freedom: int, tail: float = TAIL) -> float:
+    """The t above which Student's distribution has the share `tail`."""
+    # With t = sqrt(freedom) tan(angle), the density is a power of the angle's cosine.
+    edges = np.linspace(min(math.pi / 2, 12 / math.sqrt(freedom)), 0, 4097)
+    mass = np.append(0, np.cos((edges[1:] + edges[:-1]) / 2) ** (freedom - 1)).cumsum()
+    return math.sqrt(freedom) * math.tan(np.interp(2 * tail, mass / mass[-1], edges))
+
+
+def tail_of_try(number: int) -> float:
+    """For the `number`-th of any count of tries, from 1. All of them together err as seldom as one interval does."""
+    return TAIL / (number * (number + 1))
 
 
 def interval(
-    returns: np.ndarray, deals: np.ndarray, bounded: bool = False, weights: np.ndarray | None = None
+    returns: np.ndarray, deals: np.ndarray, bounded: bool = False, weights: np.ndarray | None = None, tail: float = TAIL
 ) -> tuple[float, float]:
-    """A 95% interval for the mean return. Episodes of one deal count as one observation.
+    """An interval for the mean return, of 95% by default. Episodes of one deal count as one observation.
 
     `bounded` returns lie between -1 and 1. They get an imagined deal at each end, as in Agresti and
     Coull's interval, so that a few straight wins do not pass for certainty. With `weights`, it is for the
@@ -34,7 +39,7 @@ def interval(
         return -math.inf, math.inf
     centre, count = sums.sum() / sizes.sum(), len(sums)
     error = math.sqrt(((sums - centre * sizes) ** 2).sum() * count / (count - 1)) / sizes.sum()
-    margin = student_quantile(count - 1) * error
+    margin = student_quantile(count - 1, tail) * error
     low, high = float(min(centre - margin, mean)), float(max(centre + margin, mean))
     return (max(low, -1.0), min(high, 1.0)) if bounded else (low, high)
 

@@ -118,10 +118,20 @@ class Table:
         )  # fmt: skip
         if self._has_populations:
             self._enlist(np.flatnonzero(view.terminated | view.truncated))
+        if self._spec.game_tallies and len(ended):
+            self._count_once(ended)
         if self._spec.persistent and len(ended):
             tallies = side_tallies(self.outcomes[ended])
             self.outcomes[ended, :LENGTH] = tallies[..., 0] / self._spec.count_deaths(tallies).clip(1)
         return ended
+
+    def _count_once(self, games: np.ndarray) -> None:
+        """Each seat has counted the tallies of the whole game."""
+        spec = self._spec
+        heroes = self.heroes().reshape(len(self.games), -1)[games].sum(1)
+        for column in map(spec.tallies.index, spec.game_tallies):
+            self.outcomes[games, TALLIES + column] /= heroes.clip(1)
+            self.outcomes[games, TALLIES + len(spec.tallies) + column] /= (len(spec.seats) - heroes).clip(1)
 
 
 def side_tallies(outcomes: np.ndarray) -> np.ndarray:

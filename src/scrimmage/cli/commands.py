@@ -30,7 +30,7 @@ def reproduce(arguments: Namespace) -> Outcome:
 
 
 def join(arguments: Namespace) -> Outcome:
-    contribution = scrimmage.join(arguments.subject, **flags_in(arguments))
+    contribution = scrimmage.join(arguments.subject, settings_in(arguments.settings), **flags_in(arguments))
     return Outcome(contribution, "The run has finished. You " + results.contribution(contribution) + ".")
 
 

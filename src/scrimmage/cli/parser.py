@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 import scrimmage
 from scrimmage.cli import games
-from scrimmage.cli.words import AGENT, whole_number
+from scrimmage.cli.words import AGENT, FORCE, whole_number
 from scrimmage.core.errors import InputError, suggestion
 
 TOKEN_ACTIONS = "issue", "revoke", "list"
@@ -48,7 +48,10 @@ def _commands() -> tuple[_Parser, dict[str, _Parser]]:
     report = command("report", "write an HTML report", "RUN", "run folders, or a folder of them", nargs="+")
     export = command("export", "write an agent as one file", "AGENT", "a run folder, RUN:latest or builtin:NAME")
     reproduce = command("reproduce", "redo a run and compare it, round by round", "RUN", "a run folder")
-    join = command("join", "lend this computer to a run; the token is in SCRIMMAGE_TOKEN", "URL", "the trainer's")
+    supplied = "env_args.NAME, for a credential or path that the trainer withholds"
+    join = command(
+        "join", "lend this computer to a run; the token is in SCRIMMAGE_TOKEN", "URL", "the trainer's", supplied
+    )
     token = command(
         "token", "manage volunteers' named tokens", "ACTION", "issue, revoke or list", choices=TOKEN_ACTIONS
     )
@@ -58,7 +61,7 @@ def _commands() -> tuple[_Parser, dict[str, _Parser]]:
         of_games.append(command(name, game.SUMMARY, "ACTION", ", ".join(game.ACTIONS), choices=game.ACTIONS))
         game.add_arguments(of_games[-1])
 
-    train.add_argument("--out", metavar="RUN", help="the run's folder (default: runs/RECIPE)")
+    train.add_argument("--out", metavar="RUN", help="the run's folder (default: a new one in runs/)")
     sweep.add_argument("--out", metavar="FOLDER", required=True, help="for its runs; the same command carries it on")
     sweep.add_argument("--seeds", metavar="N", type=whole_number, default=5, help="for each combination (default: 5)")
     watch.add_argument("--out", metavar="FILE.gif", required=True)
@@ -83,16 +86,21 @@ def _commands() -> tuple[_Parser, dict[str, _Parser]]:
         add = parser.add_argument
         add("--checkpoint-every", metavar="SECONDS", help="time between checkpoints (default: 10)")
         add("--listen", metavar="HOST:PORT", help="let volunteers join; with --workers 0 they do all the play")
-        add("--audit", metavar="SHARE", help="of volunteers' results that are redone (default: 0.1)")
+        add("--audit", metavar="SHARE", help="redo only this share of volunteers' results (default: confirm all)")
         add("--lease-seconds", metavar="SECONDS", help="silence until a volunteer's job is reissued (default: 10)")
         add("--tls-cert", metavar="FILE", help="serve HTTPS with this PEM certificate chain")
         add("--tls-key", metavar="FILE", help="its private key, if that is not in the same file")
     join.add_argument("--allow-env", metavar="ENV", action="append", default=[], help="your own copy of the run's code")
     join.add_argument("--tls-ca", metavar="FILE", help="trust this certificate in place of the system's")
     token.add_argument("name", metavar="NAME", nargs="?", help="whose token it is")
-    token.add_argument("--trusted", action="store_true", help="it may send gradients and evaluations, unaudited")
+    token.add_argument("--trusted", action="store_true", help="it may send gradients and evaluations, unconfirmed")
     evaluate.add_argument("--simulations", metavar="N", type=whole_number, help="of an agent that plans; 0 for none")
+    acting = evaluate.add_mutually_exclusive_group().add_argument
+    acting("--sample", action="store_const", const=True, help="draw actions (default: as the run found best)")
+    acting("--greedy", action="store_const", const=False, dest="sample", help="take the likeliest actions")
     evaluate.add_argument("--games-out", metavar="FOLDER", help="for a log of each game, if the world has a format")
+    for parser in (watch, report, export):
+        parser.add_argument("--force", action="store_true", help=FORCE)
     for parser in (evaluate, watch):
         parser.add_argument("--against", metavar="AGENT", help="the opponent; the agent takes each side in turn")
     for parser in (evaluate, tournament, sweep):

@@ -9,6 +9,7 @@ from scrimmage.core.errors import InputError
 from scrimmage.core.literals import literal
 
 AGENT = "a run folder, RUN:latest, an exported file, builtin:NAME or bot:NAME"
+FORCE = "replace a file that this command did not write"
 
 
 class Outcome(NamedTuple):

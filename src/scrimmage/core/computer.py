@@ -3,6 +3,7 @@
 import atexit
 import contextlib
 import gc
+import math
 import os
 from pathlib import Path
 
@@ -23,7 +24,38 @@ def memory() -> float:
     for path in ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"):
         with contextlib.suppress(ValueError, OSError):
             limits.append(int(Path(path).read_text()))
-    return min(limits)
+    return min(*limits, _left_to_process())
+
+
+def _left_to_process() -> float:
+    """Under `ulimit -v` or `ulimit -d`, where the libraries have taken their part already."""
+    left = math.inf
+    with contextlib.suppress(ImportError, OSError):
+        import resource
+
+        pages = Path("/proc/self/statm").read_text().split() if os.path.exists("/proc/self/statm") else ["0"] * 6
+        for kind, used in ((resource.RLIMIT_AS, pages[0]), (resource.RLIMIT_DATA, pages[5])):
+            if (limit := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
+                left = min(left, max(limit - int(used) * resource.getpagesize(), 0))
+    return left
+
+
+def allow_open_files(wanted: int) -> int:
+    """Raises this process's limit towards so many, as far as the system lets it. Returns the limit."""
+    with contextlib.suppress(ImportError):
+        import resource
+
+        soft, hard = (
+            wanted if own == resource.RLIM_INFINITY else own for own in resource.getrlimit(resource.RLIMIT_NOFILE)
+        )
+        with contextlib.suppress(ValueError, OSError):
+            if soft < min(wanted, hard):
+                resource.setrlimit(
+                    resource.RLIMIT_NOFILE, (min(wanted, hard), resource.getrlimit(resource.RLIMIT_NOFILE)[1])
+                )
+                return min(wanted, hard)
+        return soft
+    return wanted
 
 
 def spare_the_collector() -> None:

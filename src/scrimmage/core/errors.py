@@ -23,6 +23,10 @@ class UnusedError(InputError):
         self.setting = name
 
 
+class ChangedError(InputError):
+    """A run's environment is not what it was."""
+
+
 class DamageError(ScrimmageError):
     """A stored file is missing, or is not what was written."""
 

@@ -9,7 +9,7 @@ import msgspec
 
 from scrimmage.core.errors import InputError
 
-RUN, AGENT, WIRE = 1, 1, 1
+RUN, AGENT, WIRE = 2, 2, 2
 MOST_DEPTH = 64
 
 RECORD, RECIPE, SCORE = "run.json", "settings.toml", "score.json"

@@ -8,8 +8,9 @@ from scrimmage.core.blob import Arrays, Blob
 
 Carry = tuple[Blob, ...]
 Metrics = dict[str, Any]
-# Who may do a job: the trainer's own workers; trusted volunteers too; or any, with all or some results audited.
-Trust = Literal["own", "trusted", "audited", "sampled"]
+# Who may do a job: the trainer's own workers; trusted volunteers too; any volunteer, whose result the trainer redoes or
+# has confirmed; or, to confirm one, anyone but the party that it came from.
+Trust = Literal["own", "trusted", "audited", "sampled", "confirming"]
 
 
 class Job(msgspec.Struct, frozen=True, kw_only=True):
@@ -39,7 +40,8 @@ class Result(msgspec.Struct, kw_only=True):
     metrics: Metrics = {}
     carry: Carry = ()
     inexact: str = ""  # why running the job again might give another result
-    source: str = ""  # the volunteer that sent it, if it was not audited
+    files: dict[str, str] = {}  # of the user's, newly read: each one's hash, or nothing for one that was written
+    source: str = ""  # the volunteer that sent it, if it was taken on trust
     worker: str = ""  # who did it, and how long that took
     seconds: float = 0.0
 

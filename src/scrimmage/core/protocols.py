@@ -94,6 +94,14 @@ class Choice(NamedTuple):
     note: np.ndarray | None = None  # what else a policy worked out, for its learner
 
 
+class ValueUnits(NamedTuple):
+    """A network's value, times `scale` and plus `offset`, is a discounted return in the environment's own rewards."""
+
+    scale: float = 1.0
+    offset: float = 0.0
+    legal_mean: bool = False  # a dueling head's advantages are centred over the legal options alone
+
+
 class Policy(Protocol):
     """A pure function from turns to choices. It reads the first columns of rows wider than it needs."""
 
@@ -163,7 +171,8 @@ class Stage(Protocol):
     def agent(self, name: str) -> Blob:
         """A stored agent or a bot that can play here."""
 
-    def policy(self, agent: Blob, greedy: bool) -> Player: ...
+    def policy(self, agent: Blob, sample: bool | None = None) -> Player:
+        """By default it samples or not as the agent's run found best."""
 
     def run(self, name: str) -> tuple[str, State]:
         """Another run's algorithm, and the last state of that."""
@@ -199,6 +208,9 @@ class Algorithm(Protocol):
 
     def agent(self) -> Blob:
         """The latest weights."""
+
+    def value_units(self) -> list[ValueUnits]:
+        """For each of their networks."""
 
     def state(self) -> State:
         """Called after every round, so it is cheap, and shares no array that later rounds change."""

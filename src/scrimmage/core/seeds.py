@@ -5,11 +5,11 @@ from typing import Literal
 
 import numpy as np
 
-Purpose = Literal["play", "select", "evaluate"]
+Purpose = Literal["play", "select", "score", "evaluate"]
 
 # Episode seeds fit the 31 bits that any environment accepts. Training, the evaluations that select
-# a run's best agent, and a user's own evaluations each draw from their own range.
-_RANGES = {"evaluate": (0, 2**29), "select": (2**29, 2**30), "play": (2**30, 2**31)}
+# and score a run's best agent, and a user's own evaluations each draw from their own range.
+_RANGES = {"evaluate": (0, 2**29), "select": (2**29, 2**30), "score": (2**29, 2**30), "play": (2**30, 2**31)}
 
 
 def derive(*key: int | str) -> int:

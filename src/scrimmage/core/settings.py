@@ -86,7 +86,7 @@ class Settings(EnvSettings):
 
     algorithm: Annotated[str, about("A built-in algorithm, or your own as file.py:Class.")] = "ppo"
     steps: Annotated[int, about("Agent decisions, rounded up to a whole round.", ge=1, le=10**15)] = 1_000_000
-    target: Annotated[float, about("Stop once an evaluation scores this much. auto: never.")] | None = None
+    target: Annotated[float, about("Stop once the score is sure to be this much. auto: never.")] | None = None
     init: Annotated[str, about("Start from this agent's weights.")] | None = None
     fork: Annotated[str, about("Start from this run's last weights, optimiser and replay.")] | None = None
     schedule: Annotated[
@@ -96,9 +96,14 @@ class Settings(EnvSettings):
     eval_every: (
         Annotated[int, about("Steps between evaluations; 0 for none. auto: a tenth of the run or more.", ge=0)] | None
     ) = None
-    eval_episodes: Annotated[int, about("Episodes in each evaluation.", ge=1, le=10**6)] = 10
+    eval_episodes: Annotated[
+        int, about("Episodes in each evaluation; more where returns are noisy.", ge=1, le=10**6)
+    ] = 10
     eval_against: (
         Annotated[str, about("Opponent in evaluations. auto: a frozen opponent, or bot:random in self-play.")] | None
+    ) = None
+    acting: (
+        Annotated[Literal["greedy", "sample"], about("How the trained agent acts. auto: the run finds out.")] | None
     ) = None
     opponent: (
         Annotated[str, about("self, league, champion, an agent or bot, or together. auto: self if zero-sum.")] | None
@@ -127,6 +132,18 @@ class Settings(EnvSettings):
 
     def is_self_play(self, spec: Spec) -> bool:
         return self.rival(spec) in SELF_PLAY
+
+    def samples(self, spec: Spec) -> bool | None:
+        """Whether the trained agent draws its actions, or None where evaluations have to find out."""
+        if self.acting:
+            return self.acting == "sample"
+        if self.is_self_play(spec):
+            return spec.hidden or not spec.turn_based  # there a player that can be foreseen can be beaten
+        return None
+
+    def lengthened(self, shortest: int) -> dict[str, Any]:
+        """The settings that keep the pace of the `shortest` length that the run has had."""
+        return {}
 
     def judge(self, spec: Spec) -> str | None:
         """The opponent in evaluations."""

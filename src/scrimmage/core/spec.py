@@ -57,6 +57,8 @@ class Spec(msgspec.Struct, frozen=True, dict=True):
     places: tuple[int, ...] = ()  # in a game that ranks its seats: each place's points. The first tallies count them
     usual_games: int = 16  # that are worth playing at once
     dealt: bool = False  # chance makes each game different, so none needs a random opening
+    hidden: bool = False  # it is played in turns, and keeps a deal or a move from a player
+    game_tallies: tuple[str, ...] = ()  # those that count for a whole game, so that each side has the same total
 
     @classmethod
     def single(cls, role: Role, time_limit: int | None = None, tallies: tuple[str, ...] = ()) -> Self:

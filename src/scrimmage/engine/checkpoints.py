@@ -3,6 +3,7 @@
 import hashlib
 import json
 import logging
+import os
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -10,12 +11,13 @@ from typing import Annotated, Any, TypeVar
 
 import msgspec
 
-from scrimmage.core import trees
+from scrimmage.core import formats, trees
 from scrimmage.core.blob import Blob
 from scrimmage.core.checks import reading, require
 from scrimmage.core.errors import DamageError
-from scrimmage.core.formats import BLOBS, CHECKPOINTS, RECIPE
-from scrimmage.core.protocols import State
+from scrimmage.core.formats import BLOBS, CHECKPOINTS, JOURNAL, METRICS, RECIPE
+from scrimmage.core.protocols import State, ValueUnits
+from scrimmage.engine import migrations
 from scrimmage.engine.store import Store, read_text, sync_folder, write_whole
 
 T = TypeVar("T")
@@ -32,17 +34,29 @@ class _Best(msgspec.Struct):
     agent: str
     steps: _Count
     score: float
+    low: float | None
+    high: float | None
+    episodes: _Count  # 0 where the score is the one that chose it
+    samples: bool
+    units: list[ValueUnits] | None
 
 
 class _Summary(msgspec.Struct):
     steps: _Count
     updates: _Count
     latest: str
+    samples: bool
+    units: list[ValueUnits] | None
     best: _Best | None
+    reached: bool
+    capped: _Count
+    episode_cap: _Count
+    settings: dict[str, Any] | None  # that it was trained with
     round: _Count
     budget: _Count  # the steps that the run was to take
     finished: bool
     inexact: str
+    on_trust: _Count
     sources: dict[str, str]
     steps_per_second: float
     pace: dict[str, _Seconds]
@@ -61,6 +75,10 @@ def _checksum(body: Any) -> str:
     return hashlib.sha256(json.dumps(body, sort_keys=True).encode()).hexdigest()
 
 
+def _state(body: dict[str, Any], root: Blob, find: Callable[[str], Any]) -> State:
+    return migrations.state(trees.unpack(root, find), body["format"])
+
+
 class Checkpoints:
     def __init__(self, run: Path) -> None:
         self._folder, self.store = run / CHECKPOINTS, Store(run / BLOBS)
@@ -77,7 +95,7 @@ class Checkpoints:
             blobs.append(blob)
             return blob.name
 
-        body = {"summary": json.loads(json.dumps(summary, default=named)), "state": named(root)}
+        body = {"format": formats.RUN, "summary": json.loads(json.dumps(summary, default=named)), "state": named(root)}
         body["blobs"] = names = sorted({blob.name for blob in blobs})
         self._folder.mkdir(exist_ok=True)
         older = self.paths()
@@ -101,20 +119,23 @@ class Checkpoints:
             find = cache(self.store.get)
             for name in body["blobs"]:
                 find(name)
-            return trees.unpack(find(body["state"]), find), body["summary"]
+            return _state(body, find(body["state"]), find), body["summary"]
 
         return self._newest(whole)
 
     def peek(self) -> tuple[State, Summary] | None:
         """The state with names in place of its blobs, which are not read."""
-        return self._newest(lambda body: (trees.unpack(self.store.get(body["state"]), str), body["summary"]))
+        return self._newest(lambda body: (_state(body, self.store.get(body["state"]), str), body["summary"]))
 
     def read(self, part: Callable[[Summary], T]) -> T | None:
         """Reads only what `part` does, from the newest checkpoint in which that is sound."""
         return self._newest(lambda body: part(body["summary"]))
 
     def _newest(self, read: Callable[[dict[str, Any]], T]) -> T | None:
+        has_begun = self._has_begun()  # which is asked first, since a run in progress may save its first meanwhile
         paths, damage = self.paths(), []
+        if has_begun and not paths:
+            damage.append(f"The checkpoints in {self._folder} are missing.")
         for path in paths:
             try:
                 with reading(f"The checkpoint {path}"):
@@ -136,8 +157,16 @@ class Checkpoints:
             )
         return None
 
+    def _has_begun(self) -> bool:
+        """The folder of checkpoints is made before the first blob, and the first checkpoint before the first round."""
+        run = self._folder.parent
+        has_blobs = any((run / BLOBS).glob("?" * 64)) and not self._folder.is_dir()
+        return has_blobs or any(os.path.isfile(log) and log.stat().st_size for log in (run / JOURNAL, run / METRICS))
+
     def _manifest(self, path: Path) -> dict[str, Any]:
         body: dict[str, Any] = json.loads(read_text(path))
         require(body.pop("checksum") == _checksum(body), "it does not match its checksum")
+        formats.refuse_newer(path, body.setdefault("format", 1), formats.RUN)
+        body["summary"] = migrations.summary(body["summary"], body["format"])
         msgspec.convert(body, _Manifest)
         return body

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import shutil
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
@@ -13,6 +14,7 @@ from scrimmage.core import formats
 from scrimmage.core.checks import reading
 from scrimmage.core.errors import InputError
 from scrimmage.core.formats import LOCK, RECIPE, RECORD
+from scrimmage.engine import migrations
 from scrimmage.engine.checkpoints import Checkpoints
 from scrimmage.engine.store import read_text, sync_folder, write_whole
 
@@ -26,13 +28,28 @@ class Change(msgspec.Struct, frozen=True):
     steps: int
     device: Annotated[str, msgspec.Meta(pattern=rf"\A({DEVICE})\Z")]
     machine: dict[str, str]
+    differences: list[str] = []  # in the environment or the machine, from the rounds before
+
+
+class Environment(msgspec.Struct, frozen=True):
+    """What a run's environment is, with the rest of the user's code."""
+
+    home: str = ""  # where the run's folder was
+    places: dict[str, str] = {}  # for each name of code: the folder that it was imported from
+    files: dict[str, str] = {}  # the SHA-256 of each of the user's files that was imported or read
+    written: list[str] = []  # by the environment itself, so that they do not count
+    packages: dict[str, str] = {}  # the versions of those that it comes from
+    trace: list[int] = []  # what it does under fixed seeds; empty where that is not known
+    in_memory: bool = False  # a part of it is in no file that names it, such as a lambda
 
 
 class Record(msgspec.Struct, frozen=True):
     settings: dict[str, Any]
-    signature: str  # shows the user who trained it that the code it names is theirs
+    signature: str  # shows the user who trained it that its code and arguments are theirs
     history: list[Change]  # begins at round 0
+    environment: Environment = Environment()
     format: int = formats.RUN
+    first_format: int = formats.RUN  # that it began in
 
     def at(self, round: int) -> Change:
         return [change for change in self.history if change.round <= round][-1]
@@ -43,7 +60,7 @@ class Record(msgspec.Struct, frozen=True):
 
 class RunFolder:
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.path = Path(path).expanduser().absolute()
+        self.path = Path(os.path.abspath(Path(path).expanduser()))
         self.checkpoints = Checkpoints(self.path)
 
     def holds_run(self) -> bool:
@@ -61,7 +78,7 @@ class RunFolder:
         with reading(self.path / RECORD):
             stored = json.loads(read_text(self.path / RECORD))
             formats.refuse_newer(self.path, stored["format"], formats.RUN)
-            record = msgspec.convert(stored, Record)
+            record = msgspec.convert(migrations.record(stored), Record)
             formats.check_settings(record.settings)
             record.at(0)
         return record
@@ -72,8 +89,10 @@ class RunFolder:
         sync_folder(self.path)
 
     def forget(self) -> None:
-        """For a run that never got started: leaves the folder free for corrected settings."""
-        for name in (RECIPE, RECORD):
+        """For a run that never got started: leaves the folder as free as it was found."""
+        for name in (formats.BLOBS, formats.CHECKPOINTS, formats.TENSORBOARD):
+            shutil.rmtree(self.path / name, ignore_errors=True)
+        for name in (formats.METRICS, formats.JOURNAL, formats.LIVES, formats.BARRED, RECIPE, RECORD):
             (self.path / name).unlink(missing_ok=True)
 
     @contextlib.contextmanager

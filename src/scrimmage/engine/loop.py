@@ -35,11 +35,12 @@ class Loop:
         self._course, self.schedule = course, schedule
         self.round: int = state["round"] if state else 0
         self.inexact: str = state["inexact"] if state else ""
+        self.on_trust: int = state["on_trust"] if state else 0  # results that nobody confirmed
         self.lanes = 0  # in the latest plan
 
     def state(self) -> State:
         """Between rounds: all that the rest of the run depends on."""
-        own = {"round": self.round, "inexact": self.inexact}
+        own = {"round": self.round, "inexact": self.inexact, "on_trust": self.on_trust}
         return own | {"schedule": self.schedule.state(), "course": self._course.state()}
 
     def advance(self) -> Round:
@@ -57,5 +58,6 @@ class Loop:
         entry = {"round": self.round, "digest": self._course.agent().name, **self.schedule.choices}
         if unaudited := {job.id: result.source for job, result in done if result.source}:
             entry["unaudited"] = unaudited
+            self.on_trust += len(unaudited)
         self.round += 1
         return Round(metrics, entry, done)

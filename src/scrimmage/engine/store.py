@@ -74,6 +74,18 @@ def user_folder() -> Path:
     return Path(os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")) / "scrimmage"
 
 
+def private_file(name: str) -> Path:
+    """A file in the user's folder, made if need be, that nobody else can read."""
+    path = user_folder() / name
+    path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+    os.close(os.open(path, os.O_RDONLY | os.O_CREAT, 0o600))
+    for own, mode in ((user_folder(), 0o700), (path, 0o600)):
+        if own.stat().st_mode & 0o077:
+            with contextlib.suppress(OSError):  # a home that is mounted read-only
+                own.chmod(mode)
+    return path
+
+
 def sync_folder(path: Path) -> None:
     if os.name == "posix":
         descriptor = os.open(path, os.O_RDONLY)

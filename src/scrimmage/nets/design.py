@@ -142,6 +142,11 @@ class Design(msgspec.Struct, frozen=True, omit_defaults=True):
     # A seat's network is followed by those of its other populations.
     populations: Annotated[int, msgspec.Meta(ge=1, le=MOST_POPULATIONS)] = 1
 
+    @property
+    def can_sample(self) -> bool:
+        """A network of values gives no probabilities to draw by."""
+        return all(network.head == "policy" for network in self.networks)
+
     def meta(self) -> dict[str, str]:
         return {"design": msgspec.json.encode(self).decode()}
 
@@ -168,6 +173,19 @@ _decode = lru_cache(16)(msgspec.json.Decoder(Design).decode)
 
 def design_of(agent: Blob) -> Design:
     return _decode(agent.meta["design"])
+
+
+def samples(agent: Blob) -> bool:
+    """Whether it draws its actions, in place of taking the likeliest."""
+    return agent.meta.get("samples") is True
+
+
+def with_sampling(agent: Blob, sample: bool) -> Blob:
+    """The way of acting is no part of a run's digest, so it is added when the agent is handed out."""
+    if sample == samples(agent):
+        return agent
+    meta = {name: value for name, value in agent.meta.items() if name != "samples"}
+    return Blob.of(agent.arrays(), meta | {"samples": True} if sample else meta)
 
 
 def design(settings: NetworkSettings, spec: Spec) -> Design:

@@ -43,6 +43,10 @@ def has_own_critic(blueprint: Blueprint, weights: Arrays) -> bool:
     return "critic.0.weight" in weights and not blueprint.overview
 
 
+def has_value(blueprint: Blueprint, weights: Arrays) -> bool:
+    return bool(blueprint.model) or blueprint.head != "policy" or has_own_critic(blueprint, weights)
+
+
 class MlpActor:
     def __init__(self, blueprint: Blueprint, populations: list[Arrays]) -> None:
         self._networks = {}

@@ -133,6 +133,10 @@ class TorchNetwork(nn.Module):
             return self.critic(features), memory
         return self._scored_outputs(features, scores), memory
 
+    def drawn(self, inputs: Tensor, likeliest: Tensor) -> Tensor:
+        """Continuous actions, drawn around the likeliest ones."""
+        return likeliest + torch.randn_like(likeliest) * self.log_std.exp()
+
     def outputs(self, features: Tensor) -> Tensor:
         """The actor's. The last features may be the encoder's own scores for some options, which add to those."""
         return self._scored_outputs(*self._split(features))

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from scrimmage.core.blob import Arrays, Blob, under
-from scrimmage.core.protocols import Choice, Turn
+from scrimmage.core.protocols import Choice, Turn, ValueUnits
 from scrimmage.kernels.sampling import sample
 from scrimmage.nets.design import Blueprint, design_of
 from scrimmage.nets.mlp import MlpActor, has_own_critic
@@ -15,7 +15,7 @@ from scrimmage.nets.mlp import MlpActor, has_own_critic
 Adjust = Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 
-class _Member:
+class Member:
     """A network, with the weights of each of its populations."""
 
     def __init__(
@@ -79,6 +79,39 @@ class _Member:
             )
         return Choice(action, log_prob, memory)
 
+    def probabilities(self, turn: Turn) -> np.ndarray:
+        """[rows, options]: within each choice they add up to 1. A network of values gives that to its best option."""
+        blueprint, stacks = self._blueprint, self._stacked(turn)
+        mask, options = blueprint.legal(turn.mask), blueprint.role.actions.options
+        if blueprint.model:
+            return self._actor.think(blueprint.read(stacks), mask, turn.key).note[:, 1 : 1 + options]
+        found = []
+        for scores in self._by_choice(
+            np.where(mask[:, :options], self._ask(stacks, turn, False)[0][:, :options], -np.inf)
+        ):
+            if blueprint.head == "policy":
+                weights = np.exp(scores - scores.max(1, keepdims=True))
+            else:
+                weights = np.arange(scores.shape[1]) == scores.argmax(1)[:, None]
+            found.append(weights / weights.sum(1, keepdims=True))
+        return np.hstack(found, dtype=np.float32)
+
+    def _by_choice(self, columns: np.ndarray) -> list[np.ndarray]:
+        return np.split(columns, self._choices.cumsum()[:-1], 1)
+
+    def returns(self, turn: Turn, units: ValueUnits) -> np.ndarray:
+        """The discounted return that it expects: the critic's, or else the value of the best legal action."""
+        blueprint, options = self._blueprint, self._blueprint.role.actions.options
+        if blueprint.head == "policy":
+            return np.asarray(self.values(turn)) * units.scale + units.offset
+        outputs, mask = self._ask(self._stacked(turn), turn, False)[0], blueprint.legal(turn.mask)[:, :options]
+        value = outputs[:, options:].sum(1)
+        for scores, legal in zip(self._by_choice(outputs[:, :options]), self._by_choice(mask), strict=True):
+            value += scores.max(1, where=legal, initial=-np.inf)
+            if blueprint.head == "dueling":
+                value -= scores.mean(1, where=legal if units.legal_mean else True)
+        return value * units.scale + units.offset
+
     def values(self, turn: Turn) -> np.ndarray | float:
         if self._blueprint.model:
             return self._actor.values(self._blueprint.read(self._stacked(turn)))
@@ -92,7 +125,7 @@ class NetworkPolicy:
         design, weights = design_of(agent), agent.arrays()
         networks, self.populations = design.networks, design.populations
         self._members = [
-            _Member(
+            Member(
                 networks[first],
                 [under(str(first + own), weights) for own in range(self.populations)],
                 greedy,
@@ -106,7 +139,10 @@ class NetworkPolicy:
         self._note_size = max(blueprint.note_size for blueprint in networks)
         self.memory_size = max(member.memory_size for member in self._members)
 
-    def _shares(self, turn: Turn) -> Iterator[tuple[_Member, np.ndarray, Turn]]:
+    def member(self, seat: int) -> Member:
+        return self._members[self._seating[seat]]
+
+    def _shares(self, turn: Turn) -> Iterator[tuple[Member, np.ndarray, Turn]]:
         networks = self._seating[turn.seat]
         for index in np.unique(networks):
             rows = np.flatnonzero(networks == index)

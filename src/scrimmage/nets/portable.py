@@ -10,11 +10,14 @@ from torch import Tensor, nn
 
 from scrimmage.core.actions import Chosen, Continuous
 from scrimmage.core.observations import Field
+from scrimmage.core.protocols import ValueUnits
 from scrimmage.core.spaces import Path
 from scrimmage.nets.design import Blueprint
+from scrimmage.nets.dueling import dueling
 from scrimmage.nets.module import TorchNetwork
 
 MASK, MEMORY, NEXT_MEMORY = "mask", "memory", "next_memory"
+PROBABILITIES, VALUE = "probabilities", "value"
 
 
 def _names(what: str, paths: list[Path]) -> list[str]:
@@ -27,8 +30,9 @@ def _names(what: str, paths: list[Path]) -> list[str]:
 class Ports:
     """The names of the inputs and outputs. A mask that is part of the observation is given once, as the mask."""
 
-    def __init__(self, blueprint: Blueprint, masked: bool) -> None:
-        role = blueprint.role
+    def __init__(self, blueprint: Blueprint, masked: bool, samples: bool, units: ValueUnits | None) -> None:
+        """There are no `units` where there is no value."""
+        role, self.samples, self.units = blueprint.role, samples, units
         fields, options = role.observations.fields, role.actions.options
         flags = (field for field in fields if field.path == ("action_mask",) and field.width == field.size == options)
         self.mask_field = next(flags, None) if len(fields) > 1 else None
@@ -37,6 +41,8 @@ class Ports:
         self.masked = bool(options) and (masked or any(field.path[:1] == ("action_mask",) for field in fields))
         self.inputs = [*self.fields, *[MASK] * self.masked, *[MEMORY] * (blueprint.memory_size > 0)]
         self.outputs = [*_names("action", role.actions.paths), *[NEXT_MEMORY] * (blueprint.memory_size > 0)]
+        self.greedy = _names("greedy_action" if samples else "action", role.actions.paths)
+        self.outputs += [*[PROBABILITIES] * bool(options), *[VALUE] * bool(units), *self.greedy * samples]
 
 
 class Portable(nn.Module):
@@ -62,19 +68,55 @@ class Portable(nn.Module):
             inputs = inputs.index_select(1, first) - inputs.index_select(1, second.clamp(min=0)) * (second >= 0)
             inputs = torch.minimum(torch.maximum(inputs, -limit), limit)
         recalled = memory[:, blueprint.frame_memory :] if blueprint.lstm and memory is not None else None
-        outputs, recalled = self.network(inputs, recalled)
-        kept += [recalled] if blueprint.lstm else []
-        return *self._actions(outputs, given.get(MASK)), *([torch.cat(kept, 1)] if kept else [])
+        outputs, after = self.network(inputs, recalled)
+        kept += [after] if blueprint.lstm else []
 
-    def _actions(self, outputs: Tensor, mask: Tensor | None) -> Iterator[Tensor]:
-        blueprint, actions = self._blueprint, self._blueprint.role.actions
+        actions, legal = blueprint.role.actions, self._legal(given.get(MASK))
         scores, means = outputs[:, : actions.options], outputs[:, actions.options :]
-        if blueprint.only_actions:
-            offered = torch.tensor(blueprint.offered)
-            mask = offered if mask is None else mask & (offered | ((mask & offered).float().sum(1, keepdim=True) == 0))
-        if mask is not None:
-            scores = torch.where(mask, scores, -torch.inf)
-        heads = torch.split(scores, actions.choices.tolist(), 1) if actions.options else ()
+        scores = scores if legal is None else torch.where(legal, scores, -torch.inf)
+        greedy = list(self._actions(scores, means))
+        found = list(self._actions(*self._drawn(scores, means, inputs))) if ports.samples else [*greedy]
+        found += [torch.cat(kept, 1)] if kept else []
+        found += [self._probabilities(scores)] if actions.options else []
+        if units := ports.units:
+            is_policy = blueprint.head == "policy"
+            value = self.network(inputs, recalled, True)[0][:, 0] if is_policy else self._best(outputs, legal, units)
+            found.append(value * units.scale + units.offset)
+        return *found, *greedy * ports.samples
+
+    def _legal(self, mask: Tensor | None) -> Tensor | None:
+        if not self._blueprint.only_actions:
+            return mask
+        offered = torch.tensor(self._blueprint.offered)[None]
+        return offered if mask is None else mask & (offered | ((mask & offered).float().sum(1, keepdim=True) == 0))
+
+    def _by_choice(self, columns: Tensor) -> tuple[Tensor, ...]:
+        actions = self._blueprint.role.actions
+        return torch.split(columns, actions.choices.tolist(), 1) if actions.options else ()
+
+    def _drawn(self, scores: Tensor, means: Tensor, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        """The highest score after Gumbel noise is a draw by the probabilities."""
+        actions = self._blueprint.role.actions
+        if actions.options:
+            scores = scores - (-torch.rand_like(scores).clamp(1e-30, 1 - 1e-7).log()).log()
+        return scores, self.network.drawn(inputs, means) if actions.continuous else means
+
+    def _probabilities(self, scores: Tensor) -> Tensor:
+        heads = self._by_choice(scores)
+        if self._blueprint.head == "policy":
+            return torch.cat([head.softmax(1) for head in heads], 1)
+        return torch.cat([head.argmax(1, keepdim=True) == torch.arange(head.shape[1]) for head in heads], 1).float()
+
+    def _best(self, outputs: Tensor, legal: Tensor | None, units: ValueUnits) -> Tensor:
+        """The value of the best legal action."""
+        actions = self._blueprint.role.actions
+        legal = torch.ones(1, actions.options, dtype=torch.bool) if legal is None else legal
+        value, advantages = dueling(outputs, actions.choices.tolist(), legal if units.legal_mean else None)
+        pairs = zip(advantages, self._by_choice(legal), strict=True)
+        return sum((torch.where(flags, own, -torch.inf).amax(1) for own, flags in pairs), value)
+
+    def _actions(self, scores: Tensor, means: Tensor) -> Iterator[Tensor]:
+        actions, heads = self._blueprint.role.actions, self._by_choice(scores)
         for decoder in actions.decoders:
             if isinstance(decoder, Chosen):
                 value = torch.stack([head.argmax(1) for head in heads[decoder.columns]], 1) + torch.tensor(
@@ -84,7 +126,7 @@ class Portable(nn.Module):
                 value = _scaled(
                     decoder, means[:, decoder.columns.start - len(heads) : decoder.columns.stop - len(heads)]
                 )
-            yield value.to(getattr(torch, decoder.leaf.dtype)).reshape(outputs.shape[0], *decoder.leaf.shape)
+            yield value.to(getattr(torch, decoder.leaf.dtype)).reshape(scores.shape[0], *decoder.leaf.shape)
 
 
 def _columns(field: Field, value: Tensor | None) -> Tensor:
@@ -128,6 +170,7 @@ def to_onnx(network: TorchNetwork, ports: Ports, example: dict[str, np.ndarray])
             logger.setLevel(level)
     assert program
     model = program.model_proto
+    model.producer_name = "scrimmage"
     for node in model.graph.node:
         del node.metadata_props[:]  # stack traces, with the paths of this machine
     return model.SerializeToString()

@@ -11,14 +11,15 @@ from typing import Any
 
 import msgspec
 
+from scrimmage.core import formats
 from scrimmage.core.errors import InputError
 from scrimmage.core.jobs import Job, Result
 from scrimmage.core.spec import Spec
 from scrimmage.engine.executors.process import pickled
-from scrimmage.recipes import code, sources
+from scrimmage.recipes import code, imports, sharing, sources, trust
 from scrimmage.recipes.self_test import fingerprint
-from scrimmage.recipes.stage import Stage
-from scrimmage.recipes.workshop import PROBE, Workshop
+from scrimmage.recipes.stage import USUALLY_PROBED, Stage, probed_steps
+from scrimmage.recipes.workshop import PROBE, RECHECK, Workshop
 
 
 class _Abroad(Workshop):
@@ -55,17 +56,24 @@ class Visitor(_Abroad):
         for name in known:
             file = code.file_for(name, known[name])
             # A node that has the very same files uses them, along with any data that lies beside them.
-            if file and not sources.are_in(file.parent, self._sources):
-                known[name] = f"{folder / file.name}:{name.rpartition(':')[2]}"
+            place = file.parent if file else getattr(known[name], "folder", None)
+            if place and not sources.are_in(place, self._sources):
+                known[name] = imports.located(name, folder)
         return known
 
 
 class Guest(_Abroad):
     """Runs only what is built in, registered or allowed here, and checks each job as a trainer checks a result."""
 
-    def __init__(self, allowed: list[str], device: str) -> None:
+    def __init__(self, allowed: list[str], device: str, env_args: dict[str, Any] | None = None) -> None:
         super().__init__({}, device)
-        self._allowed = allowed
+        self._allowed, self._env_args = allowed, env_args or {}
+
+    def _supplied(self, withheld: list[str]) -> dict[str, Any]:
+        sharing.require_supplied(withheld, self._env_args, "A volunteer's job")
+        if unasked := self._env_args.keys() - withheld:
+            raise InputError(f"The trainer does not withhold env_args.{unasked.pop()}. Leave it out.")
+        return self._env_args
 
     def _code_for(self, values: dict[str, Any]) -> code.Code:
         known: code.Code = {}
@@ -74,18 +82,23 @@ class Guest(_Abroad):
                 raise InputError(f"The run needs the code {name!r}. If you trust a copy, add --allow-env FILE.py:NAME.")
             known[name] = own
         env = str(values.get("env"))
-        code.require_plain_arguments(values, env in known or env in self._allowed, f"--allow-env {env}")
+        trust.require_plain_arguments(values, env in known or env in self._allowed, f"--allow-env {env}")
         return known
 
     def _set_up(self, stage: Stage, findings: dict[str, Any]) -> None:
-        own, claimed = stage.probe(), msgspec.convert(findings["spec"], Spec)
+        own, claimed = (
+            stage.probe(probed_steps(min(self._settings.steps, USUALLY_PROBED))),
+            msgspec.convert(findings["spec"], Spec),
+        )
         if not own.has_layout_of(claimed) or claimed.saves > own.saves:
             raise InputError(f"{self._settings.env} has other spaces or agents here than on the trainer.")
         super()._set_up(stage, findings)
 
     def work(self, job: Job) -> Result:
-        if job.kind == PROBE or not job.setup or not job.setup.meta["findings"]:
+        if job.kind in (PROBE, RECHECK) or not job.setup or not job.setup.meta["findings"]:
             raise InputError("The trainer sent a job that is not for volunteers.")
+        if job.setup.meta["format"] < formats.WIRE:
+            raise InputError("The trainer has an older scrimmage. It and its volunteers need the same version.")
         self._ready(job)
         self._course.check_job(job)
-        return super().work(job)
+        return msgspec.structs.replace(super().work(job), files={})  # which are this computer's own business

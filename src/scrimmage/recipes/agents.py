@@ -1,24 +1,31 @@
 """From the name of an agent to its weights, and the environment that it came from."""
 
+import contextlib
 import os
+from collections.abc import Callable
 from numbers import Integral
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import msgspec
 from msgspec.structs import replace
 
 from scrimmage.core import formats
 from scrimmage.core.blob import Blob
-from scrimmage.core.checks import reading
+from scrimmage.core.checks import reading, require
 from scrimmage.core.errors import DamageError, InputError
+from scrimmage.core.protocols import ValueUnits
+from scrimmage.engine import migrations
 from scrimmage.engine.checkpoints import Summary
-from scrimmage.engine.folder import RunFolder
-from scrimmage.engine.store import read_blob
-from scrimmage.nets.design import design_of
+from scrimmage.engine.folder import Environment, Record, RunFolder
+from scrimmage.engine.store import private_file, read_blob, read_text, user_folder
+from scrimmage.nets.design import design_of, samples, with_sampling
 from scrimmage.nets.planning.design import MOST_SIMULATIONS
 from scrimmage.nets.vetting import check_agent
-from scrimmage.recipes import code
+from scrimmage.recipes import code, identity, sharing, trust
 from scrimmage.recipes.catalogue import AGENTS, BOTS, find_bot, look_up
+
+UNSCALED = "This agent was stored without the scale of its values, so they rank situations, but are not returns."
 
 # The callables of this process's own runs, so that it need not pass them again.
 code_of_runs: dict[Path, code.Code] = {}
@@ -28,8 +35,38 @@ class Stored(NamedTuple):
     blob: Blob
     settings: dict[str, Any]  # that it was trained with
     code: code.Code  # what of the code that they name may be used
-    trusted: bool = True  # this user trained it, or vouches for it
-    signature: str = ""  # which shows its trainer that this code is theirs
+    is_own: bool = False  # this user trained it
+    is_allowed: bool = False  # or vouches for it
+    environment: Environment = Environment()  # that it was trained in
+    machine: dict[str, str] = {}  # and on
+    withheld: tuple[str, ...] = ()  # the env_args that an exported file does without
+    known_units: list[ValueUnits] | None = None
+
+    @property
+    def trusted(self) -> bool:
+        return self.is_own or self.is_allowed
+
+    @property
+    def units(self) -> list[ValueUnits]:
+        """Of each network's values."""
+        usual = ValueUnits(legal_mean=self.settings["algorithm"] == "mcq")
+        return self.known_units or [usual] * len(design_of(self.blob).networks)
+
+    @property
+    def unscaled(self) -> bool:
+        return not self.known_units and self.settings["algorithm"] in migrations.SCALED_VALUES
+
+
+class Exported(msgspec.Struct, frozen=True):
+    """What an agent's file holds beside its design."""
+
+    format: int
+    settings: dict[str, Any]
+    withheld: tuple[str, ...] = ()
+    environment: Environment = Environment()
+    machine: dict[str, str] = {}
+    units: list[ValueUnits] | None = None
+    signature: str = ""  # in format 1
 
 
 def find(name: str | os.PathLike[str], allow_env: bool = False) -> Stored:
@@ -45,18 +82,25 @@ def find(name: str | os.PathLike[str], allow_env: bool = False) -> Stored:
     path, _, which = name.rpartition(":") if name.endswith((":latest", ":best")) else (name, "", "best")
     folder = RunFolder(path)
     if not os.path.exists(folder.path):
-        known = ", ".join([*AGENTS, *BOTS])
-        raise InputError(f"There is no agent {name}. Give a run folder, an agent's file, or one of {known}.")
+        names = ", ".join([*AGENTS, *BOTS])
+        raise InputError(f"There is no agent {name}. Give a run folder, an agent's file, or one of {names}.")
     record = folder.record()
 
-    def weights(summary: Summary) -> Blob:
-        best = summary["best"] if which == "best" else None
-        check_agent(blob := folder.checkpoints.store.get(best["agent"] if best else summary["latest"]))
-        return blob
+    def weights(summary: Summary) -> tuple[Blob, list[ValueUnits] | None]:
+        own = summary["best"] if which == "best" and summary["best"] else summary | {"agent": summary["latest"]}
+        check_agent(blob := folder.checkpoints.store.get(own["agent"]))
+        return with_sampling(blob, own["samples"]), _checked_units(blob, own["units"])
 
-    if not (blob := folder.checkpoints.read(weights)):
+    if not (found := folder.checkpoints.read(weights)):
         raise InputError(f"{folder.path} has no checkpoint yet.")
-    return Stored(blob, record.settings, *_trust(folder, allow_env), record.signature)
+    known = code_of(folder, allow_env)
+    trained = record.environment, record.history[-1].machine
+    return Stored(found[0], record.settings, known, is_own(record), allow_env, *trained, known_units=found[1])
+
+
+def _checked_units(blob: Blob, units: list[Any] | None) -> list[ValueUnits] | None:
+    require(units is None or len(units) == len(design_of(blob).networks), "a network has no units")
+    return units and [ValueUnits(*own) for own in units]
 
 
 def with_simulations(stored: Stored, simulations: Any) -> Stored:
@@ -76,17 +120,69 @@ def with_simulations(stored: Stored, simulations: Any) -> Stored:
     return stored._replace(blob=Blob.of(blob.arrays(), blob.meta | replace(design, networks=tuple(networks)).meta()))
 
 
+def bare(agent: Blob, rename: Callable[[str], str]) -> Blob:
+    """Without what it was exported with, and with other names for its encoders."""
+    design = design_of(agent)
+    networks = tuple(replace(own, encoder=rename(own.encoder)) for own in design.networks)
+    return with_sampling(Blob.of(agent.arrays(), replace(design, networks=networks).meta()), samples(agent))
+
+
+def checked_sample(stored: Stored, sample: Any) -> bool:
+    if sample not in (True, False):
+        raise InputError(f"sample is {sample!r:.40}, but must be True, False or None.")
+    if sample and "bot" not in stored.blob.meta and not design_of(stored.blob).can_sample:
+        raise InputError("This agent learned values, so it has no probabilities to sample by.")
+    return bool(sample)
+
+
+def is_own(record: Record) -> bool:
+    return trust.is_own(record.settings, record.environment if record.format > 1 else None, record.signature)
+
+
+def code_of(folder: RunFolder, allow_env: bool) -> code.Code:
+    record = folder.record()
+    trusted = allow_env or is_own(record)
+    known = trust.code_of(record.settings, record.environment, folder.path, allow_env) if trusted else {}
+    return known | code_of_runs.get(folder.path, {})
+
+
 def trusted_code(folder: RunFolder, allow_env: bool) -> code.Code:
     """For carrying a run on, or redoing it."""
-    known, trusted = _trust(folder, allow_env)
-    code.require_plain_arguments(folder.record().settings, trusted)
-    return known
+    trust.require_plain_arguments((record := folder.record()).settings, allow_env or is_own(record))
+    return code_of(folder, allow_env)
 
 
-def _trust(folder: RunFolder, allow_env: bool) -> tuple[code.Code, bool]:
+def changes(stored: Stored, known: code.Code) -> list[str]:
+    """In the files and packages of its environment. A stranger's files are not looked at."""
+    environment = identity.as_found(stored.environment, known)
+    return identity.changes(environment if stored.trusted else replace(environment, files={}))
+
+
+def changes_of(folder: RunFolder) -> list[str]:
+    """The same for a run, without importing anything."""
     record = folder.record()
-    trusted = allow_env or code.is_own(record.settings, record.signature)
-    return (code.named_in_stored(record.settings) if trusted else {}) | code_of_runs.get(folder.path, {}), trusted
+    own = is_own(record)
+    known = trust.find_code(record.settings, record.environment, folder.path, allowed=True) if own else {}
+    stored = Stored(
+        Blob(b""), record.settings, known | code_of_runs.get(folder.path, {}), own, False, record.environment
+    )
+    return changes(stored, stored.code)
+
+
+def remember_export(blob: Blob, stored: Stored) -> None:
+    """An exported file names no folder. Its owner's copy of what it leaves out is what shows that it is theirs."""
+    if stored.is_own:
+        places = {sharing.short(name): place for name, place in stored.environment.places.items()}
+        with contextlib.suppress(OSError):
+            private_file(f"exports/{blob.name}").write_bytes(
+                msgspec.json.encode(replace(stored.environment, places=places))
+            )
+
+
+def _remembered(blob: Blob) -> Environment | None:
+    with contextlib.suppress(OSError, ValueError):
+        return msgspec.json.decode(read_text(user_folder() / "exports" / blob.name), type=Environment)
+    return None
 
 
 def _from_file(path: Path, allow_env: bool) -> Stored:
@@ -95,9 +191,13 @@ def _from_file(path: Path, allow_env: bool) -> Stored:
             blob = read_blob(path)
             formats.refuse_newer(path, blob.meta["format"], formats.AGENT)
             check_agent(blob)
-            settings, signature = blob.meta["settings"], str(blob.meta.get("signature", ""))
-            formats.check_settings(settings)
+            found = msgspec.convert(blob.meta, Exported)
+            formats.check_settings(found.settings)
+            units = _checked_units(blob, found.units)
     except DamageError as error:
         raise InputError(f"{path} is not an agent's file that can be read. {error}") from None
-    trusted = allow_env or code.is_own(settings, signature)
-    return Stored(blob, settings, code.named_in_stored(settings) if trusted else {}, trusted, signature)
+    environment = _remembered(blob)
+    own = bool(environment) or (found.format == 1 and trust.is_own(found.settings, None, found.signature))
+    environment = environment or (found.environment if found.format > 1 and not own else Environment())
+    known = trust.code_of(found.settings, environment, None, allow_env) if own or allow_env else {}
+    return Stored(blob, found.settings, known, own, allow_env, environment, found.machine, found.withheld, units)

@@ -1,4 +1,4 @@
-"""Users' own code: naming it, importing it, and knowing whose it is.
+"""Users' own code: naming it, and finding what a name stands for.
 
 A name with a colon stands for code, and nothing imports it unless it is a key of the `Code` at hand.
 """
@@ -6,36 +6,27 @@ A name with a colon stands for code, and nothing imports it unless it is a key o
 import contextlib
 import functools
 import hashlib
-import hmac
-import importlib
-import importlib.util
-import json
-import logging
 import numbers
 import os
 import pkgutil
 import re
-import secrets
 import sys
-import traceback
 from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
-from types import CellType, CodeType, FunctionType, ModuleType
+from types import CellType, CodeType, FunctionType
 from typing import Any
 
 from scrimmage.core.errors import InputError
 from scrimmage.core.protocols import Algorithm
 from scrimmage.core.settings import Settings
-from scrimmage.engine.store import user_folder
 from scrimmage.recipes.catalogue import ALGORITHMS, ENCODERS, look_up
+from scrimmage.recipes.imports import file_of, module_of
 
 # For each name: the object itself, another name to import in its place, or None to import that very name.
 Code = dict[str, Any]
 WORKERS_CODE = ("env", "encoder", "algorithm")
 CODE_SETTINGS = (*WORKERS_CODE, "success_function")
 IN_MEMORY = "callable:"
-
-log = logging.getLogger("scrimmage")
 
 
 def is_code(name: str) -> bool:
@@ -76,11 +67,6 @@ def _traits(thing: Any, depth: int = 12) -> Any:
     return _traits(parts, depth - 1) if parts and depth else getattr(thing, "__qualname__", type(thing).__qualname__)
 
 
-def file_of(name: str) -> Path | None:
-    source = name.rpartition(":")[0]
-    return Path(source) if source.endswith(".py") else None
-
-
 def file_for(name: str, thing: Any) -> Path | None:
     """The file that is imported for an entry of a `Code`."""
     return file_of(name) if thing is None else file_of(thing) if isinstance(thing, str) else None
@@ -105,6 +91,13 @@ def anchored(name: str, folder: Path | None = None) -> str:
     return f"{os.path.abspath(file)}:{name.rpartition(':')[2]}"
 
 
+def anonymous(name: str) -> str:
+    """With a hash in place of the file's folder, for a name that becomes part of an agent."""
+    if not (file := file_of(name)) or not file.is_absolute():
+        return name
+    return f"{hashlib.sha256(bytes(file.parent)).hexdigest()[:8]}/{file.name}:{name.rpartition(':')[2]}"
+
+
 def from_running_script(name: str) -> Any:
     """What a name means if it points into the script that is running, which must not be run again."""
     main, (source, _, attribute) = sys.modules["__main__"], name.rpartition(":")
@@ -120,43 +113,14 @@ def resolve(name: str, code: Code) -> Any:
             f"{name.removeprefix(IN_MEMORY).partition('#')[0]} was passed from Python, and a run stores no code. "
             "Pass it again, under the same keyword."
         )
+    name = next((own for own in code if anonymous(own) == name), name)
     if name not in code:
-        raise InputError(f"{name} is code that you did not train with here. If you trust it, add --allow-env.")
+        raise InputError(
+            f"{name} is not the code that you trained with, nor in its place. If you trust it, add --allow-env."
+        )
     if code[name] is None and (file := file_of(name)) and not os.path.isfile(file):
         raise InputError(f"There is no file {file}. If a run's code has moved, work in its new folder.")
     return name if code[name] is None else code[name]
-
-
-def module_of(name: str) -> ModuleType:
-    source, file = name.rpartition(":")[0], file_of(name)
-    if file and not os.path.isfile(file):
-        raise InputError(f"There is no file {file}.")
-    if (folder := str(file.parent) if file else os.getcwd()) not in sys.path:
-        sys.path.append(folder)  # last, so that a user's random.py shadows nothing
-    try:
-        return _import_file(file) if file else importlib.import_module(source)
-    except InputError:
-        raise
-    except (Exception, SystemExit) as error:
-        frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.name == "<module>"]
-        where = f" ({frames[0].filename}, line {frames[0].lineno})" if frames else ""
-        raise InputError(f"Cannot import {source}: {type(error).__name__}: {error}{where}.") from error
-
-
-def _import_file(file: Path) -> ModuleType:
-    for name in (file.stem, f"{file.stem}_{hashlib.sha256(bytes(file)).hexdigest()[:8]}"):
-        found = "." not in name and (sys.modules.get(name) or importlib.util.find_spec(name))
-        if (getattr(found, "__file__", None) or getattr(found, "origin", None)) == str(file):
-            return importlib.import_module(name)
-    spec: Any = importlib.util.spec_from_file_location(name := name.replace(".", "_"), file)
-    if name not in sys.modules:
-        sys.modules[name] = module = importlib.util.module_from_spec(spec)
-        try:
-            spec.loader.exec_module(module)
-        except BaseException:
-            del sys.modules[name]
-            raise
-    return sys.modules[name]
 
 
 def find(name: str, code: Code) -> Any:
@@ -191,55 +155,6 @@ def named_in(settings: Mapping[str, Any], keys: tuple[str, ...] = CODE_SETTINGS)
     return {name: from_running_script(name) for name in names if is_code(name)}
 
 
-def named_in_stored(settings: Mapping[str, Any]) -> Code:
-    """A file that has gone is looked for in the current folder, as a module is, by the longest end of its path."""
-    known = named_in(settings)
-    for name in known:
-        if known[name] is None and (file := file_of(name)) and not os.path.exists(file):
-            ends = (Path(*file.parts[first:]) for first in range(1, len(file.parts)))
-            if moved := next(filter(os.path.isfile, ends), None):
-                known[name] = f"{moved.absolute()}:{name.rpartition(':')[2]}"
-                _say_once(f"{file} has gone, so {moved} is used.")
-    return known
-
-
-@functools.cache
-def _say_once(message: str) -> None:
-    log.warning("%s", message)
-
-
-def _is_plain(value: Any) -> bool:
-    """Without any text that could name a file or a module."""
-    if isinstance(value, dict | list | tuple):
-        return all(map(_is_plain, value.items() if isinstance(value, dict) else value))
-    return not isinstance(value, str) or bool(re.fullmatch(r"[\w +-]*", value))
-
-
-def require_plain_arguments(settings: Mapping[str, Any], trusted: bool, remedy: str = "--allow-env") -> None:
-    """An environment may open, write or import whatever its arguments name."""
-    if not trusted and not _is_plain(arguments := settings.get("env_args")):
-        shown = json.dumps(arguments)[:200]
-        raise InputError(f"The run's env_args, {shown}, may name files or code. If you trust it, add {remedy}.")
-
-
-def signature(settings: Mapping[str, Any]) -> str:
-    """A mark that only this user can make, of the code and files that settings name. Empty without need or means."""
-    if (not named_in(settings) and _is_plain(settings.get("env_args"))) or not (key := _key()):
-        return ""
-    signed = json.dumps([settings.get(name) for name in (*CODE_SETTINGS, "env_args")], sort_keys=True)
-    return hmac.new(key, signed.encode(), "sha256").hexdigest()
-
-
-def is_own(settings: Mapping[str, Any], mark: str) -> bool:
-    return bool(mark) and hmac.compare_digest(signature(settings).encode(), mark.encode())
-
-
-def _key() -> bytes:
-    with contextlib.suppress(OSError):
-        path = user_folder() / "key"
-        path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-        if not path.exists() or not path.stat().st_size:
-            with path.open("ab") as file:  # of two processes that both append, the first one's key counts
-                file.write(secrets.token_bytes(32))
-        return path.read_bytes()[:32]
-    return b""
+def importable(code: Code) -> dict[str, str]:
+    """For each name that is not an object's: what is imported for it."""
+    return {name: thing or name for name, thing in code.items() if thing is None or isinstance(thing, str)}

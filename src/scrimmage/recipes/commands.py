@@ -2,6 +2,7 @@
 
 import json
 import shlex
+from collections.abc import Sequence
 from typing import Any
 
 from scrimmage.core.literals import literal
@@ -9,7 +10,9 @@ from scrimmage.recipes import code, files
 from scrimmage.recipes.catalogue import RECIPES
 
 
-def command(settings: dict[str, Any]) -> str:
+def command(settings: dict[str, Any], withheld: Sequence[str] = ()) -> str:
+    """The reader has to fill in the `withheld` env_args."""
+    settings = settings | {"env_args": settings["env_args"] | dict.fromkeys(withheld, "VALUE")}
     algorithm = settings["algorithm"]
     if code.is_code(algorithm):  # whose defaults cannot be known without importing it
         options = [[algorithm, *_words(settings, {"algorithm": algorithm})]]

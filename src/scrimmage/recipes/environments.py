@@ -13,7 +13,7 @@ from typing import Any
 
 from scrimmage.core.errors import InputError, missing_extra, require_extra, suggestion
 from scrimmage.core.settings import Settings, fields
-from scrimmage.recipes import code
+from scrimmage.recipes import code, imports
 from scrimmage.recipes.catalogue import WORLDS
 
 Factory = Callable[..., Any]
@@ -78,7 +78,7 @@ def _parameters(factory: Any) -> list[str]:
 
 def _from_code(name: str) -> Factory:
     source, _, attribute = name.rpartition(":")
-    module = code.module_of(name)
+    module = imports.module_of(name)
     found = getattr(module, attribute, None)
     if found is None and hasattr(module, "__path__") and attribute.isidentifier():
         with contextlib.suppress(ModuleNotFoundError):

@@ -16,7 +16,7 @@ from scrimmage.core import settings as typed
 from scrimmage.core.errors import InputError, suggestion
 from scrimmage.core.formats import RECORD
 from scrimmage.core.settings import Settings
-from scrimmage.recipes import code
+from scrimmage.recipes import code, imports
 from scrimmage.recipes.catalogue import ALGORITHMS, RECIPES
 
 MOST_BYTES = 2**20
@@ -24,7 +24,7 @@ MOST_BYTES = 2**20
 
 def read(recipe: str | os.PathLike[str]) -> dict[str, Any]:
     name = os.fspath(recipe)
-    if code.file_of(name):
+    if imports.file_of(name):
         return {"algorithm": code.anchored(name)}
     if name.endswith(".py"):
         raise InputError(f"Say what the file holds: {name}:CLASS for an algorithm, or ppo env={name}:NAME.")

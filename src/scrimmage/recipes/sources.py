@@ -1,18 +1,13 @@
 """Finding the user's own source files that an environment or encoder needs, so that they can be sent along."""
 
-import ast
-import contextlib
-import importlib.util
 import os
-import site
 import sys
-import sysconfig
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from scrimmage.core.errors import InputError
-from scrimmage.recipes import code
+from scrimmage.recipes import code, imports
+from scrimmage.recipes.user_files import is_installed
 
 MOST_BYTES = 50 * 2**20
 
@@ -40,31 +35,18 @@ def _entry(name: str, thing: Any) -> Path | None:
         thing = getattr(thing.args[-1], "entry_point", thing)
     module = name if thing is None else thing if isinstance(thing, str) else getattr(thing, "__module__", "")
     top = module.partition(":")[0].partition(".")[0]
-    origin = getattr(sys.modules.get(top), "__file__", None)
-    with contextlib.suppress(ImportError, ValueError):
-        origin = origin or getattr(importlib.util.find_spec(top), "origin", None)
-    if not origin:
-        return next((path for path in (Path(f"{top}.py"), Path(top)) if top and path.exists()), None)
-    installed = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
-    if top == "scrimmage" or any(Path(origin).is_relative_to(folder) for folder in installed):
-        return None
-    return Path(origin).parent if os.path.basename(origin) == "__init__.py" else Path(origin)
+    if top == "__main__":
+        script = getattr(sys.modules[top], "__file__", None)
+        return Path(script) if script and not is_installed(Path(script)) else None
+    place = imports.place_of(module)
+    return place and (place / top if (place / top).is_dir() else place / f"{top}.py")
 
 
 def _add(entry: Path, folder: Path, found: dict[str, bytes]) -> None:
     for file in sorted(entry.rglob("*.py")) if entry.is_dir() else [entry]:
         if (name := file.relative_to(folder).as_posix()) not in found:
             found[name] = file.read_bytes()
-            for module in _imports(found[name]):
+            for module in {own.partition(".")[0] for level, own in imports.statements(found[name]) if not level}:
                 for beside in (folder / f"{module}.py", folder / module):
                     if module != "scrimmage" and beside.exists():
                         _add(beside, folder, found)
-
-
-def _imports(source: bytes) -> Iterator[str]:
-    with contextlib.suppress(SyntaxError, ValueError):  # importing it will say so
-        for node in ast.walk(ast.parse(source)):
-            if isinstance(node, ast.Import):
-                yield from (alias.name.partition(".")[0] for alias in node.names)
-            elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
-                yield node.module.partition(".")[0]

@@ -12,16 +12,25 @@ from scrimmage.core.protocols import Algorithm, Archive, Player, State, World
 from scrimmage.core.settings import EnvSettings, Settings
 from scrimmage.core.spec import Spec
 from scrimmage.engine.folder import RunFolder
-from scrimmage.nets.design import design_of
+from scrimmage.nets.design import design_of, samples
 from scrimmage.nets.policy import NetworkPolicy
-from scrimmage.recipes import agents, code, files
+from scrimmage.recipes import agents, code, files, identity
 from scrimmage.recipes.catalogue import WORLDS, look_up, make_bot
+from scrimmage.worlds.episodes import Sample
 
 KEPT_POLICIES = 4
+LEAST_PROBED, USUALLY_PROBED, MOST_PROBED = 8, 64, 1024  # steps
+STEPS_PER_PROBED = 32
+
+
+def probed_steps(steps: int) -> int:
+    """For a run of so many. A short run may be short because its environment is slow."""
+    return min(max(LEAST_PROBED, min(steps, USUALLY_PROBED), steps // STEPS_PER_PROBED), MOST_PROBED)
 
 
 class Stage:
     spec: Spec  # set by `probe` or `adopt`
+    trace: list[int] = []  # likewise: what the environment does under fixed seeds, where that is known
     other_bits = False  # this machine failed the self-test, so no other's games would replay exactly here
 
     def __init__(self, settings: EnvSettings, known: code.Code, device: str = "cpu") -> None:
@@ -34,6 +43,8 @@ class Stage:
         self.sources: dict[str, str] = {}  # the agents and runs that were looked up, and what each was then
         self._parked: dict[int, tuple[list[str], World]] = {}
         self._policies: dict[tuple[str, bool], Player] = {}
+        self._sample = Sample()
+        self.changed: list[str] = []  # how the environment differs from the one that its agent was trained in
 
     @cached_property
     def host(self) -> Any:
@@ -43,21 +54,45 @@ class Stage:
 
         return Host(maker(self._settings.env, self._settings.env_args, self._code))
 
-    def probe(self) -> Spec:
+    @property
+    def is_compiled(self) -> bool:
+        return bool(self._compiled)
+
+    def probe(self, steps: int = LEAST_PROBED) -> Spec:
         self._close_parked()  # an earlier run's, which may hold the only instance that there can be
         if self._compiled:
             self.spec = self._compiled(1).spec
         else:
             from scrimmage.worlds.probe import probe
 
-            self.spec = probe(self.host)
+            self.spec, self.trace = probe(self.host, steps)
         return self.spec
 
-    def adopt(self, spec: Spec) -> None:
+    def origin(self) -> identity.Origin:
+        if self._compiled:
+            return identity.origin_of([self._compiled(1)])
+        from scrimmage.worlds.driver import layers_of
+
+        driver = self.host.take()
+        self.host.give([driver])
+        return identity.origin_of(layers_of(driver.env))
+
+    def recheck(self, last: bool) -> str:
+        """Why the environment does not repeat, if a check is due and finds that."""
+        if self._compiled or not self.spec.repeats or self.other_bits:
+            return ""
+        from scrimmage.worlds.repeats import recheck
+
+        if last:
+            self._close_parked()
+        return recheck(self.host, self.spec, self._sample, self.trace, last)
+
+    def adopt(self, spec: Spec, trace: list[int]) -> None:
         """Takes what another process's probe found."""
-        if self._compiled and not self._compiled(1).spec.has_layout_of(spec):
+        own = self._compiled(1).spec if self._compiled else spec
+        if not own.has_layout_of(spec):
             raise InputError(f"{self._settings.env} has other spaces or agents here than where the run began.")
-        self.spec = spec
+        self.spec, self.trace = own, trace
 
     def _close_parked(self) -> None:
         while self._parked:
@@ -76,7 +111,7 @@ class Stage:
 
             if self.spec.one_instance:
                 self._close_parked()
-            world = Hosted(self.host, self.spec, games)
+            world = Hosted(self.host, self.spec, games, sample=self._sample)
         return world, world.restore(carry, lenient or self.other_bits)
 
     def check_world(self, games: int, carry: Carry) -> None:
@@ -102,13 +137,13 @@ class Stage:
     def agent(self, name: str) -> Blob:
         blob = agents.find(name).blob
         try:
-            self.policy(blob, greedy=True)  # which fails if it cannot play here
+            self.policy(blob)  # which fails if it cannot play here
         except InputError:
             raise
         except ValueError as error:
             raise InputError(f"{name} cannot be used: {error}.") from None
         self.sources[name] = blob.name
-        return blob
+        return blob if "bot" in blob.meta else agents.bare(blob, code.anonymous)  # volunteers are sent it
 
     def run(self, name: str) -> tuple[str, State]:
         if not (folder := RunFolder(name.removesuffix(":latest"))).holds_run():
@@ -120,7 +155,8 @@ class Stage:
         self.sources[f"the run {name}"] = f"{summary['latest']} {summary['steps']}"
         return algorithm, state["loop"]["course"]["algorithm"]
 
-    def policy(self, agent: Blob, greedy: bool) -> Player:
+    def policy(self, agent: Blob, sample: bool | None = None) -> Player:
+        greedy = not (samples(agent) if sample is None else sample)
         key = agent.name, greedy
         policy = self._policies.pop(key, None) or self._make_policy(agent, greedy)
         self._policies[key] = policy
@@ -166,5 +202,6 @@ class Stage:
 
     def close(self) -> None:
         self._parked.clear()
+        self._sample = Sample()
         if "host" in vars(self):
             self.host.close()

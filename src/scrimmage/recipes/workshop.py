@@ -2,6 +2,7 @@
 
 import json
 import threading
+from functools import cached_property
 from typing import Any
 
 import msgspec
@@ -12,22 +13,23 @@ from scrimmage.core.blob import Blob
 from scrimmage.core.jobs import Job, Result
 from scrimmage.core.settings import Settings
 from scrimmage.core.spec import Spec
-from scrimmage.recipes import code, files
+from scrimmage.recipes import code, files, sharing
 from scrimmage.recipes.self_test import fingerprint
-from scrimmage.recipes.stage import Stage
+from scrimmage.recipes.stage import Stage, probed_steps
+from scrimmage.recipes.user_files import Reads
 
-PROBE = "probe"
+PROBE, RECHECK = "probe", "recheck"  # the first and the last job of a run
 
 
 def setup_of(settings: Settings, findings: dict[str, Any] | None) -> Blob:
-    """`findings` are the probe's: the `spec`, and the self-test's `fingerprint` where the run began."""
+    """`findings` are the probe's: the `spec`, the `trace`, and the self-test's `fingerprint` where the run began."""
     # As text, because a blob sorts its keys and the order of env_args may matter to an environment.
     text = json.dumps(msgspec.to_builtins(settings))
     return Blob.of({}, {"format": formats.WIRE, "settings": text, "findings": findings})
 
 
 def course_of(settings: Settings, stage: Stage, findings: dict[str, Any]) -> Referee:
-    stage.adopt(msgspec.convert(findings["spec"], Spec))
+    stage.adopt(msgspec.convert(findings["spec"], Spec), findings["trace"])
     return Referee(stage.algorithm(settings.algorithm)(settings, stage), settings, stage)
 
 
@@ -38,12 +40,32 @@ class Workshop:
         self._staging = ""  # the settings that the stage was made for
         self._setup = ""
 
+    @cached_property
+    def _reads(self) -> Reads:
+        return Reads()
+
     def work(self, job: Job) -> Result:
-        stage = self._ready(job)
         if job.kind == PROBE:
-            spec = msgspec.to_builtins(stage.probe())
-            return Result(metrics={"spec": spec, "fingerprint": fingerprint(self._settings, stage)})
-        return self._course.work(job)
+            self._reads = Reads()  # a new run has heard of no file yet
+        with self._reads.watching():
+            stage = self._ready(job)
+            self._reads.only_code = stage.is_compiled  # what else is read there is our own doing
+            if job.kind == PROBE:
+                result = self._probe(stage)
+            else:
+                result = Result() if job.kind == RECHECK else self._course.work(job)
+                result.inexact = result.inexact or stage.recheck(last=job.kind == RECHECK)
+        result.files = self._reads.news()
+        return result
+
+    def _probe(self, stage: Stage) -> Result:
+        spec = stage.probe(probed_steps(self._settings.steps))
+        findings = {"spec": spec, "trace": stage.trace, "fingerprint": fingerprint(self._settings, stage)}
+        found = msgspec.to_builtins({"findings": findings, "origin": stage.origin()})
+        if not spec.one_instance:
+            stage.close()  # so that every lane begins with new instances, and what these write as they close is seen
+        self._reads.disown_changed()
+        return Result(metrics=found)
 
     def _ready(self, job: Job) -> Stage:
         assert job.setup
@@ -51,6 +73,7 @@ class Workshop:
             formats.refuse_newer("The trainer's job", job.setup.meta["format"], formats.WIRE)
             values = json.loads(job.setup.meta["settings"])
             known = self._code_for(values)
+            values["env_args"] |= self._supplied(job.setup.meta.get("withheld", []))
             self._settings = files.parse(values, known)
             staging = json.dumps([values.get(name) for name in (*code.WORKERS_CODE, "env_args", "episode_cap")])
             if not self._stage or self._staging != staging:
@@ -63,6 +86,9 @@ class Workshop:
 
     def _code_for(self, values: dict[str, Any]) -> code.Code:
         return self._code
+
+    def _supplied(self, withheld: list[str]) -> dict[str, Any]:
+        return {}
 
     def _set_up(self, stage: Stage, findings: dict[str, Any]) -> None:
         self._course = course_of(self._settings, stage, findings)
@@ -87,6 +113,12 @@ class Inspector(Workshop):
 
     def check_result(self, job: Job, result: Result) -> None:
         self._course_for(job).check_result(job, result)
+
+    def shown(self, setup: Blob) -> Blob:
+        """A job's setup as volunteers get it."""
+        settings, withheld = sharing.shared(values := json.loads(setup.meta["settings"]))
+        settings["encoder"] = code.anonymous(values["encoder"])  # as in the agent's design
+        return Blob.of({}, setup.meta | {"settings": json.dumps(settings), "withheld": withheld})
 
     def agrees(self, job: Job, claim: Result, replay: Result) -> bool:
         return self._course_for(job).agrees(claim, replay)

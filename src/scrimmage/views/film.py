@@ -65,7 +65,15 @@ def gif(frames: Sequence[Image.Image], seconds: Sequence[float]) -> bytes:
     first, *rest = (image if image.size == size else _padded(image, size) for image in frames)
     # Viewers slow down any frame of under 20 ms.
     file, durations = io.BytesIO(), [max(round(100 * own), 2) * 10 for own in seconds]
-    first.save(file, "GIF", save_all=True, append_images=rest, duration=durations if rest else durations[0], loop=0)
+    first.save(
+        file,
+        "GIF",
+        save_all=True,
+        append_images=rest,
+        duration=durations if rest else durations[0],
+        loop=0,
+        comment="scrimmage",
+    )
     return file.getvalue()
 
 

@@ -2,18 +2,23 @@
 
 import contextlib
 import io
+import logging
+import mmap
 import os
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import msgspec
 
-from scrimmage.core.formats import EVENTS, JOURNAL, LIVES, METRICS
+from scrimmage.core.formats import EVENTS, JOURNAL, LIVES, METRICS, TENSORBOARD
 from scrimmage.core.jobs import Metrics
 from scrimmage.views import tensorboard
 
-MOST_LINE_BYTES = 2**24
+MOST_LINE_BYTES, LAST_BYTES = 2**24, 2**16
+
+log = logging.getLogger("scrimmage")
 
 
 class Logs:
@@ -22,7 +27,11 @@ class Logs:
         for name in (METRICS, JOURNAL, EVENTS, *[LIVES] * has_lives):
             (run / name).parent.mkdir(exist_ok=True)
             self._files[name] = file = (run / name).open("ab")
-            file.seek(file.truncate(min(file.tell(), sizes.get(name, 0))))
+            file.seek(file.truncate(whole := _whole_part(run / name, sizes.get(name, 0))))
+            if whole < sizes.get(name, 0) and name != EVENTS:
+                log.warning(
+                    "%s has lost its end. The rows that are missing from it cannot be written again.", run / name
+                )
         if not self._files[EVENTS].tell():
             self._append(EVENTS, tensorboard.header())
 
@@ -51,6 +60,15 @@ class Logs:
         for file in self._files.values():
             with contextlib.suppress(OSError):  # a full disk has been reported by then
                 file.close()
+
+
+def _whole_part(path: Path, size: int) -> int:
+    """Of a log's first `size` bytes: those up to the end of the last whole row."""
+    with path.open("rb") as file:
+        if not (size := min(size, file.seek(0, os.SEEK_END))):
+            return 0
+        with mmap.mmap(file.fileno(), size, access=mmap.ACCESS_READ) as data:
+            return tensorboard.whole_part(data) if path.parent.name == TENSORBOARD else data.rfind(b"\n") + 1
 
 
 def as_csv(rows: list[dict[str, Any]], header: bool = True) -> bytes:
@@ -84,6 +102,12 @@ def read_journal(run: Path) -> Iterator[dict[str, Any]]:
             yield msgspec.json.decode(line, type=dict)
 
 
+def count_on_trust(run: Path, rounds: int) -> int:
+    """The volunteers' results in the first rounds that nobody confirmed."""
+    taken = (entry.get("unaudited") for entry in islice(read_journal(run), rounds))
+    return sum(len(own) for own in taken if isinstance(own, dict))
+
+
 def evaluation_rows(run: Path, count: int) -> Iterator[Metrics]:
     """Up to `count` of the rows that hold an evaluation, which may be too few for a sample of all to meet."""
     with contextlib.suppress(OSError), _open(run / METRICS) as file:
@@ -95,6 +119,13 @@ def evaluation_rows(run: Path, count: int) -> Iterator[Metrics]:
                 if file.tell() < (offset := size * (found := found + 1) // count):
                     file.seek(offset)
                     _line(file)
+
+
+def last_rows(run: Path) -> Iterator[Metrics]:
+    with contextlib.suppress(OSError), _open(run / METRICS) as file:
+        file.seek(max(file.seek(0, os.SEEK_END) - LAST_BYTES, 0))
+        while line := _line(file):
+            yield from _row(line)
 
 
 def sample_rows(run: Path, count: int) -> Iterator[Metrics]:

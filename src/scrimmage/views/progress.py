@@ -23,13 +23,12 @@ class Progress:
     curve_of: str = "train/return"
     placings: Placings = field(default_factory=lambda: Placings(()))
     places: tuple[str, ...] = ()  # the tallies that count them
-    eval_episodes: int = 1
 
     def add(self, rows: Iterable[Metrics]) -> None:
         for row in rows:
             self.placings.add([row.get(f"train/{name}", 0) * row.get("train/episodes", 0) for name in self.places])
             if "eval/return" in row:
-                self.placings.evaluation = [row[f"eval/{name}"] * self.eval_episodes for name in self.places]
+                self.placings.evaluation = [row[f"eval/{name}"] * row.get("eval/episodes", 0) for name in self.places]
             self.latest = self.latest | row
             if row.get(self.curve_of) is not None:
                 self.curve.append((row["steps"], row[self.curve_of]))

@@ -8,23 +8,46 @@ from typing import Any
 from scrimmage.views.text import clock, columns, one_line
 
 
+def score(best: dict[str, Any]) -> str:
+    if not best["episodes"]:
+        return f"{best['score']:,.4g} in the episodes that chose it, which flatter it (see scrimmage eval)"
+    interval = "no interval" if best["low"] is None else f"95% interval {best['low']:,.4g} to {best['high']:,.4g}"
+    return f"{best['score']:,.4g} over {best['episodes']:,} fresh episodes ({interval})"
+
+
+def changes(found: list[str]) -> str:
+    return one_line(f"the environment is not the one it was trained in: {'; '.join(found)}")
+
+
+def cuts(capped: int, cap: int) -> str:
+    return f"{capped:,} episodes were cut at the episode_cap of {cap:,} steps"
+
+
 def run(run: Any) -> str:
-    best = run.best and f"scored {run.best['score']:,.4g} at {run.best['steps']:,} steps"
+    best = run.best and f"at {run.best['steps']:,} steps{', sampling' * run.best['samples']}: {score(run.best)}"
     return columns([
         ("run", one_line(run.path)),
-        ("status", run.status),
+        ("status", run.status + ", at its target" * run.reached_target),
         ("steps", f"{run.steps:,} of {run.settings['steps']:,}, with {run.updates:,} updates"),
         ("time", f"{clock(run.seconds)} at {run.steps_per_second:,.0f} steps/s"),
         ("best", best or "none evaluated"),
+        *[("cut", f"{cuts(run.capped, run.episode_cap)}; raise it to play them out")] * bool(run.capped),
         ("digest", run.digest or "none yet"),
         ("exact", "yes" if run.exact else f"no: {run.inexact}"),
+        *[("changed", changes(run.changed))] * bool(run.changed),
     ])  # fmt: skip
 
 
 def settings(run: Any) -> str:
     rows = [(f"  {key}", "auto" if value is None else json.dumps(value)) for key, value in run.settings.items()]
-    changes = (f"from round {c['round']}: steps={c['steps']} on {c['device']}" for c in run.history)
-    return "\n".join(["settings", columns(rows), *(changes if len(run.history) > 1 else ())])
+    history = (
+        "; ".join([f"from round {own['round']}: steps={own['steps']} on {own['device']}", *own["differences"]])
+        for own in run.history
+    )
+    packages = ["packages", columns([(f"  {name}", version) for name, version in run.packages.items()])]
+    return "\n".join(
+        ["settings", columns(rows), *packages * bool(run.packages), *(history if len(run.history) > 1 else ())]
+    )
 
 
 def evaluation(found: Any) -> str:
@@ -32,7 +55,10 @@ def evaluation(found: Any) -> str:
         return f"95% interval {score.low:,.4g} to {score.high:,.4g}" if math.isfinite(score.low) else "no interval"
 
     what = "lifetime" if found.persistent else "return"
-    lines = [f"mean {what} {found.mean:,.4g} over {found.episodes:,} episodes ({interval(found)})"]
+    lines = [
+        f"mean {what} {found.mean:,.4g} over {found.episodes:,} episodes ({interval(found)})"
+        + ", sampling" * found.samples
+    ]
     if found.average_rank:
         span = f"95% interval {found.rank_low:.3f} to {found.rank_high:.3f}" if math.isfinite(found.rank_low) else ""
         lines.append(f"average rank {found.average_rank:.3f} ({span or 'no interval'})")
@@ -43,7 +69,9 @@ def evaluation(found: Any) -> str:
     if found.wins is not None:
         lines.append(f"{found.wins:,} wins, {found.draws:,} draws, {found.losses:,} losses")
     if found.capped:
-        lines.append(f"{found.capped:,} episodes were cut at the episode_cap of {found.episode_cap:,} steps")
+        lines.append(cuts(found.capped, found.episode_cap))
+    if found.changed:
+        lines.append(changes(found.changed))
     return "\n".join(lines)
 
 

@@ -1,5 +1,6 @@
 """TensorBoard's event records, for scalars. Its own writer is slow to import, and cannot take back a step."""
 
+import mmap
 import struct
 import time
 from collections.abc import Mapping
@@ -35,6 +36,14 @@ def _record(step: int, body: bytes) -> bytes:
     event = struct.pack("<Bd", 1 << 3 | 1, time.time()) + bytes([2 << 3]) + _varint(step) + body
     length = struct.pack("<Q", len(event))
     return length + _checksum(length) + event + _checksum(event)
+
+
+def whole_part(data: mmap.mmap) -> int:
+    """The bytes up to the end of the last whole record."""
+    end = 0
+    while (length := int.from_bytes(data[end : end + 8], "little")) and end + length + 16 <= len(data):
+        end += length + 16
+    return end
 
 
 def header() -> bytes:

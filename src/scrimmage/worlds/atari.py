@@ -90,6 +90,9 @@ class Atari(gymnasium.Env[np.ndarray, np.int64]):
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[np.ndarray, dict[str, Any]]:
         super().reset(seed=seed)
+        # A saved state leaves out whether a frame is half drawn, so any such frame is finished first.
+        self._ale.restoreState(self._power_on)
+        self._ale.act(ale_py.Action.NOOP)
         self._ale.restoreState(self._power_on)
         self._held = ale_py.Action.NOOP
         # A saved state holds no picture, so two frames are always drawn.

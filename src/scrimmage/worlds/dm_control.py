@@ -8,6 +8,7 @@ import numpy as np
 
 from scrimmage.core.errors import InputError
 
+PACKAGES = "dm_control", "mujoco"
 SIMULATOR_STEPS = 1000
 
 

@@ -1,6 +1,7 @@
 """What the adapters share: one environment, writing what it shows into one game's rows of a view."""
 
 import contextlib
+import math
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
@@ -15,6 +16,7 @@ from scrimmage.core.spaces import from_gymnasium
 from scrimmage.core.spec import Role, Spec
 
 MASK_KEY = "action_mask"
+MOST_REWARD = 1e33  # so that the longest n-step return fits a float32
 
 
 def role_of(observation_space: Any, action_space: Any) -> Role:
@@ -32,6 +34,14 @@ def tallies_of(env: Any) -> tuple[str, ...]:
     return tuple(names)
 
 
+def layers_of(env: Any) -> list[Any]:
+    """Its wrappers, from the outside in, and then the environment itself."""
+    layers = [env]
+    while getattr(layers[-1], "unwrapped", layers[-1]) is not layers[-1] and hasattr(layers[-1], "env"):
+        layers.append(layers[-1].env)
+    return layers
+
+
 def mask_in(observation: Any) -> Any:
     return observation.get(MASK_KEY) if isinstance(observation, Mapping) else None
 
@@ -44,6 +54,7 @@ class Driver(ABC):
 
     def __init__(self, env: Any) -> None:
         self.env = env
+        self.steps = 0  # that this instance has made
         self.saw_separate_mask = False
         self.inspect: Callable[[int, Any], None] | None = None  # is shown each seat's raw observations
         self._masked = False
@@ -81,7 +92,7 @@ class Driver(ABC):
 
     def text(self, seat: int) -> str:
         drawn = self._rendered()
-        return drawn if isinstance(drawn, str) else sketch(self._observation(seat), self._roles[seat].actions.options)
+        return drawn if isinstance(drawn, str) else sketch(self.observation(seat), self._roles[seat].actions.options)
 
     def _rendered(self) -> Any:
         with contextlib.suppress(NotImplementedError):
@@ -90,7 +101,8 @@ class Driver(ABC):
                     return self.env.render()
         return None
 
-    def _observation(self, seat: int) -> Any:
+    def observation(self, seat: int) -> Any:
+        """What a seat sees now, in its own space."""
         return self._roles[seat].observations.read_one(self._observations[seat])
 
     def _reset_env(self, seed: int) -> Any:
@@ -130,9 +142,12 @@ class Driver(ABC):
 
     def _pay(self, seat: int, reward: Any) -> None:
         try:
-            self.rows.reward[seat] += reward if type(reward) is float else float(np.asarray(reward).item())
-        except (TypeError, ValueError):
+            reward = reward if type(reward) is float else float(np.asarray(reward).item())
+        except (TypeError, ValueError, OverflowError):
             raise ContractError(f"The reward is {reward!r:.80}, but must be one number.") from None
+        if MOST_REWARD < abs(reward) < math.inf:
+            raise ContractError(f"The reward is {reward:g}. Beyond {MOST_REWARD:g} returns overflow, so scale it down.")
+        self.rows.reward[seat] += reward
 
     def _count(self, seat: int, info: Any) -> None:
         for column, name in enumerate(self.spec.tallies):

@@ -32,6 +32,10 @@ class Host:
         self._made: list[Any] = []
         self._idle: list[Driver] = []
 
+    @property
+    def has_idle(self) -> bool:
+        return bool(self._idle)
+
     def __len__(self) -> int:
         return len(self._made)
 
@@ -48,6 +52,10 @@ class Host:
         self._made.append(env)
         self._idle.append(_driver(env))
         pulse.beat()
+
+    def favour_most_used(self) -> None:
+        """Has the idle instance that has made the most steps lent next."""
+        self._idle.sort(key=lambda driver: driver.steps)
 
     def give(self, drivers: list[Driver]) -> None:
         self._idle += reversed(drivers)

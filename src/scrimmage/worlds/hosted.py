@@ -16,6 +16,7 @@ from scrimmage.core.spec import Spec
 from scrimmage.kernels.jit import kernel
 from scrimmage.kernels.noise import mixed
 from scrimmage.worlds import generators
+from scrimmage.worlds.episodes import Episode, Sample
 from scrimmage.worlds.host import Host
 
 
@@ -27,8 +28,12 @@ class Hosted:
     so a single-seat world does without until it sees a draw, and then starts its games afresh.
     """
 
-    def __init__(self, host: Host, spec: Spec, games: int, guarded: bool = False) -> None:
+    def __init__(self, host: Host, spec: Spec, games: int, guarded: bool = False, sample: Sample | None = None) -> None:
+        """`sample` is shown the episodes that are played."""
         self.view = View.blank(spec, games)
+        self._sample = sample or Sample()
+        self._actions: list[list[np.ndarray]] = [[] for _ in range(games)]  # since each game's reset
+        self._ended = np.zeros(games, bool)  # by the environment itself
         self._host, self._spec, self._seats = host, spec, len(spec.seats)
         self.drivers = [host.take() for _ in range(games)]
         for game, driver in enumerate(self.drivers):
@@ -46,6 +51,8 @@ class Hosted:
     def reset(self, games: np.ndarray, seeds: np.ndarray) -> None:
         self._watch_generators()
         for game, seed in zip(games.tolist(), seeds.tolist(), strict=True):
+            self._note(game, finished=True)
+            self._actions[game] = []
             self._seeds[game], self._ages[game], self.checks[game] = seed, 0, 0
             rows = self.drivers[game].rows
             for array in (rows.observation, rows.acting, rows.reward, rows.terminated, rows.truncated, rows.over):
@@ -63,14 +70,17 @@ class Hosted:
             rows = (view.acting & (self._roles == index)).nonzero()[0]
             for row, move in zip(rows.tolist(), role.actions.decode(actions[rows]), strict=True):
                 moves[row] = move
+        actions = actions.copy()
         if self._log is not None:
-            self._log.append(actions.copy())
+            self._log.append(actions)
         for array in (view.acting, view.reward, view.tally, view.terminated, view.truncated):
             array.fill(0)
         games = np.flatnonzero(~view.over)
         for game in games.tolist():
             self._ages[game] += 1
+            self._actions[game].append(actions)
             self._call(game, self.drivers[game].step, moves[game * seats : (game + 1) * seats])
+        self._sample.steps += len(games)
         self._hash(games)
         self._refuse_nan()
 
@@ -87,7 +97,26 @@ class Hosted:
         pulse.beat()
 
     def _hash(self, games: np.ndarray) -> None:
-        _fold(self._shown, games, self.checks)
+        _fold(self._shown, games, self.checks, self.view.over, self._ended)
+
+    def _note(self, game: int, finished: bool) -> None:
+        """Shows a game's episode to the sample, if it was played here from its start."""
+        actions, steps = self._actions[game], self._ages[game]
+        if finished:
+            self.drivers[game].steps += len(actions)
+        if steps and steps == len(actions):
+            rows = slice(game * self._seats, (game + 1) * self._seats)
+            shown = int(self.checks[game]), bool(self._ended[game])
+            self._sample.add(Episode(self._seeds[game], self._guarded, actions, rows, steps, *shown), finished)
+
+    def repeats(self, episode: Episode) -> bool:
+        """Whether a world of one game shows the same again."""
+        self.reset(np.array([0]), np.array([episode.seed]))
+        for step, actions in enumerate(episode.actions[: episode.steps]):
+            if self._spec.saves and step == episode.steps // 2 and not self.view.over[0]:
+                self.restore(self.save())
+            self.step(actions[episode.rows])
+        return (self.checks[0], self._ended[0]) == (episode.check, episode.ended)
 
     def _when(self, game: int) -> str:
         age = self._ages[game]
@@ -110,12 +139,16 @@ class Hosted:
             generators.seed(derive(*self._seeds, *self._ages))
             self._untouched = generators.fingerprints()
 
-    def save(self) -> Carry:
-        drew = self._untouched and self._untouched != generators.fingerprints()[: len(self._untouched)]
-        if drew:
+    def _guard_if_it_drew(self) -> None:
+        if self._untouched and self._untouched != generators.fingerprints()[: len(self._untouched)]:
             self._guarded = True
             self._end_games()
+            self._sample.drop_unguarded()
         self._untouched = []
+
+    def save(self) -> Carry:
+        self._guard_if_it_drew()
+        self._note(self._ages.index(max(self._ages)), finished=False)
         if self._log:
             self._pieces.append(Blob.of({"actions": np.stack(self._log)}, len(self._log)))
             self._log = []
@@ -139,6 +172,8 @@ class Hosted:
             )
             self._seeds, self._ages, self.checks[:] = head["seeds"], head["ages"], head["checks"]
             self._pieces = list(carry[1:])
+        if lenient:  # the hashes are now another machine's
+            self._forget_actions()
         if not restored:
             self._end_games()
         self._untouched = []
@@ -177,16 +212,26 @@ class Hosted:
     def _end_games(self) -> None:
         self.view.over.fill(True)
         self.view.acting.fill(False)
+        self._forget_actions()
+
+    def _forget_actions(self) -> None:
+        self._actions = [[] for _ in self._actions]
 
     def close(self) -> None:
+        self._guard_if_it_drew()
+        for game in range(len(self.drivers)):
+            self._note(game, finished=True)
         self._host.give(self.drivers)
         self.drivers = []
 
 
 @kernel
-def _fold(shown: tuple[np.ndarray, ...], games: np.ndarray, checks: np.ndarray) -> None:
+def _fold(
+    shown: tuple[np.ndarray, ...], games: np.ndarray, checks: np.ndarray, over: np.ndarray, ended: np.ndarray
+) -> None:
     """Each byte counts with a random odd weight, so a change in one always shows, and in several nearly always."""
     for game in games:
+        ended[game] = over[game]
         for array in shown:
             total = np.uint32(0)
             for index in range(array.shape[1]):

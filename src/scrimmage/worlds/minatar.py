@@ -5,6 +5,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 
+PACKAGES = ("minatar",)
 GAMES = {
     name.title().replace("_", ""): name for name in ("asterix", "breakout", "freeway", "seaquest", "space_invaders")
 }

@@ -115,10 +115,10 @@ class TurnDriver(_ZooDriver):
             self._settle(agent, owed)
         self._advance()
 
-    def _observation(self, seat: int) -> Any:
+    def observation(self, seat: int) -> Any:
         with contextlib.suppress(Exception):  # not every game can still be observed once it has ended
             return self.env.observe(self._agents[seat])
-        return super()._observation(seat)
+        return super().observation(seat)
 
     def _settle(self, agent: Any, owed: Any) -> None:
         if due := owed - self._paid.get(agent, 0):

@@ -14,7 +14,7 @@ from torch import Tensor
 from scrimmage.algorithms.mcq.settings import McqSettings
 from scrimmage.algorithms.parts.experience import Experience
 from scrimmage.core.jobs import Metrics
-from scrimmage.core.protocols import State
+from scrimmage.core.protocols import State, ValueUnits
 from scrimmage.core.seeds import stream
 from scrimmage.core.shards import sharded, split
 from scrimmage.kernels import returns
@@ -37,6 +37,10 @@ class Network(TorchTrainee):
     def state(self) -> State:
         return super().state() | {"sums": [self._decisions, self._squares]}
 
+    @property
+    def value_units(self) -> ValueUnits:
+        return ValueUnits(math.sqrt(self._squares / self._decisions) if self._squares else 1.0, legal_mean=True)
+
     def learn(self, experience: Experience, steps: int) -> Metrics:
         settings, inputs, decided = self._settings, experience.inputs(self.blueprint), experience.decided
         if settings.normalize_observations:
@@ -46,7 +50,7 @@ class Network(TorchTrainee):
             reward, kind, labels = self._coach.review(inputs, reward, kind)
         self._decisions += float(decided.sum())
         self._squares += returns.sum_of_squared_returns(reward, kind, settings.gamma)
-        scale = math.sqrt(self._squares / self._decisions) or 1.0
+        scale = self.value_units.scale
 
         mask = self.blueprint.legal(experience.mask)[:, : sum(self._choices)] | self._played(experience)
         self._inputs, self._mask, everything = self.tensor(inputs), self.tensor(mask), np.arange(len(inputs))

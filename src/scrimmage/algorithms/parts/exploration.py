@@ -1,6 +1,6 @@
 """Epsilon-greedy play: how often an action is random, and how a random one is drawn."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 import numpy as np
@@ -29,6 +29,9 @@ class ExplorationSettings(Settings):
     ] = ()
     explore_from: Annotated[Options, about("A random action among these is drawn again...", max_length=2**20)] = ()
     explore_to: Annotated[Options, about("...from these. Actions are counted from 0.", max_length=2**20)] = ()
+
+    def lengthened(self, shortest: int) -> dict[str, Any]:
+        return {"epsilon_steps": self.epsilon_steps or max(shortest // 10, 1)}
 
     def epsilon(self, steps: int) -> float:
         done = min(steps / (self.epsilon_steps or self.steps / 10), 1.0)

@@ -42,7 +42,7 @@ def find_expert(settings: ImitationSettings, stage: Stage) -> Blob | None:
         settings.refuse_unused("no expert is named", "imitation", "imitation_steps", "expert_plays")
         return None
     expert = stage.agent(settings.expert)
-    if stage.policy(expert, greedy=True).memory_size:
+    if stage.policy(expert).memory_size:
         raise InputError(f"The expert {settings.expert} has a memory or stacked frames, so it cannot join in midway.")
     return expert
 
@@ -51,7 +51,7 @@ class Teacher:
     """Of one job."""
 
     def __init__(self, settings: ImitationSettings, stage: Stage, expert: Blob, seed: int, table: Table) -> None:
-        self._expert, self._spec, self._table = stage.policy(expert, greedy=True), stage.spec, table
+        self._expert, self._spec, self._table = stage.policy(expert), stage.spec, table
         self.plays = stream(seed, IMITATE).random() < settings.expert_plays
 
     def teach(self, rows: np.ndarray, turn: Turn, choice: Choice) -> tuple[Turn, Choice, np.ndarray]:

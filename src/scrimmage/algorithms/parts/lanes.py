@@ -141,7 +141,7 @@ class Lanes:
             if blob.name not in (names := [agent.name for agent in agents[1:]]):
                 agents.append(blob)
             rival = 1 + [*names, blob.name].index(blob.name)
-        players = [stage.policy(agent, greedy=False) for agent in agents]
+        players = [stage.policy(agent, sample=True) for agent in agents]
         hero = players[HERO]
         if guide:
             players[HERO] = guide(players[HERO])
@@ -218,6 +218,7 @@ def _count(experience: Experience, outcomes: np.ndarray, rivals: np.ndarray, age
     return {
         "decisions": int(experience.decided.sum()),
         "episodes": len(outcomes),
+        "capped": int(outcomes[:, CAPPED].sum()),
         "return": float(outcomes[:, OWN_RETURN].sum()),
         "length": float(outcomes[:, LENGTH].sum()),
         "tallies": side_tallies(outcomes)[:, 0].sum(0).tolist(),
@@ -242,6 +243,8 @@ def gather(done: Done, spec: Spec) -> tuple[int, Metrics, list[tuple[str, float,
         metrics |= {f"train/{name}": sum(count[name] for count in counts) / episodes for name in ("return", "length")}
         totals = np.sum([count["tallies"] for count in counts], 0) / episodes
         metrics |= {f"train/{name}": mean for name, mean in zip(spec.tallies, totals.tolist(), strict=True)}
+        if capped := sum(count["capped"] for count in counts):
+            metrics["train/capped"] = capped
     if games := [game for count in counts for game in count["games"]]:
         metrics["games"] = games
     scores = [score for count in counts for score in count["scores"]]

@@ -82,7 +82,7 @@ def check_memories(settings: MemorySettings, roles: list[Role], frames: int, not
     if needed > (room := 0.8 * computer.memory()):
         raise InputError(
             f"The replay would take {needed / 1e9:,.1f} GB of memory, "
-            f"at {entry_bytes(roles[0], notes):,} bytes a transition, but this machine has room for "
+            f"at {entry_bytes(roles[0], notes):,} bytes a transition, but this process has room for "
             f"{room / 1e9:,.1f} GB. Lower replay."
         )
 

@@ -14,7 +14,7 @@ from scrimmage.algorithms.parts.origins import inherited
 from scrimmage.core.blob import Arrays, Blob, prefixed, under
 from scrimmage.core.errors import InputError
 from scrimmage.core.jobs import Done, Job, Metrics, Result
-from scrimmage.core.protocols import Stage, State
+from scrimmage.core.protocols import Stage, State, ValueUnits
 from scrimmage.core.seeds import derive
 from scrimmage.nets.design import design
 from scrimmage.nets.trainee import Start, Trainee
@@ -112,6 +112,9 @@ class OnLanes(ABC, Generic[N]):
 
     def agent(self) -> Blob:
         return self._agent
+
+    def value_units(self) -> list[ValueUnits]:
+        return [getattr(network, "value_units", ValueUnits()) for network in self._networks]
 
     def crown(self, agent: Blob, steps: int) -> None:
         """With opponent=champion: this agent has beaten the last one."""

@@ -1,6 +1,7 @@
 """What a new run takes over from an earlier one."""
 
 import json
+from pathlib import PurePath
 
 from msgspec.structs import asdict
 
@@ -58,6 +59,8 @@ def _weights(what: str, agent: Blob, stage: Stage, design: Design) -> list[State
         if (theirs.head == "policy") != (ours.head == "policy") or bool(theirs.model) != bool(ours.model):
             raise InputError(f"{what} was trained by another algorithm, whose network has other outputs.")
         needed = {name: getattr(theirs, name) for name in _SHAPING if getattr(theirs, name) != getattr(ours, name)}
+        if PurePath(theirs.encoder).name == PurePath(ours.encoder).name:  # an agent does not name its folder
+            needed.pop("encoder", None)
         needed |= {"dueling": theirs.head == "dueling"} if theirs.head != ours.head else {}
         needed |= {"central_critic": theirs.overview > 0} if theirs.overview != ours.overview else {}
         if theirs.model and ours.model:

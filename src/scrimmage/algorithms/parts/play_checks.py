@@ -5,17 +5,16 @@ from typing import Annotated, Any
 import msgspec
 import numpy as np
 
-from scrimmage.algorithms.parts.experience import Experience
 from scrimmage.algorithms.parts.lanes import Lanes, split_carry
 from scrimmage.arena import census
 from scrimmage.arena.table import check_saved
-from scrimmage.core.blob import Arrays, under
+from scrimmage.core.blob import Arrays, prefixed, under
 from scrimmage.core.checks import check_arrays, check_range, require
 from scrimmage.core.jobs import Carry, Job, Result
 from scrimmage.core.spec import Spec
 from scrimmage.kernels.returns import CONTINUES, PAUSED, SEEN
 
-TOLERANCE = 1e-3
+TOLERANCE, ROUNDING = 1e-3, 1e-5
 _Count = Annotated[int, msgspec.Meta(ge=0, le=2**40)]
 _Sum = Annotated[float, msgspec.Meta(ge=-1e100, le=1e100)]
 
@@ -24,6 +23,7 @@ class _Counts(msgspec.Struct, forbid_unknown_fields=True, rename={"total": "retu
     decisions: _Count
     own_decisions: _Count
     episodes: _Count
+    capped: _Count
     total: _Sum
     length: _Sum
     tallies: list[_Sum]
@@ -131,20 +131,51 @@ def check_experience(lanes: Lanes, job: Job, result: Result) -> None:
 
 def agrees(claim: Result, replay: Result) -> bool:
     """Whether a replay of the claimed moves saw the same, as far as two kinds of machine can be expected to."""
-    for name in (*Experience._fields, "moves"):
-        claimed, seen = claim.arrays[name], replay.arrays[name]
-        if claimed.shape != seen.shape:
+    claimed, seen = _numbers_of(claim), _numbers_of(replay)
+    if {name: own.shape for name, own in claimed.items()} != {name: own.shape for name, own in seen.items()}:
+        return False
+    # An environment that shows the very same observations has not drifted, so its rewards can only round otherwise.
+    has_drifted = _differing(claimed["observation"], seen["observation"], ROUNDING) > 0
+    ties = _differing(claimed["moves"], seen["moves"], TOLERANCE)  # draws on the very border between two actions
+    if ties > 1 + seen["moves"].size // 1000:
+        return False
+    for name in seen.keys() - {"moves"}:
+        what = name.rpartition("/")[2]
+        tolerance = ROUNDING if what in ("reward", "returns", "return") and not has_drifted else TOLERANCE
+        if _differing(claimed[name], seen[name], tolerance) > ties * (what in ("action", "log_prob", "lesson")):
             return False
-        slack = TOLERANCE * (np.abs(seen) + np.abs(seen).max(initial=0) / 10) if seen.dtype.kind == "f" else 0
-        # A draw that falls on the very border between two actions can go either way.
-        borderline = 1 + seen.size // 1000 if name in ("moves", "action", "log_prob", "lesson") else 0
-        if np.count_nonzero(np.abs(claimed.astype(np.float64) - seen) > slack) > borderline:
-            return False
-    counts = [(found["episodes"], found["return"], *found["tallies"]) for found in (claim.metrics, replay.metrics)]
-    lives = claim.metrics["lives"], replay.metrics["lives"]
-    return (
-        bool(np.allclose(counts[0], counts[1], TOLERANCE, TOLERANCE))
-        and np.shape(lives[0]) == np.shape(lives[1])
-        and bool(np.allclose(lives[0], lives[1], TOLERANCE, TOLERANCE))
-        and all(claim.metrics[name] == replay.metrics[name] for name in ("scores", "games"))
-    )
+    return _plain_part(claim) == _plain_part(replay)
+
+
+def _differing(claimed: np.ndarray, seen: np.ndarray, tolerance: float) -> int:
+    if seen.dtype.kind != "f" or claimed.dtype != seen.dtype:
+        return int(np.count_nonzero(claimed != seen))
+    slack = tolerance * (np.abs(seen) + np.abs(seen).max(initial=0) / 10)
+    return int(np.count_nonzero(~(np.abs(claimed.astype(np.float64) - seen) <= slack)))
+
+
+def _numbers_of(result: Result) -> Arrays:
+    """Those of its arrays, its counts and its carry."""
+    counts = {name: value for name, value in result.metrics.items() if name not in ("scores", "games")}
+    numbers = result.arrays | {f"counts/{name}": np.array(value) for name, value in counts.items()}
+    for index, blob in enumerate(result.carry):
+        numbers |= prefixed(f"carry {index}", blob.arrays())
+        _without_floats(blob.meta, floats := list[float]())
+        numbers[f"carry {index} floats"] = np.array(floats, np.float64)
+    return numbers
+
+
+def _plain_part(result: Result) -> Any:
+    return result.metrics["scores"], result.metrics["games"], [_without_floats(blob.meta, []) for blob in result.carry]
+
+
+def _without_floats(node: Any, floats: list[float]) -> Any:
+    """Moves those to the list. It also leaves out a world's hashes of what it showed, which follow the last bits."""
+    if isinstance(node, float):
+        floats.append(node)
+        return float
+    if isinstance(node, dict):
+        return {key: _without_floats(item, floats) for key, item in node.items()}
+    if isinstance(node, list):
+        return None if node[:1] == ["checks"] else [_without_floats(item, floats) for item in node]
+    return node

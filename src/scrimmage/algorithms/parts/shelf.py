@@ -89,7 +89,7 @@ def read(job: Job, archive: Archive, lanes: Lanes) -> Result:
     arrays = _as_experience(lives, lanes)
     decisions = int((arrays["kind"] < SEEN).sum())
     counts = {"decisions": decisions, "episodes": 0, "return": 0, "length": 0, "tallies": [0] * len(lanes.spec.tallies)}
-    counts |= {"scores": [], "lives": [], "games": []}
+    counts |= {"capped": 0, "scores": [], "lives": [], "games": []}
     return Result(
         arrays=arrays, metrics=counts | {"read": len(sources) - len(skipped), "skipped": skipped}, carry=job.carry
     )

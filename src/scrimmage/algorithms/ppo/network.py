@@ -12,7 +12,7 @@ from scrimmage.algorithms.ppo.compiled import CompiledLearner
 from scrimmage.algorithms.ppo.settings import PpoSettings
 from scrimmage.core.blob import Arrays
 from scrimmage.core.jobs import Metrics
-from scrimmage.core.protocols import State
+from scrimmage.core.protocols import State, ValueUnits
 from scrimmage.core.seeds import stream
 from scrimmage.core.shards import split
 from scrimmage.kernels import returns
@@ -50,6 +50,14 @@ class Network(Holder):
 
     def state(self) -> State:
         return self.learner.state() | {"sums": list(self.sums)}
+
+    @property
+    def value_units(self) -> ValueUnits:
+        count, squares, rewards, taken = self.sums
+        # The critic adds to the best constant value. Left to find that level by bootstrapping, it gets there
+        # last for the rarest states, and a policy whose rewards are negative runs off to those.
+        level = rewards / taken if taken and self._settings.gamma < 1 else 0.0
+        return ValueUnits(math.sqrt(squares / count) if squares else 1.0, level)
 
     def learn(self, experience: Experience, left: float) -> Metrics:
         settings, learner = self._settings, self.learner
@@ -108,11 +116,8 @@ class Network(Holder):
     def _aim(self, experience: Experience, batch: Batch, clip: float, left: float) -> list[float]:
         """Gives the learner its batch and targets. Returns the critic's mean, and the variance that it explained."""
         settings, played = self._settings, batch.decided & ~batch.taught
-        count, squares, rewards, taken = self.sums
-        scale = math.sqrt(squares / count) if squares else 1.0
-        # The critic adds to the best constant value. Left to find that level by bootstrapping, it gets there
-        # last for the rarest states, and a policy whose rewards are negative runs off to those.
-        level = rewards / taken / scale if taken and settings.gamma < 1 else 0.0
+        scale, offset, _ = self.value_units
+        level = offset / scale
         residue = self.learner.take(batch)
         reward, value = experience.reward / scale, residue + level
         advantage = returns.advantages(reward, value, experience.kind, settings.gamma, settings.gae_lambda)
@@ -122,7 +127,7 @@ class Network(Holder):
         )
         if wanted and len(own) > 1:
             # Where returns are known to be of size 1, the critic's own jitter need not pass for a signal.
-            floor = np.float32(3e-3 if squares else 1e-8)
+            floor = np.float32(3e-3 if self.sums.squared_returns else 1e-8)
             advantage = (advantage - own.mean()) / (own.std() + floor)
         weights = settings.entropy * left, settings.value_weight, settings.imitation_weight, settings.valid_weight
         self.learner.aim(advantage * np.float32(settings.policy_weight), target, Loss(clip, *weights))

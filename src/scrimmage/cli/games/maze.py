@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 
 import scrimmage
-from scrimmage.cli.words import Outcome, flags_in, whole_number
+from scrimmage.cli.words import FORCE, Outcome, flags_in, whole_number
 
 SUMMARY, ACTIONS = "plan collision-free paths on a MovingAI map", ("solve",)
 
@@ -19,6 +19,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--diagonal", action="store_true", help="allow diagonal moves that cut no corner")
     add("--out", metavar="FILE", help="for the plan, as mapf-visualizer reads it")
     add("--goals-out", metavar="FILE", help="for each agent's goals in order, as JSON")
+    add("--force", action="store_true", help=FORCE)
 
 
 def run(arguments: Namespace) -> Outcome:

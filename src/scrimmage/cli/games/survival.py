@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 
 import scrimmage
-from scrimmage.cli.words import AGENT, Outcome, flags_in, settings_in
+from scrimmage.cli.words import AGENT, FORCE, Outcome, flags_in, settings_in
 from scrimmage.views.text import columns, one_line
 
 SUMMARY, ACTIONS = "log and draw what agents do in survival", ("study",)
@@ -15,6 +15,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("settings", metavar="KEY=VALUE", nargs="*", default=[], help="env_args.NAME, seed or episode_cap")
     add("--against", metavar="AGENT", help="who has every other seat")
     add("--out", metavar="FOLDER", required=True, help="for lives.csv and the pictures")
+    add("--force", action="store_true", help=FORCE)
 
 
 def run(arguments: Namespace) -> Outcome:

@@ -28,6 +28,8 @@ class _Entry:
     offered: float
     holders: dict[str, float] = field(default_factory=dict)  # who is working on it, and since when
     strikes: int = 0
+    is_answered: bool = False  # and the answer is being checked
+    then: Callable[[Result | ScrimmageError], object] | None = None
 
 
 class Board:
@@ -42,6 +44,7 @@ class Board:
         self._outcomes: dict[str, tuple[_Entry, Result | ScrimmageError]] = {}  # of entries that are done, until taken
         self._awaited: dict[int, Collection[str]] = {}  # by each thread that waits
         self._homes: dict[int, str] = {}  # each lane's worker
+        self._takes: dict[str, Takes] = {}  # what each of those would do
         self._durations = defaultdict[str, deque[float]](lambda: deque(maxlen=15))  # by kind of job
         self._error: BaseException | None = None
         self.crews: list[Any] = []  # closed along with it
@@ -49,9 +52,23 @@ class Board:
         self.closed = False
 
     def submit(self, job: Job, sticky: bool = True) -> None:
+        self._post(_Entry(job, job.lane if sticky else None, time.monotonic()))
+
+    def submit_twin(self, job: Job, then: Callable[[Result | ScrimmageError], object]) -> None:
+        """A lane's job once more, which sticks to a worker of its own. `then` is called in place of `take`."""
+        self._post(_Entry(job, None if job.lane is None else ~job.lane, time.monotonic(), then=then))
+
+    def _post(self, entry: _Entry) -> None:
         with self._changed:
-            self._entries[job.id] = _Entry(job, job.lane if sticky else None, time.monotonic())
+            self._entries[entry.job.id] = entry
             self._offer()
+
+    def _settle(self, id: str, outcome: Result | ScrimmageError) -> None:
+        entry = self._entries.pop(id)
+        if entry.then:
+            entry.then(outcome)
+        else:
+            self._outcomes[id] = entry, outcome
 
     def cancel(self, id: str) -> None:
         with self._changed:
@@ -102,8 +119,13 @@ class Board:
             lanes, now, given = Counter(self._homes.values()), time.monotonic(), {}
             usual = {kind: statistics.median(seconds) for kind, seconds in self._durations.items()}
             idle = dict(sorted(workers.items(), key=lambda item: lanes[item[0]]))
-            awaited = {id for ids in self._awaited.values() for id in ids} if copies else set()
-            wanted = [entry for id, entry in self._entries.items() if not entry.holders or id in awaited]
+            twins = (id for id, entry in self._entries.items() if entry.then)
+            awaited = {id for ids in (twins, *self._awaited.values()) for id in ids} if copies else set()
+            wanted = [
+                entry
+                for id, entry in self._entries.items()
+                if not entry.holders or (id in awaited and not entry.is_answered)
+            ]
             for entry in sorted(wanted, key=lambda entry: (bool(entry.holders), entry.job.due)):
                 if not idle or self.closed:
                     break
@@ -111,7 +133,7 @@ class Board:
                     del idle[worker]
                     if entry.lane is not None and not entry.holders:
                         lanes[self._homes.get(entry.lane, "")] -= 1
-                        self._homes[entry.lane] = worker
+                        self._homes[entry.lane], self._takes[worker] = worker, workers[worker]
                     entry.holders[worker], given[worker] = now, entry.job
             return given
 
@@ -121,6 +143,8 @@ class Board:
         job = entry.job
         restoring = len(job.carry) * usual  # at most: each piece of a carry stands for one job's play
         home = None if entry.lane is None else self._homes.get(entry.lane)
+        if home in self._takes and not self._takes[home](job):
+            home = None
         if entry.holders:
             # Evaluations grow longer as an agent improves, which must not be taken for straggling.
             patience = 1 + restoring + 3 * (usual if entry.lane is not None else max(usual, UNKNOWN_SECONDS))
@@ -145,13 +169,21 @@ class Board:
             entry = self._entries.get(job.id)
             return bool(entry and worker in entry.holders)
 
+    def set_aside(self, worker: str, job: Job) -> bool:
+        """While its answer is being checked, the job goes to nobody else. False if no answer is wanted any more."""
+        with self._changed:
+            if not self.holds(worker, job):
+                return False
+            self._entries[job.id].is_answered = True
+            return True
+
     def finish(self, worker: str, job: Job, result: Result) -> None:
         with self._changed:
             if self.holds(worker, job):
                 entry = self._entries[job.id]
                 result.worker, result.seconds = worker, time.monotonic() - entry.holders[worker]
                 self._durations[job.kind].append(result.seconds)
-                self._outcomes[job.id] = self._entries.pop(job.id), result
+                self._settle(job.id, result)
                 if entry.lane is not None:
                     self._homes[entry.lane] = worker
                 self._changed.notify_all()
@@ -163,7 +195,7 @@ class Board:
                 entry = self._entries[job.id]
                 entry.strikes += STRIKES[failure.cause]
                 if entry.strikes >= MOST_STRIKES:
-                    self._outcomes[job.id] = self._entries.pop(job.id), failure.final(job)
+                    self._settle(job.id, failure.final(job))
                 elif not self.closed:
                     log.warning("Redoing %s: %s", job, failure.brief())
             self.release(worker, job)
@@ -172,8 +204,9 @@ class Board:
         """The worker is gone, or has lost its games. A job that is taken back goes to no volunteer again."""
         with self._changed:
             self._homes = {lane: home for lane, home in self._homes.items() if home != worker}
-            if (entry := self._entries.get(job.id)) and entry.holders.pop(worker, None) and take_back:
-                entry.job = replace(entry.job, trust="own")
+            if (entry := self._entries.get(job.id)) and entry.holders.pop(worker, None):
+                entry.is_answered = False
+                entry.job = replace(entry.job, trust="own") if take_back else entry.job
             self._offer()
 
     def withdraw(self, is_suspect: Callable[[str], bool]) -> None:

@@ -7,6 +7,7 @@ import threading
 import time
 import weakref
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import threadpoolctl
@@ -27,23 +28,24 @@ log = logging.getLogger("scrimmage")
 
 
 class _Remote:
-    """Runs on a node."""
+    """Runs on a node. Ray calls it on any of its threads, but an environment may be tied to the one that made it."""
 
     def __init__(self, workshop: bytes) -> None:
         mark_as_worker()
-        self._answerer = Answerer(pickle.loads(workshop))
-        threadpoolctl.threadpool_limits(1)
+        self._thread = ThreadPoolExecutor(1, "work")
+        self._answerer = Answerer(self._thread.submit(pickle.loads, workshop).result())
+        self._thread.submit(threadpoolctl.threadpool_limits, 1).result()
 
     def answer(self, job: bytes, shelved: dict[str, Any]) -> bytes:
         import ray
 
-        return self._answerer.answer(job, lambda name: Blob(ray.get(shelved[name])))
+        return self._thread.submit(self._answerer.answer, job, lambda name: Blob(ray.get(shelved[name]))).result()
 
     def pulse(self) -> int:
         return pulse.beats
 
     def close(self) -> None:
-        self._answerer.workshop.close()
+        self._thread.submit(self._answerer.workshop.close).result()
 
 
 class Shelf:
@@ -70,7 +72,7 @@ class Group:
         options = {"num_cpus": resources.get("cpu", 1), "num_gpus": resources.get("gpu", 0), "resources": custom}
         # The second thread answers for the pulse while the first works.
         self.remote = ray.remote(_Remote).options(max_concurrency=2, **options)
-        self.false_starts, self.warn_at = 0, time.monotonic() + PATIENT_SECONDS
+        self.warn_at = time.monotonic() + PATIENT_SECONDS
 
 
 class Actor:
@@ -78,6 +80,7 @@ class Actor:
         self._group, self._ray, self._asker = group, group.ray, Asker()
         self._actor: Any = None
         self._started = self._interrupted = False
+        self._false_starts = 0
 
     def ready(self) -> bool:
         group = self._group
@@ -87,22 +90,29 @@ class Actor:
         if not self._started:
             try:
                 self._ray.get(self._first_pulse, timeout=0.2)
-                self._started, group.false_starts, group.warn_at = True, 0, float("inf")
+                self._started, group.warn_at = True, float("inf")
             except self._ray.exceptions.GetTimeoutError:
                 if time.monotonic() > group.warn_at:
                     group.warn_at = float("inf")
                     log.warning("Waiting for a Ray node with room for %s.", dict(group.resources) or "one CPU")
             except self._ray.exceptions.RayError as error:
-                self._actor, group.false_starts = None, group.false_starts + 1
-                if "creation task" in str(error) and group.false_starts >= MOST_FALSE_STARTS:
-                    raise ScrimmageError(f"Ray cannot start a worker. Is scrimmage on every node?\n{error}") from None
+                self._note_false_start(error)
         return self._started
 
+    def _note_false_start(self, error: Exception) -> None:
+        errors = self._ray.exceptions
+        self._actor, self._false_starts = None, self._false_starts + 1
+        is_final = isinstance(error, (errors.ActorUnschedulableError, errors.RuntimeEnvSetupError))
+        if is_final or self._false_starts >= MOST_FALSE_STARTS:
+            hint = " Is scrimmage on every node?" * ("creation task" in str(error))
+            raise ScrimmageError(f"Ray cannot start a worker.{hint}\n{error}") from None
+        log.warning("A Ray worker did not start, so another is tried. %s", _brief(error))
+
     def work(self, job: Job, patience: float) -> Result | Failure:
-        ray, shelved = self._ray, self._group.shelf.references(job)
-        answer = self._actor.answer.remote(self._asker.ask(job, shelved), shelved)
-        beats, asked, silence = None, None, 0.0
+        ray, beats, asked, silence = self._ray, None, None, 0.0
         try:
+            shelved = self._group.shelf.references(job)
+            answer = self._actor.answer.remote(self._asker.ask(job, shelved), shelved)
             while silence <= patience and not self._interrupted:
                 with contextlib.suppress(ray.exceptions.GetTimeoutError):
                     return self._asker.read(job, ray.get(answer, timeout=TICK))
@@ -112,8 +122,8 @@ class Actor:
                 if asked and beats != (beats := ray.get(asked)):
                     silence = 0.0
                 asked = self._actor.pulse.remote()
-        except ray.exceptions.RayError:
-            return Failure("killed", "Its actor or its node was lost.")
+        except ray.exceptions.RayError as error:
+            return _failure(ray.exceptions, error)
         self._started = False
         return Failure.hang(patience)
 
@@ -126,3 +136,18 @@ class Actor:
                 self._ray.get(self._actor.close.remote(), timeout=3)
         if self._actor:
             self._ray.kill(self._actor)
+
+
+def _failure(errors: Any, error: Exception) -> Failure:
+    if isinstance(error, errors.RayTaskError):
+        return Failure("raised", str(error).strip())
+    if isinstance(error, errors.OutOfMemoryError):
+        return Failure("killed", f"Its node ran out of memory. {_brief(error)}")
+    lost = errors.RayActorError, errors.NodeDiedError, errors.LocalRayletDiedError, errors.ObjectLostError
+    if isinstance(error, lost):
+        return Failure("killed", f"Its actor or its node was lost. {_brief(error)}")
+    return Failure("crashed", _brief(error))
+
+
+def _brief(error: Exception) -> str:
+    return f"Ray said {type(error).__name__}: {' '.join(str(error).split()):.700}"

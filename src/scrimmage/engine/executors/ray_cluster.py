@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from scrimmage.core.errors import InputError, missing_extra
+from scrimmage.core.errors import InputError, missing_extra, require_extra
 from scrimmage.engine.executors.addresses import is_loopback, split_address
 
 JOIN_SECONDS = 20
@@ -55,6 +55,8 @@ def connected(address: str, cpus: float, gpus: int) -> Iterator[Any]:
             if os.environ.get("RAY_AUTH_TOKEN"):
                 stack.enter_context(_environment({"RAY_AUTH_MODE": "token"}))
             ray = _import_ray()
+            if address.startswith("ray://"):
+                require_extra("A ray:// address", "ray", "grpc")
             _knock(address)
             try:
                 ray.init(address, **_QUIET)

@@ -23,6 +23,8 @@ from scrimmage.games.mahjong.tiles import ACTIONS
 
 MOST_STEPS = 20_000  # some twenty games' worth
 
+PACKAGES = ("riichienv",)
+
 
 class MahjongSettings(Typed):
     length: Annotated[Literal["hanchan", "east"], about("hanchan, or east for the east round alone.")] = "hanchan"
@@ -49,6 +51,8 @@ class Mahjong:
         places=POINTS,
         usual_games=128,
         dealt=True,
+        hidden=True,
+        game_tallies=("hands",),
     )
     frames_per_second = 4
 

@@ -4,6 +4,7 @@ import io
 
 import numpy as np
 from PIL import Image, ImageColor, ImageDraw
+from PIL.PngImagePlugin import PngInfo
 
 from scrimmage.games.canvas import BLUE, INK, PAPER, RED, Canvas
 
@@ -58,5 +59,6 @@ def _png(pixels: np.ndarray, caption: str, centre: bool = False) -> bytes:
     pen.text((SIDE / 2, SIDE + CAPTION / 2), caption, INK, anchor="mm", font_size=14)
     if centre:
         pen.circle((SIDE / 2, SIDE / 2), 7, INK)
-    image.save(file, "PNG", optimize=True)
+    (mark := PngInfo()).add_text("Software", "scrimmage")
+    image.save(file, "PNG", optimize=True, pnginfo=mark)
     return file.getvalue()

@@ -28,7 +28,7 @@ class Findings(NamedTuple):
 
 
 def observe(stage: Stage, settings: EnvSettings, *agents: Blob) -> Findings:
-    world, spec, policies = stage.world(1)[0], stage.spec, [stage.policy(agent, True) for agent in agents]
+    world, spec, policies = stage.world(1)[0], stage.spec, [stage.policy(agent) for agent in agents]
     if not isinstance(world, Survival):
         raise InputError("A study needs env=builtin:survival.")
     if len(agents) > 1:

@@ -75,9 +75,15 @@ class WorldModel(TorchNetwork):
     def forward(
         self, inputs: Tensor, memory: Tensor | None = None, critic: bool = False
     ) -> tuple[Tensor, Tensor | None]:
-        """The policy without search: its logits, or its likeliest continuous action."""
-        outputs = self.policy(self.tower.trunk(self.represent(inputs)))
+        """The policy without search: its logits, or its likeliest continuous action. The critic is the value."""
+        logits, outputs = self.predict(self.represent(inputs))
+        if critic:
+            return support.tensor_from_place(logits.softmax(1) @ self.places[:, None], self.limits[VALUE]), memory
         return outputs if self._options else gaussian(outputs)[0].tanh().clamp(-MOST_ACTION, MOST_ACTION), memory
+
+    def drawn(self, inputs: Tensor, likeliest: Tensor) -> Tensor:
+        mean, deviation = gaussian(self.predict(self.represent(inputs))[1])
+        return (mean + deviation * torch.randn_like(mean)).tanh().clamp(-MOST_ACTION, MOST_ACTION)
 
 
 def gaussian(outputs: Tensor) -> tuple[Tensor, Tensor]:

@@ -1,6 +1,7 @@
 """Numbers as distributions over bins, which are even after a squashing that spans small and large numbers alike."""
 
 import numpy as np
+from torch import Tensor
 
 _SLOPE = 0.001
 
@@ -25,3 +26,9 @@ def to_bins(x: np.ndarray, limit: float, bins: int) -> np.ndarray:
 def from_place(place: np.ndarray, limit: float) -> np.ndarray:
     """`place` is the mean bin, from -1 to 1."""
     return unsquash(place * squash(np.array(limit)))
+
+
+def tensor_from_place(place: Tensor, limit: Tensor) -> Tensor:
+    """The twin of `from_place`, for ONNX."""
+    y = place.double() * ((limit.double() + 1).sqrt() - 1 + _SLOPE * limit.double())
+    return (y.sign() * ((((1 + 4 * _SLOPE * (y.abs() + 1 + _SLOPE)).sqrt() - 1) / (2 * _SLOPE)) ** 2 - 1)).float()

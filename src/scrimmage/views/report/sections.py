@@ -56,12 +56,12 @@ class Report:
     def _overview(self) -> Iterator[Markup]:
         def row(index: int, shown: Shown) -> list[object]:
             run = shown.run
-            best = f"{run.best['score']:,.4g}" if run.best else ""
+            best = results.score(run.best) if run.best else ""
             steps, speed = f"{run.steps:,} of {run.settings['steps']:,}", f"{run.steps_per_second:,.0f}"
             exact, digest = "yes" if run.exact else f"no: {run.inexact}", (run.digest or "")[:12]
             return [swatch(index, shown.name), best, run.status, steps, clock(run.seconds), speed, exact, digest]
 
-        heads = "Run", "Best evaluation", "Status", "Steps", "Time", "Steps a second", "Exact", "Digest"
+        heads = "Run", "Score of the best", "Status", "Steps", "Time", "Steps a second", "Exact", "Digest"
         yield table(heads, (row(*item) for item in self._runs))
         if self._comparison:
             top, *rows = results.comparison_rows(self._comparison)

@@ -1,10 +1,12 @@
-"""Deciding which of volunteers' results to redo, and judging them by it."""
+"""Confirming volunteers' results before they are learned from, and judging those who disagree."""
 
 import logging
 import secrets
 import threading
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Protocol
+from functools import partial
+from typing import Any, Protocol
 
 import numpy as np
 from msgspec.structs import replace
@@ -13,42 +15,85 @@ from scrimmage.core.blob import Blob
 from scrimmage.core.errors import ScrimmageError
 from scrimmage.core.jobs import Job, Result
 from scrimmage.engine.executors.board import Board
-from scrimmage.engine.executors.volunteers.tokens import Bars
+from scrimmage.engine.executors.volunteers.tokens import Bars, party
 
-NOVELTY = 2.0  # a result is always audited if it holds a number this many times larger than any that passed
+NOVELTY = 2.0  # a result is never taken on trust if it holds a number this many times larger than any that passed
 
 log = logging.getLogger("scrimmage")
 
 
 class Inspector(Protocol):
+    def shown(self, setup: Blob) -> Blob: ...
+
     def check_result(self, job: Job, result: Result) -> None: ...
 
     def agrees(self, job: Job, claim: Result, replay: Result) -> bool: ...
 
 
 class Auditor:
-    """A result that is picked reaches the learner only after its audit, and then as the auditor's own."""
+    """A result is learned once another party has sent the same. Where two differ, the trainer's own is learned.
 
-    def __init__(self, board: Board, inspector: Inspector, bars: Bars, share: float) -> None:
+    With a `share`, the trainer redoes only so many, and takes the rest on trust. A claim's `source` is its volunteer.
+    """
+
+    def __init__(self, board: Board, inspector: Inspector, bars: Bars, share: float | None) -> None:
         self._board, self._inspector, self._bars, self._share = board, inspector, bars, share
+        self._claimants: dict[str, str] = {}  # the party behind each job that is out to be confirmed
         self._largest: dict[str, float] = {}  # in each array of the results that passed
-        self._threads = ThreadPoolExecutor(64, "audit")
+        self._threads = ThreadPoolExecutor(64, "audit")  # which wait for the trainer's workers
+        self._comparing = ThreadPoolExecutor(1, "compare")
         self._novel = ThreadPoolExecutor(1, "novel")  # one at a time, since one may vouch for the rest
         self._judging = threading.Lock()
 
-    def admit(self, worker: str, job: Job, claim: Result, on_probation: bool) -> None:
-        # The draw comes from the system, after the upload: no seed or clock tells a volunteer anything.
-        if job.trust == "audited" or on_probation or secrets.randbelow(10**6) < self._share * 10**6:
-            self._threads.submit(self._settle, worker, job, claim, True)
+    def may_confirm(self, worker: str, job: Job) -> bool:
+        return self._claimants.get(job.id) != party(worker)
+
+    def admit(self, job: Job, claim: Result, on_probation: bool) -> None:
+        # A failed self-test may mean another environment or another machine. Either way, only our own bits will do.
+        if job.trust == "audited" or on_probation or claim.inexact:
+            self._later(self._threads, self._settle, job, [claim])
+        elif self._share is None:
+            twin = replace(job, id=f"{job.id} {secrets.token_hex(4)}", trust="confirming")
+            self._claimants[twin.id] = party(claim.source)
+            self._board.submit_twin(twin, partial(self._later, self._comparing, self._compare, job, twin.id, claim))
+        elif secrets.randbelow(10**6) < self._share * 10**6:  # after the upload: no seed or clock tells of it
+            self._later(self._threads, self._settle, job, [claim])
         elif self._is_novel(job, claim):
-            self._novel.submit(self._settle, worker, job, claim, False)
+            self._later(self._novel, self._settle_if_novel, job, claim)
         else:
-            self._pass(worker, job, replace(claim, source=worker))
+            self._pass(claim.source, job, claim)
+
+    def _later(self, threads: ThreadPoolExecutor, function: Callable[..., None], *arguments: Any) -> None:
+        def call() -> None:
+            try:
+                function(*arguments)
+            except Exception as error:
+                self._board.abort(error)
+
+        if not self._board.closed:
+            threads.submit(call)
+
+    def _compare(self, job: Job, twin: str, claim: Result, second: Result | ScrimmageError) -> None:
+        del self._claimants[twin]
+        if isinstance(second, ScrimmageError):
+            raise second
+        if _same(claim, second) and not (second.source and second.inexact):
+            self._pass(claim.source, job, replace(second, source=""))
+        elif second.source:
+            self._later(self._threads, self._settle, job, [claim, second])
+        else:
+            self._later(self._threads, self._settle, job, [claim], second)
 
     def _is_novel(self, job: Job, claim: Result) -> bool:
         return bool(self._share) and any(
             size > NOVELTY * self._largest.get(name, -1) for name, size in _sizes(job, claim).items()
         )
+
+    def _settle_if_novel(self, job: Job, claim: Result) -> None:
+        if self._is_novel(job, claim):
+            self._settle(job, [claim])
+        else:
+            self._pass(claim.source, job, claim)
 
     def _pass(self, worker: str, job: Job, result: Result) -> None:
         with self._judging:
@@ -57,23 +102,15 @@ class Auditor:
             else:
                 self._board.finish(worker, job, result)
 
-    def _settle(self, worker: str, job: Job, claim: Result, picked: bool) -> None:
-        try:
-            if not picked and not self._is_novel(job, claim):
-                self._pass(worker, job, replace(claim, source=worker))
-                return
-            truth = self._redo(job, None)
-            if not _same(claim, truth):
-                if self._is_close(job, claim, truth):
-                    claim.inexact = different_bits(worker)
-                else:
-                    self._bar(worker, job)
-                    claim.inexact = ""
-            for name, size in _sizes(job, truth).items():
-                self._largest[name] = max(size, self._largest.get(name, 0.0))
-            self._pass(worker, job, replace(truth, inexact=truth.inexact or claim.inexact))
-        except Exception as error:
-            self._board.abort(error)
+    def _settle(self, job: Job, claims: list[Result], truth: Result | None = None) -> None:
+        """The learner gets the trainer's own result, in the name of the first claim."""
+        truth = truth or self._redo(job, None)
+        for claim in claims:
+            if not _same(claim, truth) and not self._is_close(job, claim, truth):
+                self._bar(claim.source, job)
+        for name, size in _sizes(job, truth).items():
+            self._largest[name] = max(size, self._largest.get(name, 0.0))
+        self._pass(claims[0].source, job, truth)
 
     def _redo(self, job: Job, script: Blob | None) -> Result:
         id = f"{job.id} audit {secrets.token_hex(4)}"
@@ -81,6 +118,7 @@ class Auditor:
         return self._board.take([id])[1]
 
     def _is_close(self, job: Job, claim: Result, truth: Result) -> bool:
+        """Whether another processor could have made the difference."""
         if _same_arrays(claim, truth) and not claim.inexact:
             return False  # it computes our very bits, so its carry or its counts are made up
         try:
@@ -92,18 +130,15 @@ class Auditor:
         return self._inspector.agrees(job, claim, replay)
 
     def _bar(self, worker: str, job: Job) -> None:
-        log.warning("The volunteer %s failed the audit of %s, and is barred.", worker, job)
         with self._judging:
+            if not self._bars.covers(worker):
+                log.warning("The volunteer %s failed the audit of %s, and is barred.", worker, job)
             self._bars.add(worker)
             self._board.withdraw(self._bars.covers)
 
     def close(self) -> None:
-        for pool in (self._threads, self._novel):
+        for pool in (self._comparing, self._novel, self._threads):
             pool.shutdown(cancel_futures=True)
-
-
-def different_bits(worker: str) -> str:
-    return f"the volunteer {worker} computes other bits, or could not restore its games"
 
 
 def _sizes(job: Job, result: Result) -> dict[str, float]:
@@ -122,7 +157,8 @@ def _sizes(job: Job, result: Result) -> dict[str, float]:
 
 
 def _same_arrays(claim: Result, truth: Result) -> bool:
-    return all(np.array_equal(claim.arrays[name], array) for name, array in truth.arrays.items())
+    """Bit for bit: two zeros can differ in their sign."""
+    return all(claim.arrays[name].tobytes() == array.tobytes() for name, array in truth.arrays.items())
 
 
 def _same(claim: Result, truth: Result) -> bool:

@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import random
 import secrets
 import ssl
 import threading
@@ -11,6 +12,7 @@ from dataclasses import dataclass
 
 import httpx
 import msgspec
+import socksio
 
 from scrimmage.core.blob import Blob
 from scrimmage.core.errors import InputError, ScrimmageError
@@ -23,7 +25,8 @@ from scrimmage.engine.executors.volunteers import messages
 from scrimmage.engine.executors.volunteers.tokens import NAME
 from scrimmage.engine.store import BLOB_NAME
 
-RETRY_SECONDS = 0.5
+LEAST_PAUSE, MOST_PAUSE = 0.25, 15.0  # seconds between tries
+_UNREACHED = httpx.TransportError, socksio.SOCKSError
 MOST_BLOB_BYTES = 2**31  # of all of one job's
 SILENCE_SECONDS = 10  # after which a connection is given up, and tried again
 
@@ -57,14 +60,20 @@ class Trainer:
         remote = not is_loopback(self.url.host)
         if remote and self.url.scheme == "http":
             log.warning("%s is plain HTTP: anyone on the way can read your token.", self.url)
-        self._http = httpx.Client(
-            base_url=str(self.url).rstrip("/") + messages.ROUTES,
-            headers={"authorization": f"Bearer {token}", "accept-encoding": "identity"},
-            verify=trusted,
-            trust_env=remote,  # a proxy could not reach this machine's loopback
-            timeout=SILENCE_SECONDS,
-            limits=httpx.Limits(max_connections=None, max_keepalive_connections=None),
-        )
+        try:
+            self._http = httpx.Client(
+                base_url=str(self.url).rstrip("/") + messages.ROUTES,
+                headers={"authorization": f"Bearer {token}", "accept-encoding": "identity"},
+                verify=trusted,
+                trust_env=remote,  # a proxy could not reach this machine's loopback
+                timeout=SILENCE_SECONDS,
+                limits=httpx.Limits(max_connections=None, max_keepalive_connections=None),
+            )
+        except (ValueError, httpx.InvalidURL):  # whose message may quote a password
+            raise InputError(
+                "The proxy in ALL_PROXY, HTTPS_PROXY or HTTP_PROXY cannot be used. "
+                "Write it as http://HOST:PORT, https://HOST:PORT or socks5://HOST:PORT."
+            ) from None
         self.session = secrets.token_hex(4)  # tells the trainer nothing about the machine
         self._leases: dict[str, _Lease] = {}
         self._blobs = dict[object, dict[str, Blob]]()  # of each lane's last job and result
@@ -101,21 +110,27 @@ class Trainer:
         return httpx.Response(status, headers=kept, content=bytes(data))
 
     def _insist(self, worker: str, method: str, path: str, most: int = 0, body: bytes | None = None) -> httpx.Response:
-        """Tries until the trainer answers, which rides out its restarts."""
+        """Tries until the trainer answers, which rides out its restarts. The pauses grow with the wait."""
+        began = time.monotonic()
         while not self.closed:
             try:
                 answer = self._request(worker, method, path, most, body)
                 if answer.status_code not in (408, 429) and answer.status_code < 500 and not self.closed:
                     return answer
-            except httpx.TransportError as error:
+            except _UNREACHED as error:
                 if any(word in str(error) for word in ("CERTIFICATE_VERIFY_FAILED", "WRONG_VERSION_NUMBER")):
                     hint = "For a certificate of its own, add --tls-ca FILE; if it has none, use http://."
                     self.abort(InputError(f"No secure connection to {self.url}: {error}. {hint}"))
                 elif self._reached is not False:
                     self._reached = False
                     log.warning("Waiting for the trainer at %s: %s", self.url, str(error) or type(error).__name__)
-            time.sleep(0 if self.closed else RETRY_SECONDS)
+            pause = min(LEAST_PAUSE + (time.monotonic() - began) / 4, MOST_PAUSE)
+            self._pause(pause * random.SystemRandom().uniform(0.5, 1))  # so that a crowd does not come back at once
         raise _GoneError
+
+    def _pause(self, seconds: float) -> None:
+        for _ in range(round(seconds / 0.05)):
+            time.sleep(0 if self.closed else 0.05)
 
     def claim(self, worker: str, takes: Takes) -> Job | None:
         self._leases.pop(worker, None)
@@ -171,7 +186,7 @@ class Trainer:
         self._keep((worker, job.lane), known | {blob.name: blob for blob in result.carry})
         if result.inexact and not self._warned:
             self._warned = True
-            log.warning("The run will not be exact: %s.", result.inexact)
+            log.warning("The trainer may have to redo this computer's work: %s.", result.inexact)
         upload, seconds = messages.pack_result(result, known), time.monotonic() - lease.began
         with contextlib.suppress(_GoneError):
             answer = self._insist(worker, "PUT", f"/leases/{lease.id}/result", body=upload)
@@ -192,7 +207,7 @@ class Trainer:
         elif not self.closed:
             log.warning("Giving up %s: %s", job, failure.brief())
         if failure.cause != "killed":  # after which the next request for a lease frees the job for anyone
-            with contextlib.suppress(httpx.TransportError):
+            with contextlib.suppress(*_UNREACHED):
                 self._request(worker, "POST", f"/leases/{lease.id}/failure")
 
     def beat(self) -> None:
@@ -200,7 +215,7 @@ class Trainer:
         for worker, lease in list(self._leases.items()):
             if time.monotonic() - lease.last_beat > lease.beat_seconds and not self.closed:
                 lease.last_beat = time.monotonic()
-                with contextlib.suppress(httpx.TransportError):
+                with contextlib.suppress(*_UNREACHED):
                     self._request(worker, "POST", f"/leases/{lease.id}/heartbeat")
 
     def close(self) -> None:

@@ -5,17 +5,20 @@ import logging
 import secrets
 import time
 from dataclasses import dataclass, field
+from functools import lru_cache, partial
+
+from msgspec.structs import replace
 
 from scrimmage.core.blob import Blob
 from scrimmage.core.jobs import Job, Result
 from scrimmage.engine.executors.board import Board
 from scrimmage.engine.executors.volunteers import tokens
-from scrimmage.engine.executors.volunteers.audits import Auditor, Inspector, different_bits
+from scrimmage.engine.executors.volunteers.audits import Auditor, Inspector
 from scrimmage.engine.executors.volunteers.messages import WAIT_SECONDS, RefusalError, pack_job, unpack_result
 
 FORGET_SECONDS = 120
 START_GAP = 0.0025  # seconds between the first jobs of newcomers
-PROBATION = 20  # first results that are all audited, after a failed self-test or a bar under the same token
+PROBATION = 20  # first results that the trainer redoes itself, after a bar under the same token
 SMALL_UPLOAD = 2**16  # bytes, which are checked sooner than they are handed to a thread
 REFUSAL_COST = 20  # requests
 
@@ -56,15 +59,13 @@ class Volunteer:
     is_new: bool = True
     told: bool = False  # that the run is over
 
-    def takes(self, job: Job) -> bool:
-        return job.trust in ("sampled", "audited") or (self.trusted and job.trust == "trusted")
-
 
 class Desk:
     def __init__(
-        self, board: Board, inspector: Inspector, bars: tokens.Bars, audit: float, lease_seconds: float
+        self, board: Board, inspector: Inspector, bars: tokens.Bars, audit: float | None, lease_seconds: float
     ) -> None:
         self._board, self._inspector, self._bars, self.lease_seconds = board, inspector, bars, lease_seconds
+        self._shown = lru_cache(4)(inspector.shown)
         self._shared = tokens.from_environment()
         self.auditor = Auditor(board, inspector, bars, audit)
         self.volunteers: dict[str, Volunteer] = {}
@@ -126,11 +127,21 @@ class Desk:
         self._dispatch_is_due = False
         if not self._waiting:
             return
-        idle = {name: self.volunteers[name].takes for name in self._waiting if not self._bars.covers(name)}
+        idle = {
+            name: partial(self._takes, self.volunteers[name]) for name in self._waiting if not self._bars.covers(name)
+        }
         for name, job in self._board.assign(idle, copies).items():
-            volunteer, lease = self.volunteers[name], Lease(job, *pack_job(job))
+            volunteer, lease = (
+                self.volunteers[name],
+                Lease(job, *pack_job(replace(job, setup=job.setup and self._shown(job.setup)))),
+            )
             volunteer.lease, volunteer.seen = lease, time.monotonic()
             self._waiting.pop(name).set_result(lease)
+
+    def _takes(self, volunteer: Volunteer, job: Job) -> bool:
+        if job.trust == "confirming":
+            return self.auditor.may_confirm(volunteer.name, job)
+        return job.trust in ("sampled", "audited") or (volunteer.trusted and job.trust == "trusted")
 
     def tick(self) -> None:
         now = time.monotonic()
@@ -168,13 +179,15 @@ class Desk:
             raise
         self.held(volunteer, lease.id)
         volunteer.lease, volunteer.counted = None, lease.id
-        result.inexact, result.source = result.inexact and different_bits(volunteer.name), ""
-        if volunteer.trusted:
+        result.inexact = (
+            result.inexact and f"the volunteer {volunteer.name} computes other bits, or could not restore its games"
+        )
+        is_final = volunteer.trusted and lease.job.trust != "confirming"
+        result.source, result.files = "" if is_final else volunteer.name, {}
+        if is_final or lease.job.trust == "confirming":
             self._board.finish(volunteer.name, lease.job, result)
-        elif self._board.holds(volunteer.name, lease.job):
-            # A failed self-test may mean another environment rather than another machine, so that is looked into.
-            on_probation = volunteer.delivered < max(volunteer.probation, PROBATION * bool(result.inexact))
-            self.auditor.admit(volunteer.name, lease.job, result, on_probation)
+        elif self._board.set_aside(volunteer.name, lease.job):
+            self.auditor.admit(lease.job, result, volunteer.delivered < volunteer.probation)
             volunteer.delivered += 1
 
     def _read(self, lease: Lease, upload: bytes) -> Result:

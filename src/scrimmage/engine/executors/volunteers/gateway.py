@@ -23,10 +23,10 @@ from scrimmage.engine.executors.addresses import is_loopback, split_address
 from scrimmage.engine.executors.board import Board
 from scrimmage.engine.executors.volunteers import messages
 from scrimmage.engine.executors.volunteers.desk import REFUSAL_COST, Desk, Volunteer
+from scrimmage.engine.executors.volunteers.door import Door
 from scrimmage.engine.executors.volunteers.messages import RefusalError
 
 TICK = 0.1
-MOST_CONNECTIONS = 10_000
 MOST_HEAD_BYTES = 2**16
 LEAST_UPLOAD_SPEED = 10_000  # bytes a second
 
@@ -87,12 +87,15 @@ async def _body(request: Request, patience: float, length: int) -> bytes:
     return b"".join(chunks)
 
 
-def application(desk: Desk, board: Board) -> Starlette:
+def application(desk: Desk, board: Board, welcome: Callable[[Any], None]) -> Starlette:
+    """`welcome` is told the address of each connection that shows a token."""
+
     def route(method: str, path: str, handle: Callable[[Desk, Volunteer, Request], Awaitable[Response]]) -> Route:
         async def endpoint(request: Request) -> Response:
             volunteer, headers = None, request.headers
             try:
                 volunteer = desk.identify(headers.get("authorization", ""), headers.get(messages.WORKER_HEADER, ""))
+                welcome(request.scope["client"])
                 return await handle(desk, volunteer, request)
             except RefusalError as refusal:
                 if volunteer:
@@ -134,6 +137,11 @@ class _Protocol(HttpToolsProtocol):
     """uvicorn's fast parser would gather headers without end, from anyone."""
 
     _head_bytes: int | None = 0  # None while a body is being read
+    lost: asyncio.Event
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.lost.set()
+        super().connection_lost(exc)
 
     def data_received(self, data: bytes) -> None:
         if self._head_bytes is not None:
@@ -153,11 +161,30 @@ class _Protocol(HttpToolsProtocol):
         super().on_message_complete()
 
 
+class _Server(uvicorn.Server):
+    """uvicorn would accept any number of connections, and keep a silent one for ever."""
+
+    door: Door
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup([])
+        self._accepting = asyncio.create_task(self.door.serve(self._protocol))
+
+    def _protocol(self, lost: asyncio.Event) -> _Protocol:
+        protocol = _Protocol(self.config, self.server_state, self.lifespan.state)
+        protocol.lost = lost
+        return protocol
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        self._accepting.cancel()
+        await super().shutdown()
+
+
 class Gateway:
     def __init__(self, desk: Desk, board: Board, address: str, certificate: str | None, key: str | None) -> None:
         self._desk, (host, port) = desk, split_address(address, "--listen")
         config = uvicorn.Config(
-            application(desk, board),
+            application(desk, board, lambda address: self._server.door.welcome(address)),
             log_config=None,
             log_level="critical",  # strangers must not be able to fill the terminal
             access_log=False,
@@ -166,7 +193,6 @@ class Gateway:
             proxy_headers=False,
             server_header=False,
             timeout_keep_alive=30,
-            limit_concurrency=MOST_CONNECTIONS,
             timeout_graceful_shutdown=1,
             ssl_certfile=certificate,
             ssl_keyfile=key,
@@ -184,8 +210,9 @@ class Gateway:
         self.url = f"http{'s' * bool(certificate)}://{address.rpartition(':')[0]}:{self._socket.getsockname()[1]}"
         if not certificate and not is_loopback(host):
             log.warning("Listening on %s without TLS: anyone on the way can read tokens. Add --tls-cert.", self.url)
-        self._server = uvicorn.Server(config)
-        self._thread = threading.Thread(target=self._server.run, args=([self._socket],), daemon=True)
+        self._server: _Server = _Server(config)
+        self._server.door = Door(self._socket, config.ssl)
+        self._thread = threading.Thread(target=self._server.run, daemon=True)
         self._thread.start()
         print(f"Volunteers can join with: scrimmage join {self.url}", file=sys.stderr)
 

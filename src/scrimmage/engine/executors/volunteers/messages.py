@@ -5,12 +5,11 @@ from collections.abc import Mapping
 
 import msgspec
 
-from scrimmage.core import formats
 from scrimmage.core.blob import Blob
 from scrimmage.core.jobs import Job, Result
 from scrimmage.engine.executors import wire
 
-ROUTES = f"/v{formats.WIRE}"
+ROUTES = "/v1"  # what they carry has a version of its own
 WORKER_HEADER, LEASE_HEADER, LEASE_SECONDS_HEADER = "scrimmage-worker", "scrimmage-lease", "scrimmage-lease-seconds"
 WAIT_SECONDS = 2.0  # that a request for a lease is held open
 MOST_JOB_BYTES = 2**22  # without its blobs

@@ -13,7 +13,7 @@ import msgspec
 from scrimmage.core.checks import reading
 from scrimmage.core.errors import InputError, suggestion
 from scrimmage.core.formats import BARRED
-from scrimmage.engine.store import read_text, user_folder, write_whole
+from scrimmage.engine.store import private_file, read_text, user_folder, write_whole
 
 VARIABLE = "SCRIMMAGE_TOKEN"
 SHARED = "shared"
@@ -22,7 +22,7 @@ NAME = re.compile(r"[A-Za-z0-9_.-]{1,64}")
 
 class Token(msgspec.Struct, frozen=True):
     name: str
-    trusted: bool = False  # may send gradients and evaluations, and is not audited
+    trusted: bool = False  # may send gradients and evaluations, and needs no confirming
 
 
 def from_environment() -> str:
@@ -53,7 +53,8 @@ def issue(name: str, trusted: bool) -> str:
         raise InputError(f"There already is a token named {name}. Revoke it first.")
     path = _path(secret := secrets.token_hex(24))
     try:
-        path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+        private_file("key")  # which makes the user's folder private too
+        path.parent.mkdir(exist_ok=True, mode=0o700)
         write_whole(path, msgspec.json.encode(Token(name, trusted)))
     except OSError as error:
         raise InputError(f"Cannot keep a token in {path.parent}: {error.strerror}.") from None
@@ -72,6 +73,11 @@ def identify(secret: str, shared: str) -> Token | None:
     if shared and hmac.compare_digest(secret.encode(), shared.encode()):
         return Token(SHARED)
     return _read(_path(secret))
+
+
+def party(worker: str) -> str:
+    """The name of its token. All who hold one token may be one person."""
+    return worker.partition("/")[0]
 
 
 def _culprit(worker: str) -> str:
