@@ -13,7 +13,7 @@ import time
 from collections import Counter
 
 import scrimmage
-from scrimmage.core.literals import literal
+from scrimmage.cli.words import settings_in
 
 INTERVAL, WARM_UP_ROUNDS = 0.002, 3
 # A sample counts for the first of these that has a match among its frames, which read "path:function".
@@ -59,7 +59,7 @@ if __name__ == "__main__":
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
     sampler, parts, lines = Sampler(), Counter(dict.fromkeys(PARTS, 0.0)), Counter()
     with tempfile.TemporaryDirectory() as folder:
-        settings = {key: literal(value) for key, value in (word.split("=", 1) for word in sys.argv[2:])}
+        settings = settings_in(sys.argv[2:])
         run = scrimmage.train(sys.argv[1], settings, out=folder, workers=0, quiet=True, callback=sampler.after_round)
         signal.setitimer(signal.ITIMER_REAL, 0)
     total = sampler.until_last_round.total()

@@ -8,6 +8,7 @@ from pathlib import Path
 import msgspec
 import numpy as np
 import pytest
+import riichienv
 from mahjong_support import REAL_LOGS, as_events, as_text, dealt, masked, prompts, wild_games
 from support import cli, cli_json, finish, start
 
@@ -34,6 +35,14 @@ def original_dialect(text):
     return as_text(events)
 
 
+def without_deltas(events):
+    results = [index for index, event in enumerate(events) if event["type"] in ("hora", "ryukyoku")]
+    for index in results[:-1]:
+        if index - 1 not in results and index + 1 not in results:
+            events[index].pop("deltas", None)
+    return as_text(events)
+
+
 SPELLINGS = {
     "gzipped": gzip.compress,
     "a mark, CRLF and blank lines": lambda text: b"\xef\xbb\xbf" + text.replace(b"\n", b"\r\n \r\n"),
@@ -41,6 +50,10 @@ SPELLINGS = {
     "unknown fields": lambda text: as_text({"é": [{"type": None}]} | event for event in as_events(text)),
     "the original dialect": original_dialect,
     "one array": lambda text: json.dumps(as_events(text)).encode(),
+    "an indented array": lambda text: json.dumps(as_events(text), indent=1).encode(),
+    "indented events": lambda text: "\n".join(json.dumps(event, indent=2) for event in as_events(text)).encode(),
+    "UTF-16": lambda text: text.decode().replace("\n", "\r\n").encode("utf-16"),
+    "no deltas but the last": lambda text: without_deltas(as_events(text)),
 }
 
 
@@ -89,6 +102,26 @@ def test_a_bad_line_is_named_and_in_a_folder_its_game_is_skipped(line, caplog):
         scrimmage.mahjong.stats("logs/inner/bad.jsonl")
     found = scrimmage.mahjong.stats("logs")
     assert (found.games, found.skipped) == (2, 1) and "bad.jsonl, line 41" in caplog.text
+
+
+@pytest.mark.parametrize("kept", [lambda kind: kind != "start_game", lambda kind: "game" not in kind])
+def test_games_without_their_starts_are_still_two(kept):
+    Path("two").write_bytes(as_text([event for event in as_events(wild_games()[0][0]) if kept(event["type"])] * 2))
+    assert scrimmage.mahjong.stats("two").games == 2
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda event: event["type"] not in ("hora", "ryukyoku") and event, "neither a hora nor a ryukyoku"),
+        (lambda event: {key: event[key] for key in event.keys() - {"deltas", "reason"}}, "no later scores"),
+        (lambda event: event | {"deltas": [1, 0, 0, -1]}, "the payments so far"),
+    ],
+)
+def test_a_log_whose_payments_cannot_be_known_is_refused(change, cause):
+    Path("log").write_bytes(as_text(filter(None, map(change, as_events(wild_games()[0][0])))))
+    with pytest.raises(InputError, match=cause):
+        scrimmage.mahjong.stats("log")
 
 
 def test_what_is_not_a_log_is_refused():
@@ -199,6 +232,53 @@ def test_the_bot_discards_only_when_its_riichi_comes_back():
         replies(events, seat=4)
     with pytest.raises(InputError, match="but the environment"):
         replies(events, "builtin:connect4", seat=0)
+
+
+# What the original server requires of each reply.
+FIELDS = {
+    "none": "", "reach": "actor", "dahai": "actor pai tsumogiri", "hora": "actor target pai",
+    "ryukyoku": "actor reason", "ankan": "actor consumed", "kakan": "actor pai consumed",
+    **dict.fromkeys(("chi", "pon", "daiminkan"), "actor target pai consumed"),
+}  # fmt: skip
+
+
+def test_four_bots_play_a_whole_game_on_a_server_as_strict_as_the_original():
+    bots = [start("mahjong", "bot", name, stdin=-1) for name in ("builtin:mahjong", *["bot:greedy"] * 3)]
+    table, drawn = riichienv.RiichiEnv(game_mode="4p-red-east", seed=5), {}
+
+    def tell(seat, event):
+        print(
+            json.dumps(event | ({"id": seat} if event["type"] == "start_game" else {})),
+            file=bots[seat].stdin,
+            flush=True,
+        )
+        return json.loads(bots[seat].stdout.readline())
+
+    assert all(tell(seat, {"type": "hello"}).keys() == {"type", "name", "room"} for seat in range(4))
+    waiting = table.reset()
+    while not table.done():
+        chosen = {}
+        for seat, seen in waiting.items():
+            events = list(map(json.loads, seen.new_events()))
+            drawn[seat] = next(
+                (own["pai"] for own in events if own["type"] == "tsumo" and own["actor"] == seat), drawn.get(seat)
+            )
+            reply = [answer for event in events if (answer := tell(seat, event)) and event["type"] != "dora"][-1]
+            assert reply.keys() == {"type", *FIELDS[reply["type"]].split()} and reply.get("actor", seat) == seat
+            assert not reply.get("tsumogiri") or reply["pai"] == drawn[seat]
+            chosen[seat] = seen.select_action_from_mjai(reply)
+            assert chosen[seat]
+        waiting = table.step(chosen)
+    assert "Illegal" not in json.dumps(table.mjai_log) and len(table.mjai_log) > 300
+    assert tell(0, {"type": "error", "message": "Error in player 2's response"}) == {"type": "none"}
+    assert "player 2's response" in finish(bots[0])[1]
+
+
+def test_an_abortive_draw_gives_its_reason():
+    events = dealt("1m 9m 1p 9p 1s 9s E S W N 2m 3p 4s", "0 tsumo 6m")
+    _, prompt = list(prompts(as_text(events), 0))[-1]
+    assert prompt.mask[ABORT]
+    assert msgspec.to_builtins(event_of(prompt, ABORT)) == {"type": "ryukyoku", "actor": 0, "reason": "kyushukyuhai"}
 
 
 def test_the_bot_replies_before_its_input_ends():

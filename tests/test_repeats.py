@@ -14,6 +14,7 @@ from scrimmage.worlds.atari import Atari
 FAMILIES = [
     "CartPole-v1", "Taxi", "BipedalWalker-v3", "LunarLander-v3", "CarRacing-v3", "ALE/Qbert-v5", "MinAtar/Seaquest-v1",
     "dm_control/cartpole-swingup-v0", "classic/connect_four-v3", "mpe/simple_spread-v4", "magent2/battle-v4",
+    "Hopper-v5",
 ]  # fmt: skip
 
 

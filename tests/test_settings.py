@@ -35,6 +35,16 @@ from scrimmage.recipes.catalogue import RECIPES
         ("hidden", 32, (32,)),
         ("hidden", "[]", ()),
         ("env", "123", "123"),
+        ("steps", "1M", 10**6),
+        ("steps", "2.5k", 2500),
+        ("steps", "100,000", 100_000),
+        ("steps", "1.000.000", 10**6),
+        ("steps", "1 000 000", 10**6),
+        ("seed", str(2**63 - 1), 2**63 - 1),
+        ("target", "\u2212200", -200.0),
+        ("anneal", "no", False),
+        ("anneal", 1, True),
+        ("activation", "ReLU", "relu"),
     ],
 )
 def test_spellings(name, given, expected):
@@ -50,6 +60,10 @@ def test_spellings(name, given, expected):
         ({"n_envs": 1}, "Did you mean envs"),
         ({"gamma": "1.5"}, "gamma is '1.5', but must be a number, at least 0 and at most 1"),
         ({"gamma": "0,99"}, "must be a number"),
+        ({"steps": "100.000"}, "could mean 100 or 100000"),
+        ({"hidden": "1,024"}, "one number or two"),
+        ({"target": "1,500"}, "several things"),
+        ({"learning_rate": "1m"}, "several things"),
         ({"steps": "1.5"}, "must be a whole number"),
         ({"steps": 0}, "at least 1"),
         ({"steps": True}, "whole number"),
@@ -80,7 +94,7 @@ def test_refusals_name_the_cause_and_leave_nothing(values, message):
     assert not Path("run").exists()
 
 
-TEXT = '# für später\nenv = "Pendulum-v1"\nsteps = 1e4\nhidden = [\n  8,\n]\n[env_args]\ng = 5.0\n'
+TEXT = '# für später\nenv = "Pendulum-v1"\nsteps = 1e4\nhidden = [\n  8,\n]\n[env_args]\ng = 5.0\ntown = "Köln €"\n'
 
 
 @pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"], ids=repr)
@@ -88,17 +102,18 @@ TEXT = '# für später\nenv = "Pendulum-v1"\nsteps = 1e4\nhidden = [\n  8,\n]\n[
 def test_a_file_saved_on_windows_reads_the_same(ending, encoding):
     mark = codecs.BOM_UTF16_BE if encoding == "utf-16-be" else b""
     Path("mine.toml").write_bytes(mark + TEXT.replace("\n", ending).encode(encoding))
-    assert files.read("mine.toml") == {"env": "Pendulum-v1", "steps": 1e4, "hidden": [8], "env_args": {"g": 5.0}}
+    expected = {"env": "Pendulum-v1", "steps": 10_000, "hidden": [8], "env_args": {"g": 5.0, "town": "Köln €"}}
+    assert vars(files.parse(files.read("mine.toml"))) == vars(files.parse(expected))
 
 
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("steps = 1\nenv = CartPole-v1", "line 2.*quotes"),
+        ("steps = 1\nenv = CartPole-v1\n", "(?s)line 2.*quotes"),
         ('env = "C:\\Users\\me\\game.py:Env"', "single quotes"),
         ('env = "envs\\new.py:Env"', "single quotes"),
         ("a = " + "[" * 5000, "nested"),
-        ("#" * 2**21, "larger than"),
+        ("#" * 2**24, "larger than"),
     ],
     ids=["bare", "bad escape", "silent escape", "deep", "large"],
 )
@@ -106,6 +121,20 @@ def test_bad_files(text, message):
     Path("mine.toml").write_text(text)
     with pytest.raises(InputError, match=message):
         files.read("mine.toml")
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("anneal = False", "lower case"), ("steps = 1,000", "no commas"), ("steps = 1M", "digits alone"),
+        ("gamma = .9", "each side of its point"), ("steps: 5", "in place of the colon"), ("seed = 2", "given twice"),
+        ("hidden = (8, 8)", "square brackets"), ("target = None", "has no None"), ("steps =", "is missing"),
+        ("env = \u201cA\u201d", "straight"), ("// steps", "begins with #"), ("hidden = [8, 8", "not closed"),
+    ],
+)  # fmt: skip
+def test_a_toml_error_names_its_cause(line, cause):
+    with pytest.raises(InputError, match=cause):
+        files.from_text(f"seed = 1\n{line}\n", "mine.toml")
 
 
 def test_an_environment_file_is_found_beside_its_recipe():

@@ -15,6 +15,7 @@ from scrimmage.api.evaluating import Player, find_player, staged
 from scrimmage.core import settings as typed
 from scrimmage.core.errors import InputError
 from scrimmage.core.protocols import Turn
+from scrimmage.core.text import text_of
 from scrimmage.games.mahjong import logs, sketch
 from scrimmage.games.mahjong.decisions import decisions
 from scrimmage.games.mahjong.seat import Prompt
@@ -123,7 +124,7 @@ def bot(
         talker = Talker(seat, thinker.rounds, thinker.choose, thinker.forget)
         for number, line in logs.lines_of(events, "The input"):
             try:
-                reply = talker.reply(text) if (text := line.removeprefix(logs.BOM).strip()) else None
+                reply = talker.reply(text) if (text := text_of(line).strip()) else None
             except ValueError as error:
                 raise logs.BadLineError("The input", number, error) from None
             if reply:

@@ -1,10 +1,12 @@
 """A trained agent, acting in an environment's own spaces."""
 
+import contextlib
 import os
 import warnings
 from collections.abc import Mapping, Sequence
-from functools import partial
+from functools import cached_property, partial, reduce
 from numbers import Integral
+from operator import getitem
 from typing import Any
 
 import numpy as np
@@ -12,11 +14,10 @@ import numpy as np
 from scrimmage.core.errors import InputError, suggestion
 from scrimmage.core.observations import Observations
 from scrimmage.core.protocols import Turn
-from scrimmage.core.spaces import Group, assemble
+from scrimmage.core.spaces import Group, Text, assemble
 from scrimmage.nets.design import BUILT_IN_ENCODERS, Blueprint, design_of, samples
 from scrimmage.nets.policy import NetworkPolicy
 from scrimmage.recipes import agents, code
-from scrimmage.worlds.driver import mask_in
 
 
 class Agent:
@@ -108,7 +109,8 @@ class Agent:
         legal = np.ones((count, role.actions.options), bool)
         for one, flags, row, legal_row in zip(observations, masks, rows, legal, strict=True):
             role.observations.write(one, row)
-            if (flags := mask_in(one) if flags is None else flags) is not None and role.actions.options:
+            self._refuse_scaled_pixels(index, one)
+            if (flags := self._mask_in(one) if flags is None else flags) is not None and role.actions.options:
                 role.actions.write_mask(flags, legal_row)
             elif self._design.masked:
                 warnings.warn("This agent learned with action masks, but was given none.", stacklevel=3)
@@ -122,6 +124,27 @@ class Agent:
             raise InputError(f"The agent remembers a batch of {len(memory)}, but was given {count}. Call reset first.")
         seats, keys, populations = np.tile([[index], [0], [int(population)]], count)
         return index, Turn(rows, legal, memory, seats, keys, populations), batch is not None
+
+    def _mask_in(self, observation: Any) -> Any:
+        with contextlib.suppress(LookupError, TypeError):
+            if self._design.mask_path and not isinstance(observation, np.ndarray):
+                return reduce(getitem, self._design.mask_path, observation)
+        return None
+
+    def _refuse_scaled_pixels(self, seat: int, observation: Any) -> None:
+        """Pixels of 0 and 255 that were divided by 255 are whole numbers still."""
+        for field in self._blueprint(seat).role.observations.fields:
+            value = np.asarray(field.pick(observation))
+            is_scaled = field.leaf.dtype == "uint8" and value.dtype.kind == "f" and value.max() == 1
+            if is_scaled and self._spans[self._design.seats[seat][1]][field.columns].max(initial=0) > 2:
+                raise InputError(f"The {field.name} holds floats up to 1, but the agent learned from bytes up to 255.")
+
+    @cached_property
+    def _spans(self) -> list[np.ndarray]:
+        """For each network's inputs: the mean that it saw, plus the deviation."""
+        arrays = self._stored.blob.arrays()
+        scalings = (arrays[f"{index}/normaliser"] for index in range(len(self._design.networks)))
+        return [mean + 1 / scale for mean, scale in scalings]
 
     def _seat(self, seat: str | None) -> int:
         if seat is None and len(self._design.networks) == self._design.populations:
@@ -139,6 +162,9 @@ def _unbatch(observation: Any, layout: Observations) -> list[Any] | None:
         if kind and isinstance(observation, list) and all(isinstance(item, kind) for item in observation):
             return observation
         parts = [np.asarray(field.pick(observation)) for field in layout.fields]
+        for index, field in enumerate(layout.fields):
+            if isinstance(field.leaf, Text) and parts[index].dtype.kind in "UO" and parts[index].ndim:
+                parts[index] = np.stack([field.leaf.flags(text) for text in parts[index].tolist()])
         if all(part.shape[1:] == f.leaf.shape and part.ndim for part, f in zip(parts, layout.fields, strict=True)):
             return [assemble(layout.space, iter(one)) for one in zip(*parts, strict=True)]
     except (LookupError, TypeError, ValueError):

@@ -2,8 +2,6 @@
 
 import time
 from collections.abc import Callable, Mapping
-from contextlib import closing
-from itertools import islice
 from typing import Any
 
 import msgspec
@@ -15,9 +13,6 @@ from scrimmage.arena.table import LENGTH
 from scrimmage.core import settings as typed
 from scrimmage.core.errors import ContractError, InputError, ScrimmageError
 from scrimmage.core.seeds import episode_seeds
-from scrimmage.core.settings import DEFAULT_CAP
-from scrimmage.core.spaces import Box, describe, located
-from scrimmage.core.spec import Role
 from scrimmage.engine.executors.failures import Failure
 from scrimmage.recipes import files
 from scrimmage.recipes.catalogue import WORLDS
@@ -29,7 +24,7 @@ NOT_REPEATABLE = (
     "It does not repeat from a seed, so runs will not be exact. Call super().reset(seed=seed), draw only from "
     "self.np_random, and let reset clear all state, with no clock or counter left over."
 )
-NOT_ACCUMULATED = "It sets rewards, but last() never gives them. Call self._accumulate_rewards() at the end of step."
+SLOW_ADVICE = "It is slow. Use as many lanes and workers as you have cores, and a small horizon."
 NOT_ZERO_SUM = "Its rewards do not cancel out, so all seats learn together. If they are rivals, set opponent=self."
 
 
@@ -42,6 +37,7 @@ class Checkup(msgspec.Struct, kw_only=True):
     spaces: list[str] = []
     problems: list[str] = []
     advice: list[str] = []
+    notes: list[str] = []  # how it is read: its mask, for one
 
 
 def check(env: str | Callable[..., Any], settings: Mapping[str, Any] | None = None, /, **options: Any) -> Checkup:
@@ -49,7 +45,11 @@ def check(env: str | Callable[..., Any], settings: Mapping[str, Any] | None = No
     report = Checkup(env=env if isinstance(env, str) else getattr(env, "__qualname__", "callable"))
     named: dict[str, Any] = {"env": env}
     if isinstance(env, str) and env.endswith(".toml"):
-        named = {key: value for key, value in files.read(env).items() if key in ("env", "env_args")}
+        named = {
+            key: value
+            for key, value in files.read(env).items()
+            if key in ("env", "env_args", "mask", "keep_normalizers")
+        }
     try:
         with staged([], typed.merge(named, settings or {}, options, {"env": named.get("env", "")})) as (stage, chosen):
             spec = stage.spec
@@ -72,65 +72,27 @@ def check(env: str | Callable[..., Any], settings: Mapping[str, Any] | None = No
 
 
 def _examine(stage: Stage, report: Checkup) -> None:
-    from scrimmage.worlds.hosted import Hosted  # these import Gymnasium
-    from scrimmage.worlds.repeats import random_play
+    """By the probe that a long run begins with."""
+    from scrimmage.worlds.repeats import hashes  # which imports Gymnasium
 
-    spec, faults, ended, rewarded = stage.spec, dict[str, str](), False, False
-    acted, promised, steps = np.zeros(len(spec.seats), bool), False, 0
+    def speed(steps: int) -> float:
+        began = time.perf_counter()
+        hashes(stage.host, stage.spec, steps)
+        return steps / (time.perf_counter() - began)
 
-    def inspect(seat: int, observation: Any) -> None:
-        faults.update(_faults(spec.role(seat), observation) | faults)
-
-    with closing(Hosted(stage.host, spec, 1, guarded=True)) as world:
-        (driver,) = world.drivers
-        driver.inspect, began = inspect, time.perf_counter()
-        for _ in islice(random_play(world, spec, [0]), MOST_PROBED):
-            ended, rewarded = ended or bool(world.view.over[0]), rewarded or bool(world.view.reward.any())
-            acted |= world.view.acting
-            promised |= driver.promised
-            if (steps := steps + 1) >= LEAST_PROBED and time.perf_counter() - began > ENOUGH_SECONDS:
-                break
-        driver.inspect = None
-    if not spec.one_instance:
+    steps = int(np.clip(speed(LEAST_PROBED) * ENOUGH_SECONDS, LEAST_PROBED, MOST_PROBED))
+    repeated = stage.spec.repeats
+    if not stage.spec.one_instance:
         stage.close()  # so that it begins with a new instance, as a run does
-    began = time.perf_counter()
-    report.repeatable = spec.repeats and stage.probe(steps).repeats
-    report.steps_per_second = 2 * steps / (time.perf_counter() - began)
-    report.problems += [*faults.values(), *[NOT_ACCUMULATED] * (promised and not rewarded)]
-    idle = spec.seats[acted.argmin()].name
-    notes = {
-        f"{idle} never acted in {steps} steps. Does step pass the turn on?": spec.turn_based and not acted.all(),
+    spec, remarks = stage.probe(steps), stage.remarks
+    report.steps_per_second, report.repeatable = speed(max(steps // 4, 2)), repeated and spec.repeats
+    report.problems += [*remarks.refusals, *remarks.faults]
+    report.notes = remarks.notes
+    advice = {
         NOT_ZERO_SUM: spec.turn_based and spec.side_count > 1 and not spec.competitive,
         NOT_REPEATABLE: not report.repeatable,
-        f"No episode ended in {steps} steps. Training cuts episodes at episode_cap, {DEFAULT_CAP} steps by default.": (
-            not ended and not spec.time_limit
-        ),
-        f"Random play earned no reward in {steps} steps. Learning will be slow.": not (rewarded or promised),
         "A process can hold only one instance. Set lanes=N and use as many workers.": spec.one_instance,
-        "It is slow. Use as many lanes and workers as you have cores, and a small horizon.": report.steps_per_second
-        < SLOW,
+        f"It is slow, so only {steps} steps were checked. Training goes on checking.": steps < MOST_PROBED,
+        SLOW_ADVICE: report.steps_per_second < SLOW,
     }
-    report.advice += [note for note, applies in notes.items() if applies]
-
-
-def _faults(role: Role, observation: Any) -> dict[str, str]:
-    """The ways in which an observation lies outside its space. Those that stop training are left to the world."""
-    faults = {}
-    for field in role.observations.fields:
-        leaf, where = field.leaf, located("observation", field.path)
-        try:
-            value = np.asarray(field.pick(observation))
-            flat = value.astype(np.float64).reshape(leaf.size)
-        except (LookupError, TypeError, ValueError):
-            continue
-        space = f"its space is {describe(leaf)}"
-        if value.shape != leaf.shape:
-            faults[f"{where} shape"] = f"The {where} has the shape {value.shape}, but {space}. Reshape it."
-        if isinstance(leaf, Box) and not np.can_cast(value.dtype, leaf.dtype, "same_kind"):
-            faults[f"{where} dtype"] = f"The {where} has the dtype {value.dtype}, but {space}. Convert it."
-        low, high = leaf.bounds() if isinstance(leaf, Box) else (leaf.starts, np.add(leaf.starts, leaf.counts) - 1)
-        if len(outside := flat[(flat < low) | (flat > high)]):
-            faults[f"{where} bounds"] = (
-                f"The {where} holds {outside[0]:g}, outside its bounds: {space}. Clip it or widen them."
-            )
-    return faults
+    report.advice += [*remarks.advice, *(text for text, applies in advice.items() if applies)]

@@ -23,9 +23,9 @@ from scrimmage.core.errors import InputError, ScrimmageError
 from scrimmage.core.seeds import episode_seeds, stream
 from scrimmage.core.settings import EnvSettings
 from scrimmage.engine.executors.failures import Failure
-from scrimmage.nets.design import samples
-from scrimmage.recipes import agents, code, identity, sharing, trust
-from scrimmage.recipes.catalogue import portable
+from scrimmage.nets.design import design_of, samples
+from scrimmage.recipes import agents, code, identity, parameters, sharing, trust
+from scrimmage.recipes.catalogue import portable, refuse_unused_arguments
 from scrimmage.recipes.stage import LEAST_PROBED, Stage
 
 Player = Agent | str | os.PathLike[str]
@@ -75,12 +75,14 @@ def evaluate(
     players[0] = agents.with_simulations(players[0], simulations)
     sample = samples(players[0].blob) if sample is None else agents.checked_sample(players[0], sample)
     with staged(players, typed.merge(settings or {}, options)) as (stage, chosen):
-        if against is None and stage.spec.competitive:
+        if against is None and stage.spec.competitive and not stage.spec.undecided:
             log.warning("It plays every side, so its returns cancel out. Add --against, such as bot:random.")
         match = Match(stage, chosen, players[0].blob, players[1].blob if players[1:] else None, sample)
         if games_out is not None:
             match.witness = keeper(stage, games_out, has_rival=against is not None)
         found = match.evaluate(episode_seeds(chosen.seed, "evaluate", episodes), chosen.opening or 0)
+        for name in stage.unseen_tallies():
+            log.warning("The tally %s was in no step's info, so it reads 0. Is it misspelt?", name)
     return msgspec.structs.replace(found, samples=sample, changed=stage.changed)
 
 
@@ -151,18 +153,25 @@ def staged(players: list[agents.Stored], given: Mapping[str, Any]) -> Iterator[t
         own = owner.settings
         trust.require_plain_arguments(own, owner.trusted)
         sharing.require_supplied(owner.withheld, values.get("env_args", {}), "An exported agent")
-        inherited = {key: own[key] for key in ("env", "env_args", "episode_cap") if key in own}
+        inherited = {key: own[key] for key in ("env", "env_args", "episode_cap", "mask") if key in own}
         if own.get("envs") and own["envs"] < 16:  # there may be no room for more
             inherited["envs"] = own["envs"]
     elif owner and "env_args" not in values and (arguments := owner.settings.get("env_args")):
         log.warning("This is another environment, so it is not given the run's env_args: %s.", ", ".join(arguments))
-    settings = typed.parse(EnvSettings, typed.merge(inherited, values))
+    if (
+        owner and "keep_normalizers" in owner.settings
+    ):  # the agent has learned from what they give, or from what they hide
+        inherited["keep_normalizers"] = owner.settings["keep_normalizers"]
+    merged = typed.merge(inherited, values)
+    settings = typed.parse(EnvSettings, merged | parameters.settled(merged, known))
     settings = EnvSettings(**portable(dataclasses.asdict(settings)))
+    refuse_unused_arguments(vars(settings), values.get("env_args", {}))
     trace = owner.environment.trace if owner and not machine.differences(owner.machine, machine.describe()) else []
     with machine.borrowed_process(), contextlib.closing(Stage(settings, known)) as stage:
         try:
             _probe(stage, min(max(2 ** len(trace) // 2, LEAST_PROBED), MOST_RETRACED))
             if owner and "bot" not in owner.blob.meta:
+                stage.spec = design_of(owner.blob).scaled_alike(stage.spec)
                 stage.changed = _changes(owner, settings.env, known, is_same, trace, stage.trace)
             if stage.changed and is_same and "env_args" not in values:
                 log.warning("This is not the environment that the agent was trained in: %s.", "; ".join(stage.changed))

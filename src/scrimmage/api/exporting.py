@@ -1,5 +1,6 @@
 """An agent as one file, checked against the agent before it is written."""
 
+import json
 import os
 import warnings
 from collections.abc import Sequence
@@ -16,7 +17,7 @@ from scrimmage.core.blob import Blob, under
 from scrimmage.core.errors import InputError, ScrimmageError, require_extra
 from scrimmage.core.observations import Field
 from scrimmage.core.seeds import stream
-from scrimmage.core.spaces import Box, assemble, leaves
+from scrimmage.core.spaces import Box, Text, assemble, leaves
 from scrimmage.nets.design import Blueprint, design_of
 from scrimmage.nets.mlp import has_value
 from scrimmage.recipes import agents, code, sharing
@@ -57,7 +58,15 @@ def _as_safetensors(agent: Agent) -> tuple[bytes, list[str]]:
     settings, withheld = sharing.shared(stored.settings)
     withheld = [*stored.withheld, *withheld]
     environment = sharing.shared_environment(stored.environment, stored.settings["env"])
-    origin = agents.Exported(formats.AGENT, settings, tuple(withheld), environment, stored.machine, stored.known_units)
+    origin = agents.Exported(
+        format=formats.AGENT,
+        settings=settings,
+        env_args=json.dumps(settings["env_args"]),
+        withheld=tuple(withheld),
+        environment=environment,
+        machine=stored.machine,
+        units=stored.known_units,
+    )
     encoders = {own.encoder: settings["encoder"] for own in design.networks if code.is_code(own.encoder)}
     bare = agents.bare(stored.blob, lambda name: encoders.get(name, name))
     weights = bare.arrays()
@@ -93,9 +102,7 @@ def _as_onnx(agent: Agent, seat: str | None) -> tuple[bytes, list[str]]:
     stored, design = agent._stored, design_of(agent._stored.blob)
     seat, index = design.seats[agent._seat(seat)]
     blueprint, weights = design.networks[index], under(str(index), stored.blob.arrays())
-    ports = Ports(
-        blueprint, design.masked, agent.samples, stored.units[index] if has_value(blueprint, weights) else None
-    )
+    ports = Ports(blueprint, design, agent.samples, stored.units[index] if has_value(blueprint, weights) else None)
     kind = WorldModel if blueprint.model else TorchNetwork
     network = kind(blueprint, lambda name: code.find(name, stored.code), 0, weights)
     agent = Agent(agent.name, with_simulations(stored, 0)) if blueprint.model else agent
@@ -138,6 +145,9 @@ def _as_onnx(agent: Agent, seat: str | None) -> tuple[bytes, list[str]]:
     notes += ["It holds the policy, which acts without a search."] * bool(blueprint.model)
     notes += ["It draws its actions, as the agent does. greedy_action is the likeliest."] * agent.samples
     notes += [agents.UNSCALED] * bool(ports.units and stored.unscaled)
+    notes += ["Text goes in as flags, which docs/environments.md describes."] * any(
+        isinstance(field.leaf, Text) for field in blueprint.role.observations.fields
+    )
     notes += ["Start memory at zeros, and pass next_memory on to the next step."] * (blueprint.memory_size > 0)
     return data, [*notes, f"ONNX Runtime chose as the agent does in {count:,} random situations."]
 

@@ -13,7 +13,7 @@ from scrimmage.api.runner import Probed
 from scrimmage.core import formats
 from scrimmage.core.checks import reading
 from scrimmage.core.errors import ChangedError, DamageError, InputError
-from scrimmage.core.spec import Role, Spec
+from scrimmage.core.spec import Spec
 from scrimmage.engine.checkpoints import Summary
 from scrimmage.engine.folder import Change, Environment, Record, RunFolder
 from scrimmage.engine.store import read_text
@@ -142,7 +142,7 @@ class Keeper:
 def _refuse_other_spaces(folder: RunFolder, then: dict[str, Any], now: dict[str, Any]) -> None:
     with reading("The run's stored state"):
         before, spec = (msgspec.convert(findings["spec"], Spec) for findings in (then, now))
-    if before.seats != spec.seats or not all(map(Role.fits, before.roles, spec.roles)):
+    if not spec.suits(before):
         raise InputError(
             f"The environment has other spaces or agents than {folder.path} was trained with. "
             f"There an agent {before.roles[0]}; now it {spec.roles[0]}. Undo the change, or train a new run."

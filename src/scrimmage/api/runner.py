@@ -1,15 +1,18 @@
 """A run's loop, put together from its record."""
 
+import logging
 from collections.abc import Callable
 from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 import msgspec
 
+from scrimmage.arena.referee import EVALUATE
 from scrimmage.core.checks import reading
 from scrimmage.core.jobs import Job, Result
 from scrimmage.core.protocols import Executor, State
 from scrimmage.core.settings import Settings
+from scrimmage.core.spec import Remarks, cancel_out
 from scrimmage.engine.folder import Record
 from scrimmage.engine.loop import Loop, Round
 from scrimmage.engine.schedules import Async, Exact, Replay
@@ -20,6 +23,8 @@ from scrimmage.recipes.workshop import PROBE, RECHECK, course_of, setup_of
 
 NOT_REPEATABLE = "the environment does not repeat from a seed (see scrimmage check)"
 
+log = logging.getLogger("scrimmage")
+
 
 class Probed(NamedTuple):
     """What a worker found out about the environment, as it is now."""
@@ -27,12 +32,15 @@ class Probed(NamedTuple):
     findings: dict[str, Any]  # which every job is told
     origin: Origin
     files: dict[str, str]
+    remarks: Remarks
 
 
 def probe(settings: Settings, executor: Executor) -> Probed:
     executor.submit(Job(kind=PROBE, seed=0, due=0, id=PROBE, setup=setup_of(settings, None)))
     result = executor.take([PROBE])[1]
-    return Probed(result.metrics["findings"], msgspec.convert(result.metrics["origin"], Origin), result.files)
+    return msgspec.convert(
+        [*map(result.metrics.get, ("findings", "origin")), result.files, result.metrics["remarks"]], Probed
+    )
 
 
 def settings_at(record: Record, round: int, stage: Stage) -> Settings:
@@ -104,8 +112,39 @@ class Runner:
     def advance(self) -> Round | None:
         """None when the run is finished."""
         if self._record.at(self.loop.round) != self.change:
-            self._enter(self.loop.state())
-        return None if self.course.finished else self.loop.advance()
+            self._enter(self._state_without_workers())
+        if self.course.finished:
+            return None
+        round = self.loop.advance()
+        if self._stage.spec.undecided and self.settings.opponent is None:
+            self._decide([result.metrics for _, result in round.done if result.metrics.get("stakes")])
+        return round
+
+    def _state_without_workers(self) -> State:
+        """The jobs that are under way are called off, so that they are done anew as they would be after a kill."""
+        state = self.loop.state()
+        for job in state["schedule"]["pending"]:
+            self._executor.cancel(job["id"])
+        return state
+
+    def _decide(self, counts: list[dict[str, Any]]) -> None:
+        """Random play scored nothing, so the first rewards of training tell whether the seats are rivals."""
+        if not counts:
+            return
+        competitive = cancel_out(sum(own["return"] for own in counts), sum(own["stakes"] for own in counts))
+        was_right, state = competitive == self._stage.spec.competitive, self._state_without_workers()
+        self._findings = self._findings | {
+            "spec": self._findings["spec"] | {"competitive": competitive, "undecided": False}
+        }
+        if not was_right:
+            log.warning(
+                "By its first rewards, this game is played %s.", "as opponent=self" if competitive else "together"
+            )
+            state["schedule"]["pending"] = [job for job in state["schedule"]["pending"] if job["kind"] != EVALUATE]
+            state["course"]["referee"] = None  # its evaluations had another opponent
+        self._given, seconds = frozenset(), self.loop.schedule.seconds
+        self._enter(state)
+        self.loop.schedule.seconds = seconds
 
     def recheck(self) -> list[Result]:
         """At the end: each worker that has played checks once more that the environment repeats."""

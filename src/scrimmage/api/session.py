@@ -14,6 +14,7 @@ from scrimmage.api.flags import Flags
 from scrimmage.api.keeping import keep_games
 from scrimmage.api.records import Keeper, changed_error
 from scrimmage.api.runner import Runner, probe
+from scrimmage.core.errors import InputError
 from scrimmage.core.formats import GAMES, JOURNAL
 from scrimmage.core.jobs import Result
 from scrimmage.core.protocols import Executor, State
@@ -29,6 +30,7 @@ from scrimmage.recipes.stage import Stage
 from scrimmage.views.logs import Logs, count_on_trust, last_rows, read_journal, sample_rows
 from scrimmage.views.placings import Placings
 from scrimmage.views.progress import Lines, Progress
+from scrimmage.views.text import one_line
 
 MOST_NAMED = 100
 LEARNING_RATE = "train/learning_rate"
@@ -88,6 +90,8 @@ class Session:
                 raise changed_error(self._folder, changes)
             if is_done:
                 return
+            if probed.remarks.refusals and not round_number:
+                raise InputError(" ".join(probed.remarks.refusals))
             if changes and not round_number:  # nothing has been learned yet
                 state = None
             self._keeper.begin(probed, round_number, state and state.get("findings"))
@@ -103,8 +107,14 @@ class Session:
             self._logs = stack.enter_context(
                 closing(Logs(self._folder.path, summary.get("logs", {}), stage.spec.persistent))
             )
-            self._view = None if self._flags.quiet else stack.enter_context(closing(self._open_view(settings, stage)))
+            self._view = (
+                None
+                if self._flags.quiet
+                else stack.enter_context(closing(self._open_view(settings, stage, probed.remarks.notes)))
+            )
             stack.push(self._last_words)
+            for text in (*probed.remarks.refusals, *probed.remarks.faults):
+                log.warning("%s", text)
             audited = stage.spec.repeats and any(stage.algorithm(settings.algorithm).job_kinds(settings).values())
             if self._flags.listen and not audited:
                 log.warning("This run's jobs cannot be confirmed, so only volunteers with a trusted token get any.")
@@ -125,7 +135,9 @@ class Session:
             if result.files and self._keeper.note(result.files, self._runner.loop.round):
                 self._runner.follow(self._keeper.record)
 
-    def _open_view(self, settings: Settings, stage: Stage) -> Any:
+    def _open_view(self, settings: Settings, stage: Stage, notes: list[str]) -> Any:
+        for note in notes:
+            print(one_line(note), file=sys.stderr)
         rival = settings.rival(stage.spec) or "together"
         what = f"{settings.algorithm} on {settings.env}" + f", opponent={rival}" * (stage.spec.side_count > 1)
         self._progress = Progress(f"{what}: {self._folder.path}", settings.steps)

@@ -27,6 +27,7 @@ from scrimmage.api.training import (
     PathLike,
     Plan,
     Recipe,
+    as_begun,
     carry_out,
     check_folder,
     plan_of,
@@ -82,7 +83,7 @@ def sweep(
         raise InputError("These runs would be scored against different opponents. Name one with eval_against=.")
     known: dict[str, Any] = {}
     for plan, folder in (run for cell in cells for run in cell.runs):
-        check_folder(folder, plan)
+        check_folder(folder, as_begun(folder, plan))
         known |= with_players_code(plan.chosen, plan.known, fresh=not folder.holds_run())
     settings = [files.parse(cell.runs[0][0].chosen, known) for cell in cells]
     rows, failures, count = [], [], itertools.count(1)

@@ -16,10 +16,11 @@ from scrimmage.api.runs import Run, describe, is_finished
 from scrimmage.api.session import Callback, Session, Shared
 from scrimmage.core import settings as typed
 from scrimmage.core.errors import ChangedError, InputError, ScrimmageError
+from scrimmage.engine import migrations
 from scrimmage.engine.folder import Record, RunFolder
 from scrimmage.nets.design import BUILT_IN_ENCODERS
-from scrimmage.recipes import agents, code, files, imports
-from scrimmage.recipes.catalogue import ALGORITHMS, RECIPES, WORLDS, portable
+from scrimmage.recipes import agents, code, files, imports, parameters
+from scrimmage.recipes.catalogue import ALGORITHMS, RECIPES, WORLDS, portable, refuse_unused_arguments
 from scrimmage.recipes.environments import registered_here
 
 PathLike = str | os.PathLike[str]
@@ -69,10 +70,19 @@ def plan_of(recipe: Recipe, overrides: dict[str, Any]) -> Plan:
         recipe = other if isinstance(other, str) and other in ALGORITHMS else "ppo"  # which sets nothing else
     from_recipe = files.read(recipe)
     values, known = name_code(typed.merge(from_recipe, overrides))
-    chosen = _as_stored(values, known)
+    chosen = _as_stored(values | parameters.settled(values, known), known)
     # A file that lists every setting was printed by us, and is no more the user's choice than a built-in recipe.
     is_own_file = os.fspath(recipe) not in RECIPES and from_recipe.keys() != chosen.keys()
-    return Plan(chosen, known, frozenset(values if is_own_file else overrides))
+    given = values if is_own_file else overrides
+    refuse_unused_arguments(chosen, given.get("env_args", {}))
+    return Plan(chosen, known, frozenset(given))
+
+
+def as_begun(folder: RunFolder, plan: Plan) -> Plan:
+    """A run that is older than a setting goes on as it began, though that is not today's default."""
+    if not folder.holds_run() or folder.record().first_format > 1:
+        return plan
+    return plan._replace(chosen=plan.chosen | migrations.SETTINGS)
 
 
 def check_folder(folder: RunFolder, plan: Plan) -> None:
@@ -88,6 +98,7 @@ def check_folder(folder: RunFolder, plan: Plan) -> None:
 def carry_out(
     plan: Plan, folder: RunFolder, flags: Flags, callback: Callback | None, shared: Shared | None = None
 ) -> Run:
+    plan = as_begun(folder, plan)
     if not folder.holds_run():
         check_folder(folder, plan)  # before a lock is left in it
     with _writing(folder):
@@ -115,7 +126,8 @@ def resume(
         given = typed.merge(settings or {}, options)
         values, known = name_code(given, stored)
         known = agents.trusted_code(folder, allow_env) | known
-        chosen = _as_stored(typed.merge(stored, values), known)
+        values = typed.merge(stored, values)
+        chosen = _as_stored(values | parameters.settled(values, known), known)
         _refuse_other_settings(folder, chosen | {"steps": stored["steps"]}, known)
         return _carry_on(folder, Plan(chosen, known, frozenset()), flags, callback, None, takes_changes=True)
 

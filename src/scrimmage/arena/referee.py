@@ -69,9 +69,8 @@ class Referee:
         self._can_sample = design_of(self.agent()).can_sample
         if self._settings.acting == "sample" and not self._can_sample:
             raise InputError(f"acting=sample needs a policy, but {self._settings.algorithm} learns values. Use ppo.")
-        self._own: dict[str, Any] = (
-            state["referee"] if state else first_state(self._stage.agent(self._against) if self._against else None)
-        )
+        own = state and state["referee"]
+        self._own: dict[str, Any] = own or first_state(self._stage.agent(self._against) if self._against else None)
 
     def state(self) -> State:
         return {"algorithm": self._algorithm.state(), "referee": dict(self._own)}

@@ -66,6 +66,10 @@ class Table:
         """Which rows the hero plays."""
         return np.asarray(self._rows[:, _OWNER] == HERO)
 
+    def stakes(self, games: np.ndarray) -> float:
+        """The size of a seat's return in these games so far, as a mean over the seats and a sum over the games."""
+        return float(np.abs(self._returns[:, 0]).reshape(len(self.games), -1)[games].mean(1).sum())
+
     def ages(self) -> np.ndarray:
         """The steps of each row's episode so far."""
         return self.games[:, _AGE].repeat(len(self._spec.seats))

@@ -99,13 +99,14 @@ def check(arguments: Namespace) -> Outcome:
 
 
 def recipes(arguments: Namespace) -> Outcome:
-    from scrimmage.recipes import code, files
+    from scrimmage.recipes import code, files, parameters
     from scrimmage.recipes.catalogue import RECIPES
 
     if not arguments.subject:
         summaries = {name: files.summary(name) for name in RECIPES}
         return Outcome({"recipes": summaries}, columns(list(summaries.items())))
     values = files.read(arguments.subject)
+    values |= parameters.settled(values, code.named_in(values))
     settings = files.parse(values, code.named_in(values))
     heading = f"# {files.summary(arguments.subject)}\n\n" if arguments.subject in RECIPES else ""
     return Outcome(

@@ -15,6 +15,14 @@ GAMES = {name: import_module(f"{games.__name__}.{name}") for _, name, _ in pkgut
 
 
 class _Parser(argparse.ArgumentParser):
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        self.flags: list[str] = []
+        super().__init__(*arguments, **options)
+
+    def add_argument(self, *names: str, **options: Any) -> argparse.Action:
+        self.flags += [name for name in names if name.startswith("--")]
+        return super().add_argument(*names, **options)
+
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message[0].upper()}{message[1:]}. See {self.prog} --help.")
 
@@ -95,7 +103,7 @@ def _commands() -> tuple[_Parser, dict[str, _Parser]]:
     token.add_argument("name", metavar="NAME", nargs="?", help="whose token it is")
     token.add_argument("--trusted", action="store_true", help="it may send gradients and evaluations, unconfirmed")
     evaluate.add_argument("--simulations", metavar="N", type=whole_number, help="of an agent that plans; 0 for none")
-    acting = evaluate.add_mutually_exclusive_group().add_argument
+    acting = evaluate.add_argument
     acting("--sample", action="store_const", const=True, help="draw actions (default: as the run found best)")
     acting("--greedy", action="store_const", const=False, dest="sample", help="take the likeliest actions")
     evaluate.add_argument("--games-out", metavar="FOLDER", help="for a log of each game, if the world has a format")
@@ -117,15 +125,15 @@ def parse(words: list[str]) -> argparse.Namespace:
     if words and words[0] in commands:
         arguments, unknown = commands[words[0]].parse_known_intermixed_args(words[1:])
         if unknown:
-            flags = (flag.lstrip("-") for flag in commands[words[0]]._option_string_actions if flag != "--help")
+            flags = (flag.lstrip("-") for flag in commands[words[0]].flags if flag != "--help")
             hint = suggestion(unknown[0].lstrip("-"), flags).replace("mean ", "mean --")
-            if any(unknown[0].partition("=")[0] in other._option_string_actions for other in commands.values()):
+            if any(unknown[0].partition("=")[0] in other.flags for other in commands.values()):
                 hint = f" It is not one of the flags of {words[0]}."
             elif unknown[0].startswith("--") and "settings" in arguments:
                 hint = hint or f" A setting is written {unknown[0][2:].partition('=')[0]}=VALUE."
             raise InputError(f"Unknown argument {unknown[0]}.{hint}")
         for key in (word.partition("=")[0].replace("_", "-") for word in getattr(arguments, "settings", ())):
-            if f"--{key}" in commands[words[0]]._option_string_actions:
+            if f"--{key}" in commands[words[0]].flags:
                 raise InputError(f"{key} is a flag, not a setting. Did you mean --{key}?")
         return argparse.Namespace(command=words[0], **vars(arguments))
     if words and not words[0].startswith("-"):

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from scrimmage.core.errors import InputError
-from scrimmage.core.literals import literal
+from scrimmage.core.literals import has_dotted_thousands, literal, number
 
 AGENT = "a run folder, RUN:latest, an exported file, builtin:NAME or bot:NAME"
 FORCE = "replace a file that this command did not write"
@@ -19,9 +19,9 @@ class Outcome(NamedTuple):
 
 
 def whole_number(text: str) -> int:
-    if not float(text).is_integer():
+    if has_dotted_thousands(text) or (found := number(text)) % 1 != 0:
         raise ValueError
-    return int(float(text))
+    return int(found)
 
 
 whole_number.__name__ = "whole number"  # argparse shows this in its message
@@ -51,6 +51,8 @@ def grid_in(words: list[str]) -> dict[str, list[Any]]:
 
 def _alternatives(text: str) -> list[str]:
     """Splits at the commas that are outside brackets and quotes."""
+    if found := re.search(r"(?<![\d.])\d{1,3},0\d\d(?![\d.])", text):
+        raise InputError(f"{found[0]} could be one number or two. In a sweep commas part values, so leave it out.")
     parts, depth = [""], 0
     for token in re.findall(r"\"[^\"]*\"|'[^']*'|.", text, re.DOTALL):
         depth += (token in "[({") - (token in "])}")
@@ -61,11 +63,18 @@ def _alternatives(text: str) -> list[str]:
     return [part.strip() for part in parts]
 
 
+def _amount(text: str) -> int | float | str:
+    try:
+        return number(text)
+    except ValueError:
+        return text  # which the flag's own check names
+
+
 def flags_in(arguments: Namespace) -> dict[str, Any]:
     others = "command", "subject", "settings", "json", "output"
     flags = {key: value for key, value in vars(arguments).items() if key not in others}
     if words := flags.get("resources"):
         flags["resources"] = {}
         for kind, _, amounts in (word.partition(":") for word in words):
-            flags["resources"][kind] = {name: literal(text) for name, text in settings_in(amounts.split(",")).items()}
+            flags["resources"][kind] = {name: _amount(text) for name, text in _pairs(amounts.split(","))}
     return flags

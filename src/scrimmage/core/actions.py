@@ -10,6 +10,8 @@ from scrimmage.core.errors import ContractError, InputError
 from scrimmage.core.spaces import Box, Choices, Leaf, Space, assemble, leaves
 
 MOST_OPTIONS = 2**20
+WIDE, FAR = 1e3, 1e6  # bounds that may stand for no limit if they lie on both sides of zero, and bounds that do
+MOST_STRETCHED = 50
 MOST_INTEGER_CHOICES = 256  # a wider integer Box is treated as continuous, and rounded
 
 
@@ -25,26 +27,43 @@ class Chosen:
 
 
 class Continuous:
-    """-1 to 1 spans a bounded axis. An axis with one bound has it at -1 or 1, and unit scale."""
+    """-1 to 1 spans a bounded axis. An axis with one bound has it at -1 or 1, and unit scale.
 
-    def __init__(self, leaf: Box) -> None:
+    With `opens`, so has an axis whose bounds are so wide that they likely stand for no limit. In case they do not, its
+    values grow as a sinh, which still reaches them.
+    """
+
+    def __init__(self, leaf: Box, opens: bool = False) -> None:
         self.leaf, self.columns = leaf, slice(0)
         self.low, self.high = leaf.bounds()
         low, high = self.low.astype(np.float64), self.high.astype(np.float64)
         below, above = np.abs(low) < 2.0**62, np.abs(high) < 2.0**62
+        both = (low <= -WIDE) & (high >= WIDE)
+        wide_below = below & (both | ((low <= -FAR) & (high > -WIDE))) & (self.low.dtype.kind == "f")
+        wide_above = above & (both | ((high >= FAR) & (low < WIDE))) & (self.low.dtype.kind == "f")
+        if opens:
+            below, above = below & ~wide_below, above & ~wide_above
+        self.is_wide = wide_below | wide_above
+        self.stretched = self.is_wide & opens
+        self._stretches = bool(self.stretched.any())
         low, high = np.where(below, low, 0.0), np.where(above, high, 0.0)
         self.scale = np.where(below & above, high / 2 - low / 2, 1.0)
         self.centre = np.where(below, low + self.scale, np.where(above, high - 1.0, 0.0))
 
     def decode(self, actions: np.ndarray) -> Any:
-        values = (self.centre + self.scale * actions[:, self.columns]).clip(self.low, self.high)
+        values = actions[:, self.columns]
+        if self._stretches:
+            values = np.where(
+                self.stretched, np.sinh(values.astype(np.float64).clip(-MOST_STRETCHED, MOST_STRETCHED)), values
+            )
+        values = (self.centre + self.scale * values).clip(self.low, self.high)
         if self.low.dtype.kind != "f":
             values = np.rint(values)
         # Rounding to the space's dtype can cross a bound again.
         return values.astype(self.leaf.dtype).clip(self.low, self.high).reshape(len(actions), *self.leaf.shape)
 
 
-def _decoder(leaf: Leaf) -> Chosen | Continuous:
+def _decoder(leaf: Leaf, opens: bool) -> Chosen | Continuous:
     if isinstance(leaf, Choices):
         return Chosen(leaf)
     if np.dtype(leaf.dtype).kind != "f":
@@ -52,7 +71,7 @@ def _decoder(leaf: Leaf) -> Chosen | Continuous:
         counts = tuple(most - least + 1 for least, most in zip(low, high, strict=True))
         if max(counts, default=0) <= MOST_INTEGER_CHOICES:
             return Chosen(Choices("MultiDiscrete", leaf.shape, leaf.dtype, counts, tuple(low)))
-    return Continuous(leaf)
+    return Continuous(leaf, opens)
 
 
 def _limit(count: int) -> None:
@@ -61,11 +80,11 @@ def _limit(count: int) -> None:
 
 
 class Actions:
-    def __init__(self, space: Space) -> None:
+    def __init__(self, space: Space, opens: bool = False) -> None:
         _limit(sum(sum(leaf.counts) if isinstance(leaf, Choices) else leaf.size for _, leaf in leaves(space)))
         self.space = space
         self.paths = [path for path, _ in leaves(space)]
-        self.decoders = [_decoder(leaf) for _, leaf in leaves(space)]
+        self.decoders = [_decoder(leaf, opens) for _, leaf in leaves(space)]
         chosen = [decoder for decoder in self.decoders if isinstance(decoder, Chosen)]
         self.width = 0
         for decoder in sorted(self.decoders, key=lambda decoder: isinstance(decoder, Continuous)):
@@ -75,6 +94,9 @@ class Actions:
         self.starts = np.array([start for decoder in chosen for start in decoder.leaf.starts], np.int64)
         self.options = int(self.choices.sum())  # the width of a mask
         self.continuous = self.width - len(self.choices)
+        wide = [own for own in self.decoders if isinstance(own, Continuous) and own.is_wide.any()]
+        self.has_wide_bounds = bool(wide)
+        self.has_far_bounds = any(np.abs([own.low, own.high])[:, own.is_wide].max() >= FAR for own in wide)
         self._first_options = np.cumsum(self.choices) - self.choices
         _limit(self.options + self.continuous)  # now with the options of integer boxes
 
@@ -107,7 +129,7 @@ class Actions:
     def write_mask(self, mask: Any, row: np.ndarray) -> None:
         """Takes a flag for each option: flat, as an array for each choice, or nested like the space."""
         try:
-            values = self._flatten(mask)
+            values = self.flatten(mask)
         except (ValueError, TypeError, LookupError) as error:
             raise ContractError(f"The action mask cannot be read as flags: {error!r}.") from None
         flags = values == 1
@@ -116,14 +138,20 @@ class Actions:
             raise ContractError(f"The action mask holds {odd:g}. It must be 1 for each legal option, and 0 for others.")
         if len(flags) != self.options:
             raise ContractError(f"The action mask has {len(flags)} flags, but there are {self.options} options.")
-        if np.count_nonzero(np.logical_or.reduceat(flags, self._first_options)) < len(self.choices):
+        has_any = np.logical_or.reduceat(flags, self._first_options)
+        if not (count := np.count_nonzero(has_any)):
             raise ContractError(
                 "The action mask is empty: an agent has to act, but no action is legal. "
                 "End the episode there, or add an action that passes."
             )
         row[: self.options] = flags
+        if count < len(has_any):  # a unit that is absent, say: Gymnasium's sample gives it the first option too
+            row[self._first_options[~has_any]] = True
 
-    def _flatten(self, mask: Any) -> np.ndarray:
+    def flatten(self, mask: Any) -> np.ndarray:
+        if isinstance(mask, np.ndarray):
+            is_stacked = mask.shape[1:] == (self.options,)
+            return np.asarray(mask[-1] if is_stacked else mask, np.float32).ravel()
         if isinstance(mask, Mapping):
             if unknown := mask.keys() - {path[0] for path in self.paths if path}:
                 raise KeyError(f"the action space has no {unknown.pop()!r}")
@@ -136,5 +164,5 @@ class Actions:
                     parts.append(np.ones(sum(decoder.leaf.counts)) if part is None else part)
             mask = parts
         if isinstance(mask, tuple | list) and mask and not np.isscalar(mask[0]):
-            return np.concatenate([self._flatten(part) for part in mask if part is not None])
+            return np.concatenate([self.flatten(part) for part in mask if part is not None])
         return np.asarray(mask, np.float32).ravel()

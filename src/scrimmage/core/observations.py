@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from scrimmage.core.errors import ContractError, InputError
-from scrimmage.core.spaces import MOST_WIDTH, Box, Choices, Leaf, Path, Space, assemble, describe, leaves, located
+from scrimmage.core.spaces import MOST_WIDTH, Box, Choices, Leaf, Path, Space, Text, assemble, describe, leaves, located
 
 
 class Image(NamedTuple):
@@ -38,7 +38,9 @@ class Field:
     def __init__(self, path: Path, leaf: Leaf, start: int) -> None:
         self.path, self.leaf, self.size, self.image = path, leaf, leaf.size, as_image(leaf)
         self.one_hot = isinstance(leaf, Choices) and leaf.kind != "MultiBinary"
-        self.width = _width(leaf)
+        self.width, self._dtype = _width(leaf), np.dtype(leaf.dtype)
+        self._is_bytes = isinstance(leaf, Box) and leaf.dtype == "uint8"
+        self.name = located("observation", path)
         self.origin = None  # what is taken off a Box's values
         if isinstance(leaf, Choices) and self.one_hot:
             self.counts, self.starts = np.array(leaf.counts), np.array(leaf.starts)
@@ -55,7 +57,11 @@ class Field:
         return observation
 
     def write(self, observation: Any, row: np.ndarray) -> None:
-        value = np.asarray(self.pick(observation)).reshape(self.size)
+        value = self.pick(observation)
+        value = self.leaf.flags(value) if isinstance(value, str) and isinstance(self.leaf, Text) else np.asarray(value)
+        if value.shape != self.leaf.shape or value.dtype != self._dtype:
+            self._require_no_loss(value)
+        value = value.reshape(self.size)
         if self.one_hot:
             if value.dtype.kind == "f" and not np.array_equal(value, np.floor(value)):
                 raise ValueError(f"{value.tolist()} is not whole")
@@ -66,6 +72,15 @@ class Field:
             row[self._offsets + index] = 1
         else:
             row[self.columns] = value if self.origin is None else value - self.origin
+
+    def _require_no_loss(self, value: np.ndarray) -> None:
+        axes, wanted = ([side for side in shape if side != 1] for shape in (value.shape, self.leaf.shape))
+        if axes != wanted and min(len(axes), len(wanted)) > 1:
+            raise ValueError(f"it has the shape {value.shape}. Transpose it to {self.leaf.shape}, or change the space")
+        if value.dtype.kind in "cSU":
+            raise ValueError(f"it holds {'complex numbers' if value.dtype.kind == 'c' else 'text'}")
+        if self._is_bytes and (lost := (value < 0) | (value > 255) | (value % 1 != 0)).any():
+            raise ValueError(f"it holds {value[lost].flat[0]:g}, which is no byte. Make the space's dtype float32")
 
     def read(self, rows: np.ndarray) -> np.ndarray:
         columns = rows[:, self.columns]

@@ -1,9 +1,9 @@
 """Typed settings: those of every recipe, and reading any of them from what users type."""
 
 import dataclasses
-import json
 import math
 import os
+import re
 from collections.abc import Mapping
 from functools import cache
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self, TypeVar, dataclass_transform
@@ -13,8 +13,9 @@ import msgspec.inspect as types
 import numpy as np
 from msgspec import Meta
 
+from scrimmage.core import arguments
 from scrimmage.core.errors import InputError, UnusedError, suggestion
-from scrimmage.core.literals import literal
+from scrimmage.core.literals import FLAGS, has_dotted_thousands, number
 from scrimmage.core.spec import Spec
 
 MOST_NESTING = 16
@@ -50,12 +51,19 @@ class Typed:
             if name in getattr(self, "_given", ()) and getattr(self, name) != getattr(type(self), name):
                 raise UnusedError(name, reason)
 
+    def refuse_unused_arguments(self) -> None:
+        """For a built-in world's."""
+
 
 class EnvSettings(Typed):
     env: Annotated[str, about("A Gymnasium or PettingZoo id, module:Id, module:factory or file.py:factory.")] = ""
     env_args: Annotated[dict[str, Any], about("Arguments of the environment's constructor: env_args.NAME=VALUE.")] = (
         dataclasses.field(default_factory=dict)
     )
+    mask: Annotated[str, about("The key or attribute that flags legal actions, or off. auto: the usual names.")] = (
+        "auto"
+    )
+    keep_normalizers: Annotated[bool, about("Keep Gymnasium's NormalizeObservation and NormalizeReward.")] = False
     seed: Annotated[int, about("Every random draw follows from it.", ge=0, le=2**63 - 1)] = 0
     envs: Annotated[int, about("Games played at once. auto: 16, or what suits the game.", ge=1, le=2**20)] | None = None
     episode_cap: (
@@ -201,10 +209,10 @@ def _put(table: dict[Any, Any], path: list[Any], value: Any, depth: int) -> None
     if depth > MOST_NESTING:
         raise InputError(f"A setting is nested more than {MOST_NESTING} deep.")
     key, *rest = path
-    if not rest and not isinstance(value, Mapping):
+    if not rest and (not isinstance(value, Mapping) or arguments.is_python(value)):
         table[key] = value
         return
-    if not isinstance(table.get(key), dict):
+    if not isinstance(table.get(key), dict) or arguments.is_python(table[key]):
         table[key] = {}
     for inner, item in [(rest, value)] if rest else [([name], item) for name, item in value.items()]:
         _put(table[key], inner, item, depth + 1)
@@ -218,7 +226,7 @@ def parse(kind: type[T], values: Mapping[str, Any], prefix: str = "") -> T:
         if name not in known:
             usual = _OTHERS_NAMES.get(name, name)
             hint = suggestion(usual, known) or suggestion(name.rpartition("_")[2], known)
-            if isinstance(arguments := values.get("env_args"), Mapping) and name in arguments:
+            if isinstance(given := values.get("env_args"), Mapping) and name in given:
                 hint = f" Did you mean env_args.{name}?"
             raise InputError(f"Unknown setting {prefix}{name}.{hint or ' The settings are: ' + ', '.join(known) + '.'}")
         checked[name] = _convert(known[name]._replace(name=prefix + name), value)
@@ -226,44 +234,60 @@ def parse(kind: type[T], values: Mapping[str, Any], prefix: str = "") -> T:
 
 
 def _convert(field: Field, value: Any) -> Any:
+    if field.name == "mask" and (value is None or value is False):
+        return "off"
     if field.optional and (value is None or (isinstance(value, str) and value.lower() in ("auto", "none"))):
         return None
     try:
         return msgspec.convert(_coerce(field.type, value), field.annotation)
+    except _AmbiguousError as error:
+        raise InputError(f"The setting {field.name} is {value!r:.80}, which {error}") from None
+    except InputError:
+        raise
     except (ValueError, TypeError, OverflowError, RecursionError):
         hint = suggestion(str(value), map(str, field.type.values)) if isinstance(field.type, types.LiteralType) else ""
         shown = repr(value) if len(repr(value)) < 80 else repr(value)[:77] + "..."
         raise InputError(f"The setting {field.name} is {shown}, but must be {_expected(field.type)}.{hint}") from None
 
 
+class _AmbiguousError(ValueError):
+    pass
+
+
 def _coerce(wanted: types.Type, value: Any) -> Any:
-    """Bridges the spellings that people use: 1e6 for an integer, a quoted number, 64,64 for a list."""
+    """Bridges the spellings that people use: 1e6 or 1M for an integer, a quoted number, 64,64 for a list."""
     if isinstance(wanted, types.DictType):
-        return _plain(value)
+        return arguments.encode(value)
+    value = arguments.as_plain(value)
     if isinstance(wanted, types.VarTupleType):
-        items = value
         if isinstance(value, str):
-            items = [item.strip().strip("\"'") for item in value.strip("[]()").split(",") if item.strip()]
-        return [_coerce(wanted.item_type, item) for item in (items if hasattr(items, "__len__") else [items])]
-    if isinstance(wanted, types.StrType | types.LiteralType):
-        return os.fspath(value)
-    value = literal(value.strip()) if isinstance(value, str) else _plain(value)
+            _refuse_parted_thousands(value)
+            value = [item.strip().strip("\"'") for item in value.strip("[]()").split(",") if item.strip()]
+        return [_coerce(wanted.item_type, item) for item in (value if isinstance(value, list) else [value])]
+    if isinstance(wanted, types.LiteralType):
+        return {str(own).lower(): own for own in wanted.values}.get(str(value).strip().lower(), value)
+    if isinstance(wanted, types.StrType):
+        return str(os.fspath(value))
+    if isinstance(wanted, types.BoolType):
+        return (FLAGS | {"1": True, "0": False}).get(str(value).strip().lower(), value)
+    if isinstance(value, str):
+        value = _number(value, is_whole=isinstance(wanted, types.IntType))
     if isinstance(value, float) and not math.isfinite(value):
         raise ValueError
     return int(value) if isinstance(wanted, types.IntType) and isinstance(value, float) and value % 1 == 0 else value
 
 
-def _plain(value: Any) -> Any:
-    """The value as it would be read back from a file, so that a resumed run sees the same."""
-    if isinstance(value, Mapping):
-        if not all(isinstance(key, str) for key in value):
-            raise TypeError
-        return {key: _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
-    if isinstance(value, os.PathLike):
-        return os.fspath(value)
-    return json.loads(json.dumps(value.tolist() if hasattr(value, "tolist") else value))
+def _refuse_parted_thousands(items: str) -> None:
+    if found := re.search(r"(?<![\d.])\d{1,3},0\d\d(?![\d.])", items):
+        raise _AmbiguousError(f"could be one number or two. Write {found[0].replace(',', '')} without its comma.")
+
+
+def _number(text: str, is_whole: bool) -> int | float:
+    if is_whole and has_dotted_thousands(text):
+        raise _AmbiguousError(f"could mean {float(text):g} or {text.replace('.', '')}. Write the one that you mean.")
+    if not is_whole and re.fullmatch(r"[+-]?\d+,\d+|.*\dm", text.strip()):
+        raise _AmbiguousError("could mean several things. It must be a number, with a point before any decimals.")
+    return number(text)
 
 
 def _expected(wanted: Any) -> str:
@@ -276,5 +300,5 @@ def _expected(wanted: Any) -> str:
         stated = " and ".join(f"{word} {limit:g}" for word, limit in limits.items() if limit is not None)
         return ("a whole number" if isinstance(wanted, types.IntType) else "a number") + (stated and f", {stated}")
     if isinstance(wanted, types.DictType):
-        return "a table of numbers, text and lists; for other objects, pass a function as env"
+        return "a table of Python's literals, paths and arrays of up to 1 MB; for other objects, pass a function as env"
     return "true or false" if isinstance(wanted, types.BoolType) else "text"

@@ -1,7 +1,10 @@
 """Observation and action spaces as plain data, so that an agent can be stored with them."""
 
 import math
+import re
+import zlib
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -14,7 +17,7 @@ Key = str | int
 Path = tuple[Key, ...]
 Bounds = tuple[int | float | None, ...]  # one for each element or one for all; None is infinite
 
-MOST_NESTING = 32
+MOST_NESTING, TEXT_FLAGS = 32, 256
 MOST_WIDTH = 2**25  # numbers in one observation or one action, with choices counted by their options
 
 
@@ -46,6 +49,17 @@ class Box(msgspec.Struct, frozen=True, tag=True):
         return np.broadcast_to(low, self.size), np.broadcast_to(high, self.size)
 
 
+class Text(Box, frozen=True, tag=True):
+    """A string, which a network sees as flags: each word, and each pair of neighbours, sets two of them."""
+
+    def flags(self, text: str) -> np.ndarray:
+        words, flags = re.findall(r"\w+|[^\w\s]", text), np.zeros(self.size, np.uint8)
+        for token in (*words, *map(" ".join, pairwise(words))):
+            code = zlib.crc32(token.encode("utf-8", "replace"))
+            flags[[code % self.size, (code >> 16) % self.size]] = 1
+        return flags
+
+
 class Choices(msgspec.Struct, frozen=True, tag=True):
     """Discrete, MultiDiscrete or MultiBinary: each element is one of `count` integers from `start`."""
 
@@ -68,11 +82,11 @@ class Group(msgspec.Struct, frozen=True, tag=True):
 
     kind: Literal["Dict", "Tuple"]
     keys: tuple[Key, ...]
-    members: tuple["Box | Choices | Group", ...]
+    members: tuple["Box | Text | Choices | Group", ...]
 
 
 Leaf = Box | Choices
-Space = Box | Choices | Group
+Space = Box | Text | Choices | Group
 
 
 def discrete(count: int) -> Choices:
@@ -105,6 +119,8 @@ def describe(space: Space) -> str:
         if space.kind == "Dict":
             members = [f"{key!r}: {member}" for key, member in zip(space.keys, members, strict=True)]
         return f"{space.kind}({', '.join(members)})"
+    if isinstance(space, Text):
+        return "Text"
     if isinstance(space, Box):
         low, high = space.bounds()
         return f"Box({low.min():g}, {high.max():g}, {space.shape}, {space.dtype})" if space.size else "Box(empty)"
@@ -137,11 +153,15 @@ def from_gymnasium(space: Any, what: str, path: Path = ()) -> Space:
     if isinstance(space, spaces.MultiBinary):
         size = math.prod(space.shape)
         return Choices("MultiBinary", _integers(space.shape), str(space.dtype), (2,) * size, (0,) * size)
+    if what == "observation" and (
+        isinstance(space, spaces.Text) or getattr(getattr(space, "dtype", None), "kind", "") == "U"
+    ):
+        return Text((TEXT_FLAGS,), "uint8", (0,), (1,))
     if type(space).__module__.startswith("gym."):
         raise InputError(f"{where} comes from the old gym package. Port the environment to gymnasium.")
     raise InputError(
         f"{where} is a {type(space).__name__}, which is not supported. "
-        "Use Box, Discrete, MultiDiscrete or MultiBinary, or a Dict or Tuple of them."
+        "Use Box, Discrete, MultiDiscrete or MultiBinary, or a Dict or Tuple of them. An observation may hold Text."
     )
 
 

@@ -8,14 +8,17 @@ import numpy as np
 
 from scrimmage.core.actions import Actions
 from scrimmage.core.observations import Observations
-from scrimmage.core.spaces import Space, describe
+from scrimmage.core.spaces import Path, Space, describe
+
+MASK_PATH: Path = ("action_mask",)
 
 
-class Role(msgspec.Struct, frozen=True, dict=True):
+class Role(msgspec.Struct, frozen=True, dict=True, omit_defaults=True):
     """A pair of spaces, and their layouts as rows."""
 
     observation: Space
     action: Space
+    opens: bool = False  # its actions have wide bounds, which are taken for none
 
     @cached_property
     def observations(self) -> Observations:
@@ -23,17 +26,27 @@ class Role(msgspec.Struct, frozen=True, dict=True):
 
     @cached_property
     def actions(self) -> Actions:
-        return _actions(self.action)
+        return _actions(self.action, self.opens)
 
     def fits(self, other: "Role") -> bool:
         """Whether a policy made for one can play the other."""
-        return self.observations.same_layout(other.observations) and self.action == other.action
+        return self.observations.same_layout(other.observations) and (self.action, self.opens) == (
+            other.action,
+            other.opens,
+        )
 
     def __str__(self) -> str:
-        return f"sees {describe(self.observation)} and acts in {describe(self.action)}"
+        return (
+            f"sees {describe(self.observation)} and acts in {describe(self.action)}" + ", as if unbounded" * self.opens
+        )
 
 
 _observations, _actions = lru_cache(64)(Observations), lru_cache(64)(Actions)
+
+
+def cancel_out(total: float, size: float) -> bool:
+    """Takes the sum of the seats' returns, and the sum of their sizes."""
+    return bool(abs(total) <= 1e-5 * size)
 
 
 class Seat(msgspec.Struct, frozen=True):
@@ -47,7 +60,10 @@ class Spec(msgspec.Struct, frozen=True, dict=True):
     seats: tuple[Seat, ...]
     turn_based: bool = False
     competitive: bool = False  # one side's gain was seen to be the others' loss
+    undecided: bool = False  # no reward was seen, so that is a guess
     masked: bool = False  # masks were seen outside the observation
+    mask_path: Path = MASK_PATH  # where an observation holds its mask; empty if none is to be used
+    tables: tuple[str, ...] = ()  # the parts of observations that have an image's axes, but columns of unlike scales
     time_limit: int | None = None
     repeats: bool = True  # an episode follows from its seed and its actions
     saves: bool = False  # the environment offers a working save and restore
@@ -71,6 +87,12 @@ class Spec(msgspec.Struct, frozen=True, dict=True):
 
     def has_layout_of(self, other: "Spec") -> bool:
         return (self.roles, self.seats, self.tallies) == (other.roles, other.seats, other.tallies)
+
+    def suits(self, run: "Spec") -> bool:
+        """Whether this environment can play a run's games, as that reads them."""
+        pairs = zip(self.roles, run.roles, strict=False)
+        same = (own.observations.same_layout(other.observations) and own.action == other.action for own, other in pairs)
+        return self.seats == run.seats and len(self.roles) == len(run.roles) and all(same)
 
     def count_deaths(self, tallies: np.ndarray) -> np.ndarray:
         return tallies[..., [self.tallies.index(cause) for cause in self.deaths]].sum(-1)
@@ -120,3 +142,12 @@ class Spec(msgspec.Struct, frozen=True, dict=True):
     @cached_property
     def action_width(self) -> int:
         return max(role.actions.width for role in self.roles)
+
+
+class Remarks(msgspec.Struct, frozen=True):
+    """What a user should know of an environment."""
+
+    refusals: list[str] = []  # training would lose or misread something
+    faults: list[str] = []  # against its interface, but harmless here
+    advice: list[str] = []
+    notes: list[str] = []  # how it is read

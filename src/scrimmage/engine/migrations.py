@@ -6,6 +6,7 @@ from typing import Any
 from scrimmage.core.protocols import State
 
 SCALED_VALUES = "ppo", "mcq"  # whose agents format 1 stored without the units of their values
+SETTINGS = {"keep_normalizers": True}  # that format 1 did not have, with the values that it worked by
 _UNSCORED = {"low": None, "high": None, "episodes": 0, "samples": False, "units": None}
 
 
@@ -19,7 +20,11 @@ def record(stored: dict[str, Any]) -> dict[str, Any]:
             name, hash = stored["settings"][key.removesuffix(" code")], change["machine"].pop(key)
             if (file := name.rpartition(":")[0]).endswith(".py"):
                 places[name], files[file] = str(PurePath(file).parent), hash[:12]
-    return stored | {"environment": {"places": places, "files": files}, "first_format": 1}
+    return stored | {
+        "settings": SETTINGS | stored["settings"],
+        "environment": {"places": places, "files": files},
+        "first_format": 1,
+    }
 
 
 def summary(stored: dict[str, Any], format: int) -> dict[str, Any]:

@@ -6,12 +6,14 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from scrimmage.core.blob import Blob
 from scrimmage.core.errors import InputError
+from scrimmage.core.observations import Field
 from scrimmage.core.settings import Typed, about
-from scrimmage.core.spaces import MOST_WIDTH
-from scrimmage.core.spec import Role, Spec
+from scrimmage.core.spaces import MOST_WIDTH, Path
+from scrimmage.core.spec import MASK_PATH, Role, Spec
 from scrimmage.nets.inputs import Inputs, parse
 from scrimmage.nets.planning.design import Search, Shape
 
@@ -77,10 +79,17 @@ class Blueprint(msgspec.Struct, frozen=True, dict=True, omit_defaults=True):
     only_actions: Options = ()
     model: Shape | None = None
     search: Search | None = None
+    tables: tuple[str, ...] = ()  # see Spec
 
     def __post_init__(self) -> None:
         if (count := self.frames * self.role.observations.width) > MOST_WIDTH:
             raise InputError(f"{self.frames} frames would take {count:,} numbers; the limit is {MOST_WIDTH:,}.")
+
+    @cached_property
+    def images(self) -> list[Field]:
+        """What convolutions read. That is a table only where there is nothing else."""
+        shaped = [field for field in self.role.observations.fields if field.image]
+        return [field for field in shaped if field.name not in self.tables] or shaped
 
     @cached_property
     def table(self) -> Inputs:
@@ -141,6 +150,7 @@ class Design(msgspec.Struct, frozen=True, omit_defaults=True):
     masked: bool  # it was trained with masks that are not part of its observations
     # A seat's network is followed by those of its other populations.
     populations: Annotated[int, msgspec.Meta(ge=1, le=MOST_POPULATIONS)] = 1
+    mask_path: Path = MASK_PATH  # see Spec
 
     @property
     def can_sample(self) -> bool:
@@ -149,6 +159,12 @@ class Design(msgspec.Struct, frozen=True, omit_defaults=True):
 
     def meta(self) -> dict[str, str]:
         return {"design": msgspec.json.encode(self).decode()}
+
+    def scaled_alike(self, spec: Spec) -> Spec:
+        """The spec, with actions scaled as this agent's were when it learned."""
+        opens = {network.role.action: network.role.opens for network in self.networks}
+        roles = tuple(replace(role, opens=opens.get(role.action, role.opens)) for role in spec.roles)
+        return replace(spec, roles=roles)
 
     def seating(self, spec: Spec) -> list[int]:
         """The network for each of an environment's seats."""
@@ -201,7 +217,7 @@ def design(settings: NetworkSettings, spec: Spec) -> Design:
     )
     if all(network.encoder != "cnn" for network in networks):
         settings.refuse_unused("the encoder is not cnn", "image_features")
-    return Design(networks, tuple(seats), spec.masked, settings.populations)
+    return Design(networks, tuple(seats), spec.masked, settings.populations, spec.mask_path)
 
 
 def check_options(name: str, options: Options, role: Role) -> None:
@@ -218,7 +234,8 @@ def _blueprint(settings: NetworkSettings, spec: Spec, role: Role) -> Blueprint:
         raise InputError(f"encoder=cnn needs an image, but the agent {role}.")
     encoder = settings.encoder
     if encoder == "auto":
-        encoder = "cnn" if largest_image > SMALL_IMAGE and not settings.inputs else "mlp"
+        widths = [field.width for field in role.observations.fields if field.image and field.name not in spec.tables]
+        encoder = "cnn" if max(widths, default=0) > SMALL_IMAGE and not settings.inputs else "mlp"
     if settings.inputs and encoder != "mlp":
         raise InputError(f"The setting inputs goes only with encoder=mlp. Set inputs=[] for encoder={encoder}.")
     check_options("only_actions", settings.only_actions, role)
@@ -228,7 +245,7 @@ def _blueprint(settings: NetworkSettings, spec: Spec, role: Role) -> Blueprint:
     if encoder == "resnet" and largest_image != role.observations.width:
         raise InputError(f"encoder=resnet needs one image and nothing else, but the agent {role}.")
     chosen = {name: getattr(settings, name) for name in ("frames", "image_features", "inputs", "only_actions")}
-    blueprint = Blueprint(role, settings.hidden, settings.activation, encoder, **chosen, **parts)
+    blueprint = Blueprint(role, settings.hidden, settings.activation, encoder, tables=spec.tables, **chosen, **parts)
     sizes = blueprint.sizes(blueprint.actor_width if encoder == "mlp" else 1).values()
     parameters = settings.populations * sum(a * b for widths in sizes for a, b in pairwise(widths))
     if parameters > MOST_PARAMETERS:

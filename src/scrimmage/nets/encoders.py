@@ -58,9 +58,12 @@ class ConvolutionalEncoder(nn.Module):
     def __init__(self, blueprint: Blueprint) -> None:
         super().__init__()
         fields = blueprint.role.observations.fields
-        self._frames, self._plain = blueprint.frames, [field.columns for field in fields if not field.image]
+        self._frames, self._plain = (
+            blueprint.frames,
+            [field.columns for field in fields if field not in blueprint.images],
+        )
         self.images = nn.ModuleList(
-            ImageEncoder(field, blueprint.frames, blueprint.image_features) for field in fields if field.image
+            ImageEncoder(field, blueprint.frames, blueprint.image_features) for field in blueprint.images
         )
 
     def forward(self, inputs: Tensor) -> Tensor:

@@ -23,7 +23,7 @@ class Normaliser:
             if not isinstance(leaf, Box) or (not leaf.dtype.startswith("float") and _are_flags(leaf)):
                 continue
             own = np.arange(field.width)
-            if image := field.image:
+            if (image := field.image) and field.name not in blueprint.tables:
                 own = (own if image.channels_last else own // (image.height * image.width)) % image.channels
             groups[field.columns] = groups.max() + 1 + own
             plain_scale[field.columns] = 1 / 255 if leaf.dtype == "uint8" else 1.0

@@ -8,11 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from scrimmage.core.actions import Chosen, Continuous
+from scrimmage.core.actions import MOST_STRETCHED, Chosen, Continuous
 from scrimmage.core.observations import Field
 from scrimmage.core.protocols import ValueUnits
 from scrimmage.core.spaces import Path
-from scrimmage.nets.design import Blueprint
+from scrimmage.nets.design import Blueprint, Design
 from scrimmage.nets.dueling import dueling
 from scrimmage.nets.module import TorchNetwork
 
@@ -30,15 +30,15 @@ def _names(what: str, paths: list[Path]) -> list[str]:
 class Ports:
     """The names of the inputs and outputs. A mask that is part of the observation is given once, as the mask."""
 
-    def __init__(self, blueprint: Blueprint, masked: bool, samples: bool, units: ValueUnits | None) -> None:
+    def __init__(self, blueprint: Blueprint, design: Design, samples: bool, units: ValueUnits | None) -> None:
         """There are no `units` where there is no value."""
         role, self.samples, self.units = blueprint.role, samples, units
-        fields, options = role.observations.fields, role.actions.options
-        flags = (field for field in fields if field.path == ("action_mask",) and field.width == field.size == options)
+        fields, options, path = role.observations.fields, role.actions.options, design.mask_path
+        flags = (field for field in fields if field.path == path != () and field.width == field.size == options)
         self.mask_field = next(flags, None) if len(fields) > 1 else None
         seen = [field for field in fields if field is not self.mask_field]
         self.fields = dict(zip(_names("observation", [field.path for field in seen]), seen, strict=True))
-        self.masked = bool(options) and (masked or any(field.path[:1] == ("action_mask",) for field in fields))
+        self.masked = bool(options) and (design.masked or any(own.path[: len(path)] == path != () for own in fields))
         self.inputs = [*self.fields, *[MASK] * self.masked, *[MEMORY] * (blueprint.memory_size > 0)]
         self.outputs = [*_names("action", role.actions.paths), *[NEXT_MEMORY] * (blueprint.memory_size > 0)]
         self.greedy = _names("greedy_action" if samples else "action", role.actions.paths)
@@ -85,6 +85,9 @@ class Portable(nn.Module):
         return *found, *greedy * ports.samples
 
     def _legal(self, mask: Tensor | None) -> Tensor | None:
+        if mask is not None and len(heads := self._by_choice(mask)) > 1:  # an empty choice gets its first option
+            firsts = ((head.float().sum(1, keepdim=True) == 0) & (torch.arange(head.shape[1]) == 0) for head in heads)
+            mask = mask | torch.cat(list(firsts), 1)
         if not self._blueprint.only_actions:
             return mask
         offered = torch.tensor(self._blueprint.offered)[None]
@@ -149,7 +152,11 @@ def _scaled(decoder: Continuous, means: Tensor) -> Tensor:
         torch.tensor(np.array(array, np.float64))
         for array in (decoder.centre, decoder.scale, decoder.low, decoder.high)
     )
-    values = torch.minimum(torch.maximum(centre + scale * means.double(), low), high)
+    means = means.double()
+    if decoder.stretched.any():
+        limited = means.clamp(-MOST_STRETCHED, MOST_STRETCHED)
+        means = torch.where(torch.tensor(decoder.stretched), (limited.exp() - (-limited).exp()) / 2, means)
+    values = torch.minimum(torch.maximum(centre + scale * means, low), high)
     return values if decoder.low.dtype.kind == "f" else values.round()
 
 

@@ -90,7 +90,7 @@ class Guest(_Abroad):
             stage.probe(probed_steps(min(self._settings.steps, USUALLY_PROBED))),
             msgspec.convert(findings["spec"], Spec),
         )
-        if not own.has_layout_of(claimed) or claimed.saves > own.saves:
+        if not own.suits(claimed) or claimed.saves > own.saves:
             raise InputError(f"{self._settings.env} has other spaces or agents here than on the trainer.")
         super()._set_up(stage, findings)
 

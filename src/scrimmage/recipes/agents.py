@@ -1,6 +1,7 @@
 """From the name of an agent to its weights, and the environment that it came from."""
 
 import contextlib
+import json
 import os
 from collections.abc import Callable
 from numbers import Integral
@@ -62,6 +63,7 @@ class Exported(msgspec.Struct, frozen=True):
 
     format: int
     settings: dict[str, Any]
+    env_args: str = ""  # once more as text, since a blob sorts its keys and their order may matter
     withheld: tuple[str, ...] = ()
     environment: Environment = Environment()
     machine: dict[str, str] = {}
@@ -192,6 +194,7 @@ def _from_file(path: Path, allow_env: bool) -> Stored:
             formats.refuse_newer(path, blob.meta["format"], formats.AGENT)
             check_agent(blob)
             found = msgspec.convert(blob.meta, Exported)
+            found.settings.update({"env_args": json.loads(found.env_args)} if found.format > 1 else {})
             formats.check_settings(found.settings)
             units = _checked_units(blob, found.units)
     except DamageError as error:
@@ -200,4 +203,5 @@ def _from_file(path: Path, allow_env: bool) -> Stored:
     own = bool(environment) or (found.format == 1 and trust.is_own(found.settings, None, found.signature))
     environment = environment or (found.environment if found.format > 1 and not own else Environment())
     known = trust.code_of(found.settings, environment, None, allow_env) if own or allow_env else {}
-    return Stored(blob, found.settings, known, own, allow_env, environment, found.machine, found.withheld, units)
+    settings = found.settings if found.format > 1 else migrations.SETTINGS | found.settings
+    return Stored(blob, settings, known, own, allow_env, environment, found.machine, found.withheld, units)

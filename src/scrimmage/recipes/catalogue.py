@@ -1,6 +1,6 @@
 """Everything that has a built-in name. A new algorithm, game or bot is registered here."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,6 +9,8 @@ from scrimmage.algorithms.efficientzero.efficientzero import EfficientZero
 from scrimmage.algorithms.es import Es
 from scrimmage.algorithms.mcq.mcq import Mcq
 from scrimmage.algorithms.ppo.ppo import Ppo
+from scrimmage.core import settings as typed
+from scrimmage.core.arguments import as_plain, decode
 from scrimmage.core.errors import InputError, suggestion
 from scrimmage.core.protocols import Algorithm, Player, Policy
 from scrimmage.core.spec import Spec
@@ -104,4 +106,10 @@ def make_bot(name: str, env: str, spec: Spec) -> Player:
 def portable(settings: Mapping[str, Any]) -> dict[str, Any]:
     """Settings that name no file of a built-in world's, so that they mean the same anywhere and at any time."""
     world = WORLDS.get(settings["env"])
-    return {**settings, "env_args": world.portable(settings["env_args"])} if world else dict(settings)
+    return {**settings, "env_args": world.portable(as_plain(decode(settings["env_args"])))} if world else dict(settings)
+
+
+def refuse_unused_arguments(settings: Mapping[str, Any], given: Iterable[str]) -> None:
+    """Of a built-in world's arguments, those that the user has `given` must have an effect."""
+    if kind := getattr(WORLDS.get(settings["env"]), "Arguments", None):
+        typed.parse(kind, settings["env_args"], "env_args.").strict(frozenset(given)).refuse_unused_arguments()

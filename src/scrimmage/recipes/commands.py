@@ -5,7 +5,8 @@ import shlex
 from collections.abc import Sequence
 from typing import Any
 
-from scrimmage.core.literals import literal
+from scrimmage.core.arguments import PYTHON, decode, source
+from scrimmage.core.literals import Unquoted, literal
 from scrimmage.recipes import code, files
 from scrimmage.recipes.catalogue import RECIPES
 
@@ -45,8 +46,12 @@ def flattened(settings: dict[str, Any]) -> dict[str, Any]:
 def typed(key: str, value: Any) -> str:
     """A value as it is written on the command line."""
     if key.startswith("env_args"):
-        is_plain = value is None or (isinstance(value, str) and literal(value) == value)
-        return str(value) if is_plain else files.toml(value)
+        value = decode(value)
+        if type(value) is str and type(literal(value)) is str and literal(value) == value:
+            return value
+        text = json.dumps(value, ensure_ascii=False) if type(value) is str else source(value)
+        is_typable = not isinstance(found := literal(text), Unquoted) and type(found) is type(value)
+        return text if is_typable or isinstance(value, float) else json.dumps({PYTHON: text})
     if isinstance(value, list):
         return "[" + ",".join(map(str, value)) + "]"
     return "auto" if value is None else value if isinstance(value, str) else json.dumps(value)

@@ -4,6 +4,7 @@ import contextlib
 import importlib
 import importlib.util
 import inspect
+import pkgutil
 import re
 import sys
 from collections.abc import Callable
@@ -11,6 +12,7 @@ from functools import partial
 from types import ModuleType
 from typing import Any
 
+from scrimmage.core.arguments import decode
 from scrimmage.core.errors import InputError, missing_extra, require_extra, suggestion
 from scrimmage.core.settings import Settings, fields
 from scrimmage.recipes import code, imports
@@ -19,6 +21,8 @@ from scrimmage.recipes.catalogue import WORLDS
 Factory = Callable[..., Any]
 _ZOO_FAMILIES = ("classic", "butterfly", "sisl", "atari", "mpe", "magent2")
 _SUITES = {"dm_control": ("dm_control", "dm-control"), "MinAtar": ("minatar", "minatar")}  # a package and its extra
+_EXTRAS = {"box2d": "control", "mujoco": "mujoco", "imageio": "mujoco"}  # by a word in the error
+_REGISTRARS = {r"(MiniGrid|BabyAI)-.*": "minigrid", r"[A-Z]\w+(-ram\w*)?-v[04]": "ale_py"}  # the modules behind ids
 
 
 def registered_here(name: str) -> Factory | None:
@@ -37,43 +41,54 @@ def _atari(spec: Any, **arguments: Any) -> Any:
     return atari.timed(spec.kwargs["game"], **arguments)
 
 
-def maker(name: str, arguments: dict[str, Any], known: code.Code) -> Callable[[], Any]:
+def factory_of(name: str, known: code.Code) -> Factory:
     source = code.resolve(name, known) if code.is_code(name) else known.get(name) or _from_id(name)
-    factory = _from_code(source) if isinstance(source, str) else source
+    return _from_code(source) if isinstance(source, str) else source
+
+
+def maker(name: str, arguments: dict[str, Any], known: code.Code) -> Callable[[], Any]:
+    factory = factory_of(name, known)
 
     def make() -> Any:
         try:
-            return factory(**arguments)
+            return factory(**decode(arguments))  # anew for each instance, which may change them
         except TypeError as error:
             unknown = re.search(r"unexpected keyword argument '(\w+)'|takes no arguments", str(error))
             if unknown and (argument := unknown[1] or next(iter(arguments), "")) in arguments:
-                hint = suggestion(argument, _parameters(factory))
+                hint = suggestion(argument, parameters(factory))
                 if argument in fields(Settings):
                     hint = f" The setting {argument} goes above a recipe's [env_args]."
                 raise InputError(f"{name} takes no env_args.{argument}.{hint}") from None
             missing = re.search(r"missing \d+ required .*? arguments?: '(\w+)'", str(error))
-            if missing and missing[1] in _parameters(factory):
+            if missing and missing[1] in parameters(factory):
                 raise InputError(f"{name} needs env_args.{missing[1]}=VALUE.") from None
             raise
         except Exception as error:
             if type(error).__name__ in ("DependencyNotInstalled", "FailedToImport") or isinstance(error, ImportError):
-                if "box2d" in str(error).lower():
-                    raise missing_extra(name, "control") from None
+                for word, extra in _EXTRAS.items():
+                    if word in f"{error} {error.__cause__}".lower():
+                        raise missing_extra(name, extra) from None
                 raise InputError(f"{name} needs a package that is not installed: {error.__cause__ or error}") from None
             raise
 
     return make
 
 
-def _parameters(factory: Any) -> list[str]:
+def parameters(factory: Any) -> dict[str, inspect.Parameter]:
+    """Those that it takes by name, also through the classes that it passes its keywords on to."""
+    layers = [factory]
     with contextlib.suppress(Exception):
-        if isinstance(factory, partial) and not isinstance(factory.args[0], str):
-            factory = "scrimmage.worlds.atari:Atari" if factory.func is _atari else factory.args[-1].entry_point
-        if isinstance(factory, str):
-            module, _, attribute = factory.partition(":")
-            factory = getattr(importlib.import_module(module), attribute)
-        return list(inspect.signature(factory).parameters)
-    return []
+        if isinstance(factory, partial) and factory.args and not isinstance(factory.args[-1], str):
+            inner = "scrimmage.worlds.atari:Atari" if factory.func is _atari else factory.args[-1].entry_point
+            layers.append(pkgutil.resolve_name(inner) if isinstance(inner, str) else inner)
+    found: dict[str, inspect.Parameter] = {}
+    for layer in (base for own in layers for base in getattr(own, "__mro__", [own])):
+        with contextlib.suppress(ValueError, TypeError):
+            named = inspect.signature(layer).parameters
+            found = {
+                name: own for name, own in named.items() if own.kind not in (own.VAR_KEYWORD, own.VAR_POSITIONAL)
+            } | found
+    return found
 
 
 def _from_code(name: str) -> Factory:
@@ -111,6 +126,9 @@ def _from_id(name: str) -> Factory:
             importlib.import_module("ale_py")
         except ImportError:
             raise missing_extra(name, "atari") from None
+    for pattern, module in _REGISTRARS.items():
+        if re.fullmatch(pattern, name) and name not in gymnasium.registry and importlib.util.find_spec(module):
+            importlib.import_module(module)
     versions = [spec for spec in gymnasium.registry.values() if spec.id.rpartition("-v")[0] == name]
     if factory := registered_here(max(versions, key=lambda spec: spec.version or 0).id if versions else name):
         return factory
@@ -131,7 +149,10 @@ def _from_id(name: str) -> Factory:
         if family in _ZOO_FAMILIES:
             raise missing_extra(name, "multi") from None
     if not factory:
-        raise InputError(f"Unknown environment {name}.{suggestion(name, known)}")
+        if "NoFrameskip" in name:
+            require_extra(name, "atari", "ale_py")
+        hint = f"If a package or a file of yours registers it, name that in front: env=MODULE:{name}"
+        raise InputError(f"Unknown environment {name}.{suggestion(name, known)} {hint}")
     return factory
 
 

@@ -1,34 +1,65 @@
 """Reading recipes from TOML, however an editor saved them, and writing settings back as TOML."""
 
-import codecs
 import glob
 import json
 import os
 import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import msgspec
+import tomlkit
 
 from scrimmage.core import settings as typed
+from scrimmage.core.arguments import PYTHON
 from scrimmage.core.errors import InputError, suggestion
 from scrimmage.core.formats import RECORD
+from scrimmage.core.literals import decimal
 from scrimmage.core.settings import Settings
+from scrimmage.core.text import text_of
 from scrimmage.recipes import code, imports
 from scrimmage.recipes.catalogue import ALGORITHMS, RECIPES
+from scrimmage.recipes.parameters import parameters_of
 
-MOST_BYTES = 2**20
+MOST_BYTES = 2**23
+_ESCAPES = {"\n": "a line break", "\t": "a tab", "\r": "a carriage return", "\b": "a backspace", "\f": "a form feed"}
+_BACKSLASH = "Put a path with backslashes in 'single quotes'."
+# What is likely wrong with a line, which is followed here by the parser's message.
+_CAUSES = [
+    (r"\x00", "It is not text. Save it as UTF-8."),
+    (r"Cannot (overwrite|declare)|Duplicate", "That is given twice."),
+    (r"[“”‘’„]", 'Text goes in straight "quotes".'),  # noqa: RUF001
+    (r'\A[^#\n]*"[^"\n]*\\', _BACKSLASH),
+    (r"\A\s*(//|;)", "A comment begins with #."),
+    (r"\A\s*[\w.-]+\s*:", "Write name = value, with = in place of the colon."),
+    (r"=\s*(#.*)?\n", "The value is missing."),
+    (r"[=\[,]\s*(True|False|TRUE|FALSE|[Yy]es|[Nn]o|[Oo]n|[Oo]ff)\b", "A flag is true or false, in lower case."),
+    (
+        r"[=\[,]\s*(None|none|null)\b",
+        'TOML has no None. Write "auto" for a setting, and {"$python" = "None"} in env_args.',
+    ),
+    (r"=\s*\(", "A list goes in [square brackets]."),
+    (r"=\s*[+-]?[\d.]+[ ,]+\d", "A number has no commas or spaces, and a list goes in [square brackets]."),
+    (r"[=\[,]\s*[+-]?(\.\d|\d+\.(?!\d)|0\d)", "A number has a digit on each side of its point, and no 0 in front."),
+    (r"=\s*[+-]?\d[\d.]*[^\d\s.#eE_]|=\s*\d+(\.\d+){2}", "A number is digits alone, such as 1_000_000 or 1e6."),
+    (r"\{.*:", "A table is written {name = value}."),
+    (r"[=\[,]\s*[A-Za-z/~]", 'Text goes in "quotes".'),
+    (r"Unclosed|Unterminated|end of document|Illegal character", "A quote or a bracket is not closed."),
+    (r"", "Each line is name = value."),
+]
 
 
 def read(recipe: str | os.PathLike[str]) -> dict[str, Any]:
     name = os.fspath(recipe)
+    if name in RECIPES:
+        return typed.merge(tomllib.loads(RECIPES[name].read_text("utf-8")))
     if imports.file_of(name):
         return {"algorithm": code.anchored(name)}
     if name.endswith(".py"):
         raise InputError(f"Say what the file holds: {name}:CLASS for an algorithm, or ppo env={name}:NAME.")
-    path = RECIPES.get(name) or Path(name).expanduser()
+    path = Path(name).expanduser()
     if os.path.isdir(path) and os.path.exists(path / RECORD):
         raise InputError(f"{name} is a run, not a recipe. Carry it on with: scrimmage resume {name}")
     if not os.path.exists(path) or os.path.isdir(path):
@@ -38,37 +69,62 @@ def read(recipe: str | os.PathLike[str]) -> dict[str, Any]:
     try:
         with path.open("rb") as file:
             data = file.read(MOST_BYTES + 1)
-        if len(data) > MOST_BYTES:
-            raise InputError(f"{name} is larger than {MOST_BYTES // 2**20} MB, so it cannot be a recipe.")
-        text = re.sub(r"\r\n?", "\n", _decode(data)).removesuffix("\x1a")
-        values = typed.merge(tomllib.loads(text))
     except OSError as error:
         raise InputError(f"Cannot read {name}: {error.strerror}.") from None
-    except RecursionError:
-        raise InputError(f"{name} is nested too deeply.") from None
-    except (tomllib.TOMLDecodeError, UnicodeError) as error:
-        raise InputError(f"{name} is not valid TOML: {error}.{_hint(data)}") from None
+    if len(data) > MOST_BYTES:
+        raise InputError(f"{name} is larger than {MOST_BYTES // 2**20} MB, so it cannot be a recipe.")
+    values = from_text(text := text_of(data), name)
     for key in code.CODE_SETTINGS:
         if isinstance(value := values.get(key), str):
-            if not value.isprintable():
-                raise InputError(f"The {key} in {name} is {value!r}.{_hint(data)}")
             values[key] = code.anchored(value, path.parent)
+    if complaints := [*_misplaced(text, values), *_escaped(values)]:
+        raise InputError(f"In {name}: {' '.join(complaints)}")
     return values
 
 
-def _decode(data: bytes) -> str:
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return data.decode("utf-16")
+def from_text(text: str, name: str) -> dict[str, Any]:
     try:
-        return data.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return data.decode("cp1252")
+        return typed.merge(tomllib.loads(text, parse_float=decimal))
+    except RecursionError:
+        raise InputError(f"{name} is nested too deeply.") from None
+    except InputError:
+        raise
+    except ValueError as error:
+        found = re.search(r"at line (\d+)", str(error))
+        line = text.split("\n")[int(found[1]) - 1] if found else text.rstrip().rpartition("\n")[2]
+        cause = next((cause for pattern, cause in _CAUSES if re.search(pattern, f"{line:.200}\n{error}")), "")
+        raise InputError(f"{name} is not valid TOML: {error!s:.200}:\n  {line.strip():.100}\n{cause}".strip()) from None
 
 
-def _hint(data: bytes) -> str:
-    if b"\\" in data:
-        return " Put a path with backslashes in 'single quotes'."
-    return ' Each line is name = value, with text in straight "quotes".'
+def _misplaced(text: str, values: Mapping[str, Any]) -> list[str]:
+    """All that follows [env_args] belongs to it, though a setting that was added at the end was not meant to."""
+    given = values.get("env_args")
+    if not isinstance(given, Mapping) or not re.search(r"^\s*\[\s*env[_-]args\s*\]", text, re.MULTILINE):
+        return []
+    kind = ALGORITHMS.get(str(values.get("algorithm", "ppo")))
+    names = [name for name in given if name in typed.fields(kind.Settings if kind else Settings) and name not in values]
+    taken = parameters_of(values.get("env"), code.named_in(values)) if names else {}
+    return [
+        f"{name} stands below [env_args], but the environment names no such argument. The setting {name} goes above "
+        f"that line. For an argument, write env_args.{name} = ... in place of the table."
+        for name in names
+        if name not in taken
+    ]
+
+
+def _escaped(values: Mapping[str, Any], within: str = "") -> Iterator[str]:
+    """A backslash in "double quotes" turns data\\new into data, a line break and ew."""
+    for key, value in values.items():
+        for item in value if isinstance(value, list) else [value]:
+            if isinstance(item, Mapping):
+                yield from _escaped(item, f"{within}{key}.")
+            elif isinstance(item, str) and (not within or _is_path(key, item)):
+                found = " and ".join(name for own, name in _ESCAPES.items() if own in item)
+                yield from [f"{within}{key} holds {found}. {_BACKSLASH}"] * bool(found)
+
+
+def _is_path(key: str, text: str) -> bool:
+    return bool(re.search(r"path|file|dir|folder", key, re.I) or re.search(r"^\w:|\w\.[A-Za-z]\w{0,4}\Z", text))
 
 
 def parse(values: Mapping[str, Any], known: code.Code | None = None) -> Settings:
@@ -95,14 +151,22 @@ def write(settings: Settings) -> str:
     lines = []
     for field in (typed.fields(Settings) | typed.fields(type(settings))).values():
         value = getattr(settings, field.name)
-        lines += [f"# {field.description}", f"{field.name} = {toml('auto' if value is None else value)}", ""]
+        lines += [
+            f"# {' '.join(field.description.split())}",
+            f"{field.name} = {_item('auto' if value is None else value).as_string()}",
+            "",
+        ]
     return "\n".join(lines)
 
 
-def toml(value: Any) -> str:
-    if isinstance(value, dict):  # TOML has no None, so an argument that is None is left to its default
-        pairs = (f"{toml(key)} = {toml(item)}" for key, item in value.items() if item is not None)
-        return "{" + ", ".join(pairs) + "}"
+def _item(value: Any) -> Any:
+    """Tables are inline, which keeps the order of their keys."""
+    if value is None:
+        return _item({PYTHON: "None"})
+    if isinstance(value, dict):
+        (table := tomlkit.inline_table()).update({key: _item(item) for key, item in value.items()})
+        return table
     if isinstance(value, list | tuple):
-        return "[" + ", ".join(map(toml, value)) + "]"
-    return repr(value) if isinstance(value, float) else json.dumps(value, ensure_ascii=False)
+        (array := tomlkit.array()).extend(map(_item, value))
+        return array
+    return tomlkit.item(value)

@@ -13,6 +13,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
+from scrimmage.core.arguments import decode
 from scrimmage.engine.folder import Environment
 from scrimmage.recipes import code, imports
 from scrimmage.recipes.user_files import WRITTEN, hash_of, is_installed
@@ -69,7 +70,7 @@ def identify(
     sources = code.importable(named)
     unnamed = [module for module in origin.modules if settings["env"] not in sources]
     script = [name for name in named.keys() - sources.keys() if imports.file_of(name)]  # that is running
-    files, installed = _files_in(settings["env_args"]), set()
+    files, installed = _files_in(decode(settings["env_args"])), set()
     for name in (*sources.values(), *script, *(f"{module}:" for module in origin.modules if module != "__main__")):
         files |= imports.files_of(name)
         installed |= imports.imported_by(name).installed
@@ -81,7 +82,7 @@ def identify(
 
 def _files_in(value: Any) -> dict[str, str]:
     """That arguments name, since a library in C may read those unseen."""
-    if isinstance(value, dict | list | tuple):
+    if isinstance(value, dict | list | tuple | set):
         items = value.values() if isinstance(value, dict) else value
         return {path: hash for item in items for path, hash in _files_in(item).items()}
     if isinstance(value, str | os.PathLike) and (hash := hash_of(path := os.path.abspath(os.path.expanduser(value)))):

@@ -6,6 +6,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
+import numpy as np
+
+from scrimmage.core.arguments import decode
 from scrimmage.core.errors import InputError
 from scrimmage.engine.folder import Environment
 
@@ -35,9 +38,11 @@ def is_private(value: Any, is_credential: bool = False) -> bool:
         return any(
             is_private(key) or is_private(item, is_credential or _names_credential(key)) for key, item in value.items()
         )
-    if isinstance(value, list | tuple):
+    if isinstance(value, np.ndarray):
+        return value.dtype.kind == "U" and is_private(value.tolist(), is_credential)
+    if isinstance(value, list | tuple | set | frozenset):
         return any(is_private(item, is_credential) for item in value)
-    if not isinstance(value, str | os.PathLike) or not (text := os.fspath(value)):
+    if not isinstance(value, str | bytes | os.PathLike) or not (text := os.fsdecode(value)):
         return False
     if is_credential or _PASSWORD_IN_TEXT.search(text) or _ABSOLUTE.search(text):
         return True
@@ -52,7 +57,7 @@ def short(name: str) -> str:
 def shared(settings: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
     """The settings that others may see, and the names of the `env_args` that are withheld."""
     arguments = settings.get("env_args", {})
-    withheld = [name for name, value in arguments.items() if is_private(value, _names_credential(name))]
+    withheld = [name for name, value in arguments.items() if is_private(decode(value), _names_credential(name))]
     found = {key: short(value) if isinstance(value, str) else value for key, value in settings.items()}
     return found | {"env_args": {name: value for name, value in arguments.items() if name not in withheld}}, withheld
 

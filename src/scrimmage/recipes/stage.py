@@ -6,11 +6,11 @@ from typing import Any
 
 from scrimmage.core import computer
 from scrimmage.core.blob import Blob
-from scrimmage.core.errors import InputError
+from scrimmage.core.errors import InputError, UnusedError
 from scrimmage.core.jobs import Carry
 from scrimmage.core.protocols import Algorithm, Archive, Player, State, World
 from scrimmage.core.settings import EnvSettings, Settings
-from scrimmage.core.spec import Spec
+from scrimmage.core.spec import Remarks, Spec
 from scrimmage.engine.folder import RunFolder
 from scrimmage.nets.design import design_of, samples
 from scrimmage.nets.policy import NetworkPolicy
@@ -31,6 +31,7 @@ def probed_steps(steps: int) -> int:
 class Stage:
     spec: Spec  # set by `probe` or `adopt`
     trace: list[int] = []  # likewise: what the environment does under fixed seeds, where that is known
+    remarks = Remarks()  # set by `probe`
     other_bits = False  # this machine failed the self-test, so no other's games would replay exactly here
 
     def __init__(self, settings: EnvSettings, known: code.Code, device: str = "cpu") -> None:
@@ -38,6 +39,8 @@ class Stage:
         self._settings, self._code, self.device = settings, known, device
         is_compiled = settings.env.startswith("builtin:")
         self._compiled = look_up(WORLDS, settings.env, "world").maker(settings.env_args) if is_compiled else None
+        if is_compiled and settings.mask != "auto":
+            raise UnusedError("mask", "a built-in world has masks of its own")
         if not settings.env:
             raise InputError("No environment is named. Add env=, for example env=CartPole-v1.")
         self.sources: dict[str, str] = {}  # the agents and runs that were looked up, and what each was then
@@ -52,7 +55,7 @@ class Stage:
         from scrimmage.recipes.environments import maker
         from scrimmage.worlds.host import Host
 
-        return Host(maker(self._settings.env, self._settings.env_args, self._code))
+        return Host(maker(self._settings.env, self._settings.env_args, self._code), self._settings)
 
     @property
     def is_compiled(self) -> bool:
@@ -65,7 +68,7 @@ class Stage:
         else:
             from scrimmage.worlds.probe import probe
 
-            self.spec, self.trace = probe(self.host, steps)
+            self.spec, self.trace, self.remarks = probe(self.host, steps)
         return self.spec
 
     def origin(self) -> identity.Origin:
@@ -76,6 +79,9 @@ class Stage:
         driver = self.host.take()
         self.host.give([driver])
         return identity.origin_of(layers_of(driver.env))
+
+    def unseen_tallies(self) -> list[str]:
+        return [] if self._compiled else [name for name in self.spec.tallies if name not in self.host.seen_tallies()]
 
     def recheck(self, last: bool) -> str:
         """Why the environment does not repeat, if a check is due and finds that."""
@@ -192,7 +198,9 @@ class Stage:
         if mode := next((mode for mode in modes if mode in metadata.get("render_modes", ())), None):
             with contextlib.suppress(AttributeError):
                 inner.render_mode = mode  # which is all that can be done if it cannot be made anew with that
-            host = Host(maker(self._settings.env, self._settings.env_args | {"render_mode": mode}, self._code))
+            host = Host(
+                maker(self._settings.env, self._settings.env_args | {"render_mode": mode}, self._code), self._settings
+            )
             with contextlib.suppress(InputError):
                 if not self.spec.one_instance:
                     host.make_spare()

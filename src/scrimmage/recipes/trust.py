@@ -12,6 +12,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from scrimmage.core.arguments import as_plain, decode, is_python
 from scrimmage.core.errors import InputError
 from scrimmage.engine.folder import Environment
 from scrimmage.engine.store import private_file
@@ -106,9 +107,11 @@ def _say_once(message: str) -> None:
 
 def _is_plain(value: Any) -> bool:
     """Without any text that could name a file or a module."""
-    if isinstance(value, dict | list | tuple):
+    if is_python(value):
+        return _is_plain(as_plain(decode(value)))
+    if isinstance(value, dict | list | tuple | set | frozenset):
         return all(map(_is_plain, value.items() if isinstance(value, dict) else value))
-    return not isinstance(value, str) or bool(re.fullmatch(r"[\w +-]*", value))
+    return not isinstance(value, str | bytes | Path) or bool(re.fullmatch(r"[\w +-]*", os.fsdecode(value)))
 
 
 def require_plain_arguments(settings: Mapping[str, Any], trusted: bool, remedy: str = "--allow-env") -> None:

@@ -61,7 +61,7 @@ class Workshop:
     def _probe(self, stage: Stage) -> Result:
         spec = stage.probe(probed_steps(self._settings.steps))
         findings = {"spec": spec, "trace": stage.trace, "fingerprint": fingerprint(self._settings, stage)}
-        found = msgspec.to_builtins({"findings": findings, "origin": stage.origin()})
+        found = msgspec.to_builtins({"findings": findings, "origin": stage.origin(), "remarks": stage.remarks})
         if not spec.one_instance:
             stage.close()  # so that every lane begins with new instances, and what these write as they close is seen
         self._reads.disown_changed()
@@ -75,7 +75,12 @@ class Workshop:
             known = self._code_for(values)
             values["env_args"] |= self._supplied(job.setup.meta.get("withheld", []))
             self._settings = files.parse(values, known)
-            staging = json.dumps([values.get(name) for name in (*code.WORKERS_CODE, "env_args", "episode_cap")])
+            staging = json.dumps(
+                [
+                    values.get(name)
+                    for name in (*code.WORKERS_CODE, "env_args", "episode_cap", "mask", "keep_normalizers")
+                ]
+            )
             if not self._stage or self._staging != staging:
                 self.close()
                 self._staging, self._stage = staging, Stage(self._settings, known, self._device)

@@ -98,6 +98,7 @@ def checkup(found: Any) -> str:
         rows.append(("repeatable", "yes" if found.repeatable else "no"))
         rows.append(("speed", f"{found.steps_per_second:,.{1 if found.steps_per_second < 100 else 0}f} steps/s"))
     rows += [("agents", str(found.agents)), *(("", spaces) for spaces in found.spaces)] if found.agents else []
+    rows += [("note", text) for text in found.notes]
     return columns([*rows, *(("problem", text) for text in found.problems), *(("advice", a) for a in found.advice)])
 
 

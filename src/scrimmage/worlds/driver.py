@@ -4,34 +4,39 @@ import contextlib
 import math
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
+from msgspec.structs import replace
 
 from scrimmage.core.errors import ContractError
 from scrimmage.core.protocols import View
 from scrimmage.core.sketch import sketch
 from scrimmage.core.spaces import from_gymnasium
 from scrimmage.core.spec import Role, Spec
+from scrimmage.worlds.masks import Masks, Source
 
-MASK_KEY = "action_mask"
+_METRICS = frozenset({"return", "length", "episodes", "steps", "improved", "learning_rate", "epsilon", "capped"})
 MOST_REWARD = 1e33  # so that the longest n-step return fits a float32
 
 
 def role_of(observation_space: Any, action_space: Any) -> Role:
     role = Role(from_gymnasium(observation_space, "observation"), from_gymnasium(action_space, "action"))
     _ = role.observations, role.actions  # building the layouts checks their sizes
-    return role
+    return replace(role, opens=role.actions.has_wide_bounds)
 
 
-def tallies_of(env: Any) -> tuple[str, ...]:
-    names = (getattr(env, "metadata", None) or {}).get("tallies", ())
-    if not isinstance(names, list | tuple) or not all(isinstance(name, str) and name.isidentifier() for name in names):
-        raise ContractError(f'metadata["tallies"] is {names!r:.80}, but must be a list of names.')
-    if taken := {"return", "length", "episodes", "steps", "improved", "learning_rate", "epsilon"}.intersection(names):
-        raise ContractError(f"A tally cannot be called {taken.pop()}, which is one of the metrics.")
-    return tuple(names)
+def tallies_of(layers: list[Any]) -> tuple[str, ...]:
+    """Those that the environment or any of its wrappers names."""
+    found: dict[str, None] = {}
+    for layer in reversed(layers):
+        names = (getattr(layer, "metadata", None) or {}).get("tallies", ())
+        if not isinstance(names, list | tuple) or not all(isinstance(own, str) and own.isidentifier() for own in names):
+            raise ContractError(f'metadata["tallies"] is {names!r:.80}, but must be a list of names.')
+        found |= dict.fromkeys(names)
+    if taken := _METRICS.intersection(found):
+        raise ContractError(f"A tally cannot be called {min(taken)}, which is one of the metrics.")
+    return tuple(found)
 
 
 def layers_of(env: Any) -> list[Any]:
@@ -39,34 +44,48 @@ def layers_of(env: Any) -> list[Any]:
     layers = [env]
     while getattr(layers[-1], "unwrapped", layers[-1]) is not layers[-1] and hasattr(layers[-1], "env"):
         layers.append(layers[-1].env)
-    return layers
+    inner = getattr(env, "unwrapped", env)
+    return layers if inner is layers[-1] else [*layers, inner]
 
 
-def mask_in(observation: Any) -> Any:
-    return observation.get(MASK_KEY) if isinstance(observation, Mapping) else None
+class Witness(Protocol):
+    """Is shown what an environment returns, before it is turned into rows."""
+
+    def asked(self, seat: int, observation: Any, info: Any, mask: Source | None) -> None: ...
+
+    def promised(self, seat: int) -> None:
+        """A turn-based game has set a reward, which it may still fail to pay."""
+
+    def note(self, advice: str) -> None: ...
+
+    def reset_is_over(self) -> None: ...
 
 
 class Driver(ABC):
     spec: Spec
     rows: View
     saves = False
-    promised = False  # while inspected, it set a reward, which it may still have failed to pay
+    notes: tuple[str, ...] = ()  # on how it is read
 
-    def __init__(self, env: Any) -> None:
-        self.env = env
+    def __init__(self, env: Any, mask: str, agents: list[Any] | None = None) -> None:
+        self.env, self.agents = env, agents or [None]
+        self.masks = Masks(layers_of(env), mask, has_agents=agents is not None)
         self.steps = 0  # that this instance has made
-        self.saw_separate_mask = False
-        self.inspect: Callable[[int, Any], None] | None = None  # is shown each seat's raw observations
+        self.witness: Witness | None = None
+        self.seen_tallies: set[str] = set()
+        self.pays_late = False  # it has paid an agent that had left, so no life ends before its game does
         self._masked = False
 
-    def bind(self, view: View, game: int) -> None:
-        rows = slice(game * len(self.spec.seats), (game + 1) * len(self.spec.seats))
+    def bind(self, view: View, game: int, spec: Spec) -> None:
+        """The `spec` is the run's, which may be older than the environment."""
+        rows = slice(game * len(spec.seats), (game + 1) * len(spec.seats))
         self.rows = View(
             view.observation[rows], view.mask[rows], view.acting[rows], view.reward[rows], view.tally[rows],
             view.terminated[rows], view.truncated[rows], view.kin[rows], view.over[game : game + 1],
         )  # fmt: skip
-        self._roles = [self.spec.role(seat) for seat in range(len(self.spec.seats))]
-        self._observations = list(self.rows.observation)
+        self._roles = [spec.role(seat) for seat in range(len(spec.seats))]
+        self._tallies, self._observations = spec.tallies, list(self.rows.observation)
+        self.pays_late = False
 
     @abstractmethod
     def reset(self, seed: int) -> None: ...
@@ -114,31 +133,25 @@ class Driver(ABC):
             raise ContractError(f"The environment needs reset(self, *, seed=None, options=None): {error}.") from None
 
     def _show(self, seat: int, observation: Any) -> None:
-        if self.inspect:
-            self.inspect(seat, observation)
         self._roles[seat].observations.write(observation, self._observations[seat])
 
-    def _ask(self, seat: int, observation: Any, info: Any, masks: Callable[[], Any] | None) -> None:
+    def _ask(self, seat: int, observation: Any, info: Any) -> None:
         """Shows a seat its observation and its legal actions, and has it act in the next step."""
         self._show(seat, observation)
         self.rows.acting[seat] = True
-        self._mask(seat, observation, info, masks)
+        mask = self._mask(seat, observation, info)
+        if self.witness:
+            self.witness.asked(seat, observation, info, mask)
 
-    def _mask(self, seat: int, observation: Any, info: Any, masks: Callable[[], Any] | None) -> None:
+    def _mask(self, seat: int, observation: Any, info: Any) -> Source | None:
         actions = self._roles[seat].actions
         if not actions.options:
-            return
-        mask = None if type(observation) is np.ndarray else mask_in(observation)
-        if mask is None:
-            mask = info.get(MASK_KEY) if isinstance(info, dict) else None
-            if mask is None and masks:
-                mask = masks()
-            self.saw_separate_mask |= mask is not None
-        if mask is not None:
+            return None
+        if source := self.masks.write(self.agents[seat], observation, info, actions, self.rows.mask[seat]):
             self._masked = True
-            actions.write_mask(mask, self.rows.mask[seat])
         elif self._masked:
             self.rows.mask[seat] = True
+        return source
 
     def _pay(self, seat: int, reward: Any) -> None:
         try:
@@ -150,20 +163,22 @@ class Driver(ABC):
         self.rows.reward[seat] += reward
 
     def _count(self, seat: int, info: Any) -> None:
-        for column, name in enumerate(self.spec.tallies):
+        for column, name in enumerate(self._tallies):
             try:
-                self.rows.tally[seat, column] += float(info.get(name, 0))
-            except (AttributeError, TypeError, ValueError):
+                if name in info:
+                    self.rows.tally[seat, column] += float(info[name])
+                    self.seen_tallies.add(name)
+            except (TypeError, ValueError):
                 raise ContractError(f"The tally {name} must be one number in the step's info.") from None
 
-    def _end(self, seat: int, terminated: Any, observation: Any, info: Any, masks: Callable[[], Any] | None) -> None:
+    def _end(self, seat: int, terminated: Any, observation: Any, info: Any) -> None:
         if terminated or observation is None:
             self.rows.terminated[seat] = True
         else:
             self.rows.truncated[seat] = True
             self._show(seat, observation)
             try:  # the value of the last observation is that of its best legal action
-                self._mask(seat, observation, info, masks)
+                self._mask(seat, observation, info)
             except Exception:  # but no environment has to know which those are once it has ended
                 self.rows.mask[seat] = True
 

@@ -68,4 +68,4 @@ def _seen(world: Hosted, spec: Spec, seat: int) -> np.ndarray:
     layout, driver = spec.role(seat).observations, world.drivers[0]
     row = np.zeros(layout.width, np.float32)
     layout.write(driver.observation(seat), row)
-    return np.concatenate([row[field.columns] for field in layout.fields if field.path[:1] != ("action_mask",)])
+    return np.concatenate([row[field.columns] for field in layout.fields if field.path != spec.mask_path])

@@ -7,28 +7,29 @@ from typing import Any
 
 from scrimmage.core import pulse
 from scrimmage.core.errors import InputError
+from scrimmage.core.settings import EnvSettings
 from scrimmage.worlds import generators
 from scrimmage.worlds.driver import Driver
 from scrimmage.worlds.gym import GymDriver
 from scrimmage.worlds.zoo import ParallelDriver, TurnDriver
 
 
-def _driver(env: Any) -> Driver:
+def _driver(env: Any, settings: EnvSettings) -> Driver:
     zoo = sys.modules.get("pettingzoo")
     if zoo and isinstance(env, zoo.AECEnv):
-        return TurnDriver(env)
+        return TurnDriver(env, settings.mask)
     if (zoo and isinstance(env, zoo.ParallelEnv)) or hasattr(env, "possible_agents"):
-        return ParallelDriver(env)
+        return ParallelDriver(env, settings.mask)
     if hasattr(env, "single_action_space") or hasattr(env, "step_async"):
         raise InputError("env makes a vector environment. Give a single one, and set envs=N to play many.")
     if missing := [name for name in ("observation_space", "action_space", "reset", "step") if not hasattr(env, name)]:
         raise InputError(f"env made a {type(env).__name__}, which is no environment: it has no {missing[0]}.")
-    return GymDriver(env)
+    return GymDriver(env, settings.mask, settings.keep_normalizers)
 
 
 class Host:
-    def __init__(self, make: Callable[[], Any]) -> None:
-        self._make = make
+    def __init__(self, make: Callable[[], Any], settings: EnvSettings) -> None:
+        self._make, self._settings = make, settings
         self._made: list[Any] = []
         self._idle: list[Driver] = []
 
@@ -50,8 +51,11 @@ class Host:
         if any(env is other for other in self._made):
             raise InputError("env returned the same environment twice.")
         self._made.append(env)
-        self._idle.append(_driver(env))
+        self._idle.append(_driver(env, self._settings))
         pulse.beat()
+
+    def seen_tallies(self) -> set[str]:
+        return {name for driver in self._idle for name in driver.seen_tallies}
 
     def favour_most_used(self) -> None:
         """Has the idle instance that has made the most steps lent next."""

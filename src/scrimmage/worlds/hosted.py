@@ -37,7 +37,7 @@ class Hosted:
         self._host, self._spec, self._seats = host, spec, len(spec.seats)
         self.drivers = [host.take() for _ in range(games)]
         for game, driver in enumerate(self.drivers):
-            driver.bind(self.view, game)
+            driver.bind(self.view, game, spec)
         self._roles = np.tile(spec.seat_roles, games)
         self._seeds, self._ages = [0] * games, [0] * games
         self.checks = np.zeros(games, np.uint32)  # a running hash of all that each episode showed
@@ -59,6 +59,8 @@ class Hosted:
                 array.fill(0)
             rows.mask.fill(True)
             self._call(game, self.drivers[game].reset, seed)
+            if witness := self.drivers[game].witness:
+                witness.reset_is_over()
         self._hash(games)
         self._refuse_nan()
 
@@ -157,6 +159,8 @@ class Hosted:
             del self._pieces[0]
         head = {"seeds": self._seeds, "ages": self._ages, "checks": self.checks.tolist(), "guarded": self._guarded}
         head["over"] = self.view.over
+        if any(pays_late := [driver.pays_late for driver in self.drivers]):
+            head["pays_late"] = pays_late
         if self._spec.saves:
             head["states"] = [driver.save() for driver in self.drivers]  # type: ignore[attr-defined]
             head["shown"] = self.view.observation, self.view.mask
@@ -170,6 +174,8 @@ class Hosted:
             restored = self._spec.repeats and (
                 self._load(head) if self._spec.saves else self._replay(head, carry[1:], lenient)
             )
+            for driver, pays_late in zip(self.drivers, head.get("pays_late", ()), strict=False):
+                driver.pays_late = bool(pays_late)
             self._seeds, self._ages, self.checks[:] = head["seeds"], head["ages"], head["checks"]
             self._pieces = list(carry[1:])
         if lenient:  # the hashes are now another machine's
@@ -246,8 +252,10 @@ def check_carry(spec: Spec, games: int, cap: int, carry: Carry) -> None:
     """Raises unless restoring is a replay of actions inside their space, and no longer than an episode."""
     head, steps = trees.unpack(carry[0]), []
     require(
-        head.keys() - {"states", "shown"} == {"seeds", "ages", "checks", "guarded", "over"}, "the head is malformed"
+        head.keys() - {"states", "shown", "pays_late"} == {"seeds", "ages", "checks", "guarded", "over"},
+        "the head is malformed",
     )
+    require(type(head.get("pays_late", [])) is list, "pays_late is not a list")
     require(type(head["guarded"]) is bool, "guarded is not a flag")
     check_arrays({"over": head["over"]}, {"over": ("bool", (games,))})
     require(head["over"].all() or not head["over"].any(), "only some games are over")

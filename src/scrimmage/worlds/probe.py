@@ -1,16 +1,19 @@
 """Finding out how an environment behaves, from a fixed amount of random play."""
 
+import contextlib
 from contextlib import closing
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
 
 from scrimmage.core.jobs import Carry
-from scrimmage.core.spec import Spec
+from scrimmage.core.spec import Remarks, Spec, cancel_out
 from scrimmage.worlds.hidden import hides_information
 from scrimmage.worlds.host import Host
 from scrimmage.worlds.hosted import Hosted
+from scrimmage.worlds.inspection import Inspection
 from scrimmage.worlds.repeats import hashes, random_play, trace_of
 
 SHORT = 32  # steps for the questions that the beginning of an episode settles
@@ -18,14 +21,34 @@ REWARD_STEPS = 128
 RESTORE_EVERY = 3  # steps
 
 
-def probe(host: Host, steps: int) -> tuple[Spec, list[int]]:
-    """Plays `steps` twice, and a few more. Returns the spec, and the trace of an environment that repeats."""
+class Survey(NamedTuple):
+    spec: Spec
+    trace: list[int]  # of an environment that repeats
+    remarks: Remarks
+
+
+def probe(host: Host, steps: int) -> Survey:
+    """Plays `steps` twice, and a few more."""
     driver = host.take()
     host.give([driver])
-    spec, first = driver.spec, hashes(host, driver.spec, steps)
+    spec = _with_bounds_as_meant(host, driver.spec)
+    first, inspection = list[int](), Inspection(driver, spec)
+    with closing(Hosted(host, spec, 1, guarded=True)) as world:
+        driver.witness = inspection
+        try:
+            for (shown,) in islice(random_play(world, spec, [0]), steps):
+                first.append(shown)
+                inspection.stepped()
+        finally:
+            driver.witness = None
+    remarks = inspection.remarks()
+    spec = replace(spec, masked=inspection.masked, mask_path=inspection.mask_path, tables=inspection.tables)
+
     repeats, short = hashes(host, spec, steps) == first, first[:SHORT]
     saves = repeats and driver.saves and _restores(host, replace(spec, saves=True), first[: 2 * SHORT])
-    competitive, hidden = _competitive(host, spec), hides_information(host, spec)
+    cancel = _rewards_cancel(host, spec) if spec.side_count > 1 else False
+    spec = replace(spec, competitive=spec.turn_based if cancel is None else cancel, undecided=cancel is None)
+    spec = replace(spec, hidden=hides_information(host, spec))
     try:
         host.make_spare()  # which is lent next
         repeats = repeats and hashes(host, spec, len(short)) == short
@@ -34,24 +57,39 @@ def probe(host: Host, steps: int) -> tuple[Spec, list[int]]:
         one_instance = True
     if one_instance and len(host) > 1:
         host.close()
-    found = {"repeats": repeats, "saves": saves, "one_instance": one_instance, "masked": driver.saw_separate_mask}
-    return replace(spec, competitive=competitive, hidden=hidden, **found), trace_of(first) if repeats else []
+    spec = replace(spec, repeats=repeats, saves=saves, one_instance=one_instance)
+    return Survey(spec, trace_of(first) if repeats else [], remarks)
 
 
-def _competitive(host: Host, spec: Spec) -> bool:
-    """Whether random play has rewards that cancel out. Turn-based games without any count too."""
-    if spec.side_count < 2:
-        return False
-    returns = np.zeros(len(spec.seats))
+def _with_bounds_as_meant(host: Host, spec: Spec) -> Spec:
+    """Wide bounds on actions are taken for no limit, unless actions of their size earn the best rewards."""
+    if not any(role.opens for role in spec.roles) or any(role.actions.has_far_bounds for role in spec.roles):
+        return spec
+
+    def best_rewards(own: Spec) -> float:
+        with closing(Hosted(host, own, 1, guarded=True)) as world:
+            rewards = [world.view.reward.sum() for _ in islice(random_play(world, own, [0]), REWARD_STEPS)]
+        return float(np.sort(rewards)[-REWARD_STEPS // 16 :].mean())
+
+    closed = replace(spec, roles=tuple(replace(role, opens=False) for role in spec.roles))
+    with contextlib.suppress(Exception):  # it may not survive such actions
+        return closed if best_rewards(closed) > best_rewards(spec) else spec
+    return spec
+
+
+def _rewards_cancel(host: Host, spec: Spec) -> bool | None:
+    """Whether one side's gain is the others' loss, by the first rewards of random play. None without any."""
+    returns, first = np.zeros(len(spec.seats)), np.zeros(len(spec.seats))
     with closing(Hosted(host, spec, 1)) as world:
         for _ in islice(random_play(world, spec, [0]), REWARD_STEPS):
             returns += world.view.reward
+            first = first if first.any() else returns.copy()
             # In a turn-based game the seats learn of a reward one by one.
             if returns.any() and (world.view.over[0] or not spec.turn_based):
                 break
-    if not returns.any():
-        return spec.turn_based
-    return bool(abs(returns.sum()) <= 1e-5 * np.abs(returns).sum())
+    if not returns.any() and np.count_nonzero(first) > 1:  # as in Hanabi, where a lost game takes its points back
+        returns = first
+    return cancel_out(returns.sum(), np.abs(returns).sum()) if returns.any() else None
 
 
 def _restores(host: Host, spec: Spec, expected: list[int]) -> bool:

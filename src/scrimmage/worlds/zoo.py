@@ -1,17 +1,21 @@
 """PettingZoo environments, parallel and turn-based, with a seat for each possible agent."""
 
 import contextlib
-import inspect
 import re
-from collections.abc import Callable, Mapping
-from functools import partial
+import warnings
+from collections.abc import Mapping
 from typing import Any
 
 from scrimmage.core.errors import ContractError
 from scrimmage.core.spec import Role, Seat, Spec
-from scrimmage.worlds.driver import Driver, reset_values, role_of, step_values
+from scrimmage.worlds.driver import Driver, layers_of, reset_values, role_of, step_values, tallies_of
 
 MOST_SEATS = 100_000
+ALL = "__all__"
+NOT_ZEROED = (
+    "It does not set _cumulative_rewards[agent] to 0 when the agent steps, so last() repeats rewards. Here each counts "
+    "once, but other trainers need that line."
+)
 
 
 def _team(agent: Any) -> str:
@@ -28,35 +32,43 @@ def _by_agent(**returned: Any) -> None:
 class _ZooDriver(Driver):
     turn_based: bool
 
-    def __init__(self, env: Any) -> None:
-        super().__init__(env)
-        self._agents = list(getattr(env, "possible_agents", ()))
-        if not 0 < len(self._agents) <= MOST_SEATS:
+    def __init__(self, env: Any, mask: str) -> None:
+        agents = list(getattr(env, "possible_agents", ()))
+        if not 0 < len(agents) <= MOST_SEATS:
             raise ContractError(f"The environment must list 1 to {MOST_SEATS:,} agents in possible_agents.")
-        self._seats = {agent: seat for seat, agent in enumerate(self._agents)}
-        if not callable(env.observation_space) or not callable(env.action_space):
-            raise ContractError("observation_space and action_space must be methods that take an agent.")
+        super().__init__(env, mask, agents)
+        self._seats = {agent: seat for seat, agent in enumerate(agents)}
+        self._left: set[Any] = set()  # the agents whose lives have ended in this episode
         roles: dict[Role, int] = {}
         seats = []
-        for agent in self._agents:
-            role = role_of(env.observation_space(agent), env.action_space(agent))
+        for agent in agents:
+            role = role_of(self._space("observation", agent), self._space("action", agent))
             seats.append(Seat(str(agent), _team(agent), roles.setdefault(role, len(roles))))
-        self.spec = Spec(tuple(roles), tuple(seats), self.turn_based)
-        self._masks = [self._mask_method(agent) for agent in self._agents]
+        self.spec = Spec(tuple(roles), tuple(seats), self.turn_based, tallies=tallies_of(layers_of(env)))
 
-    def _mask_method(self, agent: Any) -> Callable[[], Any] | None:
-        """action_masks may take the agent, return a mask for each agent, or mean the agent to move."""
-        method = getattr(self.env, "action_masks", None) or getattr(self.env.unwrapped, "action_masks", None)
-        if not callable(method):
-            return None
-        if inspect.signature(method).parameters:
-            return partial(method, agent)
-        return lambda: masks[agent] if isinstance(masks := method(), dict) and agent in masks else masks
+    def _space(self, what: str, agent: Any) -> Any:
+        """RLlib, and PettingZoo at first, have a dict of them."""
+        if callable(method := getattr(self.env, f"{what}_space", None)):
+            with warnings.catch_warnings(action="ignore"):  # that it falls back on the dict
+                return method(agent)
+        if agent in (spaces := getattr(self.env, f"{what}_spaces", None) or {}):
+            return spaces[agent]
+        raise ContractError("observation_space and action_space must be methods that take an agent.")
 
     def _seat(self, agent: Any) -> int:
         if agent not in self._seats:
             raise ContractError(f"The agent {agent!r} took part, but is not in the environment's possible_agents.")
         return self._seats[agent]
+
+    def _pay_agent(self, agent: Any, reward: Any) -> None:
+        self._pay(seat := self._seat(agent), reward)
+        if agent in self._left and self.rows.reward[seat]:
+            self.pays_late = True
+
+    def _hold_lives(self) -> None:
+        """Leaves the last decision of an agent that has left open, so that it is credited with what comes later."""
+        if self.pays_late and not self.rows.over[0]:
+            self.rows.terminated[:] = self.rows.truncated[:] = False
 
 
 class ParallelDriver(_ZooDriver):
@@ -64,31 +76,41 @@ class ParallelDriver(_ZooDriver):
 
     def reset(self, seed: int) -> None:
         self._living: list[Any] = []
+        self._left.clear()
         observations, infos = reset_values(self._reset_env(seed))
         if not hasattr(self.env, "agents"):
             raise ContractError("The environment's reset must set self.agents.")
         _by_agent(observations=observations)
-        self._read(observations, {}, {}, infos)
+        self._read(observations, {}, {}, infos if isinstance(infos, dict) else {})
 
     def step(self, moves: list[Any]) -> None:
-        actions = {agent: move for agent, move in zip(self._agents, moves, strict=True) if move is not None}
+        actions = {agent: move for agent, move in zip(self.agents, moves, strict=True) if move is not None}
         observations, rewards, terminations, truncations, infos = step_values(self.env.step(actions))
         _by_agent(observations=observations, rewards=rewards, terminations=terminations, truncations=truncations)
-        for agent, reward in rewards.items():
-            self._pay(self._seat(agent), reward)
-        self._read(observations, terminations, truncations, infos)
-
-    def _read(self, observations: Any, terminations: Any, truncations: Any, infos: Any) -> None:
         infos = infos if isinstance(infos, dict) else {}
-        living = [agent for agent in self.env.agents if not (terminations.get(agent) or truncations.get(agent))]
-        for agent in set(self._living).difference(living):
-            cut_short = truncations.get(agent) and not terminations.get(agent)
-            seat = self._seats[agent]
-            self._end(seat, not cut_short, observations.get(agent), infos.get(agent), self._masks[seat])
+        for agent, reward in rewards.items():
+            self._pay_agent(agent, reward)
+        for agent in self._seats.keys() & infos if self._tallies else ():
+            self._count(self._seats[agent], infos[agent])
+        self._read(observations, terminations, truncations, infos)
+        self._hold_lives()
+
+    def _read(self, observations: Any, terminations: Any, truncations: Any, infos: dict[Any, Any]) -> None:
+        def is_alive(agent: Any) -> bool:
+            # As in RLlib, an agent may stay listed after its end, and one flag may end the game for all.
+            return not (
+                terminations.get(agent) or truncations.get(agent) or (agent in self._left and agent not in observations)
+            )
+
+        living = [] if terminations.get(ALL) or truncations.get(ALL) else list(filter(is_alive, self.env.agents))
+        for agent in (gone := set(self._living).difference(living)):
+            is_cut = not terminations.get(agent) and (truncations.get(agent) or truncations.get(ALL))
+            self._end(self._seats[agent], not is_cut, observations.get(agent), infos.get(agent))
+        self._left = (self._left | gone).difference(living)
         for agent in living:
             seat = self._seat(agent)
             if (observation := observations.get(agent)) is not None:
-                self._ask(seat, observation, infos.get(agent), self._masks[seat])
+                self._ask(seat, observation, infos.get(agent))
         if living and observations and self._seats.keys().isdisjoint(observations):
             raise ContractError(
                 f"The observations are for {next(iter(observations))!r}, but agents are like {living[0]!r}."
@@ -102,32 +124,49 @@ class TurnDriver(_ZooDriver):
 
     def reset(self, seed: int) -> None:
         self._reset_env(seed)
-        self._paid: dict[Any, Any] = {}  # of each agent's rewards since its own last action
+        self._paid: dict[Any, Any] = {}  # of each agent's cumulative reward
+        self._sets_rewards = False  # so far in this episode
+        self._left.clear()
         self._advance()
 
     def step(self, moves: list[Any]) -> None:
-        self.env.step(moves[self._seats[self._mover]])
-        self._paid.pop(self._mover, None)
-        if self.inspect:
-            self.promised |= any(getattr(self.env, "rewards", {}).values())
+        self.env.step(moves[seat := self._seats[self._mover]])
+        rewards, owed = getattr(self.env, "rewards", {}), getattr(self.env, "_cumulative_rewards", {})
+        if not self._was_not_zeroed(rewards, owed):
+            self._paid.pop(self._mover, None)
+        elif self.witness:
+            self.witness.note(NOT_ZEROED)
+        self._sets_rewards = self._sets_rewards or any(rewards.values())
+        for agent in [agent for agent, reward in rewards.items() if reward] if self.witness else ():
+            self.witness.promised(self._seat(agent))  # type: ignore[union-attr]
+        if self._tallies:
+            self._count(seat, self.env.infos.get(self._mover, {}))
         # Paid now, since an episode that is cut, or whose agents are just dropped, gives nobody a last turn.
-        for agent, owed in getattr(self.env, "_cumulative_rewards", {}).items():
-            self._settle(agent, owed)
+        for agent, total in owed.items():
+            self._settle(agent, total)
         self._advance()
+        self._hold_lives()
+
+    def _was_not_zeroed(self, rewards: Mapping[Any, Any], owed: Mapping[Any, Any]) -> bool:
+        """Whether the mover's cumulative reward still holds what it was paid before this step."""
+        if not (self._sets_rewards and (paid := self._paid.get(self._mover))):
+            return False
+        left_over = owed.get(self._mover, 0) - rewards.get(self._mover, 0)
+        return bool(abs(left_over - paid) < abs(paid) / 1000)
 
     def observation(self, seat: int) -> Any:
         with contextlib.suppress(Exception):  # not every game can still be observed once it has ended
-            return self.env.observe(self._agents[seat])
+            return self.env.observe(self.agents[seat])
         return super().observation(seat)
 
     def _settle(self, agent: Any, owed: Any) -> None:
         if due := owed - self._paid.get(agent, 0):
-            self._pay(self._seat(agent), due)
+            self._pay_agent(agent, due)
             self._paid[agent] = owed + 0  # a copy, should it be an array
 
     def _advance(self) -> None:
         """Goes through the last turns of finished agents, up to an agent that has to act."""
-        for _ in range(len(self._agents) + 1):
+        for _ in range(len(self.agents) + 1):
             if not self.env.agents:
                 self.rows.over[0] = True
                 return
@@ -136,9 +175,12 @@ class TurnDriver(_ZooDriver):
             observation, reward, terminated, truncated, info = self.env.last()
             self._settle(self._mover, reward)
             if not (terminated or truncated):
-                self._ask(seat, observation, info, self._masks[seat])
+                self._left.discard(self._mover)
+                self._ask(seat, observation, info)
                 return
-            self._end(seat, terminated, observation, info, self._masks[seat])
+            self._end(seat, terminated, observation, info)
+            self._left.add(self._mover)
             self.env.step(None)
-            self._paid.pop(self._mover, None)
+            if getattr(self.env, "_cumulative_rewards", {}).get(self._mover) != self._paid.get(self._mover):
+                self._paid.pop(self._mover, None)
         raise ContractError("A finished agent stays in env.agents after step(None). Call self._was_dead_step there.")

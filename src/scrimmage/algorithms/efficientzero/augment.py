@@ -2,17 +2,17 @@
 
 import numpy as np
 
-from scrimmage.core.observations import Observations
+from scrimmage.nets.design import Blueprint
 
 
 def augment(
-    stacks: np.ndarray, layout: Observations, shift: int | None, intensity: float, generator: np.random.Generator
+    stacks: np.ndarray, blueprint: Blueprint, shift: int | None, intensity: float, generator: np.random.Generator
 ) -> np.ndarray:
     """The frames of one stack change alike. Edges repeat into the gap that a shift leaves."""
-    count = len(stacks)
+    count, layout = len(stacks), blueprint.role.observations
     frames = stacks.astype(np.float32).reshape(count, -1, layout.width)
     for field in layout.fields:
-        if not field.image:
+        if not field.image or field.name in blueprint.tables:
             continue
         channels, height, width, channels_last = field.image
         if most := min(height, width) // 24 if shift is None else shift:

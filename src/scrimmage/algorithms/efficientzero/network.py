@@ -86,11 +86,11 @@ class Network(ReplayNetwork):
         }
 
     def _inputs(self, unrolls: Unrolls, batch: Targets, generator: np.random.Generator) -> np.ndarray:
-        settings, layout = self._settings, self._blueprint.role.observations
+        settings = self._settings
         stacks = unrolls.stacks(batch.position.ravel() if settings.consistency else batch.position[0])
         if self._blueprint.encoder == "mlp":
             return self._blueprint.read(stacks)
-        return augment(stacks, layout, settings.shift, settings.intensity, generator)
+        return augment(stacks, self._blueprint, settings.shift, settings.intensity, generator)
 
     def _rate(self) -> float:
         settings, updates = self._settings, self.updates

@@ -98,6 +98,8 @@ class EfficientZeroSettings(ReplaySettings, OnLanesSettings):
             np.abs([own.low, own.high]).max() < 2.0**62 for own in actions.decoders if isinstance(own, Continuous)
         ):
             raise InputError(f"efficientzero needs bounds on continuous actions, but the agent {role}. Use ppo.")
+        if role.opens:
+            raise InputError(f"efficientzero needs real bounds, but the agent {role}. Wrap it in RescaleAction.")
         if self.value_prefix and self.prefix_steps > self.unroll:
             raise InputError(
                 f"prefix_steps is {self.prefix_steps}, but only unroll={self.unroll} steps would be learned."

@@ -159,6 +159,7 @@ class Lanes:
         recorder = Recorder(table, self.widths, opened, teacher, counter)
         is_own_play = not (teacher and teacher.plays)  # the expert's returns are not the learner's
         outcomes, rivals, kept = [table.outcomes[:0]], [table.games[:0, RIVAL]], []
+        stakes = 0.0
         script = job.script.arrays()["moves"] if job.script else [None] * horizon
         moves = np.empty((horizon, *table.actions.shape), np.float32)
         for tick in range(horizon):
@@ -169,6 +170,7 @@ class Lanes:
                 if is_own_play:
                     outcomes.append(table.outcomes[ended])
                     rivals.append(table.games[ended, RIVAL])
+                stakes += table.stakes(ended) if spec.undecided and is_own_play else 0.0
                 kept += self._kept(table, ended)
                 table.deal(ended, deals[tick, ended], rival)
         experience, opened = recorder.finish()
@@ -185,6 +187,7 @@ class Lanes:
                 "own_decisions": counts["decisions"] * is_own_play,
                 "lives": counter.lives if counter and is_own_play else [],
                 "games": kept,
+                "stakes": stakes,
             },
             carry=(head, *(agents[index] for index in seated[1:]), *stage.park(job.lane, world)),
             inexact="" if restored else "an episode did not repeat from its seed and actions, and was begun anew",

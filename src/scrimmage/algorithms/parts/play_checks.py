@@ -26,6 +26,7 @@ class _Counts(msgspec.Struct, forbid_unknown_fields=True, rename={"total": "retu
     capped: _Count
     total: _Sum
     length: _Sum
+    stakes: _Sum
     tallies: list[_Sum]
     scores: list[tuple[str, _Sum, _Count]]
     lives: list[list[_Sum]]

@@ -9,6 +9,7 @@ from scrimmage.core.protocols import Life
 from scrimmage.games.mahjong import logs, mjai
 from scrimmage.games.mahjong.decisions import decisions
 from scrimmage.games.mahjong.engine import transcript
+from scrimmage.games.mahjong.payments import settled
 from scrimmage.games.mahjong.standings import POINTS, expected_points, places
 
 
@@ -29,7 +30,7 @@ class MjaiArchive:
 
     def lives(self, file: str, first_line: int, text: bytes) -> list[Life]:
         log, ledger, is_whole, lives = logs.Log(file, first_line, text), mjai.Ledger(), False, []
-        for _, event in log.events():
+        for _, event in settled(log):
             ledger.follow(event)
             is_whole |= isinstance(event, mjai.EndGame)
         made = list(decisions(log, range(4), self._rounds))

@@ -1,18 +1,24 @@
 """Reading mjai logs a game at a time, from files and folders, gzipped or not."""
 
+import contextlib
 import gzip
 import io
+import json
 import os
+import re
 import zlib
 from collections.abc import Iterator
 from typing import IO, NamedTuple
 
 from scrimmage.core.errors import InputError
+from scrimmage.core.text import text_of
 from scrimmage.games.mahjong import mjai
 
 SUFFIXES = tuple(name + packed for name in (".json", ".jsonl", ".mjson", ".mjai", ".ndjson") for packed in ("", ".gz"))
 MOST_LINE_BYTES, MOST_GAME_BYTES = 2**20, 2**26
-BOM = b"\xef\xbb\xbf"
+MOST_FILE_BYTES = 2**29  # unpacked
+_BETWEEN_EVENTS = re.compile(r"[][,\s\ufeff]*")
+_parse = json.JSONDecoder().raw_decode
 
 
 class BadLineError(InputError):
@@ -31,7 +37,7 @@ class Log(NamedTuple):
         """With their lines. A last line that was cut off is left out."""
         lines, hands = self.text.split(b"\n"), 0
         for number, line in enumerate(lines, self.first_line):
-            if not (line := line.removeprefix(BOM).strip()):
+            if not (line := line.strip()):
                 continue
             try:
                 found = mjai.decode(line)
@@ -43,7 +49,8 @@ class Log(NamedTuple):
                 hands += isinstance(event, mjai.StartHand)
                 if not hands and isinstance(event, mjai.Move | mjai.NoWinner):
                     raise BadLineError(self.file, number, "no hand has been started")
-                yield number, event
+                if not isinstance(event, mjai.Error):
+                    yield number, event
 
 
 def files_in(folder: str) -> list[str]:
@@ -67,25 +74,79 @@ def lines_of(stream: IO[bytes] | io.BufferedIOBase, name: str) -> Iterator[tuple
         yield number, line
 
 
-def games_in(file: str) -> Iterator[Log]:
-    text, first, number, has_game = bytearray(), 1, 0, False
+def _text(file: str) -> str:
+    data = bytearray()
     try:
-        with open(file, "rb") as plain:
+        with open(file, "rb") as plain, contextlib.suppress(EOFError):  # a gzipped file that was cut short
             unpacked = gzip.GzipFile(fileobj=plain) if plain.peek(2)[:2] == b"\x1f\x8b" else plain
-            for number, line in lines_of(unpacked, file):
-                if b'"start_game"' in line and has_game:
-                    yield Log(file, first, bytes(text))
-                    text, first = bytearray(), number
-                text += line
-                has_game = has_game or b'"start_' in line
-                if len(text) > MOST_GAME_BYTES:
-                    raise BadLineError(file, number, f"the game is longer than {MOST_GAME_BYTES:,} bytes")
-    except EOFError:
-        pass  # a gzipped file that was cut short
+            while len(data) <= MOST_FILE_BYTES and (piece := unpacked.read1(2**20)):
+                data += piece
     except (gzip.BadGzipFile, zlib.error) as error:
-        raise BadLineError(file, number + 1, f"it cannot be unpacked: {error}") from None
+        raise BadLineError(file, data.count(b"\n") + 1, f"it cannot be unpacked: {error}") from None
     except OSError as error:
         raise InputError(f"Cannot read {file}: {error.strerror}.") from None
-    if not text.removeprefix(BOM).strip():
+    if len(data) > MOST_FILE_BYTES:
+        raise InputError(f"{file} holds more than {MOST_FILE_BYTES // 2**20} MB. Split it into a folder of logs.")
+    return text_of(bytes(data))
+
+
+def _events_in(file: str, text: str) -> Iterator[tuple[int, str]]:
+    """Each event's line and its text, whether they have a line each, or are indented, or stand in arrays."""
+    at, number = 0, 1
+    while (start := _BETWEEN_EVENTS.match(text, at).end()) < len(text):  # type: ignore[union-attr]
+        number += text.count("\n", at, start)
+        if start - at > MOST_LINE_BYTES:
+            raise BadLineError(file, number - text.count("\n", at + 1, start), "it is too long")
+        end = text.find("\n", start, start + MOST_LINE_BYTES)
+        end = min(len(text), start + MOST_LINE_BYTES) if end < 0 else end
+        if text[end - 1] != "}" or text.find("{", start + 1, end) >= 0:  # the usual line needs no parsing here
+            end = _end_of_value(text, start) or end  # reading it as an event will say what is wrong
+        yield number, text[start:end].replace("\n", " ")
+        at, number = end, number + text.count("\n", start, end)
+
+
+def _end_of_value(text: str, start: int) -> int | None:
+    for room in (2**12, MOST_LINE_BYTES):
+        try:
+            return start + _parse(text[start : start + room])[1]
+        except json.JSONDecodeError as error:
+            if error.pos < room // 2 and not error.msg.startswith("Unterminated"):
+                break
+        except (ValueError, RecursionError):
+            break
+    return None
+
+
+def games_in(file: str) -> Iterator[Log]:
+    lines: dict[int, list[str]] = {}  # the events of a game, by their lines
+    size, has_start, has_hand, has_ended = 0, False, False, False
+    for number, event in _events_in(file, _text(file)):
+        is_start, is_hand = '"start_game"' in event, '"start_kyoku"' in event
+        if (is_start and (has_start or has_hand)) or (
+            is_hand and has_hand and (has_ended or (not has_start and _is_first_hand(event)))
+        ):
+            yield _joined(file, lines)
+            lines, size, has_start, has_hand, has_ended = {}, 0, False, False, False
+        lines.setdefault(number, []).append(event)
+        has_start, has_hand, has_ended = has_start or is_start, has_hand or is_hand, has_ended or '"end_game"' in event
+        if (size := size + len(event)) > MOST_GAME_BYTES:
+            raise BadLineError(file, number, f"the game is longer than {MOST_GAME_BYTES:,} bytes")
+    if not lines:
         raise InputError(f"{file} is empty.")
-    yield Log(file, first, bytes(text))
+    yield _joined(file, lines)
+
+
+def _is_first_hand(text: str) -> bool:
+    with contextlib.suppress(ValueError):
+        hand = mjai.decode(text)
+        return isinstance(hand, mjai.StartHand) and (hand.bakaze, hand.kyoku, hand.honba) == ("E", 1, 0)
+    return False
+
+
+def _joined(file: str, lines: dict[int, list[str]]) -> Log:
+    first, last = min(lines), max(lines)
+    rows = (
+        own[0] if len(own := lines.get(number, [""])) == 1 else f"[{','.join(own)}]"
+        for number in range(first, last + 1)
+    )
+    return Log(file, first, "\n".join(rows).encode("utf-8", "replace"))

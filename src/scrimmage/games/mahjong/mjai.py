@@ -109,6 +109,7 @@ class Win(Move, tag="hora"):
 
 class NoWinner(Event, tag="ryukyoku"):
     actor: Player | None = None
+    reason: Any = None
     deltas: Scores | None = None
     scores: Scores | None = None
 
@@ -118,12 +119,18 @@ class EndHand(Event, tag="end_kyoku"):
 
 
 class EndGame(Event, tag="end_game"):
-    pass
+    scores: Any = None
+
+
+class Error(Event, tag="error"):
+    """From a server, before it stops a game."""
+
+    message: Any = ""
 
 
 _Any = (
     Nothing | Hello | StartGame | StartHand | Draw | Discard | Chi | Pon | OpenKan | AddedKan | ClosedKan | Dora
-    | Riichi | RiichiAccepted | Win | NoWinner | EndHand | EndGame
+    | Riichi | RiichiAccepted | Win | NoWinner | EndHand | EndGame | Error
 )  # fmt: skip
 _decode = msgspec.json.Decoder(_Any | list[_Any]).decode
 

@@ -103,5 +103,5 @@ def event_of(prompt: Prompt, action: int) -> mjai.Event:
                 pon = next(meld for meld in melds if KIND[meld[0]] == action - KAN)
                 first, second, third = (NAMES[tile] for tile in pon if tile != HIDDEN)
                 return mjai.AddedKan(seat, added[0], (first, second, third))
-    replies = {RIICHI: mjai.Riichi(seat), ABORT: mjai.NoWinner(seat), PASS: mjai.Nothing()}
+    replies = {RIICHI: mjai.Riichi(seat), ABORT: mjai.NoWinner(seat, "kyushukyuhai"), PASS: mjai.Nothing()}
     return mjai.Win(seat, other, NAMES[tile]) if action == WIN else replies[action]

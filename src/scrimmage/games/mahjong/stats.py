@@ -7,6 +7,7 @@ from typing import NamedTuple
 from scrimmage.games.mahjong import mjai
 from scrimmage.games.mahjong.logs import BadLineError, Log
 from scrimmage.games.mahjong.mjai import STICK
+from scrimmage.games.mahjong.payments import settled
 from scrimmage.games.mahjong.standings import POINTS, places
 
 Sums = Counter[str]
@@ -75,7 +76,7 @@ class Counted(NamedTuple):
 def count(log: Log) -> Counted:
     """A game without its end has no ranks. A hand counts once it has started."""
     names, game = [f"seat {seat}" for seat in range(4)], _Game()
-    for _, event in log.events():
+    for _, event in settled(log):
         if isinstance(event, mjai.StartGame) and isinstance(event.names, list) and len(event.names) == 4:
             names = [str(name)[:100] or usual for name, usual in zip(event.names, names, strict=True)]
         game.follow(event)

@@ -1,11 +1,14 @@
 """A bot's side of a conversation in mjai."""
 
+import logging
 from collections.abc import Callable
 
 import msgspec
 
 from scrimmage.games.mahjong import mjai
 from scrimmage.games.mahjong.seat import Prompt, Seat, event_of
+
+log = logging.getLogger("scrimmage")
 
 
 class Talker:
@@ -17,7 +20,7 @@ class Talker:
         self._given, self._rounds, self._choose, self._forget = seat, rounds, choose, forget
         self._seat, self._ledger, self._answers_all = None if seat is None else Seat(seat, rounds), mjai.Ledger(), False
 
-    def reply(self, line: bytes) -> bytes | None:
+    def reply(self, line: str) -> bytes | None:
         found, prompt = mjai.decode(line), None
         if isinstance(found, mjai.Hello):  # from the original server, which wants a reply to every line
             self._answers_all = True
@@ -33,7 +36,9 @@ class Talker:
 
     def _follow(self, event: mjai.Event) -> Prompt | None:
         self._ledger.follow(event)
-        if isinstance(event, mjai.StartGame):
+        if isinstance(event, mjai.Error):
+            log.warning("The server reports an error: %.1000s", event.message)
+        elif isinstance(event, mjai.StartGame):
             named = event.id if type(event.id) is int and 0 <= event.id <= 3 else None
             seat = named if self._given is None else self._given
             self._seat = None if seat is None else Seat(seat, self._rounds)

@@ -40,6 +40,7 @@ def _code(line: str) -> int:
 
 
 class Mahjong:
+    Arguments = MahjongSettings
     spec = Spec(
         (features.ROLE,),
         tuple(Seat(f"player_{seat}", "player", 0) for seat in range(4)),

@@ -1,6 +1,5 @@
 """MovingAI's maps and scenarios, and plans in the form that mapf-visualizer reads."""
 
-import codecs
 import os
 import re
 from collections.abc import Iterator
@@ -9,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from scrimmage.core.errors import InputError
+from scrimmage.core.text import text_of
 from scrimmage.games.maze.grid import Grid
 from scrimmage.games.maze.maps import MOST_SIDE
 
@@ -26,9 +26,7 @@ def _lines(path: str | os.PathLike[str]) -> Iterator[tuple[int, str]]:
         raise InputError(f"Cannot read {os.fspath(path)}: {getattr(error, 'strerror', error)}.") from None
     if len(data) > MOST_BYTES:
         raise InputError(f"{os.fspath(path)} is larger than {MOST_BYTES // 2**20} MB.")
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    text = data.decode("utf-16" if wide else "utf-8-sig", "replace").removesuffix("\x1a")
-    return ((number, line.strip()) for number, line in enumerate(re.split(r"\r*\n|\r", text), 1) if line.strip())
+    return ((number, line.strip()) for number, line in enumerate(text_of(data).split("\n"), 1) if line.strip())
 
 
 def _fault(path: str | os.PathLike[str], number: int, complaint: str) -> InputError:

@@ -53,6 +53,10 @@ class MazeSettings(Typed):
         if self.agents > room:
             raise InputError(f"There are {self.agents:,} agents, but the map has room for only {room:,}.")
         check_tables(self.agents, cells)
+
+    def refuse_unused_arguments(self) -> None:
+        if self.map:
+            self.refuse_unused("a map is given", "kinds", "size", "density", "length")
         if self.shield:
             self.refuse_unused("the shield needs no masks", "conventions")
         if self.mode != "lifelong":

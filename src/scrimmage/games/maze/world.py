@@ -45,6 +45,7 @@ class Controls(Protocol):
 
 
 class Maze(CompiledWorld):
+    Arguments = MazeSettings
     frames_per_second = 8
     tasks: tuple[np.ndarray, ...] = ()  # the starts and first goals of every game, in place of random ones
 

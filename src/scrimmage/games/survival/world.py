@@ -31,6 +31,7 @@ class SurvivalSettings(Typed):
 
 
 class Survival(CompiledWorld):
+    Arguments = SurvivalSettings
     frames_per_second, reborn = 10, True
 
     def __init__(self, games: int, settings: SurvivalSettings) -> None:

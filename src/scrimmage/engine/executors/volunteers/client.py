@@ -11,7 +11,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import httpx
-import msgspec
 import socksio
 
 from scrimmage.core.blob import Blob
@@ -148,7 +147,7 @@ class Trainer:
                 beat = min(float(answer.headers[messages.LEASE_SECONDS_HEADER]) / 4, messages.WAIT_SECONDS)
                 self._leases[worker] = _Lease(id, beat, now, now)
                 return self._read_job(worker, answer.content)
-            except (msgspec.MsgspecError, ValueError, TypeError, OverflowError, RecursionError) as error:
+            except messages.UNREADABLE as error:
                 raise ScrimmageError(f"The trainer sent a job that cannot be read: {error!r:.200}") from None
         return None
 

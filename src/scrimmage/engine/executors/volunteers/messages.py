@@ -13,6 +13,7 @@ ROUTES = "/v1"  # what they carry has a version of its own
 WORKER_HEADER, LEASE_HEADER, LEASE_SECONDS_HEADER = "scrimmage-worker", "scrimmage-lease", "scrimmage-lease-seconds"
 WAIT_SECONDS = 2.0  # that a request for a lease is held open
 MOST_JOB_BYTES = 2**22  # without its blobs
+UNREADABLE = zlib.error, msgspec.MsgspecError, ValueError, TypeError, KeyError, OverflowError, RecursionError
 
 
 class Contribution(msgspec.Struct):
@@ -47,5 +48,5 @@ def unpack_result(data: bytes, known: Mapping[str, Blob], most_bytes: int) -> Re
         if not decompressor.eof or decompressor.unused_data:
             raise ValueError("the compressed stream is cut short, or goes on past its end")
         return wire.decode(plain, Result, lambda sent: known[sent] if isinstance(sent, str) else sent)
-    except (zlib.error, msgspec.MsgspecError, ValueError, TypeError, KeyError, OverflowError, RecursionError) as error:
+    except UNREADABLE as error:
         raise RefusalError(400, f"The result cannot be decoded: {error!r:.200}") from None
