@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint pytest setup browser
+.PHONY: run check test lint pytest setup browser
 
 run: .venv/core
 	$(BIN)/scrimmage train cartpole --out runs/cartpole
@@ -13,6 +13,9 @@ test:
 	$(MAKE) -j 2 setup browser INSTALL_FLAGS=--no-compile
 	$(MAKE) -j 2 lint pytest
 
+check: setup
+	$(MAKE) -j 2 lint pytest PYTEST_FLAGS='-m "not slow"'
+
 lint:
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -20,7 +23,7 @@ lint:
 	$(BIN)/lint-imports
 
 pytest:
-	$(BIN)/pytest -q -n 3 --dist worksteal
+	$(BIN)/pytest -q -n 3 --dist worksteal $(PYTEST_FLAGS)
 
 setup: .venv/all
 

@@ -183,7 +183,7 @@ def test_one_digest_on_two_nodes_and_when_moved_between_all_four_executors(clust
 
     address = f"127.0.0.1:{free_port()}"
     helper, process = (
-        start("join", address, "--allow-env", "own/game.py:make"),
+        start("join", address, f"env_args.log={os.path.abspath('made')}", "--allow-env", "own/game.py:make"),
         stint("--listen", address, "--workers", 0),
     )
     helper.kill()

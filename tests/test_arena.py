@@ -49,6 +49,7 @@ def test_intervals_cover_95_percent_when_a_deals_episodes_share_their_luck(luck)
 @pytest.mark.parametrize(
     ("deals", "win", "draw"), [(200, 0.5, 0.1), (50, 0.7, 0), (50, 0.98, 0), (10, 0.9, 0), (50, 0.02, 0.97)]
 )
+@pytest.mark.slow
 def test_intervals_for_wins_and_losses_cover_even_when_lopsided(deals, win, draw):
     loss = max(1 - win - draw, 0)
     found = coverage(lambda g: g.choice([1.0, 0.0, -1.0], (deals, 2), p=[win, draw, loss]), win - loss, 2, True)
@@ -56,6 +57,7 @@ def test_intervals_for_wins_and_losses_cover_even_when_lopsided(deals, win, draw
 
 
 @pytest.mark.parametrize("level", [0.0, 0.9])
+@pytest.mark.slow
 def test_the_sequential_test_keeps_its_error_rates(level):
     generator = np.random.default_rng(0)
 
@@ -78,6 +80,7 @@ def test_the_sequential_test_stops_as_soon_as_it_knows():
     assert not statistics.passes([0] * 100 + [1] * 16)
 
 
+@pytest.mark.slow
 def test_ratings_recover_the_truth_and_their_intervals_cover_it():
     generator, truth = np.random.default_rng(0), np.array([-150.0, 20, 130])
     expected = 1 / (1 + np.exp((truth - truth[:, None]) / ELO)) * (1 - np.eye(3))
@@ -108,6 +111,7 @@ class ShortOrLong(tiny.Cue):
 
 
 @pytest.mark.parametrize("episodes", [1, 7, 50])
+@pytest.mark.slow
 def test_exactly_the_episodes_asked_for_count_whatever_their_length(episodes):
     ShortOrLong.seeds.clear()
     evaluation = scrimmage.evaluate("bot:random", env=ShortOrLong, episodes=episodes)
@@ -133,6 +137,7 @@ def test_duplicate_deals_cancel_luck(env):
     assert mirror.wins == mirror.losses > 20
 
 
+@pytest.mark.slow
 def test_evaluation_against_an_opponent():
     found = cli_json("eval", "bot:random", "--against", "bot:alphabeta:2", "--episodes", 51)
     assert found["wins"] + found["draws"] + found["losses"] == found["episodes"] == 51
@@ -160,6 +165,7 @@ def test_bad_evaluations(agent, options, message):
         scrimmage.evaluate(agent, **options)
 
 
+@pytest.mark.slow
 def test_the_best_agent_is_kept_beside_the_latest():
     class Misleading(tiny.Cue):
         """After a while it pays for the wrong answer, but only on the seeds of training."""
@@ -186,6 +192,7 @@ SELF_PLAY = {"env": "builtin:connect4", "envs": 128, "horizon": 16, "epochs": 3,
 
 
 @pytest.mark.parametrize("opponent", ["auto", "league", "bot:alphabeta:1"])
+@pytest.mark.slow
 def test_each_kind_of_opponent_teaches_the_game(opponent):
     run = train(**SELF_PLAY, opponent=opponent, steps=150_000)
     assert scrimmage.evaluate(run, against="bot:random", episodes=400).low > 0.3

@@ -38,6 +38,7 @@ def typed(lives=1, speed: float = 1, name="", flag=True, mode=None, goal=(0, 0),
     return tiny.Cue()
 
 
+@pytest.mark.slow
 def test_what_python_gave_reaches_the_constructor_everywhere():
     run = train(env=f"{__file__}:strict", env_args=GIVEN, steps=16, envs=2, workers=1, out="run")
     assert scrimmage.resume("run", steps=32, workers=0, quiet=True).exact

@@ -44,12 +44,14 @@ class Table(tiny.Cue):
     ("shape", "bound"), [((3, 10, 5), np.inf), ((3, 10, 5), 1e7), ((4, 30, 9), 1e7), ((40, 32), 1e7)]
 )
 @pytest.mark.parametrize("frames", [1, 2])
+@pytest.mark.slow
 def test_a_table_learns_as_its_flattened_form(shape, bound, frames):
     settings = {"steps": 512, "horizon": 16, "frames": frames, "eval_every": 0}
     runs = [train(env=Table, env_args={"shape": shape, "bound": bound, "flat": flat}, **settings) for flat in (0, 1)]
     assert rows(runs[0])[-1]["loss/policy"] == rows(runs[1])[-1]["loss/policy"]
 
 
+@pytest.mark.slow
 def test_a_stacked_table_is_a_table_and_a_picture_of_floats_is_not():
     assert score(lambda: wrappers.FrameStackObservation(Table((10, 5)), 3), steps=10_000) > 3.9
     assert "table" not in " ".join(scrimmage.check(tiny.Spaces, env_args={"sees": "grey float image"}).notes)
@@ -130,6 +132,7 @@ SPELLINGS = {
 
 
 @pytest.mark.parametrize("source", SPELLINGS)
+@pytest.mark.slow
 def test_a_mask_is_found_and_named_under_its_usual_names(source):
     run = train(env=SPELLINGS[source], **QUICK)
     assert run.best["score"] == 4 >= max(row["train/return"] for row in rows(run))
@@ -139,6 +142,7 @@ def test_a_mask_is_found_and_named_under_its_usual_names(source):
         assert scrimmage.load(run).probabilities(seen)[3] == 0
 
 
+@pytest.mark.slow
 def test_a_setting_names_a_mask_or_turns_it_off(capsys):
     env = in_observation("move_is_allowed_mask")
     assert "set mask=move_is_allowed_mask" in refusal(env)
@@ -201,6 +205,7 @@ class LateReward(Pair):
 
 
 @pytest.mark.parametrize("algorithm", ["ppo", "dqn"])
+@pytest.mark.slow
 def test_a_reward_after_leaving_is_learned_from(algorithm):
     settings = {"env": LateReward, "steps": 5000, "envs": 8, "lanes": 2, "horizon": 4, "learning_rate": 3e-3}
     run = train(algorithm, **settings)
@@ -301,6 +306,7 @@ class RareDuel(Pair):
 @pytest.mark.parametrize(
     ("env", "rivals", "late"), [(Fireworks, False, False), (RareTeam, False, True), (RareDuel, True, True)]
 )
+@pytest.mark.slow
 def test_the_first_rewards_tell_a_team_from_rivals(env, rivals, late, caplog):
     settings = {"env": env, "steps": 1000 if not late else 40_000, "lag": 1, "epochs": 1, "learning_rate": 0.02}
     run = train(**settings)
@@ -311,6 +317,7 @@ def test_the_first_rewards_tell_a_team_from_rivals(env, rivals, late, caplog):
         assert train(**settings, workers=2).digest == run.digest
 
 
+@pytest.mark.slow
 def test_normalising_wrappers_change_nothing():
     def as_cleanrl():
         env = wrappers.NormalizeObservation(wrappers.RecordEpisodeStatistics(gym.make("Pendulum-v1")))
@@ -345,6 +352,7 @@ class Aim(tiny.Cue):
     ("low", "high", "size"),
     [(-1e9, 1e9, 1), (-1e3, 1e3, 1), (0, 1e9, 1), (-1e3, 1e3, 600), (0, 1e3, 1e3), (-100, 100, 90)],
 )
+@pytest.mark.slow
 def test_wide_bounds_are_learned_whether_or_not_they_are_meant(low, high, size):
     run = train(env=Aim, env_args={"low": low, "high": high, "size": size}, **QUICK | {"steps": 20_000})
     assert run.best["score"] > 3.6
@@ -373,6 +381,7 @@ def test_text_is_an_observation():
 
 
 @pytest.mark.parametrize("env", ["MiniGrid-Fetch-5x5-N2-v0", "PongNoFrameskip-v4", "HalfCheetah-v5"])
+@pytest.mark.slow
 def test_usual_environments_train_as_they_come(env):
     assert (
         "exact   yes" in cli("train", "ppo", f"env={env}", "steps=8", "envs=1", "eval_every=0", "--workers", 0).stdout

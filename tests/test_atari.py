@@ -20,6 +20,7 @@ def actions(env, count):
 
 
 @pytest.mark.parametrize(("game", "obs_type"), [("tennis", "ram"), ("boxing", "pixels"), ("breakout", "rgb")])
+@pytest.mark.slow
 def test_an_episode_follows_from_its_seed_and_is_restored_in_another_emulator(game, obs_type):
     one, other = Atari(game, obs_type), Atari(game, obs_type)
     other.reset(seed=5), play(other, actions(other, 100))
@@ -67,6 +68,7 @@ def test_a_picture_is_the_maximum_of_two_grey_frames_shrunk_by_area():
     assert np.abs(env.step(1)[0] - fine.reshape(84, 5, 84, 40).mean((1, 3))).max() <= 0.5
 
 
+@pytest.mark.slow
 def test_points_and_length_are_reported_and_never_serving_shows():
     settings = {"env": "ALE/Tennis-v5", "env_args": {"obs_type": "ram"}, "envs": 1, "episode_cap": 400}
     found = scrimmage.evaluate("bot:random", settings, episodes=1)
@@ -77,6 +79,7 @@ def test_points_and_length_are_reported_and_never_serving_shows():
 
 
 @pytest.mark.parametrize("recipe", ["tennis", "tennis-ram", "atari-ram", "atari"])
+@pytest.mark.slow
 def test_recipes_make_updates(recipe):
     small = {"envs": 1, "lanes": 1, "steps": 48, "learning_starts": 32, "replay": 1000, "eval_every": 0}
     run = train(recipe, small, **{"env": "ALE/Pong-v5"} if "atari" in recipe else {})

@@ -89,6 +89,7 @@ def begin(**settings):
 
 @pytest.mark.parametrize("env", ["game.py:Game", "game:Game"])
 @pytest.mark.parametrize("edited", EDITS)
+@pytest.mark.slow
 def test_an_edit_is_seen_by_every_command(env, edited):
     begin(env=env)
     assert scrimmage.info("runs/ppo").changed == scrimmage.evaluate("runs/ppo", episodes=1).changed == []
@@ -132,6 +133,7 @@ def test_an_unseeded_environment_is_unknown_and_not_changed():
     assert train(**SMALL, env=env, out="runs/ppo").status == "finished"
 
 
+@pytest.mark.slow
 def test_resume_records_an_edit_and_scores_the_best_again():
     assert cli_json("train", "ppo", "env=game.py:Game", *WORDS, "anneal=false", "--out", "run")["best"]["score"] == 1
     Path("right.json").write_text("1")
@@ -144,6 +146,7 @@ def test_resume_records_an_edit_and_scores_the_best_again():
     assert not cli_json("info", "run")["changed"]
 
 
+@pytest.mark.slow
 def test_an_edit_that_enters_through_a_new_worker_is_recorded():
     words = "train", "ppo", "env=game.py:Game", *WORDS, "steps=30000", "--workers", 1, "--out", "run", "--json"
     process = start(*words)
@@ -175,6 +178,7 @@ def test_a_sweep_pools_no_two_versions():
 
 
 @pytest.mark.parametrize("env", ["game.py:Game", "game:Game"])
+@pytest.mark.slow
 def test_a_copied_project_uses_its_own_files(env):
     train(**SMALL, env=env, out="runs/first")
     shutil.copytree(".", "../copy")
@@ -196,6 +200,7 @@ def test_a_copied_project_uses_its_own_files(env):
         ("own", "msgspec"),
     ],
 )
+@pytest.mark.slow
 def test_the_packages_that_it_comes_from_are_recorded(env, package, monkeypatch):
     Path("rules.py").write_text("import msgspec\nBONUS = 1")
     settings = {"env": "game.py:Game" if env == "own" else env, "steps": 1, "envs": 1, "eval_every": 0, "out": "run"}

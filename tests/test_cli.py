@@ -70,6 +70,7 @@ def test_other_settings_are_refused_with_the_difference():
         ("train cartpole \x1b[31m=1", r"\x1b[31m"),
     ],
 )
+@pytest.mark.slow
 def test_bad_input_exits_2_with_one_message(words, message):
     Path("notes.txt").write_text("mine")
     done = cli(*words.split(), "--json", status=2)
@@ -83,6 +84,7 @@ def test_a_missing_gpu_is_a_clear_error():
         train("cartpole", device=f"cuda:{torch.cuda.device_count()}")
 
 
+@pytest.mark.slow
 def test_what_an_environment_prints_never_spoils_json():
     env = f"env={TINY}:Noisy"
     for words in (
@@ -121,6 +123,7 @@ def test_help_and_small_networks_import_nothing_heavy():
     assert not used & {"torch", "gymnasium"}
 
 
+@pytest.mark.slow
 def test_plain_lines_without_a_terminal_and_a_dashboard_with_one():
     plain = cli("train", "cartpole", "steps=30000").stderr
     assert "steps/s" in plain
@@ -152,5 +155,6 @@ def test_metrics_have_one_row_for_each_round():
     assert rows(run)[5]["train/learning_rate"] == pytest.approx(run.settings["learning_rate"] * (1 - 10_240 / 20_000))
 
 
+@pytest.mark.slow
 def test_continuous_actions_learn_pendulum():
     assert scrimmage.evaluate(train("pendulum", steps=100_000), episodes=20).mean > -400

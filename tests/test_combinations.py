@@ -52,6 +52,7 @@ def test_every_built_in_world_has_a_row():
 
 @pytest.mark.parametrize(("world", "cells"), [pytest.param(*row[1:], id=row[0]) for row in table(0)])
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
+@pytest.mark.slow
 def test_a_world(algorithm, world, cells):
     settings = SMALL | OWN[algorithm] | settings_in(f"env={world}".split())
     if cells[algorithm] == "yes":
@@ -83,10 +84,12 @@ def check_rows(name, **options):
 
 
 @pytest.mark.parametrize(("name", "workers"), [("One process", 0), ("Local workers", 2)])
+@pytest.mark.slow
 def test_an_executor(name, workers):
     check_rows(name, workers=workers)
 
 
+@pytest.mark.slow
 def test_volunteers():
     address, token = f"127.0.0.1:{free_port()}", scrimmage.issue_token("combinations", trusted=True)
     helper = start("join", address, "--workers", 1, env=os.environ | {"SCRIMMAGE_TOKEN": token})

@@ -25,6 +25,7 @@ def blocks(page):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)])
+@pytest.mark.slow
 def test_a_pages_commands_work(page):
     for name in ("examples", "tools"):
         Path(name).symlink_to(ROOT / name)

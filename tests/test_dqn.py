@@ -136,6 +136,7 @@ ORIGINAL = {"double": False, "huber": 1, "n_step": 1, "explore_hold": 1, "normal
     [{}, ORIGINAL, {"dueling": False, "target_every": 0}, {"priority": 0.6, "success_reward": 1}, {"frames": 2}],
     ids=str,
 )
+@pytest.mark.slow
 def test_learned_values_are_the_exact_ones(settings):
     exact = np.zeros((4, 3))
     for _ in range(200):
@@ -175,15 +176,18 @@ TASKS = {
 
 
 @pytest.mark.parametrize("name", TASKS)
+@pytest.mark.slow
 def test_default_settings_learn(name):
     best, env, arguments = TASKS[name]
     learns(best, env=env, env_args=arguments)
 
 
+@pytest.mark.slow
 def test_a_reward_that_comes_on_anothers_turn_is_learned():
     learns(1, env=tiny_zoo.Patience, opponent="together")
 
 
+@pytest.mark.slow
 def test_self_play_beats_random_play():
     run = train("dqn", env="builtin:connect4", envs=64, steps=30_000, opponent="league", eval_every=0)
     assert scrimmage.evaluate(run, against="bot:random", episodes=400, envs=100).mean > 0.4
@@ -211,6 +215,7 @@ def test_continuous_actions_are_refused():
     "layout", [{"envs": 1, "horizon": 7}, {"envs": 12, "lanes": 3}, {"schedule": "async"}], ids=str
 )
 @pytest.mark.parametrize("ratio", [0.01, 0.3, 2])
+@pytest.mark.slow
 def test_updates_follow_steps(ratio, layout):
     run = train(
         "dqn", layout, env="builtin:cartpole", steps=1000, learning_starts=700, updates_per_step=ratio, hidden=4

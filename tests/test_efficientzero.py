@@ -25,7 +25,7 @@ from scrimmage.algorithms.parts.replay import FIRST, Entries, Replay
 from scrimmage.core.blob import Blob, under
 from scrimmage.engine.folder import RunFolder
 from scrimmage.kernels.returns import CONTINUES, SEEN, TERMINAL
-from scrimmage.nets.design import design_of
+from scrimmage.nets.design import Blueprint, design_of
 from scrimmage.nets.planning import searcher, support
 from scrimmage.recipes import agents, environments
 from scrimmage.worlds.driver import role_of
@@ -94,8 +94,8 @@ def test_augmentation_moves_a_stack_as_one_and_leaves_vectors_alone(axes):
     picture = picture.transpose(axes)
     space = gym.spaces.Dict(a=gym.spaces.Box(0, 2, picture.shape), b=gym.spaces.Box(0, 9, (1,)))
     stacks = np.tile(np.append(picture, 7), (300, 2))
-    layout = role_of(space, gym.spaces.Discrete(2)).observations
-    first, second = np.hsplit(augment(stacks, layout, 1, 0.05, np.random.default_rng(0)), 2)
+    blueprint = Blueprint(role_of(space, gym.spaces.Discrete(2)), (), "relu", "cnn", frames=2)
+    first, second = np.hsplit(augment(stacks, blueprint, 1, 0.05, np.random.default_rng(0)), 2)
     assert (first == second).all() and (first[:, -1] == 7).all()
     moved = first[:, :-1].reshape(-1, *picture.shape).transpose(0, *1 + np.argsort(axes))
     assert np.allclose(moved[..., 1], 2 * moved[..., 0])
@@ -116,6 +116,7 @@ def searcher_of(run):
 
 
 @pytest.mark.parametrize("options", [{}, {"value_prefix": 16, "prefix_steps": 1, "priority": 1, "value_range": "tree"}])
+@pytest.mark.slow
 def test_it_learns_large_negative_returns_unclipped(options):
     run = train("efficientzero", LEARNS | options, env=Costly, env_args={"length": -1}, episode_cap=5, gamma=0.5)
     assert scrimmage.evaluate(run, episodes=20).mean == -10_000
@@ -125,6 +126,7 @@ def test_it_learns_large_negative_returns_unclipped(options):
     assert not any(row.get("train/values_clipped") for row in rows(run))
 
 
+@pytest.mark.slow
 def test_it_learns_continuous_actions_and_exports_its_policy():
     run = train(
         "efficientzero",
@@ -146,6 +148,7 @@ def test_it_learns_continuous_actions_and_exports_its_policy():
     assert (scrimmage.load("agent.safetensors").act(cues) == planning.act(cues)).all()
 
 
+@pytest.mark.slow
 def test_it_learns_from_images_and_keeps_to_masks():
     images = {"env": f"{TINY}:Spaces", "env_args": {"sees": "small image"}, "encoder": "resnet", "latent": 4}
     run = train("efficientzero", LEARNS | images, gamma=0.2, steps=640)
@@ -178,6 +181,7 @@ def test_a_search_carries_each_nodes_own_lstm_state_as_training_does(monkeypatch
 
 
 @pytest.mark.parametrize("schedule", [{"lag": 0}, {"lag": 3}, {"schedule": "async"}])
+@pytest.mark.slow
 def test_updates_follow_the_steps_then_go_on_offline_and_each_job_has_its_own_weights(schedule, monkeypatch):
     clocks, given_at, plan = {}, [], EfficientZero.plan
 
@@ -220,6 +224,7 @@ def test_seats_with_their_own_spaces_self_play_and_an_expert():
     assert run.updates and scrimmage.evaluate(run, against="bot:random", episodes=2).episodes == 2
 
 
+@pytest.mark.slow
 def test_it_carries_on_from_another_run_and_names_what_differs():
     options = BRIEF | {"env": f"{TINY}:Spaces", "env_args": {"acts": "scalar"}}
     first = train("efficientzero", options, out="first", reanalyse=0, consistency=0)
@@ -264,6 +269,7 @@ def test_it_carries_on_from_another_run_and_names_what_differs():
         ("dqn", {"encoder": "resnet"}, "only with efficientzero"),
     ],
 )
+@pytest.mark.slow
 def test_refusals(recipe, options, complaint):
     with pytest.raises(InputError, match=complaint):
         train(recipe, {"env": f"{TINY}:Cue"} | options)
@@ -276,6 +282,7 @@ def test_only_a_planning_agent_takes_simulations():
 
 
 @pytest.mark.parametrize("recipe", ["ez-atari-100k", "ez-dmc-100k", "ez-minatar"])
+@pytest.mark.slow
 def test_the_recipes_with_full_networks_make_updates(recipe):
     brief = {"steps": 8, "envs": 2, "horizon": 2, "learning_starts": 4, "minibatch": 2, "updates_per_step": 0.25}
     run = train(recipe, brief, offline_updates=1, replay=100, eval_every=0)

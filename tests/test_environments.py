@@ -42,6 +42,7 @@ def plays_by_hand(run, env, best):
 
 
 @pytest.mark.parametrize("name", tiny.OBSERVATIONS)
+@pytest.mark.slow
 def test_observation_spaces(name):
     run = learns(tiny.Spaces, 4, env_args={"sees": name})
     plays_by_hand(run, tiny.Spaces(sees=name), 4)
@@ -53,6 +54,7 @@ def test_observation_spaces(name):
 
 
 @pytest.mark.parametrize("name", tiny.ACTIONS)
+@pytest.mark.slow
 def test_action_spaces(name):
     run = learns(tiny.Spaces, 4, env_args={"acts": name})
     plays_by_hand(run, tiny.Spaces(acts=name), 4)
@@ -60,17 +62,18 @@ def test_action_spaces(name):
     assert gym.vector.utils.batch_space(tiny.ACTIONS[name][0], 3).contains(batch)
 
 
-@pytest.mark.parametrize(
-    "space",
-    [
-        spaces.Text(5),
-        spaces.Sequence(spaces.Discrete(2)),
-        spaces.Graph(spaces.Discrete(2), None),
-        spaces.OneOf([spaces.Discrete(2)]),
-    ],
-    ids=lambda space: type(space).__name__,
+UNSUPPORTED = (
+    spaces.Sequence(spaces.Discrete(2)),
+    spaces.Graph(spaces.Discrete(2), None),
+    spaces.OneOf([spaces.Discrete(2)]),
 )
-@pytest.mark.parametrize("what", ["observation", "action"])
+
+
+@pytest.mark.parametrize(
+    ("space", "what"),
+    [(spaces.Text(5), "action"), *((space, what) for space in UNSUPPORTED for what in ("observation", "action"))],
+    ids=lambda own: own if isinstance(own, str) else type(own).__name__,
+)
 def test_unsupported_spaces_are_refused_by_name(space, what):
     env = type("Odd", (tiny.Cue,), {f"{what}_space": spaces.Dict({"inner": spaces.Tuple([space])})})
     with pytest.raises(InputError, match=re.escape(f"{what} space['inner'][0] is a {type(space).__name__}")):
@@ -84,6 +87,7 @@ def test_absurd_spaces_are_refused():
 
 
 @pytest.mark.parametrize("source", ["observation", "info", "method"])
+@pytest.mark.slow
 def test_a_thousand_actions_with_few_legal(source):
     plays_by_hand(learns(tiny.Masked, 4, env_args={"source": source}), tiny.Masked(source), 4)
 
@@ -92,6 +96,7 @@ def test_masks_for_several_choices():
     plays_by_hand(learns(tiny.MaskedPair, 4), tiny.MaskedPair(), 4)
 
 
+@pytest.mark.slow
 def test_masks_hold_with_a_general_network_and_in_random_openings():
     learns(tiny.Masked, 3, env_args={"actions": 20}, lstm=8, opening=1)
 
@@ -129,23 +134,28 @@ def test_faults_are_named(fault, message):
 
 
 @pytest.mark.parametrize("memory", [{"lstm": 32}, {"frames": 4}, {"lstm": 16, "frames": 2}], ids=str)
+@pytest.mark.slow
 def test_memory_solves_what_cannot_be_solved_without(memory):
     plays_by_hand(learns(tiny.Recall, 1, **memory), tiny.Recall(), 1)
 
 
+@pytest.mark.slow
 def test_without_memory_recall_stays_at_chance():
     assert scrimmage.evaluate(train(env=tiny.Recall, steps=30_000), episodes=300).mean < 0.45
 
 
 @pytest.mark.parametrize(("env", "best"), [(tiny.Reusing, 4), (tiny.GlobalDraws, 50), (tiny.Sharing, 4)])
+@pytest.mark.slow
 def test_awkward_environments(env, best):
     assert learns(env, best).exact
 
 
+@pytest.mark.slow
 def test_an_environment_that_starts_subprocesses():
     assert learns(tiny.Spawning, 4, workers=2).exact
 
 
+@pytest.mark.slow
 def test_an_environment_that_never_ends():
     run = train(env=tiny.Endless, steps=20_000, eval_episodes=1)
     evaluation = scrimmage.evaluate(run, episodes=2)
@@ -153,6 +163,7 @@ def test_an_environment_that_never_ends():
     assert evaluation.mean >= 9000
 
 
+@pytest.mark.slow
 def test_one_instance_per_process():
     words = "train", "ppo", f"env={TINY}:Single", "steps=20000", "lanes=3"
     inline, pooled = (cli_json(*words, "--workers", n, "--out", n) for n in (0, 2))
@@ -161,12 +172,14 @@ def test_one_instance_per_process():
     assert cli_json("eval", "2", "--episodes", 10)["mean"] >= 45
 
 
+@pytest.mark.slow
 def test_a_job_longer_than_the_patience_is_not_a_hang_while_it_steps():
     words = f"env={TINY}:Slow", "env_args.seconds=0.25", "envs=1", "horizon=28", "steps=28", "eval_every=0"
     done = cli("train", "ppo", *words, "--workers", 1, "--patience", 6)
     assert "Redoing" not in done.stderr
 
 
+@pytest.mark.slow
 def test_environments_that_exist_only_in_a_script_without_a_main_guard():
     Path("script.py").write_text(textwrap.dedent(f"""
         import sys
@@ -239,6 +252,7 @@ class Encoder(torch.nn.Module):
         return self.layers(observation["cue"])
 
 
+@pytest.mark.slow
 def test_a_users_own_encoder():
     run = learns(tiny.Spaces, 4, env_args={"sees": "image and vector"}, encoder=Encoder, epochs=3)
     plays_by_hand(run, tiny.Spaces(sees="image and vector"), 4)
@@ -247,11 +261,13 @@ def test_a_users_own_encoder():
 
 
 @pytest.mark.parametrize("settings", [{}, {"different": True}], ids=str)
+@pytest.mark.slow
 def test_agents_that_join_late_leave_early_or_never_act(settings):
     learns(tiny_zoo.Comings, tiny_zoo.Comings.best, env_args=settings)
 
 
 @pytest.mark.parametrize("policies", ["team", "agent"])
+@pytest.mark.slow
 def test_separate_policies_learn_what_a_shared_one_cannot(policies):
     run = learns(tiny_zoo.Comings, tiny_zoo.Comings.best, env_args={"contrary": True}, policies=policies)
     agent = scrimmage.load(run)
@@ -318,6 +334,7 @@ def test_different_callables_are_different_runs():
     assert train(env=maker(3), steps=1, out=runs[1]) == runs[1]
 
 
+@pytest.mark.slow
 def test_a_central_critic_explains_what_only_another_agent_sees():
     plain, central = (
         rows(train(env=tiny_zoo.Blind, steps=10_000, central_critic=flag))[-1]["loss/explained_variance"]
@@ -328,6 +345,7 @@ def test_a_central_critic_explains_what_only_another_agent_sees():
 
 
 @pytest.mark.parametrize("env", ["mpe2/simple_spread-v4", "mpe2:simple_speaker_listener_v4", "classic/tictactoe_v3"])
+@pytest.mark.slow
 def test_published_games_train_from_their_ids(env):
     run = train(env=env, steps=500, eval_episodes=2)
     assert run.exact

@@ -100,6 +100,7 @@ def outcome(run):
 
 
 @pytest.mark.parametrize("name", RECIPES)
+@pytest.mark.slow
 def test_one_result_for_any_workers_and_any_kills(name):
     words = "train", *RECIPES[name]
     cli(*words, "--workers", 0, "--out", "calm")
@@ -142,6 +143,7 @@ def calm(tmp_path_factory):
     return outcome(run)
 
 
+@pytest.mark.slow
 def test_kills_between_the_writes_of_a_checkpoint(calm):
     """The process dies just before its n-th rename or removal, for one n after another."""
     script = (
@@ -164,6 +166,7 @@ def test_kills_between_the_writes_of_a_checkpoint(calm):
 
 
 @pytest.mark.parametrize("settings", [("minibatch=2048",), ("lstm=8", "minibatch=2048", "epochs=1")], ids=str)
+@pytest.mark.slow
 def test_the_number_of_cores_changes_no_bits(settings):
     words = "train", "cartpole", "steps=6000", *settings, "--workers", 0
     one_core = cli_json(
@@ -184,6 +187,7 @@ def calm_pendulum(tmp_path_factory):
 @pytest.mark.parametrize(
     ("number", "status", "workers"), [(signal.SIGINT, 130, 0), (signal.SIGINT, 130, 2), (signal.SIGTERM, 143, 1)]
 )
+@pytest.mark.slow
 def test_a_signal_saves_every_finished_round(calm_pendulum, number, status, workers):
     words = "train", *RECIPES["action log"]
     flags = "--out", "run", "--workers", workers, "--checkpoint-every", 1000
@@ -213,6 +217,7 @@ def test_a_second_process_is_refused_and_harms_nothing(calm):
 
 
 @pytest.mark.parametrize("room", [300, 20_000, 60_000])
+@pytest.mark.slow
 def test_a_full_disk_loses_nothing(calm, room):
     def fill():
         resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
@@ -233,6 +238,7 @@ def test_a_full_disk_loses_nothing(calm, room):
 
 
 @pytest.mark.parametrize("harm", ["flip", "truncate", "remove", "manifest"])
+@pytest.mark.slow
 def test_damage_is_named_and_the_checkpoint_before_is_used(calm, harm):
     cli(*QUICK, "--out", "run")
     newest = max(Path("run/checkpoints").iterdir())
@@ -268,6 +274,7 @@ def test_more_steps_are_recorded_with_their_round_and_survive_a_fallback():
         scrimmage.resume("run", steps=10)
 
 
+@pytest.mark.slow
 def test_without_annealing_an_extended_run_equals_a_longer_one():
     train(env="CartPole-v1", steps=4096, anneal=False, out="run")
     extended = scrimmage.resume("run", steps=8192, workers=0, quiet=True)
@@ -286,6 +293,7 @@ def faulty(fault, *more):
 
 
 @pytest.mark.parametrize("fault", ["raise", "exit", "segfault", "hang", "hang with the GIL"])
+@pytest.mark.slow
 def test_a_worker_that_fails_once_is_replaced(fault):
     words = faulty(fault, f"env_args.trigger={Path('trigger').absolute()}")
     expected = cli_json(*words, "--workers", 0)["digest"]
@@ -296,6 +304,7 @@ def test_a_worker_that_fails_once_is_replaced(fault):
     assert fault == "exit" or fault == "raise" or re.search(r'tiny.py", line \d+ in step', done.stderr)
 
 
+@pytest.mark.slow
 def test_a_frozen_worker_is_replaced(calm_pendulum):
     words = "train", *RECIPES["action log"]
     process = start(*words, "--workers", 1, "--patience", 5, "--out", "run")
@@ -306,6 +315,7 @@ def test_a_frozen_worker_is_replaced(calm_pendulum):
 
 
 @pytest.mark.parametrize("workers", [0, 2])
+@pytest.mark.slow
 def test_a_job_that_keeps_failing_shows_the_environments_traceback(workers):
     trigger = Path("trigger").absolute()
     trigger.touch()
@@ -319,6 +329,7 @@ def test_a_job_that_keeps_failing_shows_the_environments_traceback(workers):
     assert cli_json("resume", "run", "--workers", 0)["digest"] == cli_json(*words, "--workers", 0)["digest"]
 
 
+@pytest.mark.slow
 def test_a_worker_that_keeps_dying_stops_the_run():
     assert "exit status 3" in cli(*faulty("exit"), "--workers", 1, status=1).stderr
 
@@ -326,6 +337,7 @@ def test_a_worker_that_keeps_dying_stops_the_run():
 @pytest.mark.parametrize(
     "env", [(f"env={TINY}:Spawning",), faulty("hang with the GIL", "env_args.at=255")[2:]], ids=str
 )
+@pytest.mark.slow
 def test_workers_and_their_children_die_with_the_learner(env):
     process = start("train", "ppo", *env, "--workers", 2, "--out", "run")
     wait_until(lambda: rows("run"))
@@ -360,6 +372,7 @@ def test_nan_from_the_loss(lstm):
     assert scrimmage.evaluate("run", episodes=2).mean < 0
 
 
+@pytest.mark.slow
 def test_an_environment_that_does_not_repeat_trains_but_is_not_exact():
     done = cli("train", "ppo", f"env={TINY}:Unrepeatable", "steps=10000", "--workers", 2, "--json")
     assert done.stderr.count("not exact") == 1
@@ -375,6 +388,7 @@ def test_a_failed_restore_goes_on_from_a_new_episode():
     assert (run.status, run.steps) == ("finished", 4096) and "was begun anew" in run.inexact
 
 
+@pytest.mark.slow
 def test_a_save_that_does_not_work_is_not_relied_on():
     settings = {"env": tiny.Saving, "env_args": {"forgetful": True}, "anneal": False}
     train(**settings, steps=2048, out="run")

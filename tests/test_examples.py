@@ -25,6 +25,7 @@ REINFORCE = f"{EXAMPLES}/own_algorithm.py:Reinforce"
         ("own_algorithm", 200, "runs/reinforce"),
     ],
 )
+@pytest.mark.slow
 def test_an_example_learns(name, least, made, capsys):
     path = EXAMPLES / f"{name}.py"
     runpy.run_path(str(path), run_name="__main__")
@@ -33,6 +34,7 @@ def test_an_example_learns(name, least, made, capsys):
     assert len(path.read_text().splitlines()) < 100
 
 
+@pytest.mark.slow
 def test_an_own_algorithm_ends_on_one_digest_with_volunteers_and_a_kill():
     words = "train", REINFORCE, "env=builtin:cartpole", "steps=40000", "gamma=0.9"
     address = f"127.0.0.1:{free_port()}"

@@ -90,6 +90,7 @@ def test_each_job_is_answered_once_in_any_order_of_asking(executor):
         left.remove(id)
 
 
+@pytest.mark.slow
 def test_a_carry_goes_round_and_its_lane_stays_with_one_worker(executor):
     carry, pids = (), []
     for number in range(12):
@@ -133,6 +134,7 @@ def with_workers(executor):
 
 
 @pytest.mark.parametrize("kind", ["die", "sleep"])
+@pytest.mark.slow
 def test_a_worker_that_dies_or_hangs_is_replaced(with_workers, kind):
     assert do(with_workers, toy.job(kind, kind, once=os.path.abspath("once"), seconds=600)).carry
     assert Path("once").exists()

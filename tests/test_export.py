@@ -57,6 +57,7 @@ def lively(algorithm, **settings):
     ],
     ids=["recurrent ppo with images", "dqn with frames"],
 )
+@pytest.mark.slow
 def test_onnx_picks_the_agents_actions_in_every_kind_of_space(algorithm, arguments, settings):
     run, env = lively(algorithm, env=Everything, env_args=arguments, **settings), Everything(**arguments)
     session, agent = onnxruntime.InferenceSession(scrimmage.export(run, out="agent.onnx").path), scrimmage.load(run)
@@ -80,6 +81,7 @@ def test_onnx_picks_the_agents_actions_in_every_kind_of_space(algorithm, argumen
     assert len(seen) > 2
 
 
+@pytest.mark.slow
 def test_onnx_takes_a_mask_that_came_in_the_info():
     run = lively("dqn", env=tiny.Masked, env_args={"actions": 12}, only_actions=[0, 1, 2, 6, 11])
     session, agent = onnxruntime.InferenceSession(scrimmage.export(run, out="agent.onnx").path), scrimmage.load(run)
@@ -92,6 +94,7 @@ def test_onnx_takes_a_mask_that_came_in_the_info():
     assert 5 in action
 
 
+@pytest.mark.slow
 def test_onnx_holds_an_encoder_and_takes_pettingzoos_mask_as_the_mask():
     written = scrimmage.export("builtin:connect4", out="agent.onnx")
     assert "observation int8[batch, 6, 7, 2], mask bool[batch, 7]" in written.notes[0]
@@ -105,6 +108,7 @@ def test_onnx_holds_an_encoder_and_takes_pettingzoos_mask_as_the_mask():
     )
 
 
+@pytest.mark.slow
 def test_onnx_holds_the_policy_of_one_seat():
     run = lively("ppo", env=tiny_zoo.Comings, env_args={"different": True})
     with pytest.raises(InputError, match="which seat"):
@@ -117,7 +121,7 @@ def test_an_export_that_differs_is_not_written(monkeypatch):
     Path("agent.onnx").write_text("the one before")
     monkeypatch.setattr(portable, "_columns", lambda field, value: 1.2 * columns(field, value))
     with pytest.raises(ScrimmageError, match="acted otherwise than the agent"):
-        scrimmage.export(run, out="agent.onnx")
+        scrimmage.export(run, out="agent.onnx", force=True)
     assert Path("agent.onnx").read_text() == "the one before"
 
 

@@ -43,6 +43,7 @@ def test_the_latest_fixtures_have_todays_formats_and_every_algorithm_and_world()
 
 
 @pytest.mark.parametrize(("release", "name"), [(own, name) for own in RELEASES for name in expected(own)])
+@pytest.mark.slow
 def test_a_stored_run_opens_plays_and_resumes(release, name):
     shutil.copytree(release / name, "run")
     then, before, log = expected(release)[name], scrimmage.info("run"), rows("run")

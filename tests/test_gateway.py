@@ -112,11 +112,13 @@ def test_an_honest_upload_counts_once(site, case):
     assert site.delivered(case.job) is first
 
 
+@pytest.mark.slow
 def test_a_full_learner_tells_workers_to_wait():
     with open_site(60) as site:
         assert site.call("POST", "/v1/leases").status_code == 204
 
 
+@pytest.mark.slow
 def test_a_lease_lives_on_heartbeats_and_is_reissued_without(cartpole):
     with open_site(1.5) as site:
         lease = site.lease(cartpole.job)
@@ -179,6 +181,7 @@ plain = st.recursive(
 
 @settings(max_examples=100)
 @given(st.data())
+@pytest.mark.slow
 def test_bytes_that_are_no_result(site, cartpole, data):
     honest = packed(cartpole)
     extension = st.builds(
@@ -217,6 +220,7 @@ def spoil(data, named):
 @settings(max_examples=120)
 @given(st.data())
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.slow
 def test_a_spoilt_result_is_refused_or_harms_neither_the_learner_nor_its_lane(site, case, data):
     result, part = copy.deepcopy(case.result), data.draw(st.integers(-2, len(case.result.carry) - 1))
     if part == -2:

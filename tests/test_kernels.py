@@ -253,6 +253,7 @@ print(answer(), answer.stats.cache_misses.total())
 """
 
 
+@pytest.mark.slow
 def test_of_two_processes_that_need_a_kernel_only_one_compiles_it():
     Path("slow.py").write_text(SLOW_TO_COMPILE)
     both = [subprocess.Popen([sys.executable, "slow.py"], stdout=subprocess.PIPE, text=True) for _ in range(2)]

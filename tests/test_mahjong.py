@@ -62,6 +62,7 @@ def need_of(table, hand, melds):
     return shanten.need_of(table, hand, melds)
 
 
+@pytest.mark.slow
 def test_shanten_and_useful_tiles_agree_with_their_twin():
     generator, one = np.random.default_rng(0), np.eye(34, dtype=np.int64)
     pools = range(34), range(9), ORPHANS, [*range(5), 27, 28], range(6, 12)
@@ -87,6 +88,7 @@ def test_a_seat_that_is_fed_its_own_events_sees_and_may_do_what_it_did_live():
     assert all(played[name] for name in ("riichi", "chi", "pon", "win", "pass", "daiminkan", "kakan", "ankan"))
 
 
+@pytest.mark.slow
 def test_features_do_not_change_when_the_hidden_tiles_are_reshuffled():
     generator = np.random.default_rng(0)
     for seat, (text, shown, _) in enumerate(wild_games()[:4]):
@@ -219,6 +221,7 @@ def test_an_illegal_move_raises_and_a_forged_game_is_not_restored():
         world.step(world.view.mask.argmin(1)[:, None])
 
 
+@pytest.mark.slow
 def test_identical_players_are_exactly_level_and_their_logs_pass_an_independent_checker():
     found = cli_json("eval", "bot:cautious", "--against", "bot:cautious", "--episodes", 8, "--games-out", "games")
     assert (found["average_rank"], found["rank_low"], found["rank_high"], found["mean"]) == (2.5, 2.5, 2.5, 0)
@@ -232,6 +235,7 @@ def test_identical_players_are_exactly_level_and_their_logs_pass_an_independent_
     assert f"wins passed: {scrimmage.mahjong.stats('games').wins}  failed: 0  file errors: 0" in checked.stdout
 
 
+@pytest.mark.slow
 def test_the_bundled_agent_beats_the_greedy_bot():
     found = scrimmage.evaluate("builtin:mahjong", against="bot:greedy", episodes=80)
     assert found.rank_low < found.average_rank < 2.4 and found.mean > 0

@@ -56,6 +56,7 @@ ROW, BLOCK = [(0, 0), (1, 0), (2, 0)], [(0, 0), (1, 0), (1, 1), (0, 1)]
     ],
     ids=["train", "wall", "stayer", "swap", "rotation", "crossing", "corner"],
 )
+@pytest.mark.slow
 def test_chains_move_or_stay_together_under_any_numbering(rows, starts, moves, ends):
     for order in permutations(range(len(starts))):
         own_starts, own_moves, own_ends = ([values[index] for index in order] for values in (starts, moves, ends))
@@ -89,6 +90,7 @@ worlds = st.builds(
 
 
 @given(worlds)
+@pytest.mark.slow
 def test_moves_and_pibt_agree_with_their_twins(world):
     fleet, generator = world.fleets[0], np.random.default_rng(0)
     for step in range(8):
@@ -219,6 +221,7 @@ def test_lacam_finds_a_plan_exactly_when_there_is_one():
 
 @pytest.mark.parametrize("diagonal", [False, True])
 @pytest.mark.parametrize("mode", ["lifelong", "one-shot", "stay"])
+@pytest.mark.slow
 def test_the_shield_never_collides_and_keeps_the_teams_reward(diagonal, mode):
     world, generator = (
         world_of(agents=40, size=9, shield=True, credit=1, diagonal=diagonal, mode=mode),

@@ -181,6 +181,7 @@ def test_the_checker_can_fail(plan):
         check_moves(ROWS, plan)
 
 
+@pytest.mark.slow
 def test_the_agent_trains_on_at_a_users_map_which_the_run_keeps():
     write_generated(size=10)
     own = {

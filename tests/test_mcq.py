@@ -62,11 +62,13 @@ def test_the_nucleus_agrees_with_its_twin(seed, choices, top_p):
         ("Recall", {"env_args.length": 2, "frames": 2}),
     ],
 )
+@pytest.mark.slow
 def test_it_learns(env, settings):
     run = train("mcq", QUICK | settings, env=f"{TINY}:{env}")
     assert scrimmage.evaluate(run, episodes=20).mean > (0.95 if env == "Recall" else 3.8)
 
 
+@pytest.mark.slow
 def test_offline_the_conservative_term_keeps_it_to_what_the_expert_did():
     # The expert always answers right, at a cost. Its games say nothing of the wrong answers, which cost more.
     env = {"env": lambda: TransformReward(tiny.Masked(actions=9), lambda reward: reward - 2)}
@@ -102,6 +104,7 @@ def test_the_offline_stage_ends_with_an_evaluation():
         (["mortal", "logs=nowhere"], "not a folder with mjai logs"),
     ],
 )
+@pytest.mark.slow
 def test_refusals(words, message):
     assert message in cli("train", *words, "--out", "run", status=2).stderr and not Path("run").exists()
 
@@ -134,6 +137,7 @@ def write_logs(folder, count):
         Path(folder, f"{index}.json.gz").write_bytes(gzip.compress(wild_games()[index % 12][0], 1))
 
 
+@pytest.mark.slow
 def test_a_shelf_reads_each_game_once_a_pass_and_holds_no_more_for_many():
     def peak(count):
         write_logs(folder := f"logs-{count}", count)
@@ -148,6 +152,7 @@ def test_a_shelf_reads_each_game_once_a_pass_and_holds_no_more_for_many():
     assert peak(400) - peak(40) < 360 * 500  # a name, where a game's text takes 60,000 bytes
 
 
+@pytest.mark.slow
 def test_mortal_learns_from_a_folder_that_has_bad_games_and_resumes_within_it(caplog):
     write_logs("logs", 3)
     Path("logs/bad.jsonl").write_bytes(wild_games()[3][0].replace(b'"dahai"', b'"tsumo"', 1))

@@ -242,6 +242,7 @@ FIELDS = {
 }  # fmt: skip
 
 
+@pytest.mark.slow
 def test_four_bots_play_a_whole_game_on_a_server_as_strict_as_the_original():
     bots = [start("mahjong", "bot", name, stdin=-1) for name in ("builtin:mahjong", *["bot:greedy"] * 3)]
     table, drawn = riichienv.RiichiEnv(game_mode="4p-red-east", seed=5), {}

@@ -24,6 +24,7 @@ def network(run):
 
 @pytest.mark.parametrize("key", ["init", "fork"])
 @pytest.mark.parametrize("algorithm", ["ppo", "dqn"])
+@pytest.mark.slow
 def test_a_new_run_plays_as_well_from_its_first_round(algorithm, key):
     """The observations are far from zero, so the weights mean nothing without their statistics."""
     task = {"env": tiny.Spaces, "env_args": {"sees": "infinite"}, "eval_every": 0}

@@ -39,6 +39,7 @@ def expert(tmp_path_factory):
     [{"expert_plays": 0}, {"expert_plays": 1}, {"compute": "gradients", "horizon": 8, "learning_rate": 0.01}],
     ids=str,
 )
+@pytest.mark.slow
 def test_imitation_alone_clones_an_expert_without_any_reward(expert, settings):
     run = train("ppo", CARTPOLE | settings, expert=expert, imitation=1, steps=8000, eval_every=0)
     assert scrimmage.evaluate(run, episodes=10).mean > 300
@@ -89,6 +90,7 @@ def test_the_valid_loss_on_numbers_that_can_be_redone_by_hand():
     assert invalid.tolist() == [0, 1]
 
 
+@pytest.mark.slow
 def test_the_valid_loss_teaches_the_mask_and_primal2_logs_its_figures():
     small = {"env_args.agents": 8, "env_args.size": 10, "env_args.steps": 16, "env_args.conventions": True}
     run = train("primal2", small, valid_weight=16, imitation=0.25, steps=12_000, minibatch=256, eval_every=0)
@@ -140,6 +142,7 @@ def test_only_the_populations_that_played_are_updated(values):
 
 
 @pytest.mark.parametrize(("world", "count"), [(CONNECT4, 5), (SURVIVAL, 4), (SURVIVAL, 11)])
+@pytest.mark.slow
 def test_each_life_has_one_population_and_all_get_their_share(world, count):
     ppo, carry, lives = learner(**world, populations=count, envs=4, lanes=1, horizon=100), (), []
     for round in range(4):

@@ -26,6 +26,7 @@ def project():
     return Path("old")
 
 
+@pytest.mark.slow
 def test_a_project_that_has_moved_goes_on_as_if_it_had_not(project):
     shutil.copytree("old/runs/cue", "calm")
     expected = cli_json("resume", "calm", "steps=128", "--workers", 0)["digest"]
@@ -76,6 +77,7 @@ def test_a_class_from_python_is_named_on_the_command_line():
         ("self.agent_selection: -1", "self.agent_selection: 0", True, "set opponent=self"),
     ],
 )
+@pytest.mark.slow
 def test_check_finds_the_usual_faults_of_a_turn_based_game(right, wrong, valid, message):
     faulty = NIM.replace(right, wrong).replace("self.agent_selection: -1", "self.agents[mover == 'player_0']: -1")
     for name, text in (("sound.py", NIM), ("faulty.py", faulty)):

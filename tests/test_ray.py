@@ -3,9 +3,11 @@
 import subprocess
 import sys
 
+import pytest
 from support import TESTS
 
 
+@pytest.mark.slow
 def test_ray_in_a_namespace_of_its_own():
     command = [
         TESTS / "offline.sh",

@@ -19,6 +19,7 @@ FAMILIES = [
 
 
 @pytest.mark.parametrize("env", FAMILIES)
+@pytest.mark.slow
 def test_each_family_is_exact_with_any_workers(env):
     steps = {"BipedalWalker-v3": 2400, "magent2/battle-v4": 8000}.get(env, 240)
     words = (
@@ -85,12 +86,14 @@ class OnlyForExperts(tiny.Cue):
     ],
 )
 @pytest.mark.parametrize("workers", [0, 2])
+@pytest.mark.slow
 def test_what_the_probe_misses_is_found_during_the_run(env, arguments, steps, workers):
     AgeingProcess.lived = 0
     assert train(env=env, env_args=arguments, steps=64, eval_every=0, workers=workers).exact
     assert not train(env=env, env_args=arguments, steps=steps, eval_every=0, workers=workers).exact
 
 
+@pytest.mark.slow
 def test_a_difference_is_found_before_the_end_and_the_environment_still_remembers():
     seen = []
 
@@ -104,6 +107,7 @@ def test_a_difference_is_found_before_the_end_and_the_environment_still_remember
     assert seen[-1][1] > 7
 
 
+@pytest.mark.slow
 def test_checks_are_a_small_share_of_the_steps():
     class Counted(tiny.Cue):
         steps = 0
@@ -119,6 +123,7 @@ def test_checks_are_a_small_share_of_the_steps():
 
 
 @pytest.mark.parametrize("seconds", [0, 0.01])
+@pytest.mark.slow
 def test_no_clock_decides(seconds):
     class Late(tiny.Unrepeatable):
         def step(self, action):
@@ -129,5 +134,6 @@ def test_no_clock_decides(seconds):
 
 
 @pytest.mark.parametrize(("env", "repeats"), [(Ageing, False), (tiny.GlobalDraws, True), ("BipedalWalker-v3", True)])
+@pytest.mark.slow
 def test_check_and_train_agree(env, repeats):
     assert scrimmage.check(env).repeatable == train(env=env, steps=9000, epochs=1, eval_every=0).exact == repeats

@@ -208,6 +208,7 @@ def test_lives_go_on_across_jobs_in_which_another_has_the_turn():
         ((1,), 9, {0, 1}),
     ],
 )
+@pytest.mark.slow
 def test_the_success_memory_holds_the_steps_that_led_to_a_reward_above_the_threshold(paid, window, kept, horizon):
     lives, rule = [], {"success_reward": 1, "success_window": window}
     _, successes = memories_after(
@@ -292,6 +293,7 @@ def test_a_checkpoint_of_a_full_replay_writes_only_what_is_new():
     assert fresh < 6e5
 
 
+@pytest.mark.slow
 def test_a_resumed_run_lets_go_of_the_replay_that_it_loaded():
     settings = {"env": "builtin:cartpole", "envs": 256, "horizon": 8, "replay": 100_000, "learning_starts": 10**6}
     train("dqn", settings, steps=100_000, eval_every=0, out="run")

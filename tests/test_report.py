@@ -65,6 +65,7 @@ def swept(tmp_path_factory):
     return scrimmage.report(folder / "runs", out=folder / "report.html")
 
 
+@pytest.mark.slow
 def test_charts_are_drawn_with_bands_and_answer_to_the_mouse(visit, swept):
     page = visit(swept)
     lengths = page.evaluate(f"{CHARTS}.map(chart => chart.querySelector('.js-line').getTotalLength())")
@@ -106,6 +107,7 @@ def test_charts_are_drawn_with_bands_and_answer_to_the_mouse(visit, swept):
     assert span() < 100 < whole
 
 
+@pytest.mark.slow
 def test_it_is_readable_on_a_narrow_screen_in_dark_mode(visit, swept):
     page = visit(swept, viewport={"width": 360, "height": 700}, color_scheme="dark")
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
@@ -121,6 +123,7 @@ def test_it_is_readable_on_a_narrow_screen_in_dark_mode(visit, swept):
     assert min(brightness("td", "color"), brightness("p", "color"), brightness(".xtick text", "fill")) > 160
 
 
+@pytest.mark.slow
 def test_markup_in_names_stays_text_and_a_league_is_rated(visit):
     league = {"env": "builtin:connect4", "opponent": "league", "envs": 32, "horizon": 20, "eval_every": 0}
     run = train(**league, steps=6000, out=f"runs/{MARKUP}")
@@ -149,6 +152,7 @@ def test_markup_in_a_runs_name_stays_text_in_the_terminal():
         assert r"\x1b[2J[red]a\nb" in done.stdout
 
 
+@pytest.mark.slow
 def test_the_command_in_it_trains_the_same_agent(visit):
     settings = {"inputs": ["*", "0-0@1 within 2"], "frames": 2, "hidden": [], "success_reward": -0.5, "dueling": False}
     arguments = {"desc": ["SF", "FG"], "is_slippery": False, "map_name": None}
@@ -157,6 +161,7 @@ def test_the_command_in_it_trains_the_same_agent(visit):
     assert (program, cli_json(*words, "--out", "again", "--workers", 0)["digest"]) == ("scrimmage", run.digest)
 
 
+@pytest.mark.slow
 def test_a_run_in_progress_and_each_workers_share():
     process = start("train", "cartpole", "steps=1e9", "--out", "run", "--workers", 2, "--checkpoint-every", 0)
     wait_for_rows("run", 20)
@@ -170,6 +175,7 @@ def test_a_run_in_progress_and_each_workers_share():
     assert sum(steps for _, steps, _ in summary["workers"].values()) == summary["steps"] > 0
 
 
+@pytest.mark.slow
 def test_a_million_rounds_stay_under_5_mb_with_their_rare_evaluations():
     run = train("cartpole", steps=2048)
     first = {name: value for name, value in rows(run)[0].items() if name.startswith(("loss/", "train/return"))}

@@ -38,6 +38,7 @@ def project(folder, env=None):
 
 @pytest.mark.parametrize("env", ["game:Cue", "game.py:Cue"])
 @pytest.mark.parametrize("agent", ["agent.safetensors", "run"])
+@pytest.mark.slow
 def test_trust_follows_place_or_content_and_never_a_name(env, agent):
     project("mine", env)
     with contextlib.chdir("mine"):
@@ -94,6 +95,7 @@ def test_what_is_private_and_what_is_not():
     assert (shown["env_args"], withheld) == (PUBLIC, list(PRIVATE))
 
 
+@pytest.mark.slow
 def test_what_is_made_for_sharing_holds_no_credential_and_no_path():
     Path("game.py").write_text(
         TINY.read_text() + "\nimport torch\nclass Net(torch.nn.Identity): pass\n"
@@ -211,6 +213,7 @@ MAP = TESTS.parent / "examples/depot.map"
     ],
     ids=lambda words: words[-1],
 )
+@pytest.mark.slow
 def test_an_output_replaces_only_its_own_kind_or_an_empty_file(words):
     out = Path(words[-1])
     out.touch()

@@ -60,6 +60,7 @@ def test_async_does_not_wait_for_stragglers_bounds_staleness_and_can_be_replayed
     assert [replay.collect(round, plan(round)) for round in range(40)] == rounds
 
 
+@pytest.mark.slow
 def test_an_async_run_learns_and_is_reproduced_across_a_kill_and_an_extension():
     process = start(
         "train", "cartpole", "schedule=async", "steps=1e5", "--workers", 2, "--out", "run", "--checkpoint-every", 0

@@ -26,6 +26,7 @@ class Luck(tiny.Cue):
 LUCK = {"env": Luck, "steps": 640, "envs": 8, "lanes": 1, "horizon": 4, "learning_rate": 0.1, "eval_every": 32}
 
 
+@pytest.mark.slow
 def test_the_score_took_no_part_in_choosing():
     runs = [train(**LUCK, seed=seed) for seed in range(12)]
     luckiest = [max(row["eval/return"] for row in rows(run) if "eval/return" in row) for run in runs]
@@ -39,6 +40,7 @@ def test_the_score_took_no_part_in_choosing():
     )
 
 
+@pytest.mark.slow
 def test_luck_does_not_reach_a_target():
     assert not any(train(**LUCK, seed=seed, target=0.05).reached_target for seed in range(12))
     run = train(**LUCK, target=-1)
@@ -52,6 +54,7 @@ def test_tries_at_a_target_share_one_error_rate():
     )
 
 
+@pytest.mark.slow
 def test_noisy_returns_get_more_episodes():
     noisy, steady = (rows(train(env=env, steps=10_000))[-1]["eval/episodes"] for env in ("Blackjack-v1", tiny.Cue))
     assert steady == 10 and noisy > 1000
@@ -72,6 +75,7 @@ class Corridor(gym.Env):
         return 0, -1.0, self.at == 3, False, {}
 
 
+@pytest.mark.slow
 def test_an_agent_that_plays_better_by_sampling_keeps_to_that():
     run = train(env=f"{__file__}:Corridor", episode_cap=200, steps=20_000)
     exported = scrimmage.export(run, out="a.safetensors")
@@ -93,6 +97,7 @@ def test_an_agent_that_plays_better_by_sampling_keeps_to_that():
     )
 
 
+@pytest.mark.slow
 def test_greedy_stays_unless_sampling_is_better():
     assert not any(train(**LUCK | {"eval_every": 320}, seed=seed).best["samples"] for seed in range(8))
     run = train("cartpole", steps=20_000)
@@ -113,11 +118,13 @@ def test_greedy_stays_unless_sampling_is_better():
         ("builtin:connect4", {}, False),
     ],
 )
+@pytest.mark.slow
 def test_self_play_samples_where_it_could_be_foreseen(env, arguments, samples):
     assert scrimmage.load(train(env=env, env_args=arguments, steps=64, opening=0)).samples == samples
 
 
 @pytest.mark.parametrize("algorithm", ["ppo", "dqn", "mcq"])
+@pytest.mark.slow
 def test_a_value_is_in_the_environments_own_rewards(algorithm):
     class Paying(tiny.Cue):
         def score(self, action):
@@ -153,6 +160,7 @@ def test_more_steps_go_on_past_a_target():
     assert scrimmage.reproduce("run", workers=0).identical
 
 
+@pytest.mark.slow
 def test_a_longer_run_explores_no_more_and_shows_its_learning_rate():
     cli("train", "dqn", "env=builtin:cartpole", "steps=3000", "anneal=true", "learning_starts=100", "--out", "run")
     assert "the learning rate goes from" in cli("resume", "run", "steps=60000", "--workers", 0).stderr
@@ -168,6 +176,7 @@ def test_a_longer_run_explores_no_more_and_shows_its_learning_rate():
         ("algorithm=es", "episode_cap=5", "eval_every=0"),
     ],
 )
+@pytest.mark.slow
 def test_cut_episodes_are_named(settings):
     done = cli("train", "ppo", f"env={tiny.__file__}:Endless", "steps=500", *settings, "--workers", 0)
     assert "episode_cap=" in done.stderr and "were cut at the episode_cap" in done.stdout

@@ -164,6 +164,7 @@ values = st.recursive(
 
 @pytest.mark.parametrize("name", typed.fields(type(files.parse({}))))
 @given(value=values)
+@pytest.mark.slow
 def test_any_value_is_read_or_refused_by_name(name, value):
     try:
         settings = files.parse({name: value})

@@ -47,6 +47,7 @@ def forge(run, change):
     honest.unlink()
 
 
+@pytest.mark.slow
 def test_code_is_imported_only_when_allowed(tmp_path, monkeypatch):
     Path("game.py").write_text(TINY.read_text() + "\nopen('imported', 'w').close()\n")
     cli("train", "ppo", "env=game.py:Cue", "steps=1", "--workers", 0, "--out", "run")

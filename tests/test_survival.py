@@ -179,6 +179,7 @@ def slow_tick(world, actions):
     return found
 
 
+@pytest.mark.slow
 def test_ticks_and_observations_agree_with_their_twins():
     world, causes, regrown, scrub = world_of(3, cap=24, side=8, spawns=2), 0, 0, 0
     table = Table(world, world.spec, [Scripted(True, True), RandomPolicy(world.spec)], 10**6)
@@ -308,6 +309,7 @@ def test_every_life_is_logged_once_and_the_world_outlasts_an_evaluations_length(
     assert not any(row["train/episodes"] for row in rows(run)) and 1 < rows(run)[-1]["train/return"] < 100
 
 
+@pytest.mark.slow
 def test_a_study_logs_lives_and_draws_three_pictures_which_the_report_shows_too():
     options = {"envs": 2, "horizon": 32, "steps": 2000, "episode_cap": 200, "eval_every": 0}
     run = train("foraging", SMALL | {"env_args.combat": True}, populations=2, minibatch=64, out="run", **options)

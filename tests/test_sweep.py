@@ -34,6 +34,7 @@ def calm(tmp_path_factory):
     return cli_json(*WORDS, "--out", tmp_path_factory.mktemp("calm") / "sweep")
 
 
+@pytest.mark.slow
 def test_a_sweep_compares_the_runs_that_train_would_make(calm):
     slow, quick = calm["rows"]
     assert [slow["settings"], quick["name"]] == [{"learning_rate": 1e-6}, "learning_rate=0.003"]
@@ -44,6 +45,7 @@ def test_a_sweep_compares_the_runs_that_train_would_make(calm):
     assert "Too few seeds" in calm["notes"][0]
 
 
+@pytest.mark.slow
 def test_a_sweep_killed_midway_ends_with_the_same_table(calm):
     process = start(*WORDS, "--out", "sweep", "--workers", 2, "--checkpoint-every", 0)
     wait_for_rows("sweep/learning_rate=0.003/seed-0", 3)
@@ -53,6 +55,7 @@ def test_a_sweep_killed_midway_ends_with_the_same_table(calm):
     assert cli_json(*WORDS, "--out", "sweep") == calm
 
 
+@pytest.mark.slow
 def test_volunteers_stay_for_the_whole_sweep(calm):
     address = f"127.0.0.1:{free_port()}"
     helper = start("join", address, "--workers", 1, "--json")
@@ -60,6 +63,7 @@ def test_volunteers_stay_for_the_whole_sweep(calm):
     assert json.loads(finish(helper)[0])["jobs"] >= 6 * 20
 
 
+@pytest.mark.slow
 def test_lists_environments_and_odd_text_in_a_grid():
     grid = "hidden=[4,4],8", "env=builtin:cartpole,Acrobot-v1", "steps=1", "episode_cap=5", "seed=7"
     text = cli("sweep", "ppo", *grid, "--seeds", 1, "--episodes", 1, "--out", "sweep", "--workers", 1).stdout
@@ -100,6 +104,7 @@ def test_a_bad_sweep_trains_nothing(grid, options, message):
     assert not Path("sweep").exists()
 
 
+@pytest.mark.slow
 def test_a_sweep_of_an_environment_with_one_instance():
     found = cli_json("sweep", "ppo", f"env={TINY}:Single", "steps=1", "--seeds", 2, "--workers", 1, "--out", "sweep")
     assert None not in found["rows"][0]["scores"]

@@ -67,6 +67,7 @@ def work(address, name, tamper, token=None):
     return trainer
 
 
+@pytest.mark.slow
 def test_volunteers_start_first_ride_out_a_restart_and_end_on_the_same_digest(calm, address):
     early, doomed = volunteer(address), volunteer(address)
     assert "Waiting for the trainer" in early.stderr.readline()
@@ -85,6 +86,7 @@ def test_volunteers_start_first_ride_out_a_restart_and_end_on_the_same_digest(ca
 
 
 @pytest.mark.parametrize("algorithm", [("ppo", "central_critic=true"), ("dqn", "success_reward=0")], ids=str)
+@pytest.mark.slow
 def test_a_league_with_memory_passes_every_check_and_every_audit(address, algorithm):
     recipe = *algorithm, "env=builtin:connect4", "opponent=league", "frames=2", "steps=1500", "envs=4"
     recipe += "horizon=9", "champion_seeds=20", "lag=1"
@@ -94,6 +96,7 @@ def test_a_league_with_memory_passes_every_check_and_every_audit(address, algori
     assert report(helper)["jobs"] > 100
 
 
+@pytest.mark.slow
 def test_mahjong_passes_its_audits_and_the_volunteer_sees_its_placings(address):
     recipe = "mahjong", "env_args.length=east", "steps=1200", "envs=2", "horizon=200", "eval_every=0", "keep_games=1"
     helper, (_, errors) = volunteer(address), finish(serve(address, "--audit", 1, recipe=(*recipe, "imitation=0.3")))
@@ -150,6 +153,7 @@ FORGERIES = [
 
 
 @pytest.mark.parametrize("forge", FORGERIES)
+@pytest.mark.slow
 def test_a_forger_is_barred_and_its_work_redone(calm, address, forge):
     trainer = serve(address)
     assert "barred" in str(work(address, "forger-1", forge).error)
@@ -161,6 +165,7 @@ def test_a_forger_is_barred_and_its_work_redone(calm, address, forge):
     assert (run.digest, run.exact) == (calm, True)
 
 
+@pytest.mark.slow
 def test_forgeries_that_were_consumed_are_named_and_the_run_is_not_exact(address):
     token, sent = scrimmage.issue_token("mallory"), []
 
@@ -195,6 +200,7 @@ def test_an_outsized_number_in_a_carry_is_always_audited(address):
     assert "barred" in str(work(address, "forger", forge).error)
 
 
+@pytest.mark.slow
 def test_a_volunteer_whose_environment_forges_rewards_is_caught_before_any_is_learned(address):
     Path("tiny.py").write_text(TINY.read_text().replace("float(self.score(action))", "0.5"))
     recipe = "ppo", f"env={TINY}:Cue", "steps=8000"
@@ -206,6 +212,7 @@ def test_a_volunteer_whose_environment_forges_rewards_is_caught_before_any_is_le
 
 
 @pytest.mark.parametrize("flags", [(), ("--audit", 1)], ids=str)
+@pytest.mark.slow
 def test_a_machine_with_other_bits_is_neither_barred_nor_learned_from(calm, address, flags):
     trainer = serve(address, *flags)
     assert work(address, "odd", round_otherwise).error is None
@@ -213,6 +220,7 @@ def test_a_machine_with_other_bits_is_neither_barred_nor_learned_from(calm, addr
     assert (run["exact"], run["digest"]) == (True, calm)
 
 
+@pytest.mark.slow
 def test_results_that_were_taken_on_trust_are_counted(calm, address):
     trainer = serve(address, "--audit", 0.1)
     work(address, "honest", lambda *_: None)
@@ -222,6 +230,7 @@ def test_results_that_were_taken_on_trust_are_counted(calm, address):
 
 
 @pytest.mark.parametrize("shared", [False, True])
+@pytest.mark.slow
 def test_a_few_forgeries_among_honest_volunteers_are_never_learned(calm, address, shared, monkeypatch, tmp_path):
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path))
     forged, confirmed = [], []
@@ -245,6 +254,7 @@ def test_a_few_forgeries_among_honest_volunteers_are_never_learned(calm, address
     assert any(confirmed) != shared
 
 
+@pytest.mark.slow
 def test_a_volunteer_is_sent_no_credential_or_path_and_supplies_its_own(address):
     Path("game.py").write_text(
         f"import sys; sys.path.append({str(TINY.parent)!r}); import tiny, torch\n"
@@ -264,6 +274,7 @@ def test_a_volunteer_is_sent_no_credential_or_path_and_supplies_its_own(address)
 
 
 @pytest.mark.parametrize("tls", [False, True])
+@pytest.mark.slow
 def test_silent_connections_stop_nothing_and_are_dropped(calm, address, tls):
     (authority := trustme.CA()).cert_pem.write_to_path("ca.pem")
     authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path("server.pem")
@@ -307,6 +318,7 @@ def test_the_pauses_between_tries_grow_up_to_a_limit(address, monkeypatch):
     assert pauses[0] <= 0.25 and 7 < min(pauses[-10:]) < max(pauses) <= 15
 
 
+@pytest.mark.slow
 def test_own_code_runs_only_when_allowed_and_the_self_test_finds_other_bits(address):
     Path("theirs").mkdir()
     Path("theirs/tiny.py").write_text(
@@ -338,6 +350,7 @@ def test_a_volunteer_imports_nothing_that_a_trainer_names(values):
     assert not Path("imported").exists()
 
 
+@pytest.mark.slow
 def test_tokens_tls_and_gradients_from_trusted_volunteers_only(address):
     authority = trustme.CA()
     authority.cert_pem.write_to_path("ca.pem")

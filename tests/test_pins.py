@@ -1,0 +1,16 @@
+import json
+
+import pins
+import pytest
+
+from scrimmage.api import machine
+
+PINNED = json.loads(pins.FILE.read_text())
+
+
+@pytest.mark.parametrize("name", pins.RUNS)
+def test_training_gives_the_pinned_weights(name):
+    found = pins.trained(name)
+    assert found["sizes"] == pytest.approx(PINNED[name]["sizes"], rel=0.01, abs=1e-3)
+    if machine.describe() == PINNED["machine"]:
+        assert found["digest"] == PINNED[name]["digest"]
