@@ -217,7 +217,9 @@ def design(settings: NetworkSettings, spec: Spec) -> Design:
     )
     if all(network.encoder != "cnn" for network in networks):
         settings.refuse_unused("the encoder is not cnn", "image_features")
-    return Design(networks, tuple(seats), spec.masked, settings.populations, spec.mask_path)
+    # Only the default object itself is left out of the stored design, and so of the digest.
+    mask_path = MASK_PATH if spec.mask_path == MASK_PATH else spec.mask_path
+    return Design(networks, tuple(seats), spec.masked, settings.populations, mask_path)
 
 
 def check_options(name: str, options: Options, role: Role) -> None:
