@@ -217,9 +217,9 @@ def main():
 
     os.chdir(tempfile.mkdtemp(prefix="chaos-"))
     print("in", os.getcwd(), flush=True)
-    for stage in ("local", "ray", "volunteers"):
+    for context in ("local", "ray", "volunteers"):
         offline = HERE.parents[1] / "tests/offline.sh"
-        subprocess.run([offline, sys.executable, HERE, stage], check=True, env=os.environ | {"CHAOS_PAUSE": "0.01"})
+        subprocess.run([offline, sys.executable, HERE, context], check=True, env=os.environ | {"CHAOS_PAUSE": "0.01"})
     stormy, calm = train("stormy"), train("calm")
     left = alive(descendants(os.getpid()))
     print(json.dumps({"stormy": stormy["digest"], "calm": calm["digest"], "exact": stormy["exact"], "left over": left}))

@@ -35,7 +35,7 @@ from scrimmage.games.mahjong.engine import Game, transcript
 from scrimmage.games.maze import movingai
 from scrimmage.games.maze.grid import Grid
 from scrimmage.recipes import files, sharing
-from scrimmage.views import results
+from scrimmage.reporting import results
 
 STORED = sorted((Path(__file__).parents[1] / "tests/stored").iterdir())
 MOST_SECONDS, MOST_BYTES = 2.0, 2**30  # for one input, and on top of what the libraries take

@@ -24,13 +24,13 @@ from msgspec.structs import replace
 from scrimmage.core.blob import Blob
 from scrimmage.core.jobs import Job, Result
 from scrimmage.engine.executors import ray_actor, ray_cluster, wire
-from scrimmage.engine.executors.board import Board
-from scrimmage.engine.executors.crew import Crew
+from scrimmage.engine.executors.job_queue import JobQueue
 from scrimmage.engine.executors.process import pickled
 from scrimmage.engine.executors.volunteers import messages, tokens
-from scrimmage.engine.executors.volunteers.desk import Desk
 from scrimmage.engine.executors.volunteers.gateway import Gateway
-from scrimmage.engine.loop import Loop
+from scrimmage.engine.executors.volunteers.leases import LeaseManager
+from scrimmage.engine.executors.worker_pool import WorkerPool
+from scrimmage.engine.loop import Loop, LoopState
 from scrimmage.engine.schedules import Async, Exact
 
 WEIGHTS = 10_000  # floats, as in the default network
@@ -40,7 +40,7 @@ def noise(count):
     return np.random.default_rng(0).random(count, np.float32)
 
 
-class Course:
+class Training:
     """Publishes new weights every round, and learns nothing."""
 
     def __init__(self, lanes, lag):
@@ -114,41 +114,43 @@ def crowd(port, secrets, durations, floats):
         thread.join()
 
 
-def measure(board, lanes, schedule, warm_up, seconds):
+def measure(job_queue, lanes, schedule, warm_up, seconds):
     """Results a second, and the trainer's processor time for each, over whole rounds."""
-    course = Course(lanes, lag=int(schedule == "exact"))
-    loop = Loop(course, Exact(board, None, None) if schedule == "exact" else Async(board, None, None, 16), None)
+    training = Training(lanes, lag=int(schedule == "exact"))
+    loop = Loop(
+        training, Exact(job_queue, None, None) if schedule == "exact" else Async(job_queue, None, None, 16), LoopState()
+    )
     for span in (warm_up, seconds):
         began, used, results = time.perf_counter(), time.process_time(), 0
         while time.perf_counter() - began < span:
             loop.advance()
-            results += course.results
+            results += training.results
     return results / (time.perf_counter() - began), (time.process_time() - used) / results
 
 
 def with_volunteers(durations, schedule, floats=10_000, warm_up=6, seconds=20, trusted=True):
-    with tempfile.TemporaryDirectory() as run, contextlib.closing(Board()) as board:
+    with tempfile.TemporaryDirectory() as run, contextlib.closing(JobQueue()) as job_queue:
         os.environ["XDG_CONFIG_HOME"] = run
         secrets = [tokens.issue(f"v{number}", trusted) for number in range(len(durations))]
-        desk = Desk(board, Sleeper(0, 0), tokens.Bars(Path(run)), None, 10)
-        board.crews.append(gateway := Gateway(desk, board, "127.0.0.1:0", None, None))
+        lease_manager = LeaseManager(job_queue, Sleeper(0, 0), tokens.BanList(Path(run)), None, 10)
+        job_queue.pools.append(gateway := Gateway(lease_manager, job_queue, "127.0.0.1:0", None, None))
         arguments = int(gateway.url.rpartition(":")[2]), secrets, durations, floats
         process = multiprocessing.get_context("spawn").Process(target=crowd, args=arguments)
         process.start()
         try:
-            return measure(board, len(durations), schedule, warm_up, seconds)
+            return measure(job_queue, len(durations), schedule, warm_up, seconds)
         finally:
             process.kill()
             process.join()
 
 
 def with_actors(ray, durations, schedule):
-    with contextlib.closing(Board()) as board:
-        shelf = ray_actor.Shelf(ray)
+    with contextlib.closing(JobQueue()) as job_queue:
+        blob_cache = ray_actor.BlobCache(ray)
         for number, seconds in enumerate(durations):
-            group = ray_actor.Group(ray, shelf, pickled(Sleeper(seconds, 10_000)), {})
-            board.crews.append(Crew(board, partial(ray_actor.Actor, group), [str(number)], 60))
-        return measure(board, len(durations), schedule, 20, 20)
+            group = ray_actor.Group(ray, blob_cache, pickled(Sleeper(seconds, 10_000)), {})
+            job_queue.pools.append(WorkerPool(job_queue, partial(ray_actor.Actor, group), [str(number)], 60))
+        return measure(job_queue, len(durations), schedule, 20, 20)
 
 
 def efficiencies(name, count, run):

@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 
 import scrimmage
-from scrimmage.api import machine
 from scrimmage.recipes import agents
+from scrimmage.trainer import machine
 
 FILE = Path(__file__).with_name("pinned.json")
 SMALL = {"envs": 2, "lanes": 2, "horizon": 16, "steps": 64, "hidden": [16], "eval_every": 0}

@@ -37,12 +37,12 @@ from scrimmage import ScrimmageError
 from scrimmage.core.blob import Blob
 from scrimmage.core.jobs import Job
 from scrimmage.engine.executors import ray_actor
-from scrimmage.engine.executors.board import Board
-from scrimmage.engine.executors.crew import Crew
+from scrimmage.engine.executors.job_queue import JobQueue
 from scrimmage.engine.executors.process import pickled
+from scrimmage.engine.executors.worker_pool import WorkerPool
 from scrimmage.recipes import files
-from scrimmage.recipes.abroad import Visitor
-from scrimmage.recipes.workshop import setup_of
+from scrimmage.recipes.abroad import RemoteWorker
+from scrimmage.recipes.worker import setup_of
 
 assert [name for _, name in socket.if_nameindex()] == ["lo"], "run this through offline.sh"
 os.environ.update(RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=secrets.token_hex(32), PYTHONPATH=os.pathsep.join(sys.path))
@@ -73,10 +73,12 @@ def cluster():
 @pytest.fixture(scope="module")
 def executor(cluster):
     ray.init(cluster.address, _node_ip_address="127.0.0.1")
-    group = ray_actor.Group(ray, ray_actor.Shelf(ray), pickled(toy.Workshop()), {"cpu": 0})
-    with contextlib.closing(Board()) as board:
-        board.crews.append(Crew(board, partial(ray_actor.Actor, group), ["a", "b"], test_executors.PATIENCE))
-        yield board
+    group = ray_actor.Group(ray, ray_actor.BlobCache(ray), pickled(toy.Worker()), {"cpu": 0})
+    with contextlib.closing(JobQueue()) as job_queue:
+        job_queue.pools.append(
+            WorkerPool(job_queue, partial(ray_actor.Actor, group), ["a", "b"], test_executors.PATIENCE)
+        )
+        yield job_queue
 
 
 def test_weights_cross_the_object_store_once(executor, monkeypatch):
@@ -107,10 +109,10 @@ def test_each_of_rays_errors_is_named_for_what_it_is(error, message):
     assert re.search(message, ray_actor._failure(ray.exceptions, error).brief())
 
 
-@pytest.mark.parametrize("workshop", [pickled(toy.Workshop()), b"no pickle"], ids=["unschedulable", "broken"])
-def test_an_actor_that_cannot_start_ends_the_run(executor, workshop):
-    group = ray_actor.Group(ray, ray_actor.Shelf(ray), workshop, {"cpu": 0})
-    if workshop != b"no pickle":
+@pytest.mark.parametrize("workshop", [pickled(toy.Worker()), b"no pickle"], ids=["unschedulable", "broken"])
+def test_an_actor_that_cannot_start_ends_the_run(executor, job_worker):
+    group = ray_actor.Group(ray, ray_actor.BlobCache(ray), job_worker, {"cpu": 0})
+    if job_worker != b"no pickle":
         nowhere = NodeAffinitySchedulingStrategy(ray.NodeID.from_random().hex(), soft=False)
         group.remote = ray.remote(ray_actor._Remote).options(scheduling_strategy=nowhere)
     actor = ray_actor.Actor(group)
@@ -150,13 +152,13 @@ def recipe():
 def test_the_users_files_reach_nodes_that_do_not_have_them(executor):
     recipe()
     name = os.path.abspath("own/game.py:make")
-    group = ray_actor.Group(ray, ray_actor.Shelf(ray), pickled(Visitor({name: None}, "cpu")), {"cpu": 0})
+    group = ray_actor.Group(ray, ray_actor.BlobCache(ray), pickled(RemoteWorker({name: None}, "cpu")), {"cpu": 0})
     shutil.rmtree("own")
     settings = files.parse({"env": name, "env_args": {"log": os.path.abspath("made")}})
-    with contextlib.closing(Board()) as board:
-        board.crews.append(Crew(board, partial(ray_actor.Actor, group), ["a"], 60))
-        board.submit(Job(id="probe", kind="probe", seed=0, due=0, setup=setup_of(settings, None)))
-        assert board.take(["probe"])[1].metrics["findings"]["spec"]["time_limit"] == 200
+    with contextlib.closing(JobQueue()) as job_queue:
+        job_queue.pools.append(WorkerPool(job_queue, partial(ray_actor.Actor, group), ["a"], 60))
+        job_queue.submit(Job(id="probe", kind="probe", seed=0, due=0, setup=setup_of(settings, None)))
+        assert job_queue.take(["probe"])[1].metrics["findings"]["spec"]["time_limit"] == 200
 
 
 def test_one_digest_on_two_nodes_and_when_moved_between_all_four_executors(cluster):

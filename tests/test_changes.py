@@ -15,8 +15,8 @@ from support import children, cli, cli_json, finish, start, train, wait_for_rows
 
 import scrimmage
 from scrimmage import InputError
-from scrimmage.api import machine
 from scrimmage.recipes import identity
+from scrimmage.trainer import machine
 
 GAME = """
 import json, pathlib

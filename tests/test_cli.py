@@ -16,8 +16,8 @@ from rich.console import Console
 from support import COMMAND, TESTS, TINY, cli, cli_json, rows, train
 
 import scrimmage
-from scrimmage.views.dashboard import Dashboard
-from scrimmage.views.progress import Progress
+from scrimmage.reporting.dashboard import Dashboard
+from scrimmage.reporting.progress import Progress
 
 
 def test_cartpole_is_solved_on_gymnasiums_own_environment():

@@ -8,16 +8,16 @@ import pytest
 from support import TESTS, finish, free_port, start, train
 
 import scrimmage
-from scrimmage.api.executors import open_executor
-from scrimmage.api.flags import Flags
-from scrimmage.api.session import Shared
 from scrimmage.api.training import carry_out, plan_of
 from scrimmage.cli.words import settings_in
 from scrimmage.engine.executors.scoped import Scoped
-from scrimmage.engine.executors.volunteers.tokens import Bars
+from scrimmage.engine.executors.volunteers.tokens import BanList
 from scrimmage.engine.folder import RunFolder
 from scrimmage.recipes import files
 from scrimmage.recipes.catalogue import ALGORITHMS, WORLDS
+from scrimmage.trainer.executors import open_executor
+from scrimmage.trainer.flags import Flags
+from scrimmage.trainer.session import Shared
 
 LANES = {"lanes": 2, "horizon": 8}
 REPLAY = LANES | {"learning_starts": 8, "minibatch": 4, "replay": 100}
@@ -65,20 +65,20 @@ def test_a_world(algorithm, world, cells):
 
 def check_rows(name, **options):
     """All runs share one executor, as those of a sweep do, since starting it takes longer than they do."""
-    flags, bars, rows = Flags(quiet=True, **options), Bars(Path()), [row for row in table(1) if row[0] == name]
+    flags, bans, rows = Flags(quiet=True, **options), BanList(Path()), [row for row in table(1) if row[0] == name]
     assert [schedule for _, schedule, _ in rows] == ["exact", "async"]
     settings = {algorithm: SMALL | own | {"env": "builtin:cartpole"} for algorithm, own in OWN.items()}
     kinds = [files.parse(plan_of(*item).chosen) for item in settings.items()]
-    with open_executor(flags, kinds, {}, bars) as executor:
+    with open_executor(flags, kinds, {}, bans) as executor:
         for _, schedule, cells in rows:
             for algorithm, cell in cells.items():
                 plan, scope = plan_of(algorithm, settings[algorithm] | {"schedule": schedule}), algorithm + schedule
                 with contextlib.closing(Scoped(executor, scope)) as scoped:
                     if cell != "yes":
                         with refused(cell):
-                            carry_out(plan, RunFolder("refused"), flags, None, Shared(scoped, bars))
+                            carry_out(plan, RunFolder("refused"), flags, None, Shared(scoped, bans))
                         continue
-                    run = carry_out(plan, RunFolder(scope), flags, None, Shared(scoped, bars))
+                    run = carry_out(plan, RunFolder(scope), flags, None, Shared(scoped, bans))
                 assert (run.status, run.exact) == ("finished", schedule == "exact") and run.updates
                 assert scrimmage.reproduce(run, workers=0).identical, scope
 

@@ -10,7 +10,7 @@ import scrimmage
 from scrimmage.core.protocols import Turn
 from scrimmage.core.settings import EnvSettings
 from scrimmage.recipes import agents
-from scrimmage.recipes.stage import Stage
+from scrimmage.recipes.context import Context
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
@@ -66,8 +66,8 @@ def test_a_policy_plays_on_the_gpu_as_on_the_cpu(case):
     recipe, settings = CASES[case]
     stored, actions = agents.find(train(recipe, eval_every=0, **settings)), []
     for device in ("cpu", "cuda"):
-        stage = Stage(EnvSettings(env=stored.settings["env"], env_args=stored.settings["env_args"]), {}, device)
-        spec, (world, _), policy = stage.probe(), stage.world(16), stage.policy(stored.blob, sample=True)
+        context = Context(EnvSettings(env=stored.settings["env"], env_args=stored.settings["env_args"]), {}, device)
+        spec, (world, _), policy = context.probe(), context.world(16), context.policy(stored.blob, sample=True)
         world.reset(np.arange(16), np.arange(16))
         rows, view = np.flatnonzero(world.view.acting), world.view
         memory = np.zeros((len(rows), policy.memory_size), np.float32)

@@ -1,6 +1,7 @@
 """DQN's arithmetic, what it learns, and how it explores."""
 
 import math
+from functools import partial
 from pathlib import Path
 
 import gymnasium as gym
@@ -13,42 +14,81 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 from support import TINY, cli, rows, train
-from test_kernels import blueprint, f32, random_mask, random_weights
+from test_kernels import blueprint, f32, flat_gradient, random_mask, random_weights
 
 import scrimmage
 from scrimmage import InputError
-from scrimmage.algorithms.dqn.autograd import AutogradLearner
-from scrimmage.algorithms.dqn.compiled import CompiledLearner
-from scrimmage.algorithms.dqn.learner import Loss
-from scrimmage.algorithms.dqn.loss import huber_loss, q_values
-from scrimmage.algorithms.parts.exploration import Exploration, Exploring
-from scrimmage.algorithms.parts.memories import Batch
-from scrimmage.algorithms.parts.replay import Transitions
+from scrimmage.algorithms.dqn import DqnLearner, DqnSettings
 from scrimmage.core.blob import under
 from scrimmage.core.protocols import Choice, Turn
 from scrimmage.core.spaces import discrete
+from scrimmage.data.replay import Batch, ReplayBuffer
 from scrimmage.engine.folder import RunFolder
 from scrimmage.nets import inputs
 from scrimmage.nets.design import design_of
+from scrimmage.nets.dueling import dueling
 from scrimmage.nets.mlp import MlpActor
-from scrimmage.nets.trainee import Start
+from scrimmage.nets.network import CompiledNetwork, Start
+from scrimmage.parts import QValues, TorchTrainee
 from scrimmage.recipes import agents, files
+from scrimmage.rollout.exploration import Exploration, Exploring
 
 
-def both_learners(plan, seed, rows, loss, has_target, device="cpu"):
-    generator, choices = np.random.default_rng(seed), plan.role.actions.choices
-    weights, target = random_weights(plan, generator), random_weights(plan, generator)
+def learner_of(plan, weights, target=None, **settings):
+    settings = DqnSettings(target_every=1 if target else 0, **settings)
+    replay = ReplayBuffer(settings, plan, 1, {}, None)
+    learner = DqnLearner(settings, Start(plan, {"weights": weights}, 0, "cpu", None), replay)
+    if target:
+        learner.target_network.load(target)
+    return learner
+
+
+def gradient_of(learner, batch):
+    """With the STATISTICS and the errors."""
+    network, errors = learner.network, np.empty(len(batch.reward), np.float32)
+    loss = partial(learner.loss, batch, learner.target(batch), errors)
+    gradient, statistics = network.gradient(network.prepare(batch.observation), np.arange(len(errors)), loss)
+    return network.to_array(gradient), statistics, errors
+
+
+def slow_gradient(network, target, batch, double, huber):
+    """The same, by PyTorch's autograd."""
+    choices = network.blueprint.role.actions.choices.tolist()
+    seen, action, reward, discount, later, mask, weight = map(torch.tensor, batch[:-1])
+
+    def q_of(outputs, action):
+        value, advantages = dueling(outputs, choices)
+        return value + sum(own.gather(1, action[:, [head]].long())[:, 0] for head, own in enumerate(advantages))
+
+    picker = (network.module if double else target)(later)[0][:, : sum(choices)].masked_fill(~mask, -torch.inf)
+    best = torch.stack([head.argmax(1) for head in picker.split(choices, 1)], 1)
+    q = q_of(network.module(seen)[0], action)
+    error = q - (reward + discount * q_of(target(later)[0], best)).detach()
+    loss = (weight * torch.nn.functional.huber_loss(error, 0 * error.detach(), "none", huber or 1e9)).mean()
+    return flat_gradient(loss, network), [loss.item(), q.mean().item()], error.detach().numpy()
+
+
+def check_gradients(plan, rows, double, huber, has_target, device="cpu"):
+    generator, choices = np.random.default_rng(rows), plan.role.actions.choices
+    weights = random_weights(plan, generator)
+    target = random_weights(plan, generator) if has_target else weights
     stack, later = f32(generator.normal(0, 3, (2, rows, plan.actor_width)))
     mask, action = random_mask(generator, rows, choices), f32(generator.integers(choices, size=(rows, len(choices))))
     reward, discount, weight = f32(
         [generator.normal(0, 2, rows), generator.choice([0, 0.9], rows), generator.random(rows)]
     )
-    batch = Batch(Transitions(stack, action, reward, discount, later, mask), weight, [])
-    for kind, where in ((CompiledLearner, "cpu"), (AutogradLearner, device)):
-        learner = kind(Start(plan, {"weights": weights}, 0, where, None))
-        if has_target:
-            learner.aim_at(target)
-        yield [learner.fetch([value]) for value in learner.gradient(batch, loss)]
+    batch = Batch(stack, action, reward, discount, later, mask, weight, [])
+
+    def in_pytorch(own, device="cpu"):
+        return TorchTrainee(Start(plan, {"weights": own}, 0, device, None))
+
+    expected = slow_gradient(in_pytorch(weights), in_pytorch(target).module, batch, double, huber)
+    compiled, other = (learner_of(plan, weights, has_target and target, double=double, huber=huber) for _ in range(2))
+    other.network = in_pytorch(weights, device)
+    other.target_network = in_pytorch(target, device) if has_target else other.network
+    for learner in (compiled, other):
+        for found, wanted in zip(gradient_of(learner, batch), expected, strict=True):
+            np.testing.assert_allclose(found, wanted, rtol=1e-3, atol=5e-5)
 
 
 plans = st.builds(
@@ -58,23 +98,19 @@ plans = st.builds(
     st.sampled_from(["tanh", "relu"]),
     st.lists(st.integers(1, 6), min_size=1, max_size=3),
 )
-losses = st.builds(Loss, st.booleans(), st.sampled_from([1.0, math.inf]))
 
 
-@given(plans, st.sampled_from(["values", "dueling"]), st.integers(1, 600), losses, st.booleans())
-def test_the_compiled_learner_agrees_with_autograd(plan, head, rows, loss, has_target):
-    for compiled, expected in zip(*both_learners(replace(plan, head=head), rows, rows, loss, has_target), strict=True):
-        np.testing.assert_allclose(compiled, expected, rtol=1e-3, atol=5e-5)
+@given(plans, st.sampled_from(["values", "dueling"]), st.integers(1, 600), st.booleans(), st.booleans(), st.booleans())
+def test_the_gradient_on_both_kinds_of_network_is_autograds(plan, head, rows, double, huber, has_target):
+    check_gradients(replace(plan, head=head), rows, double, float(huber), has_target)
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 def test_cuda_agrees_with_the_compiled_learner():
-    plan = replace(blueprint(9, [32], choices=(4,)), head="dueling")
-    for compiled, on_gpu in zip(*both_learners(plan, 0, 300, Loss(True, 1.0), True, "cuda"), strict=True):
-        np.testing.assert_allclose(compiled, on_gpu, rtol=1e-3, atol=5e-5)
+    check_gradients(replace(blueprint(9, [32], choices=(4,)), head="dueling"), 300, True, 1.0, True, "cuda")
 
 
-@pytest.mark.parametrize("kind", [CompiledLearner, AutogradLearner])
+@pytest.mark.parametrize("kind", [CompiledNetwork, TorchTrainee])
 def test_weight_decay_shrinks_all_but_the_normaliser(kind):
     plan = replace(blueprint(3, [4]), head="dueling")
     weights = random_weights(plan, np.random.default_rng(0))
@@ -85,12 +121,13 @@ def test_weight_decay_shrinks_all_but_the_normaliser(kind):
 
 
 def test_the_dueling_head_and_the_loss_by_hand():
-    outputs, actions = torch.tensor([[1.0, 5.0, 6.0, 10.0]] * 2), torch.tensor([[0], [1]])
-    assert q_values(outputs, [3], actions).tolist() == [10 + 1 - 4, 10 + 5 - 4]
-    assert q_values(outputs[:, :3], [3], actions).tolist() == [1, 5]
-    errors = torch.tensor([0.5, -3.0])
-    assert huber_loss(errors, 1.0).tolist() == [0.125, 2.5]
-    assert huber_loss(errors, math.inf).tolist() == [0.125, 4.5]
+    outputs, actions, choices = f32([[1, 5, 6, 10]] * 2), f32([[0], [1]]), np.array([3])
+    assert QValues(choices, outputs).of(actions)[0] == pytest.approx([10 + 1 - 4, 10 + 5 - 4])
+    assert QValues(choices, outputs[:, :3]).of(actions)[0].tolist() == [1, 5]
+    plan = replace(blueprint(1, []), head="values")
+    for huber, losses in ((1, [0.125, 2.5]), (0, [0.125, 4.5])):
+        learner = learner_of(plan, random_weights(plan, np.random.default_rng(0)), huber=huber)
+        assert learner.td_loss(np.array([0.5, -3.0]))[0].tolist() == losses
 
 
 @pytest.mark.parametrize(("double", "target"), [(True, 1 + 0.5 * 3), (False, 1 + 0.5 * 7)])
@@ -100,11 +137,9 @@ def test_double_q_picks_with_the_learner_and_values_with_the_target(double, targ
         return empty | {"actor.0.bias": f32(values)}
 
     plan = replace(blueprint(1, [], choices=(3,)), head="values")
-    learner = CompiledLearner(Start(plan, {"weights": biases(2, 0, 9)}, 0, "cpu", None))
-    learner.aim_at(biases(3, 7, 50))
+    learner = learner_of(plan, biases(2, 0, 9), biases(3, 7, 50), double=double)
     seen, mask = f32([[0]]), np.array([[True, True, False]])
-    batch = Batch(Transitions(seen, f32([[1]]), f32([1]), f32([0.5]), seen, mask), f32([1]), [])
-    assert learner.gradient(batch, Loss(double, 1.0))[2].tolist() == [0 - target]
+    assert learner.target(Batch(seen, f32([[1]]), f32([1]), f32([0.5]), seen, mask, f32([1]), [])).tolist() == [target]
 
 
 class Chain(gym.Env):

@@ -18,17 +18,17 @@ import scrimmage
 from scrimmage import InputError, ScrimmageError
 from scrimmage.algorithms.efficientzero.augment import augment
 from scrimmage.algorithms.efficientzero.efficientzero import EfficientZero
-from scrimmage.algorithms.efficientzero.learner import _surprise
+from scrimmage.algorithms.efficientzero.loss import _surprise
 from scrimmage.algorithms.efficientzero.settings import EfficientZeroSettings
 from scrimmage.algorithms.efficientzero.unrolls import gather, targets
-from scrimmage.algorithms.parts.replay import FIRST, Entries, Replay
 from scrimmage.core.blob import Blob, under
+from scrimmage.data.ring import FIRST, Entries, Ring
 from scrimmage.engine.folder import RunFolder
 from scrimmage.kernels.returns import CONTINUES, SEEN, TERMINAL
 from scrimmage.nets.design import Blueprint, design_of
 from scrimmage.nets.planning import searcher, support
 from scrimmage.recipes import agents, environments
-from scrimmage.worlds.driver import role_of
+from scrimmage.worlds.adapter import role_of
 
 SMALL = {"latent": 16, "hidden": [16], "projector": [16], "predictor": [], "simulations": 4, "considered": 4}
 QUICK = SMALL | {"minibatch": 16, "unroll": 2, "n_step": 2, "learning_starts": 64, "envs": 16, "eval_every": 0}
@@ -49,7 +49,7 @@ def test_targets_by_hand_through_an_ending_a_time_limit_and_the_replays_edge():
     """Three lives, interleaved. An entry's observation is its number, and so are its reward, value and old note."""
     role = role_of(gym.spaces.Box(0, 99, (1,)), gym.spaces.Discrete(2))
     kinds = np.array([CONTINUES] * 6 + [TERMINAL, SEEN, CONTINUES], np.uint8)
-    numbers, replay = np.arange(9, dtype=np.float32), Replay(role, 100, 1, False, None, notes=3)
+    numbers, replay = np.arange(9, dtype=np.float32), Ring(role, 100, 1, False, None, notes=3)
     chosen = np.column_stack([np.ones(9), numbers, numbers, numbers])
     replay.append(Entries(numbers[:, None], np.ones((9, 1)), chosen, numbers, kinds, np.repeat([FIRST, 3, 3], 3)))
 
@@ -176,7 +176,7 @@ def test_a_search_carries_each_nodes_own_lstm_state_as_training_does(monkeypatch
 
     monkeypatch.setattr(searcher, "search", scripted)
     with pytest.raises(StopIteration):
-        own.think(cues, np.ones((3, 3), bool), np.arange(3))
+        own.search(cues, np.ones((3, 3), bool), np.arange(3))
     assert len(paths) == 5
 
 

@@ -23,6 +23,8 @@ REINFORCE = f"{EXAMPLES}/own_algorithm.py:Reinforce"
         ("own_game", 0.6, "runs/nim"),
         ("own_network", 100, "residual.onnx"),
         ("own_algorithm", 200, "runs/reinforce"),
+        ("own_loss", 200, "runs/penalised"),
+        ("td3", -400, "runs/td3"),
     ],
 )
 @pytest.mark.slow

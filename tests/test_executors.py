@@ -15,26 +15,26 @@ from support import TESTS
 
 from scrimmage import InputError, ScrimmageError
 from scrimmage.core.blob import Blob
-from scrimmage.engine.executors.board import Board
-from scrimmage.engine.executors.crew import Crew
 from scrimmage.engine.executors.inline import Inline
+from scrimmage.engine.executors.job_queue import JobQueue
 from scrimmage.engine.executors.process import Process, pickled
 from scrimmage.engine.executors.volunteers.client import Trainer
-from scrimmage.engine.executors.volunteers.desk import Desk
 from scrimmage.engine.executors.volunteers.gateway import Gateway
-from scrimmage.engine.executors.volunteers.tokens import Bars
+from scrimmage.engine.executors.volunteers.leases import LeaseManager
+from scrimmage.engine.executors.volunteers.tokens import BanList
+from scrimmage.engine.executors.worker_pool import WorkerPool
 
 PATIENCE = 4
-hire = partial(Process, pickled(toy.Workshop()))
+hire = partial(Process, pickled(toy.Worker()))
 
 
 @contextlib.contextmanager
-def volunteers(board):
-    gateway = Gateway(Desk(board, toy.Workshop(), Bars(TESTS), 0, 2), board, "127.0.0.1:0", None, None)
-    board.crews += [gateway, Crew(board, hire, ["own"], PATIENCE, lambda job: job.trust == "own")]
+def volunteers(job_queue):
+    gateway = Gateway(LeaseManager(job_queue, toy.Worker(), BanList(TESTS), 0, 2), job_queue, "127.0.0.1:0", None, None)
+    job_queue.pools += [gateway, WorkerPool(job_queue, hire, ["own"], PATIENCE, lambda job: job.trust == "own")]
     trainer = Trainer(gateway.url, os.environ["SCRIMMAGE_TOKEN"], None)
     trainer.abort = lambda error: None  # a real volunteer would leave after a job that it refuses
-    crew = Crew(trainer, hire, ["a", "b"], PATIENCE)
+    pool = WorkerPool(trainer, hire, ["a", "b"], PATIENCE)
 
     def beat():
         while not trainer.closed:
@@ -44,19 +44,19 @@ def volunteers(board):
     threading.Thread(target=beat).start()
     yield
     trainer.closed = True
-    crew.close()
+    pool.close()
 
 
 @pytest.fixture(scope="module", params=["inline", "processes", "volunteers"])
 def executor(request):
     if request.param == "inline":
-        yield Inline(toy.Workshop())
+        yield Inline(toy.Worker())
         return
-    with contextlib.closing(Board()) as board:
+    with contextlib.closing(JobQueue()) as job_queue:
         if request.param == "processes":
-            board.crews.append(Crew(board, hire, ["a", "b"], PATIENCE))
-        with volunteers(board) if request.param == "volunteers" else contextlib.nullcontext():
-            yield board
+            job_queue.pools.append(WorkerPool(job_queue, hire, ["a", "b"], PATIENCE))
+        with volunteers(job_queue) if request.param == "volunteers" else contextlib.nullcontext():
+            yield job_queue
 
 
 def do(executor, job):
@@ -128,9 +128,9 @@ def with_workers(executor):
     if not isinstance(executor, Inline):
         yield executor
         return
-    with contextlib.closing(Board()) as board:
-        board.crews.append(Crew(board, hire, ["only"], PATIENCE))
-        yield board
+    with contextlib.closing(JobQueue()) as job_queue:
+        job_queue.pools.append(WorkerPool(job_queue, hire, ["only"], PATIENCE))
+        yield job_queue
 
 
 @pytest.mark.parametrize("kind", ["die", "sleep"])

@@ -2,31 +2,28 @@
 
 from collections import Counter
 
-import numpy as np
 import pettingzoo
 import pytest
 import tiny
 import tiny_zoo
 from msgspec.structs import replace
 
-from scrimmage.algorithms.parts.experience import Experience
-from scrimmage.algorithms.ppo.autograd import AutogradLearner
-from scrimmage.algorithms.ppo.batch import STATISTICS, Loss, batch_of
-from scrimmage.algorithms.ppo.ppo import Ppo
+from scrimmage.algorithms.ppo import STATISTICS, Ppo, PpoLearner, PpoSettings
 from scrimmage.core.blob import Blob, under
+from scrimmage.data.experience import Experience
 from scrimmage.kernels.returns import CONTINUES, PAUSED, SEEN, TERMINAL
 from scrimmage.nets.design import design_of
-from scrimmage.nets.trainee import Start
+from scrimmage.nets.network import Start
 from scrimmage.recipes import files
-from scrimmage.recipes.stage import Stage
+from scrimmage.recipes.context import Context
 
 
 def play(env, jobs, scale=1, **values):
     """The experience of one lane's first jobs, and the agent that played them."""
     settings = files.parse({"env": "callable:env", "lanes": 1, "envs": 3, "opening": 0, **values})
-    stage = Stage(settings, {"callable:env": env})
-    stage.probe()
-    ppo, carry, parts = Ppo(settings, stage), (), []
+    context = Context(settings, {"callable:env": env})
+    context.probe()
+    ppo, carry, parts = Ppo(settings, context), (), []
     ppo.load(None, "cpu")
     weights = {name: a * (scale if "actor" in name else 1) for name, a in ppo.agent().arrays().items()}
     agent = Blob.of(weights, ppo.agent().meta)
@@ -93,11 +90,9 @@ def test_the_learner_sees_what_the_actor_saw(env, memory):
     (blueprint,), weights = design_of(agent).networks, under("0", agent.arrays())
 
     def mismatch(experience):
-        learner = AutogradLearner(Start(blueprint, {"weights": weights}, 0, "cpu", None))
-        batch = batch_of(experience, blueprint, memory.get("bptt"))
-        zeros = np.zeros_like(learner.take(batch))
-        learner.aim(zeros, zeros, Loss(1e-4, 0, 0))
-        return learner.gradient(batch.units())[1][STATISTICS.index("clipped")]
+        settings = PpoSettings(clip=1e-4, whole_lives=1, bptt=memory.get("bptt", 1))  # whole lives keep the clip
+        learner = PpoLearner(settings, Start(blueprint, {"weights": weights}, 0, "cpu", None))
+        return learner.gradient(experience, 1.0)["statistics"][STATISTICS.index("clipped")]
 
     assert mismatch(experience) == 0
     assert mismatch(experience._replace(memory=0 * experience.memory)) > 0.05

@@ -18,7 +18,7 @@ from scrimmage.engine.executors import wire
 from scrimmage.engine.executors.volunteers import messages
 from scrimmage.recipes.abroad import Guest
 from scrimmage.recipes.catalogue import ALGORITHMS, WORLDS
-from scrimmage.recipes.workshop import Inspector
+from scrimmage.recipes.worker import ResultChecker
 
 RELEASES = sorted((TESTS / "stored").iterdir())
 LATEST = RELEASES[-1]
@@ -60,10 +60,10 @@ def test_a_stored_agent_plays(release):
 
 
 def test_a_stored_job_is_done_and_its_stored_result_is_accepted():
-    (job, blobs), inspector = stored_job(LATEST), Inspector({})
+    (job, blobs), checker = stored_job(LATEST), ResultChecker({})
     result = messages.unpack_result((LATEST / "wire/result").read_bytes(), blobs, job.most_bytes)
-    inspector.check_result(job, result)
-    assert inspector.agrees(job, result, Guest([], "cpu").work(job))
+    checker.check_result(job, result)
+    assert checker.agrees(job, result, Guest([], "cpu").work(job))
 
 
 def test_a_newer_run_is_refused_untouched():

@@ -8,14 +8,14 @@ import pytest
 from scrimmage.core.protocols import Turn
 from scrimmage.games.classic.cartpole import CartPole
 from scrimmage.games.classic.connect4 import AlphaBeta, ConnectFour
-from scrimmage.worlds.gym import GymDriver
-from scrimmage.worlds.zoo import TurnDriver
+from scrimmage.worlds.gym import GymAdapter
+from scrimmage.worlds.zoo import TurnAdapter
 
 
 def test_cartpole_matches_gymnasium_step_for_step():
     world, generator = CartPole(40), np.random.default_rng(0)
     envs = [gym.make("CartPole-v1") for _ in range(40)]
-    assert world.spec == GymDriver(envs[0], "auto", False).spec
+    assert world.spec == GymAdapter(envs[0], "auto", False).spec
     world.reset(np.arange(40), np.arange(40))
     assert 0.045 < np.abs(world.state).max() <= 0.05
     assert abs(world.state.mean()) < 0.01
@@ -43,7 +43,7 @@ def test_cartpole_matches_gymnasium_step_for_step():
 
 def test_connect_four_matches_pettingzoo_move_for_move():
     env, world, generator = pettingzoo.make("aec", "classic/connect_four-v3"), ConnectFour(1), np.random.default_rng(0)
-    spec, view, results = TurnDriver(env, "auto").spec, world.view, set()
+    spec, view, results = TurnAdapter(env, "auto").spec, world.view, set()
     assert (spec.roles, spec.seats) == (world.spec.roles, world.spec.seats)
     for game in range(150):
         env.reset()

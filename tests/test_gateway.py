@@ -22,14 +22,14 @@ from support import TESTS, wait_until
 from scrimmage.core import trees
 from scrimmage.core.blob import Blob
 from scrimmage.core.jobs import Job
-from scrimmage.engine.executors.board import Board
+from scrimmage.engine.executors.job_queue import JobQueue
 from scrimmage.engine.executors.volunteers import messages
-from scrimmage.engine.executors.volunteers.desk import Desk
 from scrimmage.engine.executors.volunteers.gateway import Gateway
-from scrimmage.engine.executors.volunteers.tokens import Bars
+from scrimmage.engine.executors.volunteers.leases import LeaseManager
+from scrimmage.engine.executors.volunteers.tokens import BanList
 from scrimmage.recipes import files
-from scrimmage.recipes.stage import Stage
-from scrimmage.recipes.workshop import Inspector, Workshop, course_of, setup_of
+from scrimmage.recipes.context import Context
+from scrimmage.recipes.worker import ResultChecker, Worker, setup_of, training_of
 
 ENVS = {"callable:masked": lambda: tiny.Masked(actions=5), "callable:turns": tiny_zoo.Patience}
 
@@ -39,16 +39,16 @@ class Case:
 
     def __init__(self, env):
         self.settings = files.parse({"env": env, "envs": 2, "lanes": 1, "horizon": 5, "frames": 2, "opening": 0})
-        self.workshop = Workshop(ENVS)
-        self.findings = self.workshop.work(
+        self.job_worker = Worker(ENVS)
+        self.findings = self.job_worker.work(
             Job(kind="probe", seed=0, due=0, setup=setup_of(self.settings, None))
         ).metrics["findings"]
         job = replace(self.learner().plan(0)[0], id="0.0", setup=setup_of(self.settings, self.findings))
-        self.job = replace(job, carry=self.workshop.work(job).carry)
-        self.result = self.workshop.work(self.job)
+        self.job = replace(job, carry=self.job_worker.work(job).carry)
+        self.result = self.job_worker.work(self.job)
 
     def learner(self):
-        course = course_of(self.settings, Stage(self.settings, ENVS), self.findings)
+        course = training_of(self.settings, Context(self.settings, ENVS), self.findings)
         course.load(None, "cpu")
         return course
 
@@ -59,8 +59,8 @@ def case(request):
 
 
 class Site:
-    def __init__(self, board, gateway):
-        self.board, self.port, self.count = board, int(gateway.url.rpartition(":")[2]), 0
+    def __init__(self, job_queue, gateway):
+        self.job_queue, self.port, self.count = job_queue, int(gateway.url.rpartition(":")[2]), 0
         self.http = httpx.Client(base_url=gateway.url, timeout=20, trust_env=False)
 
     def call(self, method, path, content=None, **headers):
@@ -70,20 +70,26 @@ class Site:
     def lease(self, job):
         """As a new worker, of a job that is alone on the board."""
         self.count += 1
-        self.board.cancel(job.id)
-        self.board.submit(job)
+        self.job_queue.cancel(job.id)
+        self.job_queue.submit(job)
         return "/v1/leases/" + self.call("POST", "/v1/leases").headers[messages.LEASE_HEADER]
 
     def delivered(self, job):
-        return self.board._outcomes.get(job.id, (None, None))[1]
+        return self.job_queue._outcomes.get(job.id, (None, None))[1]
 
 
 @contextlib.contextmanager
 def open_site(lease_seconds):
-    with contextlib.closing(Board()) as board:
-        gateway = Gateway(Desk(board, Inspector(ENVS), Bars(TESTS), 0, lease_seconds), board, "127.0.0.1:0", None, None)
-        board.crews.append(gateway)
-        yield Site(board, gateway)
+    with contextlib.closing(JobQueue()) as job_queue:
+        gateway = Gateway(
+            LeaseManager(job_queue, ResultChecker(ENVS), BanList(TESTS), 0, lease_seconds),
+            job_queue,
+            "127.0.0.1:0",
+            None,
+            None,
+        )
+        job_queue.pools.append(gateway)
+        yield Site(job_queue, gateway)
 
 
 @pytest.fixture(scope="module")
@@ -125,7 +131,7 @@ def test_a_lease_lives_on_heartbeats_and_is_reissued_without(cartpole):
         for _ in range(10):
             time.sleep(0.2)
             assert site.call("POST", f"{lease}/heartbeat").status_code == 204
-        wait_until(lambda: not site.board.holds("shared/w1", cartpole.job))
+        wait_until(lambda: not site.job_queue.holds("shared/w1", cartpole.job))
         assert site.call("PUT", f"{lease}/result", packed(cartpole)).status_code == 404
         site.count += 1
         assert site.call("POST", "/v1/leases").status_code == 200
@@ -147,7 +153,7 @@ text = st.text(st.characters(min_codepoint=33, max_codepoint=126), max_size=30)
 def test_any_request(site, cartpole, method, route, name, body, headers):
     site.lease(cartpole.job)
     assert 400 <= site.call(method, route.format("x" + name), body, **headers).status_code < 500
-    assert site.board.holds(f"shared/w{site.count}", cartpole.job)
+    assert site.job_queue.holds(f"shared/w{site.count}", cartpole.job)
 
 
 def test_another_workers_lease_and_a_wrong_token_are_refused(site, cartpole):
@@ -250,7 +256,7 @@ def test_a_spoilt_result_is_refused_or_harms_neither_the_learner_nor_its_lane(si
     if all(np.abs(array).max(initial=0) < 20 for array in numbers if array.dtype.kind == "f"):
         assert case.learner().learn([(case.job, accepted)])["steps"] > 0
         onward = replace(case.job, carry=accepted.carry)
-        case.learner().check_result(onward, case.workshop.work(onward))
+        case.learner().check_result(onward, case.job_worker.work(onward))
 
 
 @pytest.mark.parametrize(

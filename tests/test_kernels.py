@@ -3,6 +3,7 @@
 import itertools
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,24 +13,22 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from scrimmage.algorithms.ppo.autograd import AutogradLearner
-from scrimmage.algorithms.ppo.batch import Batch, Loss
-from scrimmage.algorithms.ppo.compiled import CompiledLearner
-from scrimmage.algorithms.ppo.loss import log_prob_and_entropy
+from scrimmage.algorithms.ppo import Batch, PpoLearner, PpoSettings
 from scrimmage.core.spaces import Box, Choices, Group
 from scrimmage.core.spec import Role
-from scrimmage.kernels import mlp, returns
+from scrimmage.kernels import returns
 from scrimmage.kernels.adam import adam_step
 from scrimmage.kernels.moments import column_moments
 from scrimmage.kernels.returns import CONTINUES, SEEN, TERMINAL
 from scrimmage.kernels.sampling import sample, sample_uniformly
 from scrimmage.nets.design import Blueprint
-from scrimmage.nets.mlp import MlpActor
-from scrimmage.nets.module import TorchNetwork
+from scrimmage.nets.mlp import Mlp, MlpActor, flatten, head_shapes
+from scrimmage.nets.module import PolicyModule
+from scrimmage.nets.network import CompiledNetwork, Start
 from scrimmage.nets.normaliser import Normaliser
 from scrimmage.nets.torch_actor import ModuleActor
-from scrimmage.nets.trainee import Start
-from scrimmage.worlds import hosted
+from scrimmage.parts import TorchTrainee, log_prob_and_entropy
+from scrimmage.worlds import adapted
 
 
 def f32(values):
@@ -43,8 +42,10 @@ def blueprint(inputs, hidden, activation="tanh", choices=(2,), continuous=0, ove
 
 
 def random_weights(plan, generator):
-    weights = TorchNetwork(plan, None, int(generator.integers(1000))).weights()
+    weights = PolicyModule(plan, None, int(generator.integers(1000))).weights()
     weights["log_std"] = f32(generator.normal(0, 0.3, weights["log_std"].shape))
+    weights |= {name: f32(generator.normal(1, 0.2, own.shape)) for name, own in weights.items() if "gain" in name}
+    weights |= {name: f32(generator.normal(0, 0.2, own.shape)) for name, own in weights.items() if "shift" in name}
     weights["normaliser"] = f32(generator.uniform(0.5, 1.5, weights["normaliser"].shape))
     return weights
 
@@ -65,10 +66,48 @@ blueprints = st.builds(
     st.integers(1, 3),
     st.sampled_from([0, 5]),
 ) | st.builds(blueprint, st.integers(1, 9), st.just([64, 64]))
+blueprints |= st.builds(
+    replace,
+    st.builds(
+        blueprint, st.integers(2, 20), st.sampled_from([[9, 9, 9], [12, 7, 7]]), st.sampled_from(["tanh", "relu"])
+    ),
+    layer_norm=st.booleans(),
+    residual=st.booleans(),
+    critic_hidden=st.sampled_from([None, (), (11, 11)]),
+)
+
+
+def slow_ppo_loss(module, inputs, batch, settings):
+    """The mean loss and the means of the STATISTICS, by PyTorch's autograd."""
+    mask, action, old_log_prob, played, advantage, target = map(torch.tensor, batch)
+    choices = module.blueprint.role.actions.choices.tolist()
+    for_actor, for_critic, _ = module.features(torch.tensor(inputs), None)
+    outputs = module.outputs(for_actor)
+    log_prob, entropy = log_prob_and_entropy(outputs, module.log_std, choices, mask, action)
+    valid = invalid = torch.zeros(len(inputs))
+    if settings.valid_weight and choices:
+        logits = outputs[:, : sum(choices)]
+        valid = torch.nn.functional.binary_cross_entropy_with_logits(logits, mask.float(), reduction="none").mean(1)
+        heads = zip(logits.split(choices, 1), mask.split(choices, 1), strict=True)
+        invalid = 1 - torch.cat([flags.gather(1, own.argmax(1, True)) for own, flags in heads], 1).all(1).float()
+    ratio = (log_prob - old_log_prob).exp()
+    policy = -torch.minimum(ratio * advantage, ratio.clamp(1 - settings.clip, 1 + settings.clip) * advantage)
+    error = (module.critic(for_critic)[:, 0] - target) ** 2 * (1 - invalid)
+    own = policy + settings.value_weight * error - settings.entropy * entropy + settings.valid_weight * valid
+    clipped = ((ratio - 1).abs() > settings.clip).float()
+    of_play = torch.stack([policy, error, entropy, ratio - 1 - ratio.log(), clipped, valid, invalid]) * played
+    statistics = torch.cat([of_play, torch.stack([-log_prob * (1 - played), 1 - played])])
+    return (played * own - (1 - played) * settings.imitation_weight * log_prob).mean(), statistics.detach().mean(1)
+
+
+def flat_gradient(loss, network):
+    named = dict(network.module.named_parameters())
+    parts = torch.autograd.grad(loss, [named[name] for name in network.learned], materialize_grads=True)
+    return torch.cat([part.flatten() for part in parts]).numpy()
 
 
 @given(blueprints, st.integers(1, 1400), st.integers(0, 1000))
-def test_the_compiled_learner_agrees_with_autograd(plan, rows, seed):
+def test_ppos_gradient_on_both_kinds_of_network_is_autograds(plan, rows, seed):
     generator, actions = np.random.default_rng(seed), plan.role.actions
     weights = random_weights(plan, generator)
     inputs = f32(generator.normal(0, 4, (rows, plan.actor_width + plan.overview)))
@@ -78,24 +117,42 @@ def test_the_compiled_learner_agrees_with_autograd(plan, rows, seed):
         outputs, mask, actions.choices, weights["log_std"], generator.integers(2**62, size=rows), False
     )
     # Old probabilities lie clearly inside or clearly outside the clipping range, on both sides.
-    old_log_prob, taught = log_prob + f32(generator.choice([-0.5, 0.05, 0.5], rows)), generator.random(rows) < 0.3
-    batch = Batch(inputs, mask, action, old_log_prob, taught, np.ones(rows, bool), None)
-    advantage, target = f32(generator.normal(size=(2, rows)))
+    old_log_prob, played = log_prob + f32(generator.choice([-0.5, 0.05, 0.5], rows)), generator.random(rows) > 0.3
+    batch = Batch(mask, action, old_log_prob, 1.0 * played, *f32(generator.normal(size=(2, rows))))
     minibatch = generator.permutation(rows)[: rows - rows // 7]
+    settings = PpoSettings(entropy=0.03, value_weight=0.7, imitation_weight=0.4, expert="any", valid_weight=seed % 2)
 
-    found, start = [], Start(plan, {"weights": weights}, 0, "cpu", None)
-    for learner in (CompiledLearner(start), AutogradLearner(start)):
-        values = learner.take(batch)
-        learner.aim(advantage, target, Loss(0.2, 0.03, 0.7, 0.4))
-        gradient, statistics = learner.gradient(minibatch)
-        norm = learner.step(gradient, 1e-3, 0.4)
-        fetched = {"gradient": gradient, "statistics": statistics, "norm": norm}
-        found.append({name: learner.fetch([value]) for name, value in fetched.items()})
-        found[-1] |= {"values": values, "moments": learner.moments()} | learner.weights()
+    start = Start(plan, {"weights": weights}, 0, "cpu", None)
+    twin = TorchTrainee(start)
+    loss, expected = slow_ppo_loss(twin.module, inputs[minibatch], [own[minibatch] for own in batch], settings)
+    expected_gradient, found = flat_gradient(loss, twin), []
+    for network in (CompiledNetwork(start), twin):
+        prepared = network.prepare(inputs)
+        values = network.values(prepared)
+        gradient, statistics = network.gradient(prepared, minibatch, partial(PpoLearner(settings, start).loss, batch))
+        np.testing.assert_allclose(network.to_array(gradient), expected_gradient, rtol=1e-3, atol=1e-4)
+        np.testing.assert_allclose(statistics, expected, rtol=1e-3, atol=1e-4)
+        norm = network.step(expected_gradient.copy(), 1e-3, 0.4)
+        found.append({"norm": norm, "values": values, "moments": network.moments()} | network.weights())
     assert found[0].keys() == found[1].keys()
-    for name, expected in found[1].items():
-        tolerance = {"gradient": 2e-5, "moments": 2e-6}.get(name, 1e-4)
-        np.testing.assert_allclose(found[0][name], expected, rtol=1e-3, atol=tolerance, err_msg=name)
+    for name, own in found[1].items():
+        np.testing.assert_allclose(found[0][name], own, rtol=1e-3, atol=2e-6 if name == "moments" else 1e-4)
+
+
+@given(blueprints, st.integers(1, 600))
+def test_the_gradient_of_the_inputs_is_autograds(plan, rows):
+    generator = np.random.default_rng(rows)
+    weights = random_weights(plan, generator)
+    inputs = torch.tensor(f32(generator.normal(0, 6, (rows, plan.actor_width))), requires_grad=True)
+    output_grads = f32(generator.normal(size=(rows, plan.outputs)))
+    PolicyModule(plan, None, 0, weights)(inputs)[0].backward(torch.tensor(output_grads))
+
+    parameters = flatten(weights, [name for name in head_shapes(plan, plan.actor_width) if "actor" in name])
+    _, backward = Mlp.of(plan, "actor", parameters, weights["normaliser"]).forward(
+        f32(inputs.detach()), np.arange(rows)
+    )
+    found = backward(output_grads, np.zeros_like(parameters), to_inputs=True)
+    assert np.isclose(found, inputs.grad, rtol=1e-2, atol=1e-4).all(1).mean() > 0.99  # a ReLU may be on its very edge
 
 
 @given(blueprints, st.integers(1, 600))
@@ -121,7 +178,7 @@ class Branching(torch.nn.Module):
 @pytest.mark.parametrize("encoder", [torch.nn.Identity, Branching])
 def test_populations_with_a_memory_act_together_as_they_do_alone(encoder):
     plan, generator = replace(blueprint(3, [4]), encoder="own:encoder", lstm=2), np.random.default_rng(0)
-    weights = [TorchNetwork(plan, lambda _: encoder(), seed).weights() for seed in range(3)]
+    weights = [PolicyModule(plan, lambda _: encoder(), seed).weights() for seed in range(3)]
     turn = f32(generator.normal(size=(9, 3))), f32(generator.normal(size=(9, 4))), generator.integers(2, size=9) * 2
     together = ModuleActor(plan, weights, lambda _: encoder())(*turn)
     for index, own in enumerate(weights):
@@ -131,7 +188,7 @@ def test_populations_with_a_memory_act_together_as_they_do_alone(encoder):
 
 def test_tanh():
     x = f32(np.linspace(-10, 10, 20_001))[:, None]
-    through_one_unit = mlp.evaluate(f32([1, 0, 1, 0]), np.array([1, 1, 1]), False, f32([[0], [1]]), x)
+    through_one_unit = Mlp([1, 1, 1], f32([1, 0, 1, 0]), f32([[0], [1]]), "tanh")(x)
     assert np.abs(through_one_unit - np.tanh(x.astype(float))).max() < 1e-6
 
 
@@ -219,7 +276,7 @@ def test_the_normaliser_agrees_with_all_the_data_at_once():
 def test_the_hash_of_what_a_game_shows_agrees_with_its_twin(width, seed):
     shown = tuple(np.random.default_rng(seed).integers(256, size=(3, n), dtype=np.uint8) for n in (width, 4))
     checks, expected = np.array([7, 8, 2**32 - 1], np.uint32), [7, 8, 2**32 - 1]
-    hosted._fold(shown, np.array([0, 2]), checks, np.ones(3, bool), ended := np.zeros(3, bool))
+    adapted._fold(shown, np.array([0, 2]), checks, np.ones(3, bool), ended := np.zeros(3, bool))
     assert ended.tolist() == [True, False, True]
     for game, array in itertools.product((0, 2), shown):
         weights = [index * 0x9E3779B1 % 2**32 for index in range(1, 1 + array.shape[1])]

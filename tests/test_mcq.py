@@ -17,9 +17,7 @@ from support import TINY, cli, rows, train
 
 import scrimmage
 from scrimmage import InputError
-from scrimmage.algorithms.mcq.boltzmann import nucleus
-from scrimmage.algorithms.mcq.settings import McqSettings
-from scrimmage.algorithms.parts.shelf import Shelf
+from scrimmage.algorithms.mcq import McqSettings
 from scrimmage.core.jobs import Job
 from scrimmage.games.mahjong import encoders
 from scrimmage.games.mahjong.archive import MjaiArchive
@@ -27,6 +25,8 @@ from scrimmage.games.mahjong.coach import WORTHS, Coach, _history
 from scrimmage.games.mahjong.standings import NUMBER, PLACE, POINTS
 from scrimmage.kernels.returns import CONTINUES, TERMINAL
 from scrimmage.nets.dueling import dueling
+from scrimmage.rollout.boltzmann import nucleus
+from scrimmage.rollout.dataset import Dataset
 
 QUICK = {"steps": 3000, "horizon": 16, "hidden": [32], "learning_rate": 5e-3, "eval_every": 0}
 EAST = {"env_args.length": "east", "envs": 2, "eval_every": 0}
@@ -142,8 +142,8 @@ def test_a_shelf_reads_each_game_once_a_pass_and_holds_no_more_for_many():
     def peak(count):
         write_logs(folder := f"logs-{count}", count)
         tracemalloc.start()
-        shelf = Shelf(MjaiArchive(4), folder, 0, None)
-        read = {hash(shelf.assign(Job(kind="", seed=0, due=0), 1).arguments["sources"][0][0]) for _ in range(count)}
+        dataset = Dataset(MjaiArchive(4), folder, 0, None)
+        read = {hash(dataset.assign(Job(kind="", seed=0, due=0), 1).arguments["sources"][0][0]) for _ in range(count)}
         most = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         assert len(read) == count

@@ -18,7 +18,7 @@ from scrimmage.games.mahjong import mjai
 from scrimmage.games.mahjong.logs import Log
 from scrimmage.games.mahjong.seat import action_of, event_of
 from scrimmage.games.mahjong.tiles import ABORT, PASS
-from scrimmage.views.placings import WINDOW, Placings
+from scrimmage.reporting.placings import WINDOW, Placings
 
 READY = "1m 2m 3m 4p 5pr 6p 7s 8s 9s 2s 3s E E"
 

@@ -8,13 +8,13 @@ from msgspec.structs import replace
 from support import rows, train
 
 import scrimmage
-from scrimmage.algorithms.parts import whole_lives
-from scrimmage.algorithms.parts.experience import Experience
-from scrimmage.algorithms.ppo.loss import validity
+from scrimmage.algorithms.ppo import valid_loss_of
 from scrimmage.core.blob import under
+from scrimmage.data.experience import Experience
 from scrimmage.kernels.returns import CONTINUES, PAUSED, TERMINAL
 from scrimmage.recipes import agents, files
-from scrimmage.recipes.stage import Stage
+from scrimmage.recipes.context import Context
+from scrimmage.rollout import whole_lives
 
 CARTPOLE, CONNECT4 = {"env": "builtin:cartpole"}, {"env": "builtin:connect4"}
 SURVIVAL = {"env": "builtin:survival", "env_args": {"cap": 8, "side": 12}}
@@ -22,9 +22,9 @@ SURVIVAL = {"env": "builtin:survival", "env_args": {"cap": 8, "side": 12}}
 
 def learner(**values):
     settings = files.parse(values)
-    stage = Stage(settings, {})
-    stage.probe()
-    algorithm = stage.algorithm(settings.algorithm)(settings, stage)
+    context = Context(settings, {})
+    context.probe()
+    algorithm = context.algorithm(settings.algorithm)(settings, context)
     algorithm.load(None, "cpu")
     return algorithm
 
@@ -82,8 +82,8 @@ def test_dqn_learns_from_an_experts_play(expert):
 
 
 def test_the_valid_loss_on_numbers_that_can_be_redone_by_hand():
-    logits, mask = torch.tensor([[0.0, 2, 0, -1], [0, 2, 0, -1]]), torch.tensor([[1, 1, 1, 0], [1, 0, 1, 1]]).bool()
-    loss, invalid = validity(logits, [2, 2], mask)
+    logits, mask = np.array([[0.0, 2, 0, -1], [0, 2, 0, -1]]), np.array([[1, 1, 1, 0], [1, 0, 1, 1]], bool)
+    loss, _, invalid = valid_loss_of(logits, mask, np.array([2, 2]))
     np.testing.assert_allclose(
         loss, np.array([0.693 + 0.127 + 0.693 + 0.313, 0.693 + 2.127 + 0.693 + 1.313]) / 4, atol=1e-3
     )
@@ -201,7 +201,7 @@ def test_whole_lives_lose_no_step_and_bootstrap_past_the_cap(cap):
         whole_lives.check_held(ppo._lanes, job, held := carry[0].arrays(), cap)
         played, released = played + result.metrics["decisions"], released + lives.decided.sum()
         assert len(lives.kind) >= 40 and played == released + len(held["row"])
-        for start, length, _ in zip(*lives.runs(), strict=True):
+        for start, length, _ in zip(*lives.stretches(), strict=True):
             ages, kinds = lives.observation[start : start + length, 1].astype(int), lives.kind[start : start + length]
             assert (np.diff(ages) == (ages[:-1] < 255)).all() and (kinds[:-1] == CONTINUES).all()
             assert kinds[-1] == TERMINAL or (kinds[-1] == PAUSED and cap < length <= cap + 2)

@@ -3,7 +3,7 @@ import json
 import pins
 import pytest
 
-from scrimmage.api import machine
+from scrimmage.trainer import machine
 
 PINNED = json.loads(pins.FILE.read_text())
 

@@ -16,16 +16,16 @@ from support import train
 
 import scrimmage
 from scrimmage import InputError
-from scrimmage.algorithms.dqn.dqn import Dqn
-from scrimmage.algorithms.parts.replay import FIRST, Entries, Replay, Returns
+from scrimmage.algorithms.dqn import Dqn
 from scrimmage.core import trees
 from scrimmage.core.blob import Blob
 from scrimmage.core.spaces import Box, discrete
 from scrimmage.core.spec import Role
+from scrimmage.data.ring import FIRST, Entries, Returns, Ring
 from scrimmage.kernels import sum_tree
 from scrimmage.kernels.returns import CONTINUES, SEEN, TERMINAL
 from scrimmage.recipes import files
-from scrimmage.recipes.stage import Stage
+from scrimmage.recipes.context import Context
 
 ONE_STEP = Returns(1, 0.5, False, False)
 
@@ -38,7 +38,7 @@ def everything(memory, returns=ONE_STEP):
     assert set(memory.draw(50 * len(memory), 0)) <= set(slots)
     assert len(slots) == len(memory)
     drawn = memory.transitions(slots, returns)
-    columns = drawn.stack, drawn.action[:, 0], drawn.reward, drawn.discount, drawn.later
+    columns = drawn.observation, drawn.action[:, 0], drawn.reward, drawn.discount, drawn.next_observation
     rows = zip(*(column.tolist() for column in columns), strict=True)
     return sorted((tuple(s), a, r, d, tuple(later) if d else None) for s, a, r, d, later in rows)
 
@@ -63,7 +63,7 @@ steps = st.tuples(
 def test_stacks_and_returns_agree_with_lists_of_lives(batches, capacity, frames, returns, width):
     """Three lives are interleaved. Wide observations make for small chunks."""
     role = Role(Box((width,), "float32"), discrete(3))
-    memory, lives, running, log = Replay(role, capacity, frames, False, None), [], {}, []
+    memory, lives, running, log = Ring(role, capacity, frames, False, None), [], {}, []
     for batch in batches:
         backs = []
         for player, kind, reward in batch:
@@ -80,9 +80,7 @@ def test_stacks_and_returns_agree_with_lists_of_lives(batches, capacity, frames,
         expected_before = everything(memory, returns)
         memory.append(Entries(numbers, np.zeros((len(batch), 1)), numbers % 3, rewards, kinds, np.array(backs)))
         # A snapshot stays whole, whatever has been overwritten since.
-        assert (
-            everything(Replay(role, capacity, frames, False, through_a_checkpoint(before)), returns) == expected_before
-        )
+        assert everything(Ring(role, capacity, frames, False, through_a_checkpoint(before)), returns) == expected_before
 
     expected = []
     for life in lives:
@@ -139,18 +137,18 @@ def memories_after(env, rounds, code=None, **values):
     """Of a learner that makes no update, and is taken through a checkpoint after every round."""
     usual = {"algorithm": "dqn", "env": "callable:env", "lanes": 2, "envs": 3, "replay": 2000, "learning_starts": 10**6}
     settings = files.parse(usual | values)
-    stage = Stage(settings, {"callable:env": env, **(code or {})})
-    stage.probe()
-    if isinstance(lives := getattr(stage.host.take().env, "lives", None), list):
+    context = Context(settings, {"callable:env": env, **(code or {})})
+    context.probe()
+    if isinstance(lives := getattr(context.host.take().env, "lives", None), list):
         lives.clear()
-    dqn, carries = Dqn(settings, stage), {}
+    dqn, carries = Dqn(settings, context), {}
     dqn.load(None, "cpu")
     for round in range(rounds):
         done = [(job, dqn.work(replace(job, carry=carries.get(job.lane, ())))) for job in dqn.plan(round)]
         carries = {job.lane: result.carry for job, result in done}
         dqn.learn(done)
         dqn.load(through_a_checkpoint(dqn.state()), "cpu")
-    return dqn._networks[0].memories
+    return dqn.replays[0]
 
 
 def written(lives, frames, wanted=lambda first, t: True, terminal_at=9):
@@ -185,8 +183,8 @@ def test_a_cut_episode_is_bootstrapped_over_its_last_legal_actions(ending):
 
     (memory,) = memories_after(lambda: Masking([], 4 + (ending == "cap"), ending), 2, horizon=6, episode_cap=4).all
     drawn = memory.transitions(memory.draw(200, 0), ONE_STEP)
-    assert 4 in drawn.later % 100
-    assert (drawn.later_mask == (drawn.later % 2 == [0, 1])).all()
+    assert 4 in drawn.next_observation % 100
+    assert (drawn.next_mask == (drawn.next_observation % 2 == [0, 1])).all()
 
 
 def test_lives_go_on_across_jobs_in_which_another_has_the_turn():
@@ -240,11 +238,11 @@ def test_a_batch_takes_its_share_of_successes_and_is_topped_up(share, count, exp
     rule = {"success_reward": 0, "success_window": 1, "success_share": share}
     memories = memories_after(lambda: Diary([], paid=(8,)), 1, horizon=45, **rule)
     assert len(memories.all[1]) == 15
-    batch = memories.draw(count, 0, ONE_STEP, 0)
+    batch = memories.sample(count, 0, ONE_STEP, 0)
     normal, successes = map(len, batch.slots)
     assert (normal + successes, successes) == (count, expected or 15)
-    assert all(len(column) == count for column in batch.transitions)
-    assert (batch.transitions.reward[normal:] > 0).all()
+    assert all(len(column) == count for column in batch[:-1])
+    assert (batch.reward[normal:] > 0).all()
     assert len(set(batch.slots[0])) >= 0.7 * normal
 
 
@@ -262,10 +260,10 @@ def test_200_000_ram_transitions_take_under_40_mb_also_after_a_resume():
     role, generator = Role(Box((128,), "uint8"), discrete(18)), np.random.default_rng(0)
     zeros = np.zeros(1000)
     rest = np.zeros((1000, 3)), zeros[:, None], zeros, zeros, zeros + 1
-    Replay(role, 10, 5, False, None).append(Entries(zeros[:, None], *rest))  # loads the kernels
+    Ring(role, 10, 5, False, None).append(Entries(zeros[:, None], *rest))  # loads the kernels
     tracemalloc.start()
     try:
-        memory = Replay(role, 200_000, 5, False, None)
+        memory = Ring(role, 200_000, 5, False, None)
         for _ in range(230):
             memory.append(Entries(generator.integers(256, size=(1000, 128), dtype=np.uint8), *rest))
             state = memory.state()
@@ -273,7 +271,7 @@ def test_200_000_ram_transitions_take_under_40_mb_also_after_a_resume():
         assert tracemalloc.get_traced_memory()[1] < 40e6
         state = through_a_checkpoint(state)
         assert sum(len(blob.data) for blob in state["chunks"]) < 30e6
-        memory = Replay(role, 200_000, 5, False, state)
+        memory = Ring(role, 200_000, 5, False, state)
         assert tracemalloc.get_traced_memory()[0] < 40e6
     finally:
         tracemalloc.stop()

@@ -11,11 +11,11 @@ from msgspec.structs import replace
 from support import TINY, cli, cli_json, finish, start, train, wait_for_rows
 
 import scrimmage
-from scrimmage.algorithms.ppo.ppo import Ppo
+from scrimmage.algorithms.ppo import Ppo
 from scrimmage.core.jobs import Job, Result
 from scrimmage.engine.schedules import Async, Replay
 from scrimmage.recipes import files
-from scrimmage.recipes.stage import Stage
+from scrimmage.recipes.context import Context
 
 
 def journal(run):
@@ -123,9 +123,9 @@ def test_a_workers_gradient_equals_the_learners_own_on_the_same_data(env, more):
     one_pass, states = {"epochs": 1, "minibatch": 2**24, "clip": 1e30}, []
     for values in (common | one_pass, common | {"compute": "gradients"}):
         settings = files.parse(values)
-        stage = Stage(settings, {"callable:env": env})
-        stage.probe()
-        ppo, carry = Ppo(settings, stage), ()
+        context = Context(settings, {"callable:env": env})
+        context.probe()
+        ppo, carry = Ppo(settings, context), ()
         ppo.load(None, "cpu")
         for round in range(2):  # in the second, the critic is no longer zero
             job = replace(ppo.plan(round)[0], carry=carry)

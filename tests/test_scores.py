@@ -10,7 +10,7 @@ from support import TESTS, cli, cli_json, rows, train
 
 import scrimmage
 from scrimmage import InputError
-from scrimmage.arena import statistics
+from scrimmage.evaluation import statistics
 
 
 class Luck(tiny.Cue):

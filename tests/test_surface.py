@@ -6,11 +6,11 @@ from pathlib import Path
 import msgspec
 
 import scrimmage
-from scrimmage.api.flags import Flags
 from scrimmage.cli import parser
 from scrimmage.core import settings
 from scrimmage.engine.executors.volunteers.gateway import application
 from scrimmage.recipes import catalogue
+from scrimmage.trainer.flags import Flags
 
 TESTS = Path(__file__).parent
 METHODS = {

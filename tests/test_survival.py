@@ -10,7 +10,6 @@ from PIL import Image
 from support import cli, cli_json, rows, train
 
 import scrimmage
-from scrimmage.arena.table import Table
 from scrimmage.core.blob import Blob
 from scrimmage.core.protocols import Turn
 from scrimmage.games.survival import rules, senses, terrain
@@ -19,6 +18,7 @@ from scrimmage.games.survival.rules import AGE, CELL, DAMAGE, DRINK, FOOD, FREEZ
 from scrimmage.games.survival.terrain import FOREST, GRASS, LAVA, SCRUB, STONE, WATER
 from scrimmage.games.survival.world import Survival
 from scrimmage.nets.random import RandomPolicy
+from scrimmage.rollout.driver import Table
 
 EAST = 1
 SMALL = {"env": "builtin:survival", "env_args.cap": 8, "env_args.side": 12}

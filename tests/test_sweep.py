@@ -11,7 +11,7 @@ from support import TINY, cli, cli_json, finish, free_port, rows, start, train, 
 
 import scrimmage
 from scrimmage import InputError
-from scrimmage.arena.comparison import bootstrap, improvement, interquartile_mean
+from scrimmage.evaluation.comparison import bootstrap, improvement, interquartile_mean
 
 QUIET = {"workers": 0, "quiet": True, "episodes": 5}
 WORDS = "sweep", "cartpole", "steps=20000", "learning_rate=1e-6,3e-3", "lag=1", "--seeds", 3, "--episodes", 10

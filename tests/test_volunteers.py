@@ -26,7 +26,7 @@ from scrimmage.engine.executors.volunteers import client, messages
 from scrimmage.engine.executors.volunteers.client import Trainer
 from scrimmage.recipes import files
 from scrimmage.recipes.abroad import Guest
-from scrimmage.recipes.workshop import setup_of
+from scrimmage.recipes.worker import setup_of
 
 RECIPE = "ppo", "env=Pendulum-v1", "steps=4800", "envs=6", "lanes=3", "horizon=20", "epochs=2", "eval_episodes=2"
 ONE_AT_A_TIME = threading.Lock()

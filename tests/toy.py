@@ -25,7 +25,7 @@ def first_time(path):
     return True
 
 
-class Workshop:
+class Worker:
     def work(self, job):
         if job.arguments.get("thread"):  # a connection refuses any thread but the one that made it
             vars(self).setdefault("database", sqlite3.connect(":memory:")).execute("select 1")

@@ -13,9 +13,9 @@ from rich.console import Console
 
 import scrimmage
 from scrimmage.engine.folder import RunFolder
-from scrimmage.views.dashboard import Dashboard
-from scrimmage.views.film import gif
-from scrimmage.views.progress import Progress
+from scrimmage.reporting.dashboard import Dashboard
+from scrimmage.reporting.film import gif
+from scrimmage.reporting.progress import Progress
 
 PICTURES = Path(__file__).parents[1] / "docs/pictures"
 HEIGHT, GAP, TICK, SECONDS = 210, 10, 0.06, 14

@@ -17,8 +17,8 @@ import scrimmage
 from scrimmage.engine.executors.volunteers import messages
 from scrimmage.engine.folder import RunFolder
 from scrimmage.recipes import files
-from scrimmage.recipes.stage import Stage
-from scrimmage.recipes.workshop import Workshop, course_of, setup_of
+from scrimmage.recipes.context import Context
+from scrimmage.recipes.worker import Worker, setup_of, training_of
 
 SMALL = {"envs": 2, "lanes": 1, "horizon": 8, "hidden": [4], "lag": 1, "steps": 96}
 REPLAY = {"learning_starts": 8, "minibatch": 4, "replay": 64, "priority": 0.6}
@@ -73,12 +73,12 @@ def store_messages(folder, run):
     """The next job of a run, with its blobs, and the result."""
     state, _ = RunFolder(run).checkpoints.load()
     settings = files.parse(scrimmage.info(run).settings)
-    course = course_of(settings, Stage(settings, {}), state["findings"])
+    course = training_of(settings, Context(settings, {}), state["findings"])
     course.load(state["loop"]["course"], "cpu")
     carry, setup = state["loop"]["schedule"]["carries"][0], setup_of(settings, state["findings"])
     job = replace(course.plan(9)[0], id="9.0", carry=carry, setup=setup)
     message, blobs = messages.pack_job(job)
-    parts = {"job": message, "result": messages.pack_result(Workshop({}).work(job), blobs)}
+    parts = {"job": message, "result": messages.pack_result(Worker({}).work(job), blobs)}
     folder.mkdir()
     for name, data in (parts | {name: blob.data for name, blob in blobs.items()}).items():
         (folder / name).write_bytes(data)

@@ -20,9 +20,9 @@ if TYPE_CHECKING:
     from scrimmage.api.training import resume, train
     from scrimmage.api.volunteering import issue_token, join, list_tokens, revoke_token
     from scrimmage.api.watching import watch
-    from scrimmage.arena.evaluation import Evaluation
     from scrimmage.core.errors import InputError, ScrimmageError
     from scrimmage.engine.executors.volunteers.messages import Contribution
+    from scrimmage.evaluation.match import Evaluation
 
 __all__ = [
     "Agent",
@@ -78,7 +78,7 @@ _MODULES = {
     "api.training": ("resume", "train"),
     "api.volunteering": ("issue_token", "join", "list_tokens", "revoke_token"),
     "api.watching": ("watch",),
-    "arena.evaluation": ("Evaluation",),
+    "evaluation.match": ("Evaluation",),
     "core.errors": ("InputError", "ScrimmageError"),
     "engine.executors.volunteers.messages": ("Contribution",),
 }

@@ -73,10 +73,10 @@ class _Thinker:
         self._memory, self._count = np.zeros((1, self._policy.memory_size), np.float32), 0
 
     def choose(self, seat: int, prompt: Prompt) -> int:
-        action, preferences = self.think(seat, prompt)
+        action, preferences = self.search(seat, prompt)
         return int(np.random.default_rng().choice(len(preferences), p=preferences)) if self.samples else action
 
-    def think(self, seat: int, prompt: Prompt) -> tuple[int, np.ndarray]:
+    def search(self, seat: int, prompt: Prompt) -> tuple[int, np.ndarray]:
         """Its choice, and its preferences. A player without any is sure of its choice."""
         if prompt.mask.sum() == 1:  # which the world plays without asking
             return int(prompt.mask.argmax()), prompt.mask.astype(float)
@@ -96,8 +96,8 @@ class _Thinker:
 @contextmanager
 def _thinker(agent: Player, allow_env: bool) -> Iterator[_Thinker]:
     stored = find_player(agent, allow_env)
-    with staged([stored], {"env": WORLD}) as (stage, chosen):
-        policy, rounds = stage.policy(stored.blob), typed.parse(MahjongSettings, chosen.env_args).rounds
+    with staged([stored], {"env": WORLD}) as (context, chosen):
+        policy, rounds = context.policy(stored.blob), typed.parse(MahjongSettings, chosen.env_args).rounds
         has_values = "bot" not in stored.blob.meta and design_of(stored.blob).networks[0].head != "policy"
         yield _Thinker(policy, Q_TEMPERATURE if has_values else 1, rounds, samples(stored.blob))
 
@@ -176,7 +176,7 @@ def review(log: PathLike, /, *, seat: int, agent: Player = WORLD, allow_env: boo
         for game in logs.games_in(os.path.expanduser(log)):
             thinker.forget()
             for _, line, prompt, played in decisions(game, [seat], thinker.rounds):
-                (choice, liking), board = thinker.think(seat, prompt), prompt.boards[0]
+                (choice, liking), board = thinker.search(seat, prompt), prompt.boards[0]
                 best_first = sorted(np.flatnonzero(prompt.mask), key=lambda action: -liking[action])
                 where = line, sketch.round_of(board), int(board["turns"][seat]) + 1, sketch.hand_of(board)
                 verdict = ACTION_NAMES[played], ACTION_NAMES[choice], float(liking[choice] - liking[played])

@@ -13,7 +13,6 @@ import numpy as np
 
 from scrimmage.api import outputs
 from scrimmage.api.evaluating import Player, find_player, staged, whole
-from scrimmage.arena.table import HERO, Table
 from scrimmage.core.errors import InputError
 from scrimmage.core.seeds import episode_seeds
 from scrimmage.games.maze import lacam, maps, movingai
@@ -25,6 +24,7 @@ from scrimmage.games.maze.settings import MOST_AGENTS, MOST_STEPS, check_tables
 from scrimmage.games.maze.world import Maze
 from scrimmage.recipes import agents as stored_agents
 from scrimmage.recipes.catalogue import make_bot
+from scrimmage.rollout.driver import HERO, Driver
 
 __all__ = ["Solution", "Throughput", "solve"]
 
@@ -142,13 +142,13 @@ def _driven(
         "steps": steps,
     }
     rules = {"mode": fleet.mode, "goals": fleet.goals} | ({} if fleet.mode == "lifelong" else {"goal_ends_life": False})
-    with staged([player], {"env": WORLD, "env_args": game | rules}) as (stage, _):
-        world = stage.world(1)[0]
+    with staged([player], {"env": WORLD, "env_args": game | rules}) as (context, _):
+        world = context.world(1)[0]
         assert isinstance(world, Maze)
         world.tasks = fleet.at, fleet.goal
-        table = Table(world, stage.spec, [stage.policy(player.blob)], steps)
-        table.deal(np.array([0]), np.array([[fleet.seed, 0, 0]]), HERO)
-        yield world.fleets[0], table.step
+        driver = Driver(world, context.spec, [context.policy(player.blob)], steps)
+        driver.deal(np.array([0]), np.array([[fleet.seed, 0, 0]]), HERO)
+        yield world.fleets[0], driver.step
 
 
 def _record(fleet: Fleet, step: Callable[[], Any], steps: int, goals: list[list[int]]) -> np.ndarray:

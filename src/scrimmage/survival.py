@@ -12,7 +12,7 @@ from scrimmage.api.evaluating import Player, find_players, staged
 from scrimmage.core import settings as typed
 from scrimmage.core.errors import InputError, require_extra
 from scrimmage.core.formats import LIVES, RECORD
-from scrimmage.views.logs import as_csv
+from scrimmage.reporting.logs import as_csv
 
 __all__ = ["Study", "study"]
 
@@ -47,8 +47,8 @@ def study(
     if os.path.isfile(folder) or os.path.exists(folder / RECORD):
         raise InputError(f"{folder} is a file or a run. Choose another folder.")
     players = find_players([agent, against], allow_env)
-    with staged(players, typed.merge({"env": "builtin:survival"}, settings or {}, options)) as (stage, chosen):
-        found = observe(stage, chosen, *(player.blob for player in players))
+    with staged(players, typed.merge({"env": "builtin:survival"}, settings or {}, options)) as (context, chosen):
+        found = observe(context, chosen, *(player.blob for player in players))
     files = {LIVES: as_csv(found.lives)} | {f"{name}.png": data for name, data in found.pictures.items()}
     destinations = [outputs.destination(folder / name, force, ".csv", ".png") for name in files]
     paths = [outputs.write(path, data, []).path for path, data in zip(destinations, files.values(), strict=True)]

@@ -8,18 +8,19 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from scrimmage.algorithms.parts.origins import inherited
-from scrimmage.arena.evaluation import Match
-from scrimmage.arena.table import OWN_RETURN
+from scrimmage.algorithms.origins import inherited
 from scrimmage.core.blob import Arrays, Blob, prefixed
 from scrimmage.core.checks import check_arrays, check_range, require
 from scrimmage.core.errors import InputError
 from scrimmage.core.jobs import Done, Job, Metrics, Result
-from scrimmage.core.protocols import Stage, State, ValueUnits
+from scrimmage.core.protocols import Context, State, ValueUnits
 from scrimmage.core.seeds import derive, episode_seeds, stream
 from scrimmage.core.settings import Settings, about
+from scrimmage.core.state import Stored
+from scrimmage.evaluation.match import Match
 from scrimmage.nets.design import Hidden, NetworkSettings, design
-from scrimmage.nets.trainee import CompiledTrainee, Start
+from scrimmage.nets.network import Start, make_network
+from scrimmage.rollout.driver import OWN_RETURN
 
 TRIAL = "trial"
 
@@ -40,49 +41,57 @@ class EsSettings(Settings, NetworkSettings):
         return self.pairs
 
 
+class EsState(Stored):
+    agent: Blob
+    learned: list[str]  # the arrays that are nudged
+    steps: int = 0
+    updates: int = 0
+
+
 class Es:
     Settings = EsSettings
+    busy = False
 
-    def __init__(self, settings: EsSettings, stage: Stage) -> None:
-        if settings.rival(stage.spec):
+    def __init__(self, settings: EsSettings, context: Context) -> None:
+        if settings.rival(context.spec):
             raise InputError("es plays all seats for their common return. Use opponent=together, or ppo.")
         if settings.normalize_observations:
             raise InputError("es keeps no statistics of its inputs, so normalize_observations must be false.")
         settings.refuse_unused("es has no optimiser or replay; use init", "fork")
         if settings.schedule == "async":
             raise InputError("Each round of es needs all its trials, so it has no schedule=async.")
-        self._settings, self._stage, self._design = settings, stage, design(settings, stage.spec)
+        self._settings, self._context, self._design = settings, context, design(settings, context.spec)
 
     @staticmethod
     def job_kinds(settings: Any) -> dict[str, bool]:
         return {TRIAL: False}  # a last bit can change a whole episode, so another machine cannot vouch for one
 
     def load(self, state: State | None, device: str) -> None:
-        state = state or self._first_state()
-        self._agent: Blob = state["agent"]
-        self._learned: list[str] = state["learned"]  # the arrays that are nudged
-        self.steps: int = state["steps"]
-        self.updates: int = state["updates"]
+        saved = EsState.load(state) if state else self._first_state()
+        self._agent = saved.agent
+        self._learned = saved.learned
+        self.steps = saved.steps
+        self.updates = saved.updates
 
-    def _first_state(self) -> State:
+    def _first_state(self) -> EsState:
         weights, learned = Arrays(), []
-        for index, state in enumerate(inherited(self._settings, self._stage, self._design)):
+        for index, state in enumerate(inherited(self._settings, self._context, self._design)):
             seed = derive(self._settings.seed, "network", index)
-            start = Start(self._design.networks[index], state, seed, "cpu", self._stage.code)
-            kind: Any = CompiledTrainee
-            if not start.is_compiled:
-                from scrimmage.nets.torch_trainee import TorchTrainee as kind  # which imports PyTorch
-            trainee = kind(start)
-            own = {name: array for name, array in trainee.weights().items() if not name.startswith("critic.")}
+            start = Start(self._design.networks[index], state, seed, "cpu", self._context.code)
+            network = make_network(start)
+            own = {name: array for name, array in network.weights().items() if not name.startswith("critic.")}
             weights |= prefixed(str(index), own)
-            learned += [f"{index}/{name}" for name in trainee.learned if name in own and name != "log_std"]
-        return {"agent": Blob.of(weights, self._design.meta()), "learned": learned, "steps": 0, "updates": 0}
+            learned += [f"{index}/{name}" for name in network.learned if name in own and name != "log_std"]
+        return EsState(Blob.of(weights, self._design.meta()), learned)
 
     def state(self) -> State:
-        return {"agent": self._agent, "learned": self._learned, "steps": self.steps, "updates": self.updates}
+        return EsState(self._agent, self._learned, self.steps, self.updates).save()
 
     def agent(self) -> Blob:
         return self._agent
+
+    def crown(self, agent: Blob, steps: int) -> None:
+        """It has no opponents."""
 
     def value_units(self) -> list[ValueUnits]:
         return [ValueUnits()] * len(self._design.networks)
@@ -105,9 +114,9 @@ class Es:
         seeds = episode_seeds(job.seed, "play", settings.trial_episodes)
         for way in (1.0, -1.0):
             match = Match(
-                self._stage, settings, self._moved(job.inputs["agent"], job.arguments["learned"], [(job.seed, way)])
+                self._context, settings, self._moved(job.inputs["agent"], job.arguments["learned"], [(job.seed, way)])
             )
-            outcomes = match.play(seeds, settings.openings(self._stage.spec, seeds))
+            outcomes = match.play(seeds, settings.openings(self._context.spec, seeds))
             returns.append(outcomes[:, OWN_RETURN].mean())
             capped += match.capped(outcomes)
             decisions += match.decisions
@@ -137,7 +146,7 @@ class Es:
         require(job.inputs["agent"].meta == self._design.meta(), "the agent is not of this run's design")
 
     def check_result(self, job: Job, result: Result) -> None:
-        settings, spec = self._settings, self._stage.spec
+        settings, spec = self._settings, self._context.spec
         check_arrays(result.arrays, {"returns": ("float64", (2,))})
         check_range("a return", result.arrays["returns"], -1e60, 1e60)
         require({type(result.metrics.get(name)) for name in ("decisions", "capped")} == {int}, "a count is missing")

@@ -8,15 +8,15 @@ import msgspec
 import numpy as np
 
 from scrimmage.api.evaluating import staged
-from scrimmage.arena.evaluation import Match
-from scrimmage.arena.table import LENGTH
 from scrimmage.core import settings as typed
 from scrimmage.core.errors import ContractError, InputError, ScrimmageError
 from scrimmage.core.seeds import episode_seeds
 from scrimmage.engine.executors.failures import Failure
+from scrimmage.evaluation.match import Match
 from scrimmage.recipes import files
 from scrimmage.recipes.catalogue import WORLDS
-from scrimmage.recipes.stage import LEAST_PROBED, MOST_PROBED, Stage
+from scrimmage.recipes.context import LEAST_PROBED, MOST_PROBED, Context
+from scrimmage.rollout.driver import LENGTH
 
 ENOUGH_SECONDS = 10.0  # for one pass over a slow environment, which is then played for fewer steps
 SLOW = 200  # steps a second
@@ -51,18 +51,21 @@ def check(env: str | Callable[..., Any], settings: Mapping[str, Any] | None = No
             if key in ("env", "env_args", "mask", "keep_normalizers")
         }
     try:
-        with staged([], typed.merge(named, settings or {}, options, {"env": named.get("env", "")})) as (stage, chosen):
-            spec = stage.spec
+        with staged([], typed.merge(named, settings or {}, options, {"env": named.get("env", "")})) as (
+            context,
+            chosen,
+        ):
+            spec = context.spec
             report.agents, report.spaces, report.repeatable = len(spec.seats), list(map(str, spec.roles)), spec.repeats
             if chosen.env in WORLDS:
                 seeds = episode_seeds(0, "evaluate", max(1000 // spec.movers**2, 1))
-                match = Match(stage, chosen, stage.agent("bot:random"))
+                match = Match(context, chosen, context.agent("bot:random"))
                 match.play(seeds[:1], 0)  # which loads the kernels
                 began = time.perf_counter()
                 steps = match.play(seeds, 0)[:, LENGTH].sum()
                 report.steps_per_second = float(steps) / (time.perf_counter() - began)
             else:
-                _examine(stage, report)
+                _examine(context, report)
     except Exception as error:
         if isinstance(error, InputError) and not isinstance(error, ContractError):
             raise
@@ -71,20 +74,20 @@ def check(env: str | Callable[..., Any], settings: Mapping[str, Any] | None = No
     return report
 
 
-def _examine(stage: Stage, report: Checkup) -> None:
+def _examine(context: Context, report: Checkup) -> None:
     """By the probe that a long run begins with."""
     from scrimmage.worlds.repeats import hashes  # which imports Gymnasium
 
     def speed(steps: int) -> float:
         began = time.perf_counter()
-        hashes(stage.host, stage.spec, steps)
+        hashes(context.env_pool, context.spec, steps)
         return steps / (time.perf_counter() - began)
 
     steps = int(np.clip(speed(LEAST_PROBED) * ENOUGH_SECONDS, LEAST_PROBED, MOST_PROBED))
-    repeated = stage.spec.repeats
-    if not stage.spec.one_instance:
-        stage.close()  # so that it begins with a new instance, as a run does
-    spec, remarks = stage.probe(steps), stage.remarks
+    repeated = context.spec.repeats
+    if not context.spec.one_instance:
+        context.close()  # so that it begins with a new instance, as a run does
+    spec, remarks = context.probe(steps), context.remarks
     report.steps_per_second, report.repeatable = speed(max(steps // 4, 2)), repeated and spec.repeats
     report.problems += [*remarks.refusals, *remarks.faults]
     report.notes = remarks.notes

@@ -7,11 +7,11 @@ import msgspec
 import numpy as np
 
 from scrimmage.api.runs import Run
-from scrimmage.arena.comparison import bootstrap, improvement, interquartile_mean
 from scrimmage.core.formats import SCORE
 from scrimmage.core.settings import SELF_PLAY
 from scrimmage.engine.folder import RunFolder
 from scrimmage.engine.store import read_text, write_whole
+from scrimmage.evaluation.comparison import bootstrap, improvement, interquartile_mean
 
 FOR_INTERVALS, ENOUGH_SEEDS = 3, 5
 

@@ -12,21 +12,22 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from scrimmage.api import machine
 from scrimmage.api.agent import Agent
-from scrimmage.api.keeping import keeper
+from scrimmage.api.outputs import game_keeper
 from scrimmage.api.training import name_code
-from scrimmage.arena.evaluation import Evaluation, Match, lead
-from scrimmage.arena.ratings import rating_intervals, ratings
 from scrimmage.core import settings as typed
 from scrimmage.core.errors import InputError, ScrimmageError
 from scrimmage.core.seeds import episode_seeds, stream
 from scrimmage.core.settings import EnvSettings
 from scrimmage.engine.executors.failures import Failure
+from scrimmage.evaluation.match import Evaluation, Match
+from scrimmage.evaluation.ratings import rating_intervals, ratings
 from scrimmage.nets.design import design_of, samples
 from scrimmage.recipes import agents, code, identity, parameters, sharing, trust
 from scrimmage.recipes.catalogue import portable, refuse_unused_arguments
-from scrimmage.recipes.stage import LEAST_PROBED, Stage
+from scrimmage.recipes.context import LEAST_PROBED, Context
+from scrimmage.rollout.driver import lead
+from scrimmage.trainer import machine
 
 Player = Agent | str | os.PathLike[str]
 MOST_EPISODES, MOST_PLAYERS = 10**7, 100
@@ -74,16 +75,16 @@ def evaluate(
     players = find_players([agent, against], allow_env)
     players[0] = agents.with_simulations(players[0], simulations)
     sample = samples(players[0].blob) if sample is None else agents.checked_sample(players[0], sample)
-    with staged(players, typed.merge(settings or {}, options)) as (stage, chosen):
-        if against is None and stage.spec.competitive and not stage.spec.undecided:
+    with staged(players, typed.merge(settings or {}, options)) as (context, chosen):
+        if against is None and context.spec.competitive and not context.spec.undecided:
             log.warning("It plays every side, so its returns cancel out. Add --against, such as bot:random.")
-        match = Match(stage, chosen, players[0].blob, players[1].blob if players[1:] else None, sample)
+        match = Match(context, chosen, players[0].blob, players[1].blob if players[1:] else None, sample)
         if games_out is not None:
-            match.witness = keeper(stage, games_out, has_rival=against is not None)
+            match.witness = game_keeper(context, games_out, has_rival=against is not None)
         found = match.evaluate(episode_seeds(chosen.seed, "evaluate", episodes), chosen.opening or 0)
-        for name in stage.unseen_tallies():
+        for name in context.unseen_tallies():
             log.warning("The tally %s was in no step's info, so it reads 0. Is it misspelt?", name)
-    return msgspec.structs.replace(found, samples=sample, changed=stage.changed)
+    return msgspec.structs.replace(found, samples=sample, changed=context.changed)
 
 
 def tournament(
@@ -100,15 +101,15 @@ def tournament(
     if isinstance(players, str) or not 2 <= len(players) <= MOST_PLAYERS:
         raise InputError(f"A tournament needs a list of 2 to {MOST_PLAYERS} agents.")
     found = find_players(players, allow_env)
-    with staged(found, typed.merge(settings or {}, options)) as (stage, chosen):
-        sides = stage.spec.side_count
+    with staged(found, typed.merge(settings or {}, options)) as (context, chosen):
+        sides = context.spec.side_count
         seeds = episode_seeds(chosen.seed, "evaluate", -(-episodes // sides))
         points = np.zeros((len(seeds), len(found), len(found)))
         means: list[list[float | None]] = [[None] * len(found) for _ in found]
         # With more than two sides, one against the rest is not the mirror of the rest against one.
         pairs = itertools.combinations if sides == 2 else itertools.permutations
         for one, other in pairs(range(len(found)), 2):
-            match = Match(stage, chosen, found[one].blob, found[other].blob)
+            match = Match(context, chosen, found[one].blob, found[other].blob)
             outcomes = match.play(seeds, chosen.opening or 0)
             means[one][other] = match.score(outcomes, 0).mean
             if sides == 2:
@@ -122,7 +123,7 @@ def tournament(
     table = [[None if i == j else float(total[i, j]) / games for j in range(len(names))] for i in range(len(names))]
     elo, (low, high) = ratings(total), rating_intervals(points, stream(chosen.seed, "ratings"))
     rated = zip(names, elo.tolist(), np.minimum(low, elo).tolist(), np.maximum(high, elo).tolist(), strict=True)
-    return Tournament(names, games, table, [Rating(*row) for row in rated], means, stage.spec.persistent)
+    return Tournament(names, games, table, [Rating(*row) for row in rated], means, context.spec.persistent)
 
 
 def whole(count: Any, name: str = "episodes", most: int = MOST_EPISODES) -> int:
@@ -140,7 +141,7 @@ def find_players(players: Sequence[Player | None], allow_env: bool) -> list[agen
 
 
 @contextlib.contextmanager
-def staged(players: list[agents.Stored], given: Mapping[str, Any]) -> Iterator[tuple[Stage, EnvSettings]]:
+def staged(players: list[agents.Stored], given: Mapping[str, Any]) -> Iterator[tuple[Context, EnvSettings]]:
     """The environment that is given, or else that of the first trained agent, or else a bot's home."""
     values, known = name_code(given)
     for player in players:
@@ -167,15 +168,17 @@ def staged(players: list[agents.Stored], given: Mapping[str, Any]) -> Iterator[t
     settings = EnvSettings(**portable(dataclasses.asdict(settings)))
     refuse_unused_arguments(vars(settings), values.get("env_args", {}))
     trace = owner.environment.trace if owner and not machine.differences(owner.machine, machine.describe()) else []
-    with machine.borrowed_process(), contextlib.closing(Stage(settings, known)) as stage:
+    with machine.borrowed_process(), contextlib.closing(Context(settings, known)) as context:
         try:
-            _probe(stage, min(max(2 ** len(trace) // 2, LEAST_PROBED), MOST_RETRACED))
+            _probe(context, min(max(2 ** len(trace) // 2, LEAST_PROBED), MOST_RETRACED))
             if owner and "bot" not in owner.blob.meta:
-                stage.spec = design_of(owner.blob).scaled_alike(stage.spec)
-                stage.changed = _changes(owner, settings.env, known, is_same, trace, stage.trace)
-            if stage.changed and is_same and "env_args" not in values:
-                log.warning("This is not the environment that the agent was trained in: %s.", "; ".join(stage.changed))
-            yield stage, settings
+                context.spec = design_of(owner.blob).scaled_alike(context.spec)
+                context.changed = _changes(owner, settings.env, known, is_same, trace, context.trace)
+            if context.changed and is_same and "env_args" not in values:
+                log.warning(
+                    "This is not the environment that the agent was trained in: %s.", "; ".join(context.changed)
+                )
+            yield context, settings
         except SystemExit as error:
             raise ScrimmageError(f"The environment called exit({error.code!r}).") from error
 
@@ -197,10 +200,10 @@ def _is_same(env: Any, trained_in: str) -> bool:
     return env == trained_in or code.is_copy(env, trained_in) or code.is_copy(trained_in, env)
 
 
-def _probe(stage: Stage, steps: int) -> None:
+def _probe(context: Context, steps: int) -> None:
     """An environment that fails shows its own traceback, as in training."""
     try:
-        stage.probe(steps)
+        context.probe(steps)
     except ScrimmageError:
         raise
     except Exception as error:

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from scrimmage.api import machine, outputs
+from scrimmage.api import outputs
 from scrimmage.api.agent import Agent, load
 from scrimmage.api.outputs import Written
 from scrimmage.core import formats
@@ -23,6 +23,7 @@ from scrimmage.nets.mlp import has_value
 from scrimmage.recipes import agents, code, sharing
 from scrimmage.recipes.agents import with_simulations
 from scrimmage.recipes.commands import command
+from scrimmage.trainer import machine
 
 CHECKED = (1, 3, 96)  # the sizes of the batches, each of which plays some steps
 CHECKED_STEPS = 4
@@ -67,7 +68,11 @@ def _as_safetensors(agent: Agent) -> tuple[bytes, list[str]]:
         machine=stored.machine,
         units=stored.known_units,
     )
-    encoders = {own.encoder: settings["encoder"] for own in design.networks if code.is_code(own.encoder)}
+    encoders = {
+        own.encoder: settings["algorithm" if own.own_actor else "encoder"]
+        for own in design.networks
+        if code.is_code(own.encoder)
+    }
     bare = agents.bare(stored.blob, lambda name: encoders.get(name, name))
     weights = bare.arrays()
     blob = Blob.of(weights, bare.meta | msgspec.to_builtins(origin) | {"command": command(settings, withheld)})
@@ -95,7 +100,7 @@ def _as_onnx(agent: Agent, seat: str | None) -> tuple[bytes, list[str]]:
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # or importing it starts to report to its makers
     import onnxruntime
 
-    from scrimmage.nets.module import TorchNetwork
+    from scrimmage.nets.module import PolicyModule
     from scrimmage.nets.planning.model import WorldModel
     from scrimmage.nets.portable import MASK, MEMORY, NEXT_MEMORY, PROBABILITIES, VALUE, Ports, to_onnx
 
@@ -103,7 +108,7 @@ def _as_onnx(agent: Agent, seat: str | None) -> tuple[bytes, list[str]]:
     seat, index = design.seats[agent._seat(seat)]
     blueprint, weights = design.networks[index], under(str(index), stored.blob.arrays())
     ports = Ports(blueprint, design, agent.samples, stored.units[index] if has_value(blueprint, weights) else None)
-    kind = WorldModel if blueprint.model else TorchNetwork
+    kind = WorldModel if blueprint.model else PolicyModule
     network = kind(blueprint, lambda name: code.find(name, stored.code), 0, weights)
     agent = Agent(agent.name, with_simulations(stored, 0)) if blueprint.model else agent
     trials = list(_trials(blueprint, weights["normaliser"], ports.masked))

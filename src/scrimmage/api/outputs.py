@@ -3,11 +3,13 @@
 import contextlib
 import os
 import re
+from collections.abc import Callable
 from pathlib import Path
 
 import msgspec
 
 from scrimmage.core.errors import InputError
+from scrimmage.core.protocols import Context
 from scrimmage.engine.store import write_whole
 
 MOST_HEAD_BYTES = 2**16
@@ -62,3 +64,18 @@ def write(path: Path, data: bytes, notes: list[str]) -> Written:
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}.") from None
     return Written(str(path), len(data), notes)
+
+
+def game_keeper(
+    context: Context, folder: str | os.PathLike[str], has_rival: bool
+) -> Callable[[int, int, list[int]], None]:
+    """For an evaluation, whose games are numbered from 1."""
+    archive, path = context.archive("games_out"), Path(folder).expanduser().absolute()
+    if path.exists() and (not path.is_dir() or any(path.iterdir())):
+        raise InputError(f"{path} is in use. The games need a new or empty folder.")
+
+    def keep(episode: int, side: int, record: list[int]) -> None:
+        names = ["opponent" if has_rival and own != side else "agent" for own in context.spec.sides]
+        write(path / f"{episode + 1:06}{archive.suffix}", archive.write(record, names), [])
+
+    return keep

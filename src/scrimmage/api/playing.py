@@ -9,14 +9,14 @@ import msgspec
 import numpy as np
 
 from scrimmage.api.evaluating import Player, find_player, staged
-from scrimmage.arena.evaluation import require_sides
-from scrimmage.arena.table import OWN_RETURN, RIVAL_RETURN, Table
 from scrimmage.core import settings as typed
 from scrimmage.core.errors import InputError
 from scrimmage.core.protocols import Choice, Turn, World
 from scrimmage.core.seeds import episode_seeds
 from scrimmage.core.spec import Spec
-from scrimmage.views.text import one_line, printable
+from scrimmage.evaluation.match import require_sides
+from scrimmage.reporting.text import one_line, printable
+from scrimmage.rollout.driver import OWN_RETURN, RIVAL_RETURN, Driver
 
 MOST_LISTED, MOST_TYPED = 60, 10_000
 
@@ -40,6 +40,7 @@ class _Person:
     """Moves are numbered as in their space. An action with several choices takes a number for each."""
 
     memory_size = 0
+    populations = 1
 
     def __init__(self, world: World, spec: Spec) -> None:
         self._world, self._spec = world, spec
@@ -81,8 +82,8 @@ def play(
     `seat` is a name or a number; you play its whole side. Keywords are the settings of `evaluate`.
     """
     stored = find_player(agent, allow_env)
-    with staged([stored], typed.merge(settings or {}, options)) as (stage, chosen):
-        spec = stage.spec
+    with staged([stored], typed.merge(settings or {}, options)) as (context, chosen):
+        spec = context.spec
         if not spec.turn_based or any(role.actions.continuous for role in spec.roles):
             raise InputError(f"play needs a turn-based game with discrete moves, which {chosen.env} is not. Try watch.")
         require_sides(spec)
@@ -90,22 +91,22 @@ def play(
         seats = {str(index): index for index in range(len(names))} | {name: i for i, name in enumerate(names)}
         if (own := seats.get(str(seat))) is None:
             raise InputError(f"There is no seat {seat}. They are {', '.join(names[:20])}, or 0 to {len(names) - 1}.")
-        stage.show_as("ansi")
-        with closing(stage.world(1)[0]) as world:
-            table = Table(world, spec, [_Person(world, spec), stage.policy(stored.blob)], chosen.cap(spec))
+        context.show_as("ansi")
+        with closing(context.world(1)[0]) as world:
+            driver = Driver(world, spec, [_Person(world, spec), context.policy(stored.blob)], chosen.cap(spec))
             deal = episode_seeds(chosen.seed, "evaluate", 1)[0], spec.sides[own], chosen.opening or 0
-            table.deal(np.array([0]), np.array([deal]), 1)
+            driver.deal(np.array([0]), np.array([deal]), 1)
             try:
                 while not world.view.over[0]:
-                    others = np.flatnonzero(world.view.acting & ~table.heroes()).tolist()
-                    table.step()
+                    others = np.flatnonzero(world.view.acting & ~driver.heroes()).tolist()
+                    driver.step()
                     for row in others:
                         actions = spec.role(row).actions
-                        move = table.actions[row, : actions.width].astype(int) + actions.starts
+                        move = driver.actions[row, : actions.width].astype(int) + actions.starts
                         _say(f"{one_line(names[row])} plays {' '.join(map(str, move))}")
             except _LeftError:
                 _say("")
                 return Game(names[own], "abandoned", None, None)
             _say(f"\n{world.text(0, own)}")
-    ours, theirs = table.outcomes[0, [OWN_RETURN, RIVAL_RETURN]].tolist()
+    ours, theirs = driver.outcomes[0, [OWN_RETURN, RIVAL_RETURN]].tolist()
     return Game(names[own], "win" if ours > theirs else "loss" if ours < theirs else "draw", ours, theirs)

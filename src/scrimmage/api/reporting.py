@@ -16,15 +16,15 @@ from scrimmage.api.evaluating import staged
 from scrimmage.api.outputs import Written
 from scrimmage.api.runs import describe
 from scrimmage.api.watching import shoot
-from scrimmage.arena.ratings import against_one
 from scrimmage.core.checks import reading
 from scrimmage.core.errors import InputError, require_extra
 from scrimmage.core.formats import RECORD
 from scrimmage.engine.folder import RunFolder
+from scrimmage.evaluation.ratings import against_one
 from scrimmage.recipes import agents, code, commands, sharing
 from scrimmage.recipes.catalogue import STUDIES
-from scrimmage.views.report import curves
-from scrimmage.views.report.sections import Group, Report, Shown
+from scrimmage.reporting.report import curves
+from scrimmage.reporting.report.sections import Group, Report, Shown
 
 MOST_RUNS = 1000
 MOST_FILMS, FILM_BYTES, FILM_FRAMES, FILM_SIDE = 4, 600_000, 150, 320  # the bytes are for all films together
@@ -129,7 +129,7 @@ def _film(shown: Shown, room: int, allow_env: bool) -> bytes | str:
         film = shoot([agents.find(shown.run, allow_env)], {}, 1, FILM_FRAMES, FILM_SIDE)
     except Exception as error:  # the rest of the report is worth having, whatever an environment does
         return f"No picture. {error}"
-    from scrimmage.views.film import gif
+    from scrimmage.reporting.film import gif
 
     count = len(film.frames)
     while len(data := gif(film.frames[:count], film.seconds[:count])) > room and count > 1:
@@ -140,8 +140,8 @@ def _film(shown: Shown, room: int, allow_env: bool) -> bytes | str:
 def _pictures(shown: Shown, allow_env: bool) -> list[bytes]:
     if not (study := STUDIES.get(shown.run.settings["env"])):
         return []
-    with staged([agent := agents.find(shown.run, allow_env)], {}) as (stage, settings):
-        return list(pkgutil.resolve_name(study)(stage, settings, agent.blob).pictures.values())
+    with staged([agent := agents.find(shown.run, allow_env)], {}) as (context, settings):
+        return list(pkgutil.resolve_name(study)(context, settings, agent.blob).pictures.values())
 
 
 def _has_two_versions(groups: list[Group]) -> bool:

@@ -7,19 +7,19 @@ from typing import Any
 
 import msgspec
 
-from scrimmage.api import machine
-from scrimmage.api.executors import open_executor
-from scrimmage.api.flags import take_flags
-from scrimmage.api.records import changes_on_disk
-from scrimmage.api.runner import Runner, probe, settings_at
 from scrimmage.api.training import name_code, with_players_code
 from scrimmage.core.errors import DamageError, InputError
 from scrimmage.core.formats import JOURNAL
 from scrimmage.engine.folder import RunFolder
 from scrimmage.engine.interrupts import Interrupts
 from scrimmage.recipes import agents, files
-from scrimmage.recipes.stage import Stage
-from scrimmage.views.logs import read_journal
+from scrimmage.recipes.context import Context
+from scrimmage.reporting.logs import read_journal
+from scrimmage.trainer import machine
+from scrimmage.trainer.executors import open_executor
+from scrimmage.trainer.flags import take_flags
+from scrimmage.trainer.records import changes_on_disk
+from scrimmage.trainer.runner import Runner, probe, settings_at
 
 log = logging.getLogger("scrimmage")
 
@@ -58,19 +58,19 @@ def reproduce(run: str | os.PathLike[str], /, *, allow_env: bool = False, **opti
     with ExitStack() as stack:
         stack.enter_context(Interrupts())
         stack.enter_context(machine.borrowed_process())
-        stage = stack.enter_context(closing(Stage(settings, known)))
+        context = stack.enter_context(closing(Context(settings, known)))
         executor = stack.enter_context(open_executor(flags, [settings], known, None))
-        findings = probe(settings_at(record, 0, stage), executor).findings
-        runner = Runner(record, stage, executor, findings, taken=lambda _: entry.get("taken", []))
+        findings = probe(settings_at(record, 0, context), executor).findings
+        runner = Runner(record, context, executor, findings, taken=lambda _: entry.get("taken", []))
         if changed := [name for name, then in summary["sources"].items() if runner.sources.get(name) != then]:
             raise InputError(f"This run cannot be redone: it began from {changed[0]}, which has changed since.")
-        digest = runner.course.agent().name
+        digest = runner.training.agent().name
         for round in range(summary["round"]):
             entry = next(journal, dict[str, Any]())
             if entry.get("round") != round:
                 raise DamageError(f"{folder.path / JOURNAL} has no entry for round {round}.")
             runner.advance()
-            digest = runner.course.agent().name
+            digest = runner.training.agent().name
             if digest != entry.get("digest"):
                 return Reproduction(False, round, round, digest, entry.get("digest", ""))
     same = digest == summary["latest"]

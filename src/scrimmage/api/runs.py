@@ -7,7 +7,7 @@ import msgspec
 
 from scrimmage.engine.folder import Record, RunFolder
 from scrimmage.recipes import agents
-from scrimmage.views.logs import count_on_trust
+from scrimmage.reporting.logs import count_on_trust
 
 ASYNCHRONOUS = "with schedule=async two runs differ, though reproduce can redo each"
 _BEST = "agent", "steps", "score", "low", "high", "episodes", "samples"

@@ -14,15 +14,9 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from scrimmage.api import machine
 from scrimmage.api.comparing import Comparison, Row, Score, compare, have_one_judge, store_score, stored_score
 from scrimmage.api.evaluating import whole
-from scrimmage.api.executors import open_executor
-from scrimmage.api.flags import take_flags
-from scrimmage.api.records import changed_error
-from scrimmage.api.runner import Runner, probe
 from scrimmage.api.runs import Run
-from scrimmage.api.session import Callback, Shared
 from scrimmage.api.training import (
     PathLike,
     Plan,
@@ -34,18 +28,24 @@ from scrimmage.api.training import (
     recipe_name,
     with_players_code,
 )
-from scrimmage.arena.referee import examination
 from scrimmage.core import settings as typed
 from scrimmage.core.errors import InputError, ScrimmageError, UnusedError
 from scrimmage.core.protocols import Executor
 from scrimmage.engine.executors.scoped import Scoped
-from scrimmage.engine.executors.volunteers.tokens import Bars
+from scrimmage.engine.executors.volunteers.tokens import BanList
 from scrimmage.engine.folder import Change, Record, RunFolder
 from scrimmage.engine.interrupts import Interrupts
+from scrimmage.evaluation.evaluator import examination
 from scrimmage.recipes import agents, commands, files
-from scrimmage.recipes.stage import Stage
-from scrimmage.recipes.workshop import setup_of
-from scrimmage.views.text import one_line
+from scrimmage.recipes.context import Context
+from scrimmage.recipes.worker import setup_of
+from scrimmage.reporting.text import one_line
+from scrimmage.trainer import machine
+from scrimmage.trainer.executors import open_executor
+from scrimmage.trainer.flags import take_flags
+from scrimmage.trainer.records import changed_error
+from scrimmage.trainer.runner import Runner, probe
+from scrimmage.trainer.session import Callback, Shared
 
 MOST_RUNS, MOST_SEEDS = 10_000, 200
 
@@ -89,9 +89,9 @@ def sweep(
     rows, failures, count = [], [], itertools.count(1)
     with ExitStack() as stack:
         stack.enter_context(root.locked())
-        interrupts, bars = stack.enter_context(Interrupts()), Bars(root.path)
+        interrupts, bans = stack.enter_context(Interrupts()), BanList(root.path)
         stack.enter_context(machine.borrowed_process())
-        executor = stack.enter_context(open_executor(flags, settings, known, bars))
+        executor = stack.enter_context(open_executor(flags, settings, known, bans))
         interrupts.listen()
         _try_out(cells, known, flags.device or "cpu", executor)
         for cell in cells:
@@ -103,7 +103,7 @@ def sweep(
                 own = _told_where(callback, folder) if callback else None
                 try:
                     with closing(Scoped(executor, f"run{number}")) as scoped:
-                        run = carry_out(plan._replace(given=frozenset()), folder, flags, own, Shared(scoped, bars))
+                        run = carry_out(plan._replace(given=frozenset()), folder, flags, own, Shared(scoped, bans))
                         _refuse_two_versions(run, folder)
                         rows[-1].scores.append(_score(run, known, episodes, scoped))
                 except ScrimmageError as error:
@@ -136,7 +136,7 @@ def _try_out(cells: list[_Cell], known: dict[str, Any], device: str, executor: E
                 scoped = Scoped(executor, f"trial{index}.{len(own)}")
                 settings = files.parse(plan.chosen, known)
                 findings = probe(settings, scoped).findings
-                Runner(record, Stage(settings, known), scoped, findings, given=plan.given.difference(own))
+                Runner(record, Context(settings, known), scoped, findings, given=plan.given.difference(own))
                 break
             except UnusedError as error:
                 own[error.setting] = error

@@ -10,18 +10,18 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from scrimmage.api import records
-from scrimmage.api.flags import Flags, dashed, take_flags
 from scrimmage.api.runs import Run, describe, is_finished
-from scrimmage.api.session import Callback, Session, Shared
 from scrimmage.core import settings as typed
 from scrimmage.core.errors import ChangedError, InputError, ScrimmageError
 from scrimmage.engine import migrations
 from scrimmage.engine.folder import Record, RunFolder
 from scrimmage.nets.design import BUILT_IN_ENCODERS
-from scrimmage.recipes import agents, code, files, imports, parameters
+from scrimmage.recipes import agents, code, files, imports, parameters, sharing
 from scrimmage.recipes.catalogue import ALGORITHMS, RECIPES, WORLDS, portable, refuse_unused_arguments
 from scrimmage.recipes.environments import registered_here
+from scrimmage.trainer import records
+from scrimmage.trainer.flags import Flags, dashed, take_flags
+from scrimmage.trainer.session import Callback, Session, Shared
 
 PathLike = str | os.PathLike[str]
 Recipe = PathLike | type  # a name, a file, or the class of an algorithm
@@ -166,6 +166,8 @@ def _as_stored(values: Mapping[str, Any], known: code.Code) -> dict[str, Any]:
     chosen = portable(files.as_stored(values, known))
     if (encoder := chosen.get("encoder", "auto")) not in BUILT_IN_ENCODERS and ":" not in encoder:
         raise InputError(f"The setting encoder is {encoder!r}, but must be auto, mlp, cnn, resnet or file.py:factory.")
+    if sharing.is_private(chosen.get("encoder_args")):
+        raise InputError("encoder_args become a part of the agent, so they may hold no credential and no path.")
     if not code.is_code(function := chosen.get("success_function") or ":"):
         raise InputError(f"The setting success_function is {function!r}, but must be file.py:name or module:name.")
     return chosen

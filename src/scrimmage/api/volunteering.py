@@ -9,22 +9,22 @@ from typing import Any
 
 import msgspec
 
-from scrimmage.api.flags import WorkerFlags
 from scrimmage.core import settings as typed
 from scrimmage.core.computer import cores
 from scrimmage.core.errors import InputError, missing_extra
 from scrimmage.core.jobs import Job, Result
 from scrimmage.core.settings import EnvSettings
 from scrimmage.core.spec import Spec
-from scrimmage.engine.executors.crew import Crew
 from scrimmage.engine.executors.process import Process, pickled
 from scrimmage.engine.executors.volunteers import tokens
 from scrimmage.engine.executors.volunteers.messages import Contribution
+from scrimmage.engine.executors.worker_pool import WorkerPool
 from scrimmage.engine.interrupts import Interrupts
 from scrimmage.recipes import code
 from scrimmage.recipes.abroad import Guest
-from scrimmage.views import results
-from scrimmage.views.placings import Placings
+from scrimmage.reporting import results
+from scrimmage.reporting.placings import Placings
+from scrimmage.trainer.flags import WorkerFlags
 
 LINE_SECONDS = 5
 
@@ -75,7 +75,7 @@ def join(
     with Interrupts(), closing(Trainer(url, token, tls_ca)) as trainer:
         trainer.on_accepted = (scorer := _Scorer()).note
         names = [f"{trainer.session}-{n}" for n in range(cores() if flags.workers is None else flags.workers or 1)]
-        with closing(Crew(trainer, hire, names, flags.patience)):
+        with closing(WorkerPool(trainer, hire, names, flags.patience)):
             try:
                 shown, shown_at = 0, 0.0
                 while not trainer.closed:

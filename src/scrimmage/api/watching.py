@@ -11,12 +11,12 @@ import numpy as np
 from scrimmage.api import outputs
 from scrimmage.api.evaluating import Player, find_players, staged, whole
 from scrimmage.api.outputs import Written
-from scrimmage.arena.evaluation import require_sides
-from scrimmage.arena.table import OWN_RETURN, Table
 from scrimmage.core import settings as typed
 from scrimmage.core.errors import InputError, missing_extra, require_extra
 from scrimmage.core.seeds import episode_seeds
+from scrimmage.evaluation.match import require_sides
 from scrimmage.recipes import agents
+from scrimmage.rollout.driver import OWN_RETURN, Driver
 
 MOST_FRAMES, SIDE = 5000, 600
 PAUSE_SECONDS = 1.5  # at the end of an episode
@@ -52,7 +52,7 @@ def watch(
     )
     players = find_players([agent, against], allow_env)
     film = shoot(players, typed.merge(settings or {}, options), episodes, frames, SIDE)
-    from scrimmage.views.film import gif
+    from scrimmage.reporting.film import gif
 
     notes = [f"The agent's returns: {', '.join(f'{value:,.4g}' for value in film.returns[:20])}."] * bool(film.returns)
     notes += [f"It was cut after {frames:,} frames; --frames allows more."] * (len(film.returns) < episodes)
@@ -61,23 +61,23 @@ def watch(
 
 def shoot(players: list[agents.Stored], given: Mapping[str, Any], episodes: int, frames: int, side: int) -> Film:
     require_extra("Drawing", "report", "PIL")
-    from scrimmage.views.film import frame
+    from scrimmage.reporting.film import frame
 
     for name in ("SDL_VIDEODRIVER", "SDL_AUDIODRIVER"):
         os.environ.setdefault(name, "dummy")
-    with staged(players, given) as (stage, chosen):
-        spec, film, seeds = stage.spec, Film([], [], []), episode_seeds(chosen.seed, "evaluate", episodes)
+    with staged(players, given) as (context, chosen):
+        spec, film, seeds = context.spec, Film([], [], []), episode_seeds(chosen.seed, "evaluate", episodes)
         if len(players) > 1:
             require_sides(spec)
-        pace = stage.show_as("rgb_array", "ansi") or (2 if spec.turn_based else 10)
-        with closing(stage.world(1)[0]) as world:
-            table = Table(world, spec, [stage.policy(player.blob) for player in players], chosen.cap(spec))
+        pace = context.show_as("rgb_array", "ansi") or (2 if spec.turn_based else 10)
+        with closing(context.world(1)[0]) as world:
+            driver = Driver(world, spec, [context.policy(player.blob) for player in players], chosen.cap(spec))
             while len(film.frames) < frames and (episode := len(film.returns)) < episodes:
                 if world.view.over[0]:
                     deal = seeds[episode], episode % spec.side_count, chosen.opening or 0
-                    table.deal(np.array([0]), np.array([deal]), len(players) - 1)
-                elif len(table.step()):
-                    film.returns.append(float(table.outcomes[0, OWN_RETURN]))
+                    driver.deal(np.array([0]), np.array([deal]), len(players) - 1)
+                elif len(driver.step()):
+                    film.returns.append(float(driver.outcomes[0, OWN_RETURN]))
                 film.frames.append(frame(_picture(world, chosen.env), side))
                 film.seconds.append(PAUSE_SECONDS if world.view.over[0] else 1 / pace)
     return film

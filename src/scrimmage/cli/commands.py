@@ -10,8 +10,8 @@ import scrimmage
 from scrimmage.cli.parser import GAMES
 from scrimmage.cli.words import Outcome, flags_in, grid_in, settings_in
 from scrimmage.core.errors import InputError
-from scrimmage.views import results
-from scrimmage.views.text import columns
+from scrimmage.reporting import results
+from scrimmage.reporting.text import columns
 
 
 def train(arguments: Namespace) -> Outcome:

@@ -9,7 +9,7 @@ from typing import NoReturn
 from scrimmage.cli import parser
 from scrimmage.core.computer import ONE_THREAD, spare_the_collector
 from scrimmage.core.errors import InputError, ScrimmageError
-from scrimmage.views.text import printable
+from scrimmage.reporting.text import printable
 
 
 class _Warnings(logging.Handler):

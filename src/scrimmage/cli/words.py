@@ -38,7 +38,7 @@ def _pairs(words: list[str]) -> Iterator[tuple[str, str]]:
 
 
 def _value(key: str, text: str) -> Any:
-    return literal(text) if key.startswith(("env_args", "env-args")) else text
+    return literal(text) if key.replace("-", "_").startswith(("env_args", "encoder_args")) else text
 
 
 def settings_in(words: list[str]) -> dict[str, Any]:

@@ -6,6 +6,7 @@ What JSON and TOML would change is written as Python in a table of its own: {"$p
 import enum
 import math
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -122,3 +123,12 @@ def as_plain(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [as_plain(item) for item in value]
     return os.fspath(value) if isinstance(value, os.PathLike) else value.tolist() if hasattr(value, "tolist") else value
+
+
+def names_nothing(value: Any) -> bool:
+    """Without any text that could name a file or a module."""
+    if is_python(value):
+        return names_nothing(as_plain(decode(value)))
+    if isinstance(value, dict | list | tuple | set | frozenset):
+        return all(map(names_nothing, value.items() if isinstance(value, dict) else value))
+    return not isinstance(value, str | bytes | Path) or bool(re.fullmatch(r"[\w +-]*", os.fsdecode(value)))

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple, Protocol, Self
+from typing import Any, ClassVar, NamedTuple, Protocol, Self, runtime_checkable
 
 import numpy as np
 
@@ -84,7 +84,7 @@ class Turn(NamedTuple):
     memory: np.ndarray  # zeros at the start of a life
     seat: np.ndarray
     key: np.ndarray  # 64 random bits: a policy draws from nothing else
-    population: np.ndarray  # for a policy that has a count of `populations`: the one that this life belongs to
+    population: np.ndarray  # the one of the policy's populations that this life belongs to
 
 
 class Choice(NamedTuple):
@@ -106,14 +106,23 @@ class Policy(Protocol):
     """A pure function from turns to choices. It reads the first columns of rows wider than it needs."""
 
     memory_size: int
+    populations: int  # sets of weights, of which each life gets one
 
     def act(self, turn: Turn) -> Choice: ...
+
+
+@runtime_checkable
+class Critic(Protocol):
+    """A policy that can also value what it is shown."""
+
+    def values(self, turn: Turn) -> np.ndarray: ...
 
 
 class Planner(ABC):
     """A player that is shown the whole world in place of turns. What it keeps between steps, the world holds."""
 
     memory_size = 0
+    populations = 1
 
     @abstractmethod
     def plan(self, world: World) -> np.ndarray:
@@ -150,8 +159,8 @@ class Archive(Protocol):
     def lives(self, file: str, first_line: int, text: bytes) -> list[Life]: ...
 
 
-class Stage(Protocol):
-    """A run's environment and players, with their names already turned into objects."""
+class Context(Protocol):
+    """Makes worlds and loads players for a run."""
 
     spec: Spec
     device: str  # where policies compute
@@ -180,18 +189,22 @@ class Stage(Protocol):
     def code(self, name: str) -> Any:
         """The encoder or function of that name."""
 
+    def public_name(self, name: str) -> str:
+        """A name of code without its folder, for an agent to hold."""
+
 
 class Algorithm(Protocol):
-    """`work` runs on a worker, where `load` was never called. The rest runs on the learner.
-
-    One that goes on learning after its last step has an attribute `busy`, which is true until it is done.
-    """
+    """Plans jobs and learns from their results. `work` runs on a worker, where `load` was never called."""
 
     Settings: ClassVar[type[Any]]
     steps: int
     updates: int
 
-    def __init__(self, settings: Any, stage: Stage) -> None: ...
+    @property
+    def busy(self) -> bool:
+        """Whether it has updates left to make after its last step."""
+
+    def __init__(self, settings: Any, context: Context) -> None: ...
 
     @staticmethod
     def job_kinds(settings: Any) -> dict[str, bool]:
@@ -208,6 +221,9 @@ class Algorithm(Protocol):
 
     def agent(self) -> Blob:
         """The latest weights."""
+
+    def crown(self, agent: Blob, steps: int) -> None:
+        """With opponent=champion: this agent, of so many steps, has beaten the last one."""
 
     def value_units(self) -> list[ValueUnits]:
         """For each of their networks."""
@@ -228,7 +244,7 @@ class Algorithm(Protocol):
         """Whether a result is close enough to that of the same job with its moves as the script."""
 
 
-class Workshop(Protocol):
+class Worker(Protocol):
     """Does any job that it is given, in whatever process it finds itself. It can be pickled until then."""
 
     def work(self, job: Job) -> Result: ...

@@ -3,16 +3,18 @@
 import time
 from typing import Any, NamedTuple, Protocol
 
+import msgspec
 from msgspec.structs import replace
 
 from scrimmage.core.blob import Blob
 from scrimmage.core.errors import ScrimmageError
 from scrimmage.core.jobs import Done, Job, Metrics
 from scrimmage.core.protocols import State
+from scrimmage.core.state import Stored
 from scrimmage.engine.schedules import Exact
 
 
-class Course(Protocol):
+class Training(Protocol):
     """The learner's side of an algorithm."""
 
     def plan(self, round: int) -> list[Job]: ...
@@ -30,32 +32,42 @@ class Round(NamedTuple):
     done: Done
 
 
+class LoopState(Stored):
+    """Between rounds: all that the rest of the run depends on."""
+
+    round: int = 0
+    inexact: str = ""  # why the run is not exact
+    on_trust: int = 0  # results that nobody confirmed
+    schedule: Any = None
+    training: Any = msgspec.field(default=None, name="course")
+
+
 class Loop:
-    def __init__(self, course: Course, schedule: Exact, state: State | None) -> None:
-        self._course, self.schedule = course, schedule
-        self.round: int = state["round"] if state else 0
-        self.inexact: str = state["inexact"] if state else ""
-        self.on_trust: int = state["on_trust"] if state else 0  # results that nobody confirmed
+    def __init__(self, training: Training, schedule: Exact, state: LoopState) -> None:
+        self._training, self.schedule = training, schedule
+        self.round = state.round
+        self.inexact = state.inexact
+        self.on_trust = state.on_trust
         self.lanes = 0  # in the latest plan
 
-    def state(self) -> State:
-        """Between rounds: all that the rest of the run depends on."""
-        own = {"round": self.round, "inexact": self.inexact, "on_trust": self.on_trust}
-        return own | {"schedule": self.schedule.state(), "course": self._course.state()}
+    def state(self) -> LoopState:
+        return LoopState(self.round, self.inexact, self.on_trust, self.schedule.state(), self._training.state())
 
     def advance(self) -> Round:
-        planned = [replace(job, id=f"{self.round}.{index}") for index, job in enumerate(self._course.plan(self.round))]
+        planned = [
+            replace(job, id=f"{self.round}.{index}") for index, job in enumerate(self._training.plan(self.round))
+        ]
         self.lanes = len({job.lane for job in planned} - {None})
         done = self.schedule.collect(self.round, planned)
         began = time.perf_counter()
         try:
-            metrics = self._course.learn(done)
+            metrics = self._training.learn(done)
         except ScrimmageError as error:
             raise type(error)(f"In round {self.round}: {error}") from None
         self.schedule.seconds["learn"] += time.perf_counter() - began
 
         self.inexact = self.inexact or next((result.inexact for _, result in done if result.inexact), "")
-        entry = {"round": self.round, "digest": self._course.agent().name, **self.schedule.choices}
+        entry = {"round": self.round, "digest": self._training.agent().name, **self.schedule.choices}
         if unaudited := {job.id: result.source for job, result in done if result.source}:
             entry["unaudited"] = unaudited
             self.on_trust += len(unaudited)

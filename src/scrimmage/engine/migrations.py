@@ -46,9 +46,9 @@ def state(stored: State, format: int) -> State:
     if format > 1:
         return stored
     stored["findings"]["trace"], stored["loop"]["on_trust"] = [], 0
-    referee = stored["loop"]["course"]["referee"]
-    referee.update(units=None, samples=None, returns=[], tries=0, past_target=False, capped=0, stale=False)
-    referee["best"] = best = _best(referee["best"])
+    evaluator = stored["loop"]["course"]["referee"]
+    evaluator.update(units=None, samples=None, returns=[], tries=0, past_target=False, capped=0, stale=False)
+    evaluator["best"] = best = _best(evaluator["best"])
     for job in stored["loop"]["schedule"]["pending"]:
         if job["kind"] == "evaluate":
             job["arguments"]["since"] = job["arguments"]["steps"] // 10

@@ -17,17 +17,17 @@ def adam_step(
     """Changes `parameters` and the [2, n] `moments` in place. Returns the gradient's norm before clipping."""
     squares = np.zeros(SUMS)
     for start in range(0, len(gradient), SUMS):
-        for place, slope in enumerate(gradient[start : start + SUMS]):
-            squares[place] += np.float64(slope) * slope
+        for place, grad in enumerate(gradient[start : start + SUMS]):
+            squares[place] += np.float64(grad) * grad
     norm = math.sqrt(squares.sum())
     shrink = np.float32(min(1.0, max_norm / (norm + 1e-6)))
     size = np.float32(rate / (1.0 - BETA_1 ** float(step)))
     unbias = np.float32(1.0 / (1.0 - BETA_2 ** float(step)))
     first, second, zero = moments[0], moments[1], np.float32(0.0)
     for i in range(len(gradient)):
-        slope = gradient[i] * shrink
-        mean = first[i] + np.float32(1.0 - BETA_1) * (slope - first[i])
-        square = second[i] + np.float32(1.0 - BETA_2) * (slope * slope - second[i])
+        grad = gradient[i] * shrink
+        mean = first[i] + np.float32(1.0 - BETA_1) * (grad - first[i])
+        square = second[i] + np.float32(1.0 - BETA_2) * (grad * grad - second[i])
         # The moments of a dead unit would decay into denormal numbers, which are very slow.
         first[i] = zero if abs(mean) < np.float32(1e-30) else mean
         second[i] = zero if square < np.float32(1e-30) else square

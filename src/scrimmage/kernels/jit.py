@@ -59,12 +59,17 @@ class _Cache(FunctionCache):
             super().save_overload(signature, compiled)
 
 
-def kernel(function: F) -> F:
+def kernel(function: F, nogil: bool = True) -> F:
     """Compiles without the GIL and without fast-math, so sums keep the order they are written in."""
-    compiled: Any = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
+    compiled: Any = numba.njit(nogil=nogil, error_model="numpy", no_cfunc_wrapper=True)(function)
     with contextlib.suppress(RuntimeError):  # no writable folder: compile in every process
         compiled._cache = _Cache(function)
     return cast(F, compiled)
+
+
+def brief_kernel(function: F) -> F:
+    """Keeps the GIL. Winning that back from another thread would take longer than such a kernel does."""
+    return kernel(function, nogil=False)
 
 
 def helper(function: F) -> F:

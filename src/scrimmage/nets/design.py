@@ -1,5 +1,6 @@
 """The settings that choose an agent's networks, and the description that is stored with its weights."""
 
+import dataclasses
 from functools import cached_property, lru_cache
 from itertools import pairwise
 from typing import Annotated, Any, Literal
@@ -8,6 +9,7 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
+from scrimmage.core.arguments import names_nothing
 from scrimmage.core.blob import Blob
 from scrimmage.core.errors import InputError
 from scrimmage.core.observations import Field
@@ -22,7 +24,8 @@ SMALL_IMAGE = 1024  # up to this many numbers, an MLP reads an image well enough
 MOST_PARAMETERS, MOST_POPULATIONS = 2**28, 256
 
 # They are settings and parts of a blueprint, so a stranger's agent is held to the same limits.
-Hidden = Annotated[tuple[Annotated[int, msgspec.Meta(ge=1, le=16384)], ...], about("Layer widths.", max_length=32)]
+Widths = tuple[Annotated[int, msgspec.Meta(ge=1, le=16384)], ...]
+Hidden = Annotated[Widths, about("Layer widths.", max_length=32)]
 Activation = Annotated[Literal["tanh", "relu"], about("tanh or relu.")]
 ImageFeatures = Annotated[int, about("Width of the layer that follows a cnn's convolutions.", ge=1, le=8192)]
 Frames = Annotated[int, about("How many of its latest observations the agent sees.", ge=1, le=256)]
@@ -37,6 +40,11 @@ class NetworkSettings(Typed):
         str,
         about("mlp, cnn, resnet (efficientzero), or your nn.Module as file.py:factory. auto: cnn for large images."),
     ] = "auto"
+    encoder_args: Annotated[dict[str, Any], about("Arguments of your encoder: encoder_args.NAME=VALUE.")] = (
+        dataclasses.field(default_factory=dict)
+    )
+    layer_norm: Annotated[bool, about("Normalise each hidden layer before its activation.")] = False
+    residual: Annotated[bool, about("Add each hidden layer's input to its output, where they have one width.")] = False
     image_features: ImageFeatures = 256
     frames: Frames = 1
     inputs: Annotated[
@@ -80,8 +88,15 @@ class Blueprint(msgspec.Struct, frozen=True, dict=True, omit_defaults=True):
     model: Shape | None = None
     search: Search | None = None
     tables: tuple[str, ...] = ()  # see Spec
+    critic_hidden: Hidden | None = None  # where it is not `hidden`
+    layer_norm: bool = False
+    residual: bool = False
+    encoder_args: dict[str, Any] | None = None
+    own_actor: bool = False  # `encoder` names an algorithm, whose `Actor` is the whole network
 
     def __post_init__(self) -> None:
+        if not names_nothing(self.encoder_args):  # an agent holds them, and it may be a stranger's
+            raise InputError("encoder_args may hold numbers, flags and plain words, but no path and no name of code.")
         if (count := self.frames * self.role.observations.width) > MOST_WIDTH:
             raise InputError(f"{self.frames} frames would take {count:,} numbers; the limit is {MOST_WIDTH:,}.")
 
@@ -140,8 +155,11 @@ class Blueprint(msgspec.Struct, frozen=True, dict=True, omit_defaults=True):
 
     def sizes(self, features: int) -> dict[str, list[int]]:
         """The layer widths of the MLPs that read the features."""
-        critic = {"critic": [features + self.overview, *self.hidden, 1]} if self.head == "policy" else {}
-        return {} if self.model else {"actor": [features, *self.hidden, self.outputs], **critic}
+        if self.model or self.own_actor:
+            return {}
+        critic_hidden = self.hidden if self.critic_hidden is None else self.critic_hidden
+        critic = {"critic": [features + self.overview, *critic_hidden, 1]} if self.head == "policy" else {}
+        return {"actor": [features, *self.hidden, self.outputs], **critic}
 
 
 class Design(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -156,6 +174,10 @@ class Design(msgspec.Struct, frozen=True, omit_defaults=True):
     def can_sample(self) -> bool:
         """A network of values gives no probabilities to draw by."""
         return all(network.head == "policy" for network in self.networks)
+
+    def with_own_actor(self, name: str) -> "Design":
+        """The `Actor` of the algorithm with this name, in place of each network."""
+        return replace(self, networks=tuple(replace(own, encoder=name, own_actor=True) for own in self.networks))
 
     def meta(self) -> dict[str, str]:
         return {"design": msgspec.json.encode(self).decode()}
@@ -205,6 +227,7 @@ def with_sampling(agent: Blob, sample: bool) -> Blob:
 
 
 def design(settings: NetworkSettings, spec: Spec) -> Design:
+    """The networks that a run with these settings trains."""
     if len(spec.seats) == 1:
         settings.refuse_unused("the environment has one agent", "policies", "populations")
     groups: dict[tuple[int, str], int] = {}
@@ -246,7 +269,17 @@ def _blueprint(settings: NetworkSettings, spec: Spec, role: Role) -> Blueprint:
         raise InputError("encoder=resnet goes only with efficientzero. Use cnn.")
     if encoder == "resnet" and largest_image != role.observations.width:
         raise InputError(f"encoder=resnet needs one image and nothing else, but the agent {role}.")
-    chosen = {name: getattr(settings, name) for name in ("frames", "image_features", "inputs", "only_actions")}
+    if encoder in BUILT_IN_ENCODERS:
+        settings.refuse_unused("the encoder takes no arguments", "encoder_args")
+    elif settings.encoder_args:
+        parts["encoder_args"] = settings.encoder_args
+    hidden_layers = settings.hidden, parts.get("critic_hidden") or ()
+    if "model" in parts or not any(hidden_layers):
+        settings.refuse_unused("there is no MLP with a hidden layer", "layer_norm", "residual")
+    if not any(a == b for widths in hidden_layers for a, b in pairwise(widths)):
+        settings.refuse_unused("no two hidden layers in a row have one width", "residual")
+    named = "frames", "image_features", "inputs", "only_actions", "layer_norm", "residual"
+    chosen = {name: getattr(settings, name) for name in named}
     blueprint = Blueprint(role, settings.hidden, settings.activation, encoder, tables=spec.tables, **chosen, **parts)
     sizes = blueprint.sizes(blueprint.actor_width if encoder == "mlp" else 1).values()
     parameters = settings.populations * sum(a * b for widths in sizes for a, b in pairwise(widths))

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from scrimmage.core.arguments import decode
 from scrimmage.core.errors import InputError
 from scrimmage.core.observations import Field
 from scrimmage.core.spaces import assemble, to_gymnasium
@@ -79,11 +80,22 @@ class OwnEncoder(nn.Module):
         super().__init__()
         self._layout = blueprint.role.observations
         if isinstance(source, nn.Module):
+            if blueprint.encoder_args:
+                raise InputError("The encoder is a finished module, so it takes no encoder_args. Pass its class.")
             module = copy.deepcopy(source)
         else:
-            parameters = inspect.signature(source).parameters.values()
-            wants_space = any(p.default is p.empty and p.kind < p.VAR_POSITIONAL for p in parameters)
-            module = source(to_gymnasium(self._layout.space)) if wants_space else source()
+            arguments = decode(blueprint.encoder_args or {})
+            signature = inspect.signature(source)
+            open_ones = (own for own in signature.parameters.values() if own.name not in arguments)
+            wants_space = any(own.default is own.empty and own.kind < own.VAR_POSITIONAL for own in open_ones)
+            space = [to_gymnasium(self._layout.space)] if wants_space else []
+            try:
+                signature.bind(*space, **arguments)
+            except TypeError as error:
+                raise InputError(
+                    f"The encoder {blueprint.encoder} does not take these encoder_args: {error}."
+                ) from None
+            module = source(*space, **arguments)
         if not isinstance(module, nn.Module):
             raise InputError(f"The encoder {blueprint.encoder} made a {type(module).__name__}, not an nn.Module.")
         self.module = module
@@ -95,3 +107,20 @@ class OwnEncoder(nn.Module):
             for field in self._layout.fields
         )
         return self.module(assemble(self._layout.space, parts)).reshape(inputs.shape[0], -1)
+
+
+class Floats(nn.Module):
+    def forward(self, inputs: Tensor) -> Tensor:
+        return inputs.float()
+
+
+def own_actor(blueprint: Blueprint, source: Any) -> nn.Module:
+    """The `Actor` of an algorithm. `source` is the algorithm, or that class itself."""
+    actor = getattr(source, "Actor", source)(blueprint)
+    if not isinstance(actor, nn.Module):
+        raise InputError(f"The algorithm's Actor made a {type(actor).__name__}, not an nn.Module.")
+    with torch.no_grad():
+        shape = tuple(getattr(actor.eval()(torch.zeros(2, blueprint.actor_width)), "shape", ()))
+    if shape != (2, blueprint.outputs):
+        raise InputError(f"For 2 rows the Actor must give a tensor of shape (2, {blueprint.outputs}), not {shape}.")
+    return actor

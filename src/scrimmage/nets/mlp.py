@@ -1,5 +1,6 @@
-"""The compiled network, which needs no PyTorch: an actor, and perhaps a critic, that read the inputs directly."""
+"""The compiled network, which needs no PyTorch: dense layers, layer normalisation and residual links."""
 
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -8,38 +9,54 @@ from scrimmage.core.blob import Arrays
 from scrimmage.kernels import mlp
 from scrimmage.nets.design import Blueprint
 
-
-def initial_heads(blueprint: Blueprint, features: int, log_std: float, generator: np.random.Generator) -> Arrays:
-    """The MLPs' weights. The actor starts out nearly uniform, and the critic at zero."""
-    weights = {"log_std": np.full(blueprint.role.actions.continuous, log_std, np.float32)}
-    for (name, sizes), last_gain in zip(blueprint.sizes(features).items(), (0.01, 0.0), strict=False):
-        for layer, (inputs, outputs) in enumerate(pairwise(sizes)):
-            gain = last_gain if layer == len(sizes) - 2 else 2**0.5
-            # As large as the entries of an orthogonal matrix, without a factorisation whose bits vary by machine.
-            deviation = gain / max(inputs, outputs if gain > 1 else 1) ** 0.5
-            weights[f"{name}.{layer}.weight"] = generator.normal(0, deviation, (outputs, inputs)).astype(np.float32)
-            weights[f"{name}.{layer}.bias"] = np.zeros(outputs, np.float32)
-    return weights
+Shapes = dict[str, tuple[int, ...]]
 
 
-def head_shapes(blueprint: Blueprint, features: int) -> dict[str, tuple[int, ...]]:
-    shapes: dict[str, tuple[int, ...]] = {"log_std": (blueprint.role.actions.continuous,)}
-    for name, sizes in blueprint.sizes(features).items():
-        for layer, (inputs, outputs) in enumerate(pairwise(sizes)):
-            shapes |= {f"{name}.{layer}.weight": (outputs, inputs), f"{name}.{layer}.bias": (outputs,)}
+def layer_shapes(sizes: Sequence[int], layer_norm: bool, prefix: str = "") -> Shapes:
+    """The arrays of an MLP with these layer widths, in the order of its flat parameters."""
+    shapes: Shapes = {}
+    for layer, (inputs, outputs) in enumerate(pairwise(sizes)):
+        is_normalised = layer_norm and layer < len(sizes) - 2
+        shapes[f"{prefix}{layer}.weight"] = outputs, inputs
+        for part in ("bias", "gain", "shift") if is_normalised else ("bias",):
+            shapes[f"{prefix}{layer}.{part}"] = (outputs,)
     return shapes
 
 
-def layer_names(blueprint: Blueprint, head: str) -> list[str]:
-    return [f"{head}.{layer}.{part}" for layer in range(len(blueprint.hidden) + 1) for part in ("weight", "bias")]
+def head_shapes(blueprint: Blueprint, features: int) -> Shapes:
+    """The arrays of a blueprint's MLPs, then its log deviations."""
+    shapes: Shapes = {}
+    for name, sizes in blueprint.sizes(features).items():
+        shapes |= layer_shapes(sizes, blueprint.layer_norm, f"{name}.")
+    return shapes | {"log_std": (blueprint.role.actions.continuous,)}
 
 
-def flatten(weights: Arrays, names: list[str]) -> np.ndarray:
+def initial_layers(shapes: Shapes, last_gain: float, generator: np.random.Generator) -> Arrays:
+    """Weights as large as the entries of an orthogonal matrix, without a factorisation whose bits vary by machine."""
+    weights = {name: np.full(shape, name.endswith("gain"), np.float32) for name, shape in shapes.items()}
+    matrices = [name for name in shapes if name.endswith("weight")]
+    for name in matrices:
+        outputs, inputs = shapes[name]
+        gain = last_gain if name == matrices[-1] else 2**0.5
+        deviation = gain / max(inputs, outputs if gain > 1 else 1) ** 0.5
+        weights[name] = generator.normal(0, deviation, shapes[name]).astype(np.float32)
+    return weights
+
+
+def initial_heads(blueprint: Blueprint, features: int, log_std: float, generator: np.random.Generator) -> Arrays:
+    """The actor starts out nearly uniform, and the critic at zero."""
+    weights = {"log_std": np.full(blueprint.role.actions.continuous, log_std, np.float32)}
+    for (name, sizes), last_gain in zip(blueprint.sizes(features).items(), (0.01, 0.0), strict=False):
+        weights |= initial_layers(layer_shapes(sizes, blueprint.layer_norm, f"{name}."), last_gain, generator)
+    return weights
+
+
+def flatten(weights: Arrays, names: Sequence[str]) -> np.ndarray:
     return np.concatenate([weights[name].ravel() for name in names], dtype=np.float32)
 
 
 def has_own_critic(blueprint: Blueprint, weights: Arrays) -> bool:
-    """One that can be asked with what the actor is shown."""
+    """Whether it has a critic that needs no more than the actor is shown."""
     return "critic.0.weight" in weights and not blueprint.overview
 
 
@@ -47,30 +64,76 @@ def has_value(blueprint: Blueprint, weights: Arrays) -> bool:
     return bool(blueprint.model) or blueprint.head != "policy" or has_own_critic(blueprint, weights)
 
 
+class Mlp:
+    """A multi-layer perceptron on arrays. `sizes` are its layer widths, from the inputs to the outputs.
+
+    `parameters` is a flat float32 array, which it uses in place. Inputs are scaled by the [2, inputs] mean and scale
+    of `normaliser`, and clipped at 10. A residual link joins each two hidden layers that have one width.
+    """
+
+    def __init__(
+        self,
+        sizes: Sequence[int],
+        parameters: np.ndarray,
+        normaliser: np.ndarray,
+        activation: str = "relu",
+        layer_norm: bool = False,
+        residual: bool = False,
+    ) -> None:
+        # The kernels check no bounds, and an agent may be a stranger's.
+        needed = sum(np.prod(shape) for shape in layer_shapes(sizes, layer_norm).values())
+        if len(parameters) != needed or min(sizes) < 1 or normaliser[1].size < sizes[0]:
+            raise ValueError("the weights do not have the shapes of their design")
+        extras = layer_norm * mlp.LAYER_NORM + residual * mlp.RESIDUAL
+        self._arguments = parameters, np.array(sizes), activation == "relu", extras or None, normaliser
+
+    @classmethod
+    def of(cls, blueprint: Blueprint, head: str, parameters: np.ndarray, normaliser: np.ndarray) -> "Mlp":
+        """A blueprint's actor or critic."""
+        sizes = blueprint.sizes(blueprint.actor_width)[head]
+        return cls(sizes, parameters, normaliser, blueprint.activation, blueprint.layer_norm, blueprint.residual)
+
+    def __call__(self, inputs: np.ndarray) -> np.ndarray:
+        """[rows, outputs] for float32 [rows, inputs]."""
+        return mlp.forward(*self._arguments, inputs, np.arange(len(inputs)), False)[0]
+
+    def forward(self, inputs: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, Callable[..., np.ndarray]]:
+        """The outputs for some rows of the inputs, and `backward(output_grads, gradient, to_inputs=False)`.
+
+        That adds the gradient of the parameters to `gradient`, and with `to_inputs` returns that of the inputs.
+        """
+        outputs, tape = mlp.forward(*self._arguments, inputs, rows, True)
+
+        def backward(output_grads: np.ndarray, gradient: np.ndarray, to_inputs: bool = False) -> np.ndarray:
+            output_grads = np.ascontiguousarray(output_grads, np.float32).reshape(outputs.shape)
+            return mlp.backward(*self._arguments, tape, output_grads, gradient, to_inputs)
+
+        return outputs, backward
+
+
 class MlpActor:
+    """Acts with compiled networks, one for each population."""
+
     def __init__(self, blueprint: Blueprint, populations: list[Arrays]) -> None:
-        self._networks = {}
-        for head, widths in blueprint.sizes(blueprint.actor_width).items():
-            sizes, names = np.array(widths), layer_names(blueprint, head)
-            is_used = head == "actor" or has_own_critic(blueprint, populations[0])
-            for index, weights in enumerate(populations if is_used else ()):
-                parameters = flatten(weights, names)
-                normaliser = np.ascontiguousarray(weights["normaliser"], np.float32)
-                # The kernel checks no bounds, and an agent may be a stranger's.
-                needed = int(((sizes[:-1] + 1) * sizes[1:]).sum())
-                if len(parameters) != needed or sizes.min() < 1 or normaliser[1].size < sizes[0]:
-                    raise ValueError("the weights do not have the shapes of their design")
-                self._networks[head == "critic", index] = parameters, sizes, blueprint.activation == "relu", normaliser
-        self._count, self._outputs = len(populations), blueprint.outputs
+        self._outputs = blueprint.outputs
+        self._mlps: dict[str, list[Mlp]] = {}
+        shapes = head_shapes(blueprint, blueprint.actor_width)
+        for head in ("actor", "critic") if has_own_critic(blueprint, populations[0]) else ("actor",):
+            names = [name for name in shapes if name.startswith(f"{head}.")]
+            self._mlps[head] = [
+                Mlp.of(blueprint, head, flatten(own, names), np.ascontiguousarray(own["normaliser"], np.float32))
+                for own in populations
+            ]
 
     def __call__(
         self, inputs: np.ndarray, memory: np.ndarray, population: np.ndarray, critic: bool = False
     ) -> tuple[np.ndarray, np.ndarray]:
         inputs = np.ascontiguousarray(inputs, np.float32)
-        if self._count == 1:
-            return mlp.evaluate(*self._networks[critic, 0], inputs), memory
+        mlps = self._mlps["critic" if critic else "actor"]
+        if len(mlps) == 1:
+            return mlps[0](inputs), memory
         outputs = np.empty((len(inputs), 1 if critic else self._outputs), np.float32)
-        for index in range(self._count):
+        for index, own in enumerate(mlps):
             rows = population == index
-            outputs[rows] = mlp.evaluate(*self._networks[critic, index], inputs[rows])
+            outputs[rows] = own(inputs[rows])
         return outputs, memory

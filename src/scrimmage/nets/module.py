@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import linear, pad
+from torch.nn.functional import layer_norm, linear, pad
 
 from scrimmage.core.blob import Arrays
 from scrimmage.core.errors import InputError
-from scrimmage.kernels.mlp import INPUT_LIMIT
+from scrimmage.kernels.mlp import INPUT_LIMIT, NORM_EPSILON
 from scrimmage.nets.design import BUILT_IN_ENCODERS, Blueprint
-from scrimmage.nets.encoders import ConvolutionalEncoder, OwnEncoder
+from scrimmage.nets.encoders import ConvolutionalEncoder, Floats, OwnEncoder, own_actor
 
 
 class Sequences(NamedTuple):
@@ -25,15 +25,39 @@ class Sequences(NamedTuple):
     memory: Tensor
 
 
+class Dense(nn.Linear):
+    def __init__(self, inputs: int, outputs: int, is_normalised: bool) -> None:
+        super().__init__(inputs, outputs)
+        self.gain = nn.Parameter(torch.ones(outputs)) if is_normalised else None
+        self.shift = nn.Parameter(torch.zeros(outputs)) if is_normalised else None
+
+    def forward(self, input: Tensor) -> Tensor:
+        sums = super().forward(input)
+        return sums if self.gain is None else layer_norm(sums, [self.out_features], self.gain, self.shift, NORM_EPSILON)
+
+
 class Head(nn.ModuleList):
-    def __init__(self, sizes: list[int], activation: str) -> None:
-        super().__init__(nn.Linear(a, b) for a, b in pairwise(sizes))
-        self._activation = getattr(torch, activation)
+    """The twin of the compiled `Mlp`."""
+
+    def __init__(self, sizes: list[int], blueprint: Blueprint) -> None:
+        layers = enumerate(pairwise(sizes))
+        super().__init__(Dense(a, b, blueprint.layer_norm and index < len(sizes) - 2) for index, (a, b) in layers)
+        self._activation = getattr(torch, blueprint.activation)
+        self._residual = blueprint.residual
 
     def forward(self, x: Tensor) -> Tensor:
-        for index, layer in enumerate(self):
-            x = layer(self._activation(x) if index else x)
-        return x
+        *hidden, last = self
+        for index, layer in enumerate(hidden):
+            y = self._activation(layer(x))
+            x = x + y if self._residual and index and x.shape[-1] == y.shape[-1] else y
+        return last(x)
+
+
+class Linear(nn.Linear):
+    """The actor of an algorithm that declares none, and whose weights are those of one linear layer."""
+
+    def __init__(self, blueprint: Blueprint) -> None:
+        super().__init__(blueprint.actor_width, blueprint.outputs)
 
 
 @contextmanager
@@ -53,11 +77,11 @@ def _no_larger_than(weights: Arrays) -> Iterator[None]:
         yield
 
 
-class TorchNetwork(nn.Module):
+class PolicyModule(nn.Module):
     """Always in evaluation mode: dropout and batch statistics would make acting and learning disagree."""
 
     normaliser: Tensor
-    actor: Head
+    actor: nn.Module
     critic: Head
 
     def __init__(
@@ -71,7 +95,8 @@ class TorchNetwork(nn.Module):
             torch.default_generator.manual_seed(seed)
             self.encoder = self._encoder(find_encoder).eval()
             own = getattr(self.encoder, "module", None)
-            self._raw, self._scored = getattr(own, "raw", False), getattr(own, "scored", range(0))
+            self._raw = getattr(own, "raw", blueprint.own_actor)
+            self._scored = getattr(own, "scored", range(0))
             self.feature_width = self._encoded_width() - len(self._scored)
             if blueprint.lstm:
                 self.before_lstm = nn.Linear(self.feature_width, blueprint.lstm)
@@ -81,6 +106,8 @@ class TorchNetwork(nn.Module):
                     self.lstm.get_parameter("bias_ih_l0").chunk(4)[1].add_(2.0)  # so that it forgets slowly
                 self.feature_width += blueprint.lstm
             self._add_heads()
+            if blueprint.own_actor:
+                self.actor = own_actor(blueprint, find_encoder(blueprint.encoder))
         self.log_std = nn.Parameter(torch.zeros(blueprint.role.actions.continuous))
         self.register_buffer("normaliser", torch.ones(2, blueprint.actor_width + blueprint.overview))
         if weights:
@@ -88,9 +115,11 @@ class TorchNetwork(nn.Module):
 
     def _add_heads(self) -> None:
         for name, sizes in self.blueprint.sizes(self.feature_width).items():
-            self.add_module(name, Head(sizes, self.blueprint.activation))
+            self.add_module(name, Head(sizes, self.blueprint))
 
     def _encoder(self, find_encoder: Callable[[str], Any]) -> nn.Module:
+        if self.blueprint.own_actor:
+            return Floats()
         if self.blueprint.encoder in ("mlp", "resnet"):  # a resnet is a part of its model
             return nn.Identity()
         if self.blueprint.encoder == "cnn":
@@ -135,7 +164,17 @@ class TorchNetwork(nn.Module):
 
     def drawn(self, inputs: Tensor, likeliest: Tensor) -> Tensor:
         """Continuous actions, drawn around the likeliest ones."""
-        return likeliest + torch.randn_like(likeliest) * self.log_std.exp()
+        noise = torch.randn_like(likeliest)
+        return self.sample(inputs, noise) if self.samples_itself else likeliest + noise * self.log_std.exp()
+
+    @property
+    def samples_itself(self) -> bool:
+        return self.blueprint.own_actor and hasattr(self.actor, "sample")
+
+    def sample(self, inputs: Tensor, noise: Tensor) -> Tensor:
+        """An own actor's continuous actions, from [rows, continuous] standard normal noise."""
+        actor: Any = self.actor
+        return actor.sample(inputs.float(), noise)
 
     def outputs(self, features: Tensor) -> Tensor:
         """The actor's. The last features may be the encoder's own scores for some options, which add to those."""

@@ -15,7 +15,7 @@ from scrimmage.nets.mlp import MlpActor, has_own_critic
 Adjust = Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 
-class Member:
+class NetworkActor:
     """A network, with the weights of each of its populations."""
 
     def __init__(
@@ -64,7 +64,7 @@ class Member:
         return choice._replace(memory=memory)
 
     def _plan(self, stacks: np.ndarray, mask: np.ndarray, turn: Turn) -> Choice:
-        action, note, _ = self._actor.think(self._blueprint.read(stacks), mask, turn.key)
+        action, note, _ = self._actor.search(self._blueprint.read(stacks), mask, turn.key)
         return Choice(action, np.zeros(len(action), np.float32), turn.memory[:, :0], note)
 
     def _sample(self, stacks: np.ndarray, mask: np.ndarray, turn: Turn, adjust: Adjust | None) -> Choice:
@@ -72,6 +72,11 @@ class Member:
         if adjust:
             outputs, mask = adjust(outputs, mask, self._choices, turn.key)
         action, log_prob = sample(outputs, mask, self._choices, first, turn.key, self._greedy and not adjust)
+        if self._blueprint.own_actor and self._actor.samples_itself and len(first) and not self._greedy:
+            noise, _ = sample(np.zeros_like(outputs), mask, self._choices, np.zeros_like(first), turn.key, False)
+            continuous = slice(len(self._choices), None)
+            action[:, continuous] = self._actor.sample(self._blueprint.read(stacks), noise[:, continuous])
+            log_prob[:] = 0  # which only the actor could tell
         for index, log_std in enumerate(others if len(first) else (), 1):  # continuous actions have their own spreads
             rows = turn.population == index
             action[rows], log_prob[rows] = sample(
@@ -84,7 +89,7 @@ class Member:
         blueprint, stacks = self._blueprint, self._stacked(turn)
         mask, options = blueprint.legal(turn.mask), blueprint.role.actions.options
         if blueprint.model:
-            return self._actor.think(blueprint.read(stacks), mask, turn.key).note[:, 1 : 1 + options]
+            return self._actor.search(blueprint.read(stacks), mask, turn.key).note[:, 1 : 1 + options]
         found = []
         for scores in self._by_choice(
             np.where(mask[:, :options], self._ask(stacks, turn, False)[0][:, :options], -np.inf)
@@ -125,7 +130,7 @@ class NetworkPolicy:
         design, weights = design_of(agent), agent.arrays()
         networks, self.populations = design.networks, design.populations
         self._members = [
-            Member(
+            NetworkActor(
                 networks[first],
                 [under(str(first + own), weights) for own in range(self.populations)],
                 greedy,
@@ -139,10 +144,10 @@ class NetworkPolicy:
         self._note_size = max(blueprint.note_size for blueprint in networks)
         self.memory_size = max(member.memory_size for member in self._members)
 
-    def member(self, seat: int) -> Member:
+    def member(self, seat: int) -> NetworkActor:
         return self._members[self._seating[seat]]
 
-    def _shares(self, turn: Turn) -> Iterator[tuple[Member, np.ndarray, Turn]]:
+    def _shares(self, turn: Turn) -> Iterator[tuple[NetworkActor, np.ndarray, Turn]]:
         networks = self._seating[turn.seat]
         for index in np.unique(networks):
             rows = np.flatnonzero(networks == index)

@@ -14,7 +14,7 @@ from scrimmage.core.protocols import ValueUnits
 from scrimmage.core.spaces import Path
 from scrimmage.nets.design import Blueprint, Design
 from scrimmage.nets.dueling import dueling
-from scrimmage.nets.module import TorchNetwork
+from scrimmage.nets.module import PolicyModule
 
 MASK, MEMORY, NEXT_MEMORY = "mask", "memory", "next_memory"
 PROBABILITIES, VALUE = "probabilities", "value"
@@ -48,7 +48,7 @@ class Ports:
 class Portable(nn.Module):
     """The twin of `Observations.write`, `NetworkPolicy` and `Actions.decode`."""
 
-    def __init__(self, network: TorchNetwork, ports: Ports) -> None:
+    def __init__(self, network: PolicyModule, ports: Ports) -> None:
         super().__init__()
         self.network, self._ports, self._blueprint = network, ports, network.blueprint
 
@@ -160,7 +160,7 @@ def _scaled(decoder: Continuous, means: Tensor) -> Tensor:
     return values if decoder.low.dtype.kind == "f" else values.round()
 
 
-def to_onnx(network: TorchNetwork, ports: Ports, example: dict[str, np.ndarray]) -> bytes:
+def to_onnx(network: PolicyModule, ports: Ports, example: dict[str, np.ndarray]) -> bytes:
     """`example` holds a batch of two or more for each input."""
     values, batch = tuple(torch.from_numpy(example[name]) for name in ports.inputs), torch.export.Dim("batch")
     levels = {logger: logger.level for logger in map(logging.getLogger, ("torch.onnx", "onnx_ir"))}

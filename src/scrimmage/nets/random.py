@@ -9,6 +9,7 @@ from scrimmage.kernels.sampling import sample_uniformly
 
 class RandomPolicy:
     memory_size = 0
+    populations = 1
 
     def __init__(self, spec: Spec) -> None:
         self._spec = spec

@@ -10,7 +10,7 @@ from torch.func import functional_call
 
 from scrimmage.core.blob import Arrays
 from scrimmage.nets.design import Blueprint
-from scrimmage.nets.module import TorchNetwork
+from scrimmage.nets.module import PolicyModule
 from scrimmage.nets.optimiser import exact_device
 
 
@@ -18,7 +18,7 @@ class ModuleActor:
     def __init__(
         self, blueprint: Blueprint, populations: list[Arrays], find_encoder: Callable[[str], Any], device: str = "cpu"
     ) -> None:
-        self._module, self._device = TorchNetwork(blueprint, find_encoder, 0, populations[0]), exact_device(device)
+        self._module, self._device = PolicyModule(blueprint, find_encoder, 0, populations[0]), exact_device(device)
         self._module.to(self._device)
         self._count, self._at_once = len(populations), True
         if self._count > 1:
@@ -30,6 +30,11 @@ class ModuleActor:
                 self(inputs, memory, np.zeros(1, int))
             except RuntimeError:  # a user's encoder that vmap cannot follow
                 self._at_once = False
+        self.samples_itself = self._module.samples_itself
+
+    @torch.inference_mode()
+    def sample(self, inputs: np.ndarray, noise: np.ndarray) -> np.ndarray:
+        return self._module.sample(self._tensor(inputs), self._tensor(noise)).cpu().numpy()
 
     def _tensor(self, array: np.ndarray) -> Tensor:
         return torch.from_numpy(array).to(self._device)

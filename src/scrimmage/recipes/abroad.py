@@ -17,15 +17,15 @@ from scrimmage.core.jobs import Job, Result
 from scrimmage.core.spec import Spec
 from scrimmage.engine.executors.process import pickled
 from scrimmage.recipes import code, imports, sharing, sources, trust
+from scrimmage.recipes.context import USUALLY_PROBED, Context, probed_steps
 from scrimmage.recipes.self_test import fingerprint
-from scrimmage.recipes.stage import USUALLY_PROBED, Stage, probed_steps
-from scrimmage.recipes.workshop import PROBE, RECHECK, Workshop
+from scrimmage.recipes.worker import PROBE, RECHECK, Worker
 
 
-class _Abroad(Workshop):
-    def _set_up(self, stage: Stage, findings: dict[str, Any]) -> None:
-        super()._set_up(stage, findings)
-        stage.other_bits = fingerprint(self._settings, stage) != findings["fingerprint"]
+class _Abroad(Worker):
+    def _set_up(self, context: Context, findings: dict[str, Any]) -> None:
+        super()._set_up(context, findings)
+        context.other_bits = fingerprint(self._settings, context) != findings["fingerprint"]
 
     def work(self, job: Job) -> Result:
         result = super().work(job)
@@ -34,7 +34,7 @@ class _Abroad(Workshop):
         return result
 
 
-class Visitor(_Abroad):
+class RemoteWorker(_Abroad):
     """Brings the user's source files along."""
 
     def __init__(self, known: code.Code, device: str) -> None:
@@ -85,14 +85,14 @@ class Guest(_Abroad):
         trust.require_plain_arguments(values, env in known or env in self._allowed, f"--allow-env {env}")
         return known
 
-    def _set_up(self, stage: Stage, findings: dict[str, Any]) -> None:
+    def _set_up(self, context: Context, findings: dict[str, Any]) -> None:
         own, claimed = (
-            stage.probe(probed_steps(min(self._settings.steps, USUALLY_PROBED))),
+            context.probe(probed_steps(min(self._settings.steps, USUALLY_PROBED))),
             msgspec.convert(findings["spec"], Spec),
         )
         if not own.suits(claimed) or claimed.saves > own.saves:
             raise InputError(f"{self._settings.env} has other spaces or agents here than on the trainer.")
-        super()._set_up(stage, findings)
+        super()._set_up(context, findings)
 
     def work(self, job: Job) -> Result:
         if job.kind in (PROBE, RECHECK) or not job.setup or not job.setup.meta["findings"]:
@@ -100,5 +100,5 @@ class Guest(_Abroad):
         if job.setup.meta["format"] < formats.WIRE:
             raise InputError("The trainer has an older scrimmage. It and its volunteers need the same version.")
         self._ready(job)
-        self._course.check_job(job)
+        self._training.check_job(job)
         return msgspec.structs.replace(super().work(job), files={})  # which are this computer's own business

@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from scrimmage.algorithms.dqn.dqn import Dqn
+from scrimmage.algorithms.dqn import Dqn
 from scrimmage.algorithms.efficientzero.efficientzero import EfficientZero
 from scrimmage.algorithms.es import Es
-from scrimmage.algorithms.mcq.mcq import Mcq
-from scrimmage.algorithms.ppo.ppo import Ppo
+from scrimmage.algorithms.mcq import Mcq
+from scrimmage.algorithms.ppo import Ppo
 from scrimmage.core import settings as typed
 from scrimmage.core.arguments import as_plain, decode
 from scrimmage.core.errors import InputError, suggestion
@@ -35,6 +35,7 @@ WORLDS: dict[str, Any] = {
 }
 # By where they are, since importing them takes PyTorch.
 ENCODERS = {
+    "builtin:linear": "scrimmage.nets.module:Linear",  # an actor
     "builtin:connect4": "scrimmage.games.classic.connect4_encoder:OpenLines",
     "builtin:mahjong": "scrimmage.games.mahjong.encoders:Options",
     "builtin:mortal": "scrimmage.games.mahjong.encoders:ResNet",

@@ -10,6 +10,8 @@ from scrimmage.core.literals import Unquoted, literal
 from scrimmage.recipes import code, files
 from scrimmage.recipes.catalogue import RECIPES
 
+_TABLES = "env_args", "encoder_args"
+
 
 def command(settings: dict[str, Any], withheld: Sequence[str] = ()) -> str:
     """The reader has to fill in the `withheld` env_args."""
@@ -38,14 +40,14 @@ def _order(item: tuple[str, Any]) -> str:
 
 
 def flattened(settings: dict[str, Any]) -> dict[str, Any]:
-    """With a dotted key for each of the environment's arguments."""
-    flat = {key: value for key, value in settings.items() if key != "env_args"}
-    return flat | {f"env_args.{key}": value for key, value in settings.get("env_args", {}).items()}
+    """With a dotted key for each argument of the environment and the encoder."""
+    flat = {key: value for key, value in settings.items() if key not in _TABLES}
+    return flat | {f"{table}.{key}": value for table in _TABLES for key, value in settings.get(table, {}).items()}
 
 
 def typed(key: str, value: Any) -> str:
     """A value as it is written on the command line."""
-    if key.startswith("env_args"):
+    if key.startswith(_TABLES):
         value = decode(value)
         if type(value) is str and type(literal(value)) is str and literal(value) == value:
             return value

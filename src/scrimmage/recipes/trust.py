@@ -6,13 +6,12 @@ import hmac
 import json
 import logging
 import os
-import re
 import secrets
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from scrimmage.core.arguments import as_plain, decode, is_python
+from scrimmage.core.arguments import names_nothing
 from scrimmage.core.errors import InputError
 from scrimmage.engine.folder import Environment
 from scrimmage.engine.store import private_file
@@ -28,7 +27,7 @@ def signature(settings: Mapping[str, Any], environment: Environment | None) -> s
     Format 1 signed no `environment`.
     """
     is_needed = (
-        code.named_in(settings) or not _is_plain(settings.get("env_args")) or (environment and environment.files)
+        code.named_in(settings) or not names_nothing(settings.get("env_args")) or (environment and environment.files)
     )
     if not is_needed or not (key := _key()):
         return ""
@@ -105,17 +104,8 @@ def _say_once(message: str) -> None:
     log.warning("%s", message)
 
 
-def _is_plain(value: Any) -> bool:
-    """Without any text that could name a file or a module."""
-    if is_python(value):
-        return _is_plain(as_plain(decode(value)))
-    if isinstance(value, dict | list | tuple | set | frozenset):
-        return all(map(_is_plain, value.items() if isinstance(value, dict) else value))
-    return not isinstance(value, str | bytes | Path) or bool(re.fullmatch(r"[\w +-]*", os.fsdecode(value)))
-
-
 def require_plain_arguments(settings: Mapping[str, Any], trusted: bool, remedy: str = "--allow-env") -> None:
     """An environment may open, write or import whatever its arguments name."""
-    if not trusted and not _is_plain(arguments := settings.get("env_args")):
+    if not trusted and not names_nothing(arguments := settings.get("env_args")):
         shown = json.dumps(arguments)[:200]
         raise InputError(f"The run's env_args, {shown}, may name files or code. If you trust it, add {remedy}.")

@@ -6,7 +6,7 @@ from typing import Any
 from gymnasium import wrappers
 
 from scrimmage.core.spec import Spec
-from scrimmage.worlds.driver import Driver, layers_of, reset_values, role_of, step_values, tallies_of
+from scrimmage.worlds.adapter import Adapter, layers_of, reset_values, role_of, step_values, tallies_of
 from scrimmage.worlds.wrappers import tap_dict, without_normalisers
 
 _KNOWN_WRAPPERS = (wrappers.TimeLimit, wrappers.OrderEnforcing, wrappers.PassiveEnvChecker)
@@ -14,7 +14,7 @@ _KNOWN_WRAPPERS = (wrappers.TimeLimit, wrappers.OrderEnforcing, wrappers.Passive
 _ONE_PHYSICS_WORLD = {"gymnasium.envs.box2d.bipedal_walker", "gymnasium.envs.box2d.car_racing"}
 
 
-class GymDriver(Driver):
+class GymAdapter(Adapter):
     def __init__(self, env: Any, mask: str, keeps_normalisers: bool) -> None:
         env, left_out = (env, []) if keeps_normalisers else without_normalisers(env)
         if left_out:

@@ -8,26 +8,26 @@ from scrimmage.core.protocols import Turn
 from scrimmage.core.seeds import episode_seeds
 from scrimmage.core.spec import Spec
 from scrimmage.nets.random import RandomPolicy
-from scrimmage.worlds.host import Host
-from scrimmage.worlds.hosted import Hosted
+from scrimmage.worlds.adapted import AdaptedWorld
+from scrimmage.worlds.env_pool import EnvPool
 
 TRIES = 16
 MOST_COLUMNS = 2**16
 _GAME = np.array([0])
 
 
-def hides_information(host: Host, spec: Spec) -> bool:
+def hides_information(env_pool: EnvPool, spec: Spec) -> bool:
     if not spec.turn_based or spec.side_count < 2:
         return False
     seeds = episode_seeds(0, "play", (TRIES, 1))
-    with closing(Hosted(host, spec, 1, guarded=True)) as world:
+    with closing(AdaptedWorld(env_pool, spec, 1, guarded=True)) as world:
         try:
             return _hides_deal(world, spec, seeds) or _hides_move(world, spec, seeds[0])
         except Exception:  # not every game can be observed out of turn
             return False
 
 
-def _hides_deal(world: Hosted, spec: Spec, seeds: np.ndarray) -> bool:
+def _hides_deal(world: AdaptedWorld, spec: Spec, seeds: np.ndarray) -> bool:
     """Each of two sides is shown something that varies from deal to deal in a way that nothing shown to the other does.
 
     Views of one open table differ only in the order of their columns and in the values that stand for each thing.
@@ -47,7 +47,7 @@ def _patterns(views: np.ndarray) -> set[bytes]:
     return {(column[:, None] == column).tobytes() for column in varying}
 
 
-def _hides_move(world: Hosted, spec: Spec, seed: np.ndarray) -> bool:
+def _hides_move(world: AdaptedWorld, spec: Spec, seed: np.ndarray) -> bool:
     """The second player is shown the same, whatever the first one did."""
     moves, views, view = set(), set(), world.view
     for key in range(TRIES):
@@ -63,9 +63,9 @@ def _hides_move(world: Hosted, spec: Spec, seed: np.ndarray) -> bool:
     return len(moves) > 1 and len(views) == 1
 
 
-def _seen(world: Hosted, spec: Spec, seat: int) -> np.ndarray:
+def _seen(world: AdaptedWorld, spec: Spec, seat: int) -> np.ndarray:
     """A seat's observation without its mask, which many games fill in only for the player to move."""
-    layout, driver = spec.role(seat).observations, world.drivers[0]
+    layout, adapter = spec.role(seat).observations, world.adapters[0]
     row = np.zeros(layout.width, np.float32)
-    layout.write(driver.observation(seat), row)
+    layout.write(adapter.observation(seat), row)
     return np.concatenate([row[field.columns] for field in layout.fields if field.path != spec.mask_path])

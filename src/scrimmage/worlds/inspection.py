@@ -11,7 +11,7 @@ from scrimmage.core.observations import Field, Image
 from scrimmage.core.settings import DEFAULT_CAP
 from scrimmage.core.spaces import Box, Path, Text, describe
 from scrimmage.core.spec import MASK_PATH, Remarks, Spec
-from scrimmage.worlds.driver import Driver
+from scrimmage.worlds.adapter import Adapter
 from scrimmage.worlds.masks import Source
 
 MOST_LOOKS = 256  # at each role's observations
@@ -33,10 +33,10 @@ class _Range:
 
 
 class Inspection:
-    """A driver's witness, which is also told of each step."""
+    """A adapter's witness, which is also told of each step."""
 
-    def __init__(self, driver: Driver, spec: Spec) -> None:
-        self._driver, self._spec = driver, spec
+    def __init__(self, adapter: Adapter, spec: Spec) -> None:
+        self._adapter, self._spec = adapter, spec
         self._looks, self._ranges = Counter[int](), defaultdict[Field, _Range](_Range)
         self._faults: dict[str, str] = {}
         self._advice: dict[str, None] = {}
@@ -54,9 +54,9 @@ class Inspection:
         self._looks[index] += 1
         if self._looks[index] <= MOST_LOOKS:
             self._info_keys.update(map(str, info) if isinstance(info, dict) else ())
-            masks = self._driver.masks
+            masks = self._adapter.masks
             if role.actions.options and not (self._masks or self._doubtful or masks.is_off or masks.name):
-                self._doubtful = masks.doubtful(self._driver.agents[seat], observation, info, role.actions)
+                self._doubtful = masks.doubtful(self._adapter.agents[seat], observation, info, role.actions)
         for field in (
             role.observations.fields if self._looks[index] <= MOST_LOOKS or role.observations.width < 1000 else ()
         ):
@@ -91,7 +91,7 @@ class Inspection:
         self._is_reset = False
 
     def stepped(self) -> None:
-        rows = self._driver.rows
+        rows = self._adapter.rows
         self._paid.update(np.flatnonzero(rows.reward).tolist())
         self._steps, self._is_reset = self._steps + 1, bool(rows.over[0])
         self._rewarded |= bool(self._paid or self._promised)
@@ -107,7 +107,7 @@ class Inspection:
 
     @property
     def mask_path(self) -> Path:
-        if self._driver.masks.is_off:
+        if self._adapter.masks.is_off:
             return ()
         return next((source.path for source in self._masks if source.where == "observation"), MASK_PATH)
 
@@ -131,8 +131,8 @@ class Inspection:
             * (not self._ended and not spec.time_limit),
             *[f"Random play earned no reward in {steps} steps. Learning will be slow."] * (not self._rewarded),
         ]
-        unseen = [name for name in spec.tallies if name not in self._driver.seen_tallies]
-        notes = [*self._driver.notes, *self._mask_notes()]
+        unseen = [name for name in spec.tallies if name not in self._adapter.seen_tallies]
+        notes = [*self._adapter.notes, *self._mask_notes()]
         notes += [f"{name} is read as a table, with a scale for each number." for name in self.tables]
         notes += ["The action's bounds are so wide that they are taken for no limit."] * any(
             own.opens for own in spec.roles
@@ -149,10 +149,10 @@ class Inspection:
             return [f"The action mask is {', '.join(map(str, self._masks))}."]
         if not any(role.actions.options for role in self._spec.roles):
             return []
-        return ["No action mask is used" + (", as mask=off." if self._driver.masks.is_off else ": none was found.")]
+        return ["No action mask is used" + (", as mask=off." if self._adapter.masks.is_off else ": none was found.")]
 
     def _mask_refusals(self) -> list[str]:
-        if (name := self._driver.masks.name) and not self._masks:
+        if (name := self._adapter.masks.name) and not self._masks:
             return [f"mask={name} is in neither the observation nor the info, and is no attribute of the environment."]
         if self._doubtful and not self._masks:
             name = ".".join(map(str, self._doubtful.path))

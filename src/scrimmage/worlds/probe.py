@@ -10,9 +10,9 @@ from msgspec.structs import replace
 
 from scrimmage.core.jobs import Carry
 from scrimmage.core.spec import Remarks, Spec, cancel_out
+from scrimmage.worlds.adapted import AdaptedWorld
+from scrimmage.worlds.env_pool import EnvPool
 from scrimmage.worlds.hidden import hides_information
-from scrimmage.worlds.host import Host
-from scrimmage.worlds.hosted import Hosted
 from scrimmage.worlds.inspection import Inspection
 from scrimmage.worlds.repeats import hashes, random_play, trace_of
 
@@ -27,47 +27,47 @@ class Survey(NamedTuple):
     remarks: Remarks
 
 
-def probe(host: Host, steps: int) -> Survey:
+def probe(env_pool: EnvPool, steps: int) -> Survey:
     """Plays `steps` twice, and a few more."""
-    driver = host.take()
-    host.give([driver])
-    spec = _with_bounds_as_meant(host, driver.spec)
-    first, inspection = list[int](), Inspection(driver, spec)
-    with closing(Hosted(host, spec, 1, guarded=True)) as world:
-        driver.witness = inspection
+    adapter = env_pool.take()
+    env_pool.give([adapter])
+    spec = _with_bounds_as_meant(env_pool, adapter.spec)
+    first, inspection = list[int](), Inspection(adapter, spec)
+    with closing(AdaptedWorld(env_pool, spec, 1, guarded=True)) as world:
+        adapter.witness = inspection
         try:
             for (shown,) in islice(random_play(world, spec, [0]), steps):
                 first.append(shown)
                 inspection.stepped()
         finally:
-            driver.witness = None
+            adapter.witness = None
     remarks = inspection.remarks()
     spec = replace(spec, masked=inspection.masked, mask_path=inspection.mask_path, tables=inspection.tables)
 
-    repeats, short = hashes(host, spec, steps) == first, first[:SHORT]
-    saves = repeats and driver.saves and _restores(host, replace(spec, saves=True), first[: 2 * SHORT])
-    cancel = _rewards_cancel(host, spec) if spec.side_count > 1 else False
+    repeats, short = hashes(env_pool, spec, steps) == first, first[:SHORT]
+    saves = repeats and adapter.saves and _restores(env_pool, replace(spec, saves=True), first[: 2 * SHORT])
+    cancel = _rewards_cancel(env_pool, spec) if spec.side_count > 1 else False
     spec = replace(spec, competitive=spec.turn_based if cancel is None else cancel, undecided=cancel is None)
-    spec = replace(spec, hidden=hides_information(host, spec))
+    spec = replace(spec, hidden=hides_information(env_pool, spec))
     try:
-        host.make_spare()  # which is lent next
-        repeats = repeats and hashes(host, spec, len(short)) == short
-        one_instance = repeats and hashes(host, spec, len(short), games=2) != short  # the two share their state
+        env_pool.make_spare()  # which is lent next
+        repeats = repeats and hashes(env_pool, spec, len(short)) == short
+        one_instance = repeats and hashes(env_pool, spec, len(short), games=2) != short  # the two share their state
     except Exception:
         one_instance = True
-    if one_instance and len(host) > 1:
-        host.close()
+    if one_instance and len(env_pool) > 1:
+        env_pool.close()
     spec = replace(spec, repeats=repeats, saves=saves, one_instance=one_instance)
     return Survey(spec, trace_of(first) if repeats else [], remarks)
 
 
-def _with_bounds_as_meant(host: Host, spec: Spec) -> Spec:
+def _with_bounds_as_meant(env_pool: EnvPool, spec: Spec) -> Spec:
     """Wide bounds on actions are taken for no limit, unless actions of their size earn the best rewards."""
     if not any(role.opens for role in spec.roles) or any(role.actions.has_far_bounds for role in spec.roles):
         return spec
 
     def best_rewards(own: Spec) -> float:
-        with closing(Hosted(host, own, 1, guarded=True)) as world:
+        with closing(AdaptedWorld(env_pool, own, 1, guarded=True)) as world:
             rewards = [world.view.reward.sum() for _ in islice(random_play(world, own, [0]), REWARD_STEPS)]
         return float(np.sort(rewards)[-REWARD_STEPS // 16 :].mean())
 
@@ -77,10 +77,10 @@ def _with_bounds_as_meant(host: Host, spec: Spec) -> Spec:
     return spec
 
 
-def _rewards_cancel(host: Host, spec: Spec) -> bool | None:
+def _rewards_cancel(env_pool: EnvPool, spec: Spec) -> bool | None:
     """Whether one side's gain is the others' loss, by the first rewards of random play. None without any."""
     returns, first = np.zeros(len(spec.seats)), np.zeros(len(spec.seats))
-    with closing(Hosted(host, spec, 1)) as world:
+    with closing(AdaptedWorld(env_pool, spec, 1)) as world:
         for _ in islice(random_play(world, spec, [0]), REWARD_STEPS):
             returns += world.view.reward
             first = first if first.any() else returns.copy()
@@ -92,12 +92,12 @@ def _rewards_cancel(host: Host, spec: Spec) -> bool | None:
     return cancel_out(returns.sum(), np.abs(returns).sum()) if returns.any() else None
 
 
-def _restores(host: Host, spec: Spec, expected: list[int]) -> bool:
+def _restores(env_pool: EnvPool, spec: Spec, expected: list[int]) -> bool:
     """Whether the environment's own save and restore carry an episode over, again and again."""
     found, carry = list[int](), Carry()
     try:
         while len(found) < len(expected):
-            with closing(Hosted(host, spec, 1, guarded=True)) as world:
+            with closing(AdaptedWorld(env_pool, spec, 1, guarded=True)) as world:
                 world.restore(carry)
                 found += [checks[0] for checks in islice(random_play(world, spec, [0], len(found)), RESTORE_EVERY)]
                 carry = world.save()

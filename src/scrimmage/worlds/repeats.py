@@ -12,15 +12,15 @@ from scrimmage.core.protocols import Turn
 from scrimmage.core.seeds import derive, episode_seeds
 from scrimmage.core.spec import Spec
 from scrimmage.nets.random import RandomPolicy
+from scrimmage.worlds.adapted import AdaptedWorld
+from scrimmage.worlds.env_pool import EnvPool
 from scrimmage.worlds.episodes import Sample
-from scrimmage.worlds.host import Host
-from scrimmage.worlds.hosted import Hosted
 
 RETRACED = 64  # steps of the run's first trace that each recheck plays again
 PLAYED_PER_CHECKED = 256  # steps
 
 
-def random_play(world: Hosted, spec: Spec, lines: list[int], start: int = 0) -> Iterator[list[int]]:
+def random_play(world: AdaptedWorld, spec: Spec, lines: list[int], start: int = 0) -> Iterator[list[int]]:
     """Steps for ever, yielding each game's hash. A game's seeds and actions follow from its number in `lines`."""
     policy, view = RandomPolicy(spec), world.view
     seats = np.tile(np.arange(len(spec.seats)), len(lines))
@@ -37,9 +37,9 @@ def random_play(world: Hosted, spec: Spec, lines: list[int], start: int = 0) -> 
         yield world.checks.tolist()
 
 
-def hashes(host: Host, spec: Spec, steps: int, games: int = 1) -> list[int]:
+def hashes(env_pool: EnvPool, spec: Spec, steps: int, games: int = 1) -> list[int]:
     """The first game's hash after each step of random play on fixed seeds."""
-    with closing(Hosted(host, spec, games, guarded=True)) as world:
+    with closing(AdaptedWorld(env_pool, spec, games, guarded=True)) as world:
         return [checks[0] for checks in islice(random_play(world, spec, list(range(games))), steps)]
 
 
@@ -49,25 +49,25 @@ def trace_of(found: list[int]) -> list[int]:
     return [zlib.crc32(data[: 2**power].tobytes()) for power in range(len(found).bit_length())]
 
 
-def recheck(host: Host, spec: Spec, sample: Sample, trace: list[int], last: bool) -> str:
+def recheck(env_pool: EnvPool, spec: Spec, sample: Sample, trace: list[int], last: bool) -> str:
     """Has an idle instance play the run's first trace again, and then a sample of what others played.
 
     That waits until it is a small share of the steps since the time before. The `last` time, the most used instance
     plays the trace, and a new one the sample. Returns what differed, or nothing.
     """
     needed = 1 if last else PLAYED_PER_CHECKED * (2 * sample.longest + RETRACED)
-    if sample.steps < needed or (spec.one_instance and not host.has_idle):
+    if sample.steps < needed or (spec.one_instance and not env_pool.has_idle):
         return ""
     episodes, expected = sample.take(2 ** len(trace) if last else 1), trace[: RETRACED.bit_length()]
-    host.favour_most_used()
+    env_pool.favour_most_used()
     try:
-        if expected and trace_of(hashes(host, spec, 2 ** (len(expected) - 1))) != expected:
+        if expected and trace_of(hashes(env_pool, spec, 2 ** (len(expected) - 1))) != expected:
             return "on the same seeds, the environment no longer does what it did at the start"
         if last and not spec.one_instance:
             with contextlib.suppress(Exception):  # if there is no room for another, a used one has to do
-                host.make_spare()
+                env_pool.make_spare()
         for episode in episodes:
-            with closing(Hosted(host, spec, 1, episode.guarded)) as world:
+            with closing(AdaptedWorld(env_pool, spec, 1, episode.guarded)) as world:
                 if not world.repeats(episode):
                     return f"the episode with seed {episode.seed} did not repeat from its seed and actions"
     except Exception as error:  # an episode that goes another way can make its actions illegal

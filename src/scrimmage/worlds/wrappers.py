@@ -8,7 +8,7 @@ import gymnasium
 import numpy as np
 from gymnasium import wrappers
 
-from scrimmage.worlds.driver import layers_of
+from scrimmage.worlds.adapter import layers_of
 
 _SMALL, _LARGE = np.array([-0.5, 0.0, 0.25, 1.0]), np.array([1e6, 1e7])
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from scrimmage.core.errors import ContractError
 from scrimmage.core.spec import Role, Seat, Spec
-from scrimmage.worlds.driver import Driver, layers_of, reset_values, role_of, step_values, tallies_of
+from scrimmage.worlds.adapter import Adapter, layers_of, reset_values, role_of, step_values, tallies_of
 
 MOST_SEATS = 100_000
 ALL = "__all__"
@@ -29,7 +29,7 @@ def _by_agent(**returned: Any) -> None:
             raise ContractError(f"The environment's {name} are a {type(value).__name__}, but must be a dict by agent.")
 
 
-class _ZooDriver(Driver):
+class _ZooAdapter(Adapter):
     turn_based: bool
 
     def __init__(self, env: Any, mask: str) -> None:
@@ -71,7 +71,7 @@ class _ZooDriver(Driver):
             self.rows.terminated[:] = self.rows.truncated[:] = False
 
 
-class ParallelDriver(_ZooDriver):
+class ParallelAdapter(_ZooAdapter):
     turn_based = False
 
     def reset(self, seed: int) -> None:
@@ -119,7 +119,7 @@ class ParallelDriver(_ZooDriver):
         self.rows.over[0] = not living
 
 
-class TurnDriver(_ZooDriver):
+class TurnAdapter(_ZooAdapter):
     turn_based = True
 
     def reset(self, seed: int) -> None:

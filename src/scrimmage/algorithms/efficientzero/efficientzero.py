@@ -3,34 +3,35 @@
 import numpy as np
 from msgspec.structs import replace
 
-from scrimmage.algorithms.efficientzero.network import Network
+from scrimmage.algorithms.efficientzero.learner import EfficientZeroLearner
 from scrimmage.algorithms.efficientzero.settings import EfficientZeroSettings
 from scrimmage.algorithms.efficientzero.unrolls import Unrolls
-from scrimmage.algorithms.parts.lanes import MOST_ROUND_BYTES
-from scrimmage.algorithms.parts.on_lanes import OnLanes
-from scrimmage.algorithms.parts.on_replay import OnReplay
+from scrimmage.algorithms.on_lanes import OnLanes
+from scrimmage.algorithms.on_replay import OnReplay
 from scrimmage.core import pulse
 from scrimmage.core.blob import Blob, under
 from scrimmage.core.checks import check_arrays, require
 from scrimmage.core.errors import InputError
 from scrimmage.core.jobs import Done, Job, Metrics, Result
-from scrimmage.core.protocols import Stage, State
+from scrimmage.core.protocols import Context, State
 from scrimmage.core.seeds import derive, stream
-from scrimmage.nets.trainee import Start
+from scrimmage.nets.network import Start
+from scrimmage.rollout.lanes import MOST_ROUND_BYTES
 
 REANALYSE = "reanalyse"
 USUAL_UPDATES, USUAL_BYTES = 32, 2**26  # of a job
 OFFLINE_JOBS = 4  # in a round
 
 
-class EfficientZero(OnReplay[Network]):
+class EfficientZero(OnReplay[EfficientZeroLearner]):
     Settings = EfficientZeroSettings
     settings: EfficientZeroSettings
+    usual_round = 64
 
-    def __init__(self, settings: EfficientZeroSettings, stage: Stage) -> None:
-        super().__init__(settings, stage, usual_round=64)
+    def __init__(self, settings: EfficientZeroSettings, context: Context) -> None:
+        super().__init__(settings, context)
         settings.refuse_all_unused(self._design.networks)
-        spec, steps = stage.spec, settings.unroll + settings.n_step + settings.frames
+        spec, steps = context.spec, settings.unroll + settings.n_step + settings.frames
         entry_bytes = spec.observation_width * spec.observation_dtype.itemsize + 4 * self._lanes.widths.note + 64
         batch_bytes = settings.minibatch * steps * entry_bytes
         self._job_updates = settings.updates_per_job or int(np.clip(USUAL_BYTES // batch_bytes, 1, USUAL_UPDATES))
@@ -54,8 +55,8 @@ class EfficientZero(OnReplay[Network]):
     def state(self) -> State:
         return super().state() | {"named": dict(self._named)}
 
-    def network(self, start: Start) -> Network:
-        return Network(self.settings, start, self._lanes.row_count, self._lanes.cap)
+    def network(self, start: Start) -> EfficientZeroLearner:
+        return EfficientZeroLearner(self.settings, start, self.replays[start.number], self._lanes.cap)
 
     @property
     def _played_out(self) -> bool:
@@ -63,18 +64,18 @@ class EfficientZero(OnReplay[Network]):
 
     @property
     def busy(self) -> bool:
-        return any(network.owed(self._played_out) or network.planned > network.updates for network in self._networks)
+        return any(learner.owed(self._played_out) or learner.planned > learner.updates for learner in self._learners)
 
     def plan(self, round: int) -> list[Job]:
         settings, jobs = self.settings, []
         for job in [] if self._played_out else super().plan(round):
             jobs.append(replace(job, inputs=job.inputs | {"agent": self._named["self_play"]}, trust="trusted"))
-        for index, network in enumerate(self._networks):
-            owed = network.owed(self._played_out)
+        for index, learner in enumerate(self._learners):
+            owed = learner.owed(self._played_out)
             owed = min(owed, OFFLINE_JOBS * self._job_updates) if self._played_out else owed
             for done in range(0, owed, self._job_updates):
-                seed = derive(settings.seed, REANALYSE, index, network.planned)
-                unrolls = network.draw(min(self._job_updates, owed - done), min(self.steps / settings.steps, 1))
+                seed = derive(settings.seed, REANALYSE, index, learner.planned)
+                unrolls = learner.draw(min(self._job_updates, owed - done), min(self.steps / settings.steps, 1))
                 job = Job(kind=REANALYSE, seed=seed, due=round + settings.lag, trust="trusted")
                 inputs = {"agent": self._named[REANALYSE], "unrolls": Blob.of(unrolls._asdict())}
                 most_bytes = 2**16 + unrolls.note.nbytes + 4 * len(unrolls.note)
@@ -86,9 +87,9 @@ class EfficientZero(OnReplay[Network]):
             return super().work(job)
         from scrimmage.nets.planning.searcher import Searcher  # which imports PyTorch
 
-        index, stage, unrolls = job.arguments["network"], self._stage, Unrolls(**job.inputs["unrolls"].arrays())
+        index, context, unrolls = job.arguments["network"], self._context, Unrolls(**job.inputs["unrolls"].arrays())
         blueprint, weights = self._design.networks[index], under(str(index), job.inputs["agent"].arrays())
-        searcher, count = Searcher(blueprint, weights, False, stage.code, stage.device), len(unrolls.stack)
+        searcher, count = Searcher(blueprint, weights, False, context.code, context.device), len(unrolls.stack)
         keys = stream(job.seed).integers(2**62, size=count)
         values, notes = np.empty(count, np.float32), [unrolls.note[:0]]
         for searched in (True, False):
@@ -96,7 +97,7 @@ class EfficientZero(OnReplay[Network]):
             for start in range(0, len(positions), searcher.chunk):
                 inputs = blueprint.read(unrolls.stacks(own := positions[start : start + searcher.chunk]))
                 if searched:
-                    _, note, values[own] = searcher.think(inputs, blueprint.legal(unrolls.legal[own]), keys[own])
+                    _, note, values[own] = searcher.search(inputs, blueprint.legal(unrolls.legal[own]), keys[own])
                     notes.append(note)
                 else:
                     values[own] = searcher.values(inputs)
@@ -117,16 +118,19 @@ class EfficientZero(OnReplay[Network]):
         return metrics
 
     def _clock(self) -> int:
-        return max(network.updates for network in self._networks)
+        return max(learner.updates for learner in self._learners)
 
     def update(self, done: Done) -> list[Metrics]:
         found = []
         for job, result in done:
             if job.kind == REANALYSE:
                 unrolls = Unrolls(**job.inputs["unrolls"].arrays())
-                found.append(self._networks[job.arguments["network"]].learn(unrolls, **result.arrays))
-            else:
-                self._remember([(job, result)])
+                found.append(self._learners[job.arguments["network"]].update(unrolls, **result.arrays))
+                continue
+            for learner in self._learners:
+                learner.go_online()
+            for learner, experience in self.remember([(job, result)]):
+                learner.measure(experience)
         return found
 
     def check_job(self, job: Job) -> None:

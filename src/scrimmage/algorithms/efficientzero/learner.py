@@ -1,116 +1,117 @@
-"""The model in training: its loss over a batch of unrolls, and its optimiser."""
+"""Trains one model: draws stretches of replay for the updates that it owes, and learns from them once reanalysed."""
 
-import math
+from typing import TYPE_CHECKING
 
 import numpy as np
-import torch
-from torch import Tensor
-from torch.nn.functional import cosine_similarity, softplus
-from torch.nn.utils import parameters_to_vector
 
+from scrimmage.algorithms.efficientzero.augment import augment
 from scrimmage.algorithms.efficientzero.settings import EfficientZeroSettings
-from scrimmage.algorithms.efficientzero.unrolls import Targets
-from scrimmage.nets.planning.model import WorldModel, gaussian
-from scrimmage.nets.planning.support import to_bins
-from scrimmage.nets.torch_trainee import TorchTrainee
-from scrimmage.nets.trainee import Start
+from scrimmage.algorithms.efficientzero.unrolls import Targets, Unrolls, gather, targets
+from scrimmage.algorithms.on_lanes import Learner
+from scrimmage.core.jobs import Metrics
+from scrimmage.core.protocols import State
+from scrimmage.core.seeds import derive, stream
+from scrimmage.core.state import Stored
+from scrimmage.data.experience import Experience
+from scrimmage.data.replay import ReplayBuffer
+from scrimmage.nets.network import Start
 
-STATISTICS = ("reward", "value", "policy", "consistency")
-MOMENTUM = 0.9
-HEADROOM = 1.25  # when the bins grow, so that they seldom do
+if TYPE_CHECKING:
+    from scrimmage.algorithms.efficientzero.loss import ModelNetwork
 
-
-class Learner(TorchTrainee):
-    Module = WorldModel
-    module: WorldModel
-
-    def __init__(self, start: Start, settings: EfficientZeroSettings, longest_life: int) -> None:
-        super().__init__(start)
-        self._settings, summed = settings, self.module.shape.summed_steps
-        self.module.train().encoder.eval()
-        if not start.state.get("progress"):  # bins that came with another run's weights are never narrowed
-            horizon = 1 / (1 - settings.gamma) if settings.gamma < 1 else longest_life
-            limits = settings.reward_limit * summed, settings.value_limit or settings.reward_limit * horizon
-            least = self.module.limits * ("weights" in start.state)
-            self.module.limits.copy_(least.maximum(least.new_tensor(limits)))
-        self.limits: list[float] = self.module.limits.tolist()
-
-    def make_room(self, reward: float) -> None:
-        """Widens the bins, if they could not hold such rewards."""
-        if (factor := abs(reward) * self.module.shape.summed_steps / self.limits[0]) > 1 + 1e-6:
-            self.limits = self.module.limits.mul_(factor * HEADROOM).tolist()
-
-    def gradient(
-        self, inputs: np.ndarray, targets: Targets, generator: np.random.Generator
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        """`inputs` are those of every step in turn, or without consistency, of the first.
-
-        Returns the flat gradient, the STATISTICS, and the logits of the first step's values.
-        """
-        model, settings, (steps, count) = self.module, self._settings, targets.reward.shape
-        seen, states = self.tensor(inputs), []
-        states.append(model.represent(seen[:count]))
-        for action in self.tensor(targets.action):
-            states.append(_halve_gradient(model.advance(states[-1], action)))
-        every = torch.cat(states)
-        value_logits, outputs = model.predict(every)
-        blank = every.new_zeros(count, 2 * model.shape.value_prefix)
-        stretches = torch.split(every[count:], count * (settings.prefix_steps if settings.value_prefix else steps))
-        reward_logits = torch.cat([model.rewards(stretch, blank)[0] for stretch in stretches])
-
-        def mean(losses: Tensor, weight: np.ndarray) -> Tensor:
-            return losses @ self.tensor(weight.ravel()) / count
-
-        def surprise(logits: Tensor, numbers: np.ndarray, limit: float) -> Tensor:
-            return -(self.tensor(to_bins(numbers.ravel(), limit, settings.bins)) * logits.log_softmax(1)).sum(1)
-
-        reward = mean(surprise(reward_logits, targets.reward, self.limits[0]), targets.reward_weight)
-        value = mean(surprise(value_logits, targets.value, self.limits[1]), targets.value_weight)
-        improved = self.tensor(targets.policy.reshape(len(outputs), -1))
-        policy = mean(self._policy_losses(outputs, improved, generator), targets.policy_weight)
-        consistency = torch.zeros_like(policy)
-        if settings.consistency:
-            consistency = mean(self._inconsistency(every[count:], seen[count:]), targets.state_weight)
-        total = reward + settings.value_weight * value + policy + settings.consistency * consistency
-        statistics = torch.stack([reward, value, policy, consistency]).detach()
-        return self._adam.gradient(total), statistics, value_logits[:count].detach()
-
-    def _inconsistency(self, unrolled: Tensor, inputs: Tensor) -> Tensor:
-        model = self.module
-        with torch.no_grad():
-            real = model.represent(inputs)
-            real = model.projector(real) if model.shape.projector else real
-        if model.shape.projector:
-            return 1 - cosine_similarity(model.predictor(model.projector(unrolled)), real, eps=1e-5)
-        return (unrolled - real).square().mean(1) / (real.var(0).mean() + 1e-4)  # or shrinking all states would pay
-
-    def _policy_losses(self, outputs: Tensor, improved: Tensor, generator: np.random.Generator) -> Tensor:
-        if self._choices:
-            return -(improved * outputs.log_softmax(1)).sum(1)
-        mean, deviation = gaussian(outputs)
-        weights, candidates = improved.tensor_split([self._settings.considered], 1)
-        before_tanh = torch.unflatten(candidates, 1, (weights.shape[1], -1)).atanh()
-        log_deviation = deviation.log()
-        z = (before_tanh - mean[:, None]) / deviation[:, None]
-        surprises = _surprise(z, log_deviation[:, None], before_tanh)
-        drawn = self.tensor(generator.standard_normal(mean.shape, np.float32))
-        entropy = _surprise(drawn, log_deviation, mean + deviation * drawn)
-        return (weights * surprises).sum(1) - self._settings.entropy * entropy
-
-    @torch.no_grad()
-    def _adam_step(self, gradient: Tensor | np.ndarray, count: int, rate: float, max_norm: float) -> Tensor:
-        adam, settings = self._adam, self._settings
-        gradient = torch.as_tensor(gradient).add(parameters_to_vector(adam.parameters), alpha=settings.weight_decay)
-        if settings.optimiser == "adam":
-            return adam.step(gradient, count, rate, max_norm)
-        return adam.momentum_step(gradient, MOMENTUM, rate, max_norm)
+WARM_UP = 0.01
+LEAST_WEIGHT = 0.1
 
 
-def _halve_gradient(state: Tensor) -> Tensor:
-    return state.detach().lerp(state, 0.5)
+class EfficientZeroProgress(Stored):
+    updates: int = 0
+    planned: int = 0  # updates whose batches have been drawn
+    extra: int = 0  # the offline ones among them, of a run that was then lengthened
 
 
-def _surprise(z: Tensor, log_deviation: Tensor, before_tanh: Tensor) -> Tensor:
-    """Minus the log density of a squashed Gaussian's sample, which lies z deviations from the mean."""
-    log_slope = 2 * (math.log(2) - before_tanh - softplus(-2 * before_tanh))
-    return (z.square() / 2 + log_deviation + math.log(2 * math.pi) / 2 + log_slope).sum(-1)
+class EfficientZeroLearner(Learner):
+    network: "ModelNetwork"
+
+    def __init__(self, settings: EfficientZeroSettings, start: Start, replay: ReplayBuffer, longest_life: int) -> None:
+        from scrimmage.algorithms.efficientzero.loss import ModelNetwork  # which imports PyTorch
+
+        self.network = ModelNetwork(start, settings, longest_life)
+        self._settings = settings
+        self._blueprint = start.blueprint
+        self._seed = start.seed
+        self._replay = replay
+        self._ring = replay.all[0]
+        progress = EfficientZeroProgress.load(start.state.get("progress"))
+        self.planned = progress.planned
+        self._extra = progress.extra
+
+    def state(self) -> State:
+        return self.network.state() | {
+            "progress": EfficientZeroProgress(self.updates, self.planned, self._extra).save()
+        }
+
+    def go_online(self) -> None:
+        """Before new play is remembered: offline updates that were planned do not count against what that earns."""
+        self._extra += max(self.planned - self._online_updates, 0)
+
+    def measure(self, experience: Experience) -> None:
+        if self._settings.normalize_observations and (decisions := int(experience.decided.sum())):
+            self.network.measure(experience.inputs(self._blueprint), decisions)
+
+    @property
+    def _online_updates(self) -> int:
+        return self._replay.earned + self._extra
+
+    def owed(self, played_out: bool) -> int:
+        """The updates that have been earned, and not yet planned."""
+        earned = self._online_updates + played_out * self._settings.offline_updates
+        return max(earned - self.planned, 0) if len(self._ring) else 0
+
+    def draw(self, updates: int, progress: float) -> Unrolls:
+        """`progress` through the run is from 0 to 1."""
+        settings, replay, first = self._settings, self._ring, self.planned
+        self.planned += updates
+        keys = (derive(self._seed, "batch", update) >> 1 for update in range(first, self.planned))
+        slots = np.stack([replay.draw(settings.minibatch, key) for key in keys])
+        weight = np.stack([self._replay.weights(replay, own, progress) for own in slots]).clip(LEAST_WEIGHT)
+        return gather(replay, self._blueprint.role.actions, slots, weight, settings, first)
+
+    def update(self, unrolls: Unrolls, values: np.ndarray, notes: np.ndarray) -> Metrics:
+        from scrimmage.algorithms.efficientzero.loss import STATISTICS
+
+        settings, network, generator = self._settings, self.network, stream(self._seed, "updates", self.updates)
+        wanted = targets(unrolls, values, notes, self._blueprint.role.actions, settings, generator)
+        network.make_room(float(np.abs(unrolls.reward).max()))
+        statistics, norms, errors = [], [], []
+        for start in range(0, len(unrolls.number), settings.minibatch):
+            batch = Targets(*(field[:, start : start + settings.minibatch] for field in wanted))
+            gradient, found, value_logits = network.loss_gradient(
+                self._inputs(unrolls, batch, generator), batch, generator
+            )
+            statistics.append(found)
+            norms.append(network.step(gradient, rate := self._rate(), settings.max_grad_norm))
+            if settings.priority:
+                errors.append(network.module.number(value_logits, network.limits[1]) - batch.value[0])
+        if errors:
+            kept, slots = self._ring.drawable(unrolls.number)
+            self._ring.prioritise(slots, self._replay.priorities(np.concatenate(errors)[kept]))
+        return network.report(STATISTICS, statistics, norms) | {
+            "train/value": float(wanted.value[0].mean()),
+            "train/values_clipped": float((np.abs(wanted.value[0]) > network.limits[1]).mean()),
+            "train/by_search": float(unrolls.by_search.mean()),
+            "train/learning_rate": rate,
+            "replay/size": len(self._ring),
+        }
+
+    def _inputs(self, unrolls: Unrolls, batch: Targets, generator: np.random.Generator) -> np.ndarray:
+        settings = self._settings
+        stacks = unrolls.stacks(batch.position.ravel() if settings.consistency else batch.position[0])
+        if self._blueprint.encoder == "mlp":
+            return self._blueprint.read(stacks)
+        return augment(stacks, self._blueprint, settings.shift, settings.intensity, generator)
+
+    def _rate(self) -> float:
+        settings, updates = self._settings, self.updates
+        progress = (updates + 1) / (settings.steps * settings.updates_per_step)
+        lowered = min(progress, 1) * settings.anneal if updates < self._online_updates else 1
+        return settings.learning_rate * min(progress / WARM_UP, 1) * (1 - lowered * (1 - settings.offline_rate))

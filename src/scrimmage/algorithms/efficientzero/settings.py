@@ -5,15 +5,15 @@ from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
 
-from scrimmage.algorithms.parts.lanes import Lag
-from scrimmage.algorithms.parts.memories import LearningStarts, ReplaySettings, UpdatesPerStep
-from scrimmage.algorithms.parts.on_lanes import OnLanesSettings
+from scrimmage.algorithms.on_lanes import OnLanesSettings
 from scrimmage.core.actions import Continuous
 from scrimmage.core.errors import InputError
 from scrimmage.core.settings import about
 from scrimmage.core.spec import Role, Spec
+from scrimmage.data.replay import LearningStarts, ReplaySettings, UpdatesPerStep
 from scrimmage.nets.design import Blueprint, Hidden
 from scrimmage.nets.planning import design
+from scrimmage.rollout.lanes import Lag
 
 MOST_OPTIONS = 4096
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from scrimmage.algorithms.efficientzero.settings import EfficientZeroSettings
-from scrimmage.algorithms.parts.replay import Replay
 from scrimmage.core.actions import Actions
+from scrimmage.data.ring import Ring
 from scrimmage.kernels.returns import TERMINAL
 
 _GOLDEN = 0.6180339887  # its multiples never bunch up
@@ -52,7 +52,7 @@ class Targets(NamedTuple):
 
 
 def gather(
-    replay: Replay,
+    replay: Ring,
     actions: Actions,
     slots: np.ndarray,
     weight: np.ndarray,

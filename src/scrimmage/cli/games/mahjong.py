@@ -7,7 +7,7 @@ from typing import Any
 import scrimmage
 from scrimmage.cli.words import Outcome, whole_number
 from scrimmage.core.errors import InputError
-from scrimmage.views.text import columns, one_line
+from scrimmage.reporting.text import columns, one_line
 
 SUMMARY, ACTIONS = "speak and read mjai", ("bot", "stats", "review")
 

@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 
 import scrimmage
 from scrimmage.cli.words import AGENT, FORCE, Outcome, flags_in, settings_in
-from scrimmage.views.text import columns, one_line
+from scrimmage.reporting.text import columns, one_line
 
 SUMMARY, ACTIONS = "log and draw what agents do in survival", ("study",)
 

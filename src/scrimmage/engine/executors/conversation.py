@@ -5,7 +5,7 @@ from collections.abc import Container
 import msgspec
 
 from scrimmage.core.jobs import Job, Result
-from scrimmage.core.protocols import Workshop
+from scrimmage.core.protocols import Worker
 from scrimmage.engine.executors.failures import Failure
 from scrimmage.engine.executors.wire import Fetch, Link
 
@@ -28,12 +28,12 @@ class Asker:
 
 
 class Answerer:
-    def __init__(self, workshop: Workshop) -> None:
-        self._link, self.workshop = Link(), workshop
+    def __init__(self, job_worker: Worker) -> None:
+        self._link, self.job_worker = Link(), job_worker
 
     def answer(self, data: bytes, fetch: Fetch | None = None) -> bytes:
         job = self._link.unpack(data, Job, lambda job: ("job", job.lane), fetch)
         try:
-            return self._link.pack(_Answer(self.workshop.work(job)), ("answer", job.lane))
+            return self._link.pack(_Answer(self.job_worker.work(job)), ("answer", job.lane))
         except (Exception, SystemExit) as error:
             return self._link.pack(_Answer(failure=Failure.of(error)), ("answer", job.lane))

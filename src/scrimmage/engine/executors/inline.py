@@ -5,7 +5,7 @@ import time
 from collections.abc import Collection
 
 from scrimmage.core.jobs import Job, Result
-from scrimmage.core.protocols import Workshop
+from scrimmage.core.protocols import Worker
 from scrimmage.engine.executors.failures import MOST_STRIKES, STRIKES, Failure
 from scrimmage.engine.interrupts import Terminated
 
@@ -13,8 +13,8 @@ log = logging.getLogger("scrimmage")
 
 
 class Inline:
-    def __init__(self, workshop: Workshop) -> None:
-        self._workshop = workshop
+    def __init__(self, job_worker: Worker) -> None:
+        self._job_worker = job_worker
         self._jobs: dict[str, Job] = {}
 
     def submit(self, job: Job) -> None:
@@ -27,7 +27,7 @@ class Inline:
         job, strikes = self._jobs.pop(next(id for id in ids if id in self._jobs)), 0
         while True:
             try:
-                began, result = time.monotonic(), self._workshop.work(job)
+                began, result = time.monotonic(), self._job_worker.work(job)
                 result.worker, result.seconds = "the learner", time.monotonic() - began
                 return job.id, result
             except Terminated:
@@ -37,7 +37,7 @@ class Inline:
                 if (strikes := strikes + STRIKES[failure.cause]) >= MOST_STRIKES:
                     raise failure.final(job) from error
                 log.warning("Redoing %s: %s", job, failure.brief())
-                self._workshop.close()
+                self._job_worker.close()
 
     def close(self) -> None:
-        self._workshop.close()
+        self._job_worker.close()

@@ -28,9 +28,9 @@ def mark_as_worker() -> None:
     os.environ[IN_WORKER] = "1"
 
 
-def pickled(workshop: object) -> bytes:
+def pickled(job_worker: object) -> bytes:
     try:
-        return bytes(cloudpickle.dumps(workshop))
+        return bytes(cloudpickle.dumps(job_worker))
     except Exception as error:
         raise InputError(f"Your code cannot be sent to workers: {error}. Use workers=0, or file.py:factory.") from None
 
@@ -38,7 +38,7 @@ def pickled(workshop: object) -> bytes:
 class Process:
     """It leads a process group, so that Ctrl-C passes it by and its children end with it."""
 
-    def __init__(self, workshop: bytes) -> None:
+    def __init__(self, job_worker: bytes) -> None:
         lifeline, self._lifeline = os.pipe()
         path = os.pathsep.join(os.path.abspath(entry) for entry in sys.path)
         options: dict[str, Any] = {"pass_fds": [lifeline]} if os.name == "posix" else {"creationflags": 0x200}
@@ -53,8 +53,8 @@ class Process:
         os.close(lifeline)
         self._input: Any = self._process.stdin
         self._output: Any = self._process.stdout
-        self._greeting, self._asker, self._has_worked = workshop, Asker(), False
-        if len(workshop) < PIPE_BYTES:  # so that it imports what it needs while it waits for a job
+        self._greeting, self._asker, self._has_worked = job_worker, Asker(), False
+        if len(job_worker) < PIPE_BYTES:  # so that it imports what it needs while it waits for a job
             with contextlib.suppress(OSError):
                 self._greet()
         self._busy, self._silence = False, 0.0  # seconds without a pulse

@@ -30,10 +30,10 @@ log = logging.getLogger("scrimmage")
 class _Remote:
     """Runs on a node. Ray calls it on any of its threads, but an environment may be tied to the one that made it."""
 
-    def __init__(self, workshop: bytes) -> None:
+    def __init__(self, job_worker: bytes) -> None:
         mark_as_worker()
         self._thread = ThreadPoolExecutor(1, "work")
-        self._answerer = Answerer(self._thread.submit(pickle.loads, workshop).result())
+        self._answerer = Answerer(self._thread.submit(pickle.loads, job_worker).result())
         self._thread.submit(threadpoolctl.threadpool_limits, 1).result()
 
     def answer(self, job: bytes, shelved: dict[str, Any]) -> bytes:
@@ -45,10 +45,10 @@ class _Remote:
         return pulse.beats
 
     def close(self) -> None:
-        self._thread.submit(self._answerer.workshop.close).result()
+        self._thread.submit(self._answerer.job_worker.close).result()
 
 
-class Shelf:
+class BlobCache:
     """Each of a job's inputs is put in the object store once, and stays while the learner holds it."""
 
     def __init__(self, ray: Any) -> None:
@@ -66,8 +66,8 @@ class Shelf:
 class Group:
     """Makes actors that ask for the same resources. Ray starts each when some node has room, a new one included."""
 
-    def __init__(self, ray: Any, shelf: Shelf, workshop: bytes, resources: Mapping[str, float]) -> None:
-        self.ray, self.shelf, self.workshop, self.resources = ray, shelf, workshop, resources
+    def __init__(self, ray: Any, blob_cache: BlobCache, job_worker: bytes, resources: Mapping[str, float]) -> None:
+        self.ray, self.blob_cache, self.job_worker, self.resources = ray, blob_cache, job_worker, resources
         custom = {name: amount for name, amount in resources.items() if name not in ("cpu", "gpu")}
         options = {"num_cpus": resources.get("cpu", 1), "num_gpus": resources.get("gpu", 0), "resources": custom}
         # The second thread answers for the pulse while the first works.
@@ -85,7 +85,7 @@ class Actor:
     def ready(self) -> bool:
         group = self._group
         if not self._actor:
-            self._actor = group.remote.remote(group.workshop)
+            self._actor = group.remote.remote(group.job_worker)
             self._first_pulse = self._actor.pulse.remote()
         if not self._started:
             try:
@@ -111,7 +111,7 @@ class Actor:
     def work(self, job: Job, patience: float) -> Result | Failure:
         ray, beats, asked, silence = self._ray, None, None, 0.0
         try:
-            shelved = self._group.shelf.references(job)
+            shelved = self._group.blob_cache.references(job)
             answer = self._actor.answer.remote(self._asker.ask(job, shelved), shelved)
             while silence <= patience and not self._interrupted:
                 with contextlib.suppress(ray.exceptions.GetTimeoutError):

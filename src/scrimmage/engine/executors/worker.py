@@ -40,7 +40,7 @@ def main() -> None:
                 with writing:
                     wire.send(answers, answer)
         finally:
-            answerer.workshop.close()
+            answerer.job_worker.close()
     _exit()
 
 

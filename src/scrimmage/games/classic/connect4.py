@@ -91,6 +91,7 @@ class AlphaBeta:
     """
 
     memory_size = 0
+    populations = 1
 
     def __init__(self, depth: int) -> None:
         self._depth = depth

@@ -18,6 +18,7 @@ class Scripted:
     """
 
     memory_size = 0
+    populations = 1
 
     def __init__(self, cautious: bool) -> None:
         self._cautious = cautious

@@ -15,6 +15,7 @@ class Scripted:
     """It walks at random, but not into lava. It may also forage, and also fight."""
 
     memory_size = 0
+    populations = 1
 
     def __init__(self, forages: bool = False, fights: bool = False) -> None:
         self._forages, self._fights = forages, fights

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import one_hot, softplus
 
-from scrimmage.nets.module import TorchNetwork
+from scrimmage.nets.module import PolicyModule
 from scrimmage.nets.planning import support
 from scrimmage.nets.planning.towers import ImageTower, VectorTower, mlp, normalised
 
@@ -13,7 +13,7 @@ REWARD, VALUE = range(2)
 MOST_ACTION = 0.999  # beyond it, tanh cannot be undone
 
 
-class WorldModel(TorchNetwork):
+class WorldModel(PolicyModule):
     limits: Tensor  # the largest REWARD and VALUE that the bins stand for
     places: Tensor
 

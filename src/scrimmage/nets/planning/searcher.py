@@ -21,7 +21,7 @@ WIDER, NARROW_SHARE = 3.0, 4  # in training, all but a quarter of a root's sampl
 CHUNK_NUMBERS = 2**18  # in the widest array of the roots that are searched together
 
 
-class Thought(NamedTuple):
+class SearchResult(NamedTuple):
     action: np.ndarray
     note: np.ndarray  # see Blueprint.note_size
     value: np.ndarray  # the network's own
@@ -48,16 +48,16 @@ class Searcher:
     def values(self, inputs: np.ndarray) -> np.ndarray:
         return self.model.number(self.model.predict(self.model.represent(self._tensor(inputs)))[0], self._limits[1])
 
-    def think(self, inputs: np.ndarray, legal: np.ndarray, keys: np.ndarray) -> Thought:
+    def search(self, inputs: np.ndarray, legal: np.ndarray, keys: np.ndarray) -> SearchResult:
         parts = (slice(start, start + self.chunk) for start in range(0, len(keys), self.chunk))
-        thoughts = [self._think(inputs[rows], legal[rows], keys[rows]) for rows in parts]
-        thought = Thought(*(np.concatenate(field, dtype=np.float32) for field in zip(*thoughts, strict=True)))
-        if not np.isfinite(thought.note).all():
+        results = [self._search_chunk(inputs[rows], legal[rows], keys[rows]) for rows in parts]
+        result = SearchResult(*(np.concatenate(field, dtype=np.float32) for field in zip(*results, strict=True)))
+        if not np.isfinite(result.note).all():
             raise ScrimmageError("The search found NaN or an infinite value: the agent's weights are broken.")
-        return thought
+        return result
 
     @torch.inference_mode()
-    def _think(self, inputs: np.ndarray, legal: np.ndarray, keys: np.ndarray) -> Thought:
+    def _search_chunk(self, inputs: np.ndarray, legal: np.ndarray, keys: np.ndarray) -> SearchResult:
         model, rules, axes, (reward_limit, value_limit) = self.model, self._rules, self._axes, self._limits
         count, size, roots = len(keys), rules.simulations + 1, np.arange(len(keys))
         state = model.represent(self._tensor(inputs))
@@ -97,11 +97,11 @@ class Searcher:
 
         found = search(expand, value, logits, legal, noise, rules)
         if not axes:
-            return Thought(found.action[:, None], np.column_stack([found.value, found.policy]), value)
+            return SearchResult(found.action[:, None], np.column_stack([found.value, found.policy]), value)
         # With several axes, so few samples say little more than which is best.
         policy = found.policy if axes == 1 else found.action[:, None] == np.arange(rules.considered)
         note = np.column_stack([found.value, policy, candidates[:, : rules.considered].reshape(count, -1)])
-        return Thought(candidates[roots, found.action], note, value)
+        return SearchResult(candidates[roots, found.action], note, value)
 
     def _normals(self, keys: np.ndarray) -> np.ndarray:
         """[root, candidate, axis]: for the root's candidates, then for those of each other node."""

@@ -14,15 +14,15 @@ from msgspec.structs import replace
 from scrimmage.core.blob import Blob
 from scrimmage.core.errors import ScrimmageError
 from scrimmage.core.jobs import Job, Result
-from scrimmage.engine.executors.board import Board
-from scrimmage.engine.executors.volunteers.tokens import Bars, party
+from scrimmage.engine.executors.job_queue import JobQueue
+from scrimmage.engine.executors.volunteers.tokens import BanList, party
 
 NOVELTY = 2.0  # a result is never taken on trust if it holds a number this many times larger than any that passed
 
 log = logging.getLogger("scrimmage")
 
 
-class Inspector(Protocol):
+class ResultChecker(Protocol):
     def shown(self, setup: Blob) -> Blob: ...
 
     def check_result(self, job: Job, result: Result) -> None: ...
@@ -36,8 +36,8 @@ class Auditor:
     With a `share`, the trainer redoes only so many, and takes the rest on trust. A claim's `source` is its volunteer.
     """
 
-    def __init__(self, board: Board, inspector: Inspector, bars: Bars, share: float | None) -> None:
-        self._board, self._inspector, self._bars, self._share = board, inspector, bars, share
+    def __init__(self, job_queue: JobQueue, checker: ResultChecker, bans: BanList, share: float | None) -> None:
+        self._job_queue, self._checker, self._bans, self._share = job_queue, checker, bans, share
         self._claimants: dict[str, str] = {}  # the party behind each job that is out to be confirmed
         self._largest: dict[str, float] = {}  # in each array of the results that passed
         self._threads = ThreadPoolExecutor(64, "audit")  # which wait for the trainer's workers
@@ -55,7 +55,7 @@ class Auditor:
         elif self._share is None:
             twin = replace(job, id=f"{job.id} {secrets.token_hex(4)}", trust="confirming")
             self._claimants[twin.id] = party(claim.source)
-            self._board.submit_twin(twin, partial(self._later, self._comparing, self._compare, job, twin.id, claim))
+            self._job_queue.submit_twin(twin, partial(self._later, self._comparing, self._compare, job, twin.id, claim))
         elif secrets.randbelow(10**6) < self._share * 10**6:  # after the upload: no seed or clock tells of it
             self._later(self._threads, self._settle, job, [claim])
         elif self._is_novel(job, claim):
@@ -68,9 +68,9 @@ class Auditor:
             try:
                 function(*arguments)
             except Exception as error:
-                self._board.abort(error)
+                self._job_queue.abort(error)
 
-        if not self._board.closed:
+        if not self._job_queue.closed:
             threads.submit(call)
 
     def _compare(self, job: Job, twin: str, claim: Result, second: Result | ScrimmageError) -> None:
@@ -97,10 +97,10 @@ class Auditor:
 
     def _pass(self, worker: str, job: Job, result: Result) -> None:
         with self._judging:
-            if self._bars.covers(worker) and result.source:
-                self._board.release(worker, job)
+            if self._bans.covers(worker) and result.source:
+                self._job_queue.release(worker, job)
             else:
-                self._board.finish(worker, job, result)
+                self._job_queue.finish(worker, job, result)
 
     def _settle(self, job: Job, claims: list[Result], truth: Result | None = None) -> None:
         """The learner gets the trainer's own result, in the name of the first claim."""
@@ -114,8 +114,8 @@ class Auditor:
 
     def _redo(self, job: Job, script: Blob | None) -> Result:
         id = f"{job.id} audit {secrets.token_hex(4)}"
-        self._board.submit(replace(job, id=id, trust="own", script=script), sticky=False)
-        return self._board.take([id])[1]
+        self._job_queue.submit(replace(job, id=id, trust="own", script=script), sticky=False)
+        return self._job_queue.take([id])[1]
 
     def _is_close(self, job: Job, claim: Result, truth: Result) -> bool:
         """Whether another processor could have made the difference."""
@@ -124,17 +124,17 @@ class Auditor:
         try:
             replay = self._redo(job, Blob.of({"moves": claim.arrays["moves"]}))
         except ScrimmageError:
-            if self._board.closed:
+            if self._job_queue.closed:
                 raise
             return False  # the job can be done, but not with those moves
-        return self._inspector.agrees(job, claim, replay)
+        return self._checker.agrees(job, claim, replay)
 
     def _bar(self, worker: str, job: Job) -> None:
         with self._judging:
-            if not self._bars.covers(worker):
+            if not self._bans.covers(worker):
                 log.warning("The volunteer %s failed the audit of %s, and is barred.", worker, job)
-            self._bars.add(worker)
-            self._board.withdraw(self._bars.covers)
+            self._bans.add(worker)
+            self._job_queue.withdraw(self._bans.covers)
 
     def close(self) -> None:
         for pool in (self._comparing, self._novel, self._threads):

@@ -1,4 +1,4 @@
-"""A volunteer's side: a trainer across the network, as a source of jobs for a crew of local processes."""
+"""A volunteer's side: a trainer across the network, as a source of jobs for a pool of local processes."""
 
 import contextlib
 import logging
@@ -18,8 +18,8 @@ from scrimmage.core.errors import InputError, ScrimmageError
 from scrimmage.core.jobs import Job, Result
 from scrimmage.engine.executors import wire
 from scrimmage.engine.executors.addresses import is_loopback
-from scrimmage.engine.executors.board import Takes
 from scrimmage.engine.executors.failures import Failure
+from scrimmage.engine.executors.job_queue import Takes
 from scrimmage.engine.executors.volunteers import messages
 from scrimmage.engine.executors.volunteers.tokens import NAME
 from scrimmage.engine.store import BLOB_NAME

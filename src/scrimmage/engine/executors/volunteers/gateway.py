@@ -20,10 +20,10 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from scrimmage.core.errors import InputError
 from scrimmage.engine.executors.addresses import is_loopback, split_address
-from scrimmage.engine.executors.board import Board
+from scrimmage.engine.executors.job_queue import JobQueue
 from scrimmage.engine.executors.volunteers import messages
-from scrimmage.engine.executors.volunteers.desk import REFUSAL_COST, Desk, Volunteer
-from scrimmage.engine.executors.volunteers.door import Door
+from scrimmage.engine.executors.volunteers.acceptor import Acceptor
+from scrimmage.engine.executors.volunteers.leases import REFUSAL_COST, LeaseManager, Volunteer
 from scrimmage.engine.executors.volunteers.messages import RefusalError
 
 TICK = 0.1
@@ -33,33 +33,33 @@ LEAST_UPLOAD_SPEED = 10_000  # bytes a second
 log = logging.getLogger("scrimmage")
 
 
-async def _lease(desk: Desk, volunteer: Volunteer, _: Request) -> Response:
-    if not (lease := await desk.lease(volunteer)):
+async def _lease(lease_manager: LeaseManager, volunteer: Volunteer, _: Request) -> Response:
+    if not (lease := await lease_manager.lease(volunteer)):
         return Response(status_code=204, headers={"retry-after": "0"})
-    headers = {messages.LEASE_HEADER: lease.id, messages.LEASE_SECONDS_HEADER: str(desk.lease_seconds)}
+    headers = {messages.LEASE_HEADER: lease.id, messages.LEASE_SECONDS_HEADER: str(lease_manager.lease_seconds)}
     return Response(lease.message, headers=headers, media_type="application/msgpack")
 
 
-async def _blob(desk: Desk, volunteer: Volunteer, request: Request) -> Response:
+async def _blob(lease_manager: LeaseManager, volunteer: Volunteer, request: Request) -> Response:
     if not (blob := volunteer.lease and volunteer.lease.blobs.get(request.path_params["name"])):
         raise RefusalError(404, "No job that is on lease to this worker names that blob.")
     return Response(blob.data, media_type="application/octet-stream")
 
 
-async def _heartbeat(desk: Desk, volunteer: Volunteer, request: Request) -> Response:
-    desk.held(volunteer, request.path_params["id"])
+async def _heartbeat(lease_manager: LeaseManager, volunteer: Volunteer, request: Request) -> Response:
+    lease_manager.held(volunteer, request.path_params["id"])
     return Response(status_code=204)
 
 
-async def _failure(desk: Desk, volunteer: Volunteer, request: Request) -> Response:
-    desk.give_up(volunteer, request.path_params["id"])
+async def _failure(lease_manager: LeaseManager, volunteer: Volunteer, request: Request) -> Response:
+    lease_manager.give_up(volunteer, request.path_params["id"])
     return Response(status_code=204)
 
 
-async def _result(desk: Desk, volunteer: Volunteer, request: Request) -> Response:
+async def _result(lease_manager: LeaseManager, volunteer: Volunteer, request: Request) -> Response:
     if request.path_params["id"] == volunteer.counted:
         return Response(status_code=204)  # a repeat counts once
-    lease, length = desk.held(volunteer, request.path_params["id"]), request.headers.get("content-length", "")
+    lease, length = lease_manager.held(volunteer, request.path_params["id"]), request.headers.get("content-length", "")
     if not length.isdecimal() or "transfer-encoding" in request.headers:
         raise RefusalError(411, "An upload must state its length.")
     if len(length) > 20 or int(length) > lease.job.most_bytes:
@@ -68,7 +68,7 @@ async def _result(desk: Desk, volunteer: Volunteer, request: Request) -> Respons
         raise RefusalError(429, "An upload for this lease is under way.")
     lease.uploading = True
     try:
-        await desk.deliver(volunteer, lease, await _body(request, desk.lease_seconds, int(length)))
+        await lease_manager.deliver(volunteer, lease, await _body(request, lease_manager.lease_seconds, int(length)))
     finally:
         lease.uploading = False
     return Response(status_code=204)
@@ -87,16 +87,20 @@ async def _body(request: Request, patience: float, length: int) -> bytes:
     return b"".join(chunks)
 
 
-def application(desk: Desk, board: Board, welcome: Callable[[Any], None]) -> Starlette:
+def application(lease_manager: LeaseManager, job_queue: JobQueue, welcome: Callable[[Any], None]) -> Starlette:
     """`welcome` is told the address of each connection that shows a token."""
 
-    def route(method: str, path: str, handle: Callable[[Desk, Volunteer, Request], Awaitable[Response]]) -> Route:
+    def route(
+        method: str, path: str, handle: Callable[[LeaseManager, Volunteer, Request], Awaitable[Response]]
+    ) -> Route:
         async def endpoint(request: Request) -> Response:
             volunteer, headers = None, request.headers
             try:
-                volunteer = desk.identify(headers.get("authorization", ""), headers.get(messages.WORKER_HEADER, ""))
+                volunteer = lease_manager.identify(
+                    headers.get("authorization", ""), headers.get(messages.WORKER_HEADER, "")
+                )
                 welcome(request.scope["client"])
-                return await handle(desk, volunteer, request)
+                return await handle(lease_manager, volunteer, request)
             except RefusalError as refusal:
                 if volunteer:
                     volunteer.requests.spend(REFUSAL_COST)
@@ -107,17 +111,17 @@ def application(desk: Desk, board: Board, welcome: Callable[[Any], None]) -> Sta
     async def keep_ticking() -> None:
         try:
             while True:
-                desk.tick()
+                lease_manager.tick()
                 await asyncio.sleep(TICK)
         except Exception as error:
-            board.abort(error)
+            job_queue.abort(error)
 
     @contextlib.asynccontextmanager
     async def lifespan(_: Starlette) -> AsyncIterator[None]:
         loop, ticking = asyncio.get_running_loop(), asyncio.create_task(keep_ticking())
-        board.on_offer = lambda: loop.call_soon_threadsafe(desk.dispatch_soon)
+        job_queue.on_offer = lambda: loop.call_soon_threadsafe(lease_manager.dispatch_soon)
         yield
-        board.on_offer = lambda: None
+        job_queue.on_offer = lambda: None
         ticking.cancel()
 
     routes = [
@@ -164,11 +168,11 @@ class _Protocol(HttpToolsProtocol):
 class _Server(uvicorn.Server):
     """uvicorn would accept any number of connections, and keep a silent one for ever."""
 
-    door: Door
+    acceptor: Acceptor
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup([])
-        self._accepting = asyncio.create_task(self.door.serve(self._protocol))
+        self._accepting = asyncio.create_task(self.acceptor.serve(self._protocol))
 
     def _protocol(self, lost: asyncio.Event) -> _Protocol:
         protocol = _Protocol(self.config, self.server_state, self.lifespan.state)
@@ -181,10 +185,12 @@ class _Server(uvicorn.Server):
 
 
 class Gateway:
-    def __init__(self, desk: Desk, board: Board, address: str, certificate: str | None, key: str | None) -> None:
-        self._desk, (host, port) = desk, split_address(address, "--listen")
+    def __init__(
+        self, lease_manager: LeaseManager, job_queue: JobQueue, address: str, certificate: str | None, key: str | None
+    ) -> None:
+        self._lease_manager, (host, port) = lease_manager, split_address(address, "--listen")
         config = uvicorn.Config(
-            application(desk, board, lambda address: self._server.door.welcome(address)),
+            application(lease_manager, job_queue, lambda address: self._server.acceptor.welcome(address)),
             log_config=None,
             log_level="critical",  # strangers must not be able to fill the terminal
             access_log=False,
@@ -211,18 +217,18 @@ class Gateway:
         if not certificate and not is_loopback(host):
             log.warning("Listening on %s without TLS: anyone on the way can read tokens. Add --tls-cert.", self.url)
         self._server: _Server = _Server(config)
-        self._server.door = Door(self._socket, config.ssl)
+        self._server.acceptor = Acceptor(self._socket, config.ssl)
         self._thread = threading.Thread(target=self._server.run, daemon=True)
         self._thread.start()
         print(f"Volunteers can join with: scrimmage join {self.url}", file=sys.stderr)
 
     def say_farewell(self) -> None:
         """Stays until those who were here lately have heard that the run is over, and those who keep trying too."""
-        self._desk.finished, began = True, time.monotonic()
+        self._lease_manager.finished, began = True, time.monotonic()
         time.sleep(1.0)
         while time.monotonic() - began < 2 * messages.WAIT_SECONDS + 1 and any(
             not volunteer.told and began - volunteer.seen < 2 * messages.WAIT_SECONDS
-            for volunteer in list(self._desk.volunteers.values())
+            for volunteer in list(self._lease_manager.volunteers.values())
         ):
             time.sleep(TICK)
 
@@ -230,4 +236,4 @@ class Gateway:
         self._server.should_exit = True
         self._thread.join()
         self._socket.close()
-        self._desk.auditor.close()
+        self._lease_manager.auditor.close()

@@ -86,7 +86,7 @@ def _culprit(worker: str) -> str:
     return f"{token}/{name.partition('-')[0]}" if token == SHARED else token
 
 
-class Bars:
+class BanList:
     """Those who failed an audit. A file in the run outlasts restarts."""
 
     def __init__(self, run: Path) -> None:

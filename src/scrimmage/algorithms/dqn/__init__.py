@@ -1,1 +1,0 @@
-"""Deep Q-learning, with a dueling head and a success memory."""

@@ -1,1 +1,0 @@
-"""Monte-Carlo Q-learning: offline from logs or an expert, then online."""

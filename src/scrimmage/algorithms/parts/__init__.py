@@ -1,1 +1,0 @@
-"""Parts that any fitting algorithm can use."""

@@ -1,0 +1,1 @@
+"""Experience, and the replay buffer that keeps it."""

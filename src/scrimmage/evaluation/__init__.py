@@ -1,0 +1,1 @@
+"""Scoring agents, choosing the best one, and the statistics of both."""

@@ -1,0 +1,273 @@
+"""A network in training: its outputs and gradients on arrays, its optimiser, and the scaling of its inputs.
+
+An algorithm writes its loss once, as a function from `Outputs` to their gradients. `Network.gradient` does the rest,
+by our kernels for an MLP on the CPU, and by PyTorch for everything else.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+
+from scrimmage.core.blob import Arrays
+from scrimmage.core.errors import InputError, ScrimmageError
+from scrimmage.core.jobs import Metrics
+from scrimmage.core.protocols import State
+from scrimmage.core.seeds import stream
+from scrimmage.core.shards import sharded
+from scrimmage.core.state import Stored
+from scrimmage.kernels.adam import adam_step
+from scrimmage.kernels.mlp import SHARD
+from scrimmage.kernels.moments import column_moments
+from scrimmage.nets.design import Blueprint
+from scrimmage.nets.mlp import Mlp, flatten, head_shapes, initial_heads
+from scrimmage.nets.normaliser import Normaliser
+from scrimmage.nets.sequences import Chunks
+
+
+class Start(NamedTuple):
+    """What a network is made from. Whatever `state` lacks, its "weights" included, starts afresh."""
+
+    blueprint: Blueprint
+    state: State
+    seed: int
+    device: str
+    find_code: Callable[[str], Any]
+    log_std: float = 0.0
+    number: int = 0  # among the run's networks
+
+
+class Outputs(NamedTuple):
+    """A network's outputs for some rows, or the gradient of a loss with respect to those."""
+
+    actor: np.ndarray  # [rows, outputs]: a policy's logits and then its means, or each option's value
+    critic: np.ndarray  # [rows]; empty without a critic
+    log_std: np.ndarray  # [continuous actions]
+
+
+# From the rows that are meant, their outputs, and the weight of one row in the mean: the gradient of the mean loss,
+# and the sums of any statistics. Threads call it for parts of a batch.
+Loss = Callable[[np.ndarray, Outputs, float], tuple[Outputs, np.ndarray]]
+NOTHING = np.empty(0, np.float32)
+
+
+class Progress(Stored):
+    """What a fork does not keep."""
+
+    updates: int = 0
+
+
+class NetworkState(Stored):
+    """All but the weights, which the published agent holds."""
+
+    moments: Any = None  # Adam's, [2, parameters]
+    age: int = 0  # Adam's steps, with those before a fork
+    inputs: Any = None  # the normaliser's statistics
+    progress: Progress = msgspec.field(default_factory=Progress)
+
+
+class Network(ABC):
+    """Its two kinds read each other's state."""
+
+    learned: list[str]  # the names of the weights that training changes
+
+    def __init__(self, start: Start) -> None:
+        state = NetworkState.load(start.state)
+        self.blueprint = start.blueprint
+        self.updates = state.progress.updates
+        self._age = state.age
+        self._statistics = Normaliser(self.blueprint, state.inputs)
+        is_inherited = "weights" in start.state and not start.state.get("progress")
+        if is_inherited and not self._statistics.state[0].any():
+            self._statistics.adopt(start.state["weights"]["normaliser"])
+
+    def _first_weights(self, start: Start, features: int) -> Arrays:
+        blueprint = self.blueprint
+        given = start.state.get("weights", {})
+        shapes = {"normaliser": (2, blueprint.actor_width + blueprint.overview), **head_shapes(blueprint, features)}
+        # Kernels check no bounds, and the weights may be a stranger's.
+        if odd := [name for name in shapes if name in given and given[name].shape != shapes[name]]:
+            raise InputError(f"The weights do not have the shapes of their design: {odd[0]} differs.")
+        if shapes.keys() <= given.keys():
+            return dict(given)
+        heads = initial_heads(blueprint, features, start.log_std, stream(start.seed, "weights"))
+        return heads | {"normaliser": self._statistics.array()} | given
+
+    def state(self) -> State:
+        """What a checkpoint keeps, besides the weights."""
+        return NetworkState(self.moments(), self._age, self._statistics.state, Progress(self.updates)).save()
+
+    def measure(self, inputs: np.ndarray, count: int | None = None) -> None:
+        """Updates the statistics that scale the inputs, from a [rows, inputs] sample that stands for `count` rows."""
+        self.add_moments(column_moments(inputs), count or len(inputs))
+
+    def add_moments(self, moments: np.ndarray, count: int) -> None:
+        """The same, from each column's mean and variance."""
+        self._statistics.update(moments, count)
+        self._normalise(self._statistics.array())
+
+    def step(self, gradient: Any, rate: float, max_norm: float) -> float:
+        """One step of Adam, with the gradient clipped to `max_norm`. Returns its norm before that."""
+        self.updates += 1
+        self._age += 1
+        return float(self._optimise(gradient, self._age, rate, max_norm))
+
+    def report(self, names: Sequence[str], statistics: Sequence[Any], norms: Sequence[float]) -> Metrics:
+        """Means over the latest updates, with a row of statistics for each. Stops the run if one went wrong."""
+        table = np.column_stack([np.array(statistics, float), norms])
+        names = *names, "gradient_norm"
+        if not np.isfinite(table).all():
+            update, column = np.argwhere(~np.isfinite(table))[0]
+            raise _not_finite(f"the loss ({names[column]}) of update {self.updates - len(table) + update + 1}")
+        if not all(np.isfinite(array).all() for array in self.weights().values()):
+            raise _not_finite(f"the weights after update {self.updates}")
+        return {f"loss/{name}": mean for name, mean in zip(names, table.mean(0).tolist(), strict=True)}
+
+    @abstractmethod
+    def prepare(self, inputs: np.ndarray, chunks: Chunks | None = None) -> Any:
+        """Puts [rows, inputs] where `values` and `gradient` read them. A network with an LSTM needs their `chunks`."""
+
+    @abstractmethod
+    def outputs(self, inputs: np.ndarray) -> np.ndarray:
+        """The actor's [rows, outputs], for a network without an LSTM."""
+
+    @abstractmethod
+    def values(self, prepared: Any) -> np.ndarray:
+        """The critic's value of each row."""
+
+    @abstractmethod
+    def gradient(self, prepared: Any, units: np.ndarray, loss: Loss) -> tuple[Any, np.ndarray]:
+        """The flat gradient of the mean loss over some rows (with an LSTM, chunks), and the mean of its statistics."""
+
+    @abstractmethod
+    def shrink(self, factor: float) -> None:
+        """Weight decay."""
+
+    @abstractmethod
+    def load(self, weights: Arrays) -> None:
+        """Takes all the weights of another network of the same design."""
+
+    @abstractmethod
+    def weights(self) -> Arrays:
+        """By name, as the agent stores them."""
+
+    @abstractmethod
+    def moments(self) -> np.ndarray:
+        """Adam's, as [2, parameters]."""
+
+    @abstractmethod
+    def to_array(self, gradient: Any) -> np.ndarray:
+        """Fetches a gradient from the device."""
+
+    @abstractmethod
+    def _normalise(self, normaliser: np.ndarray) -> None: ...
+
+    @abstractmethod
+    def _optimise(self, gradient: Any, count: int, rate: float, max_norm: float) -> Any: ...
+
+
+def _not_finite(where: str) -> ScrimmageError:
+    return ScrimmageError(
+        f"NaN or an infinite value arose in {where}. The environment's numbers were finite, "
+        "so try a lower learning_rate, or smaller rewards and observations."
+    )
+
+
+def add_up(shards: list[tuple[Any, np.ndarray]], weight: float) -> tuple[Any, np.ndarray]:
+    """The shards' gradient, and the mean of their statistics."""
+    gradient, sums = shards[0]
+    for other_gradient, other_sums in shards[1:]:
+        gradient += other_gradient
+        sums += other_sums
+    return gradient, sums * weight
+
+
+def make_network(start: Start) -> Network:
+    """The compiled network where that serves, and otherwise PyTorch's."""
+    if start.blueprint.is_mlp and start.device == "cpu":
+        return CompiledNetwork(start)
+    from scrimmage.nets.torch_network import TorchTrainee  # PyTorch takes longer to import than many runs take
+
+    return TorchTrainee(start)
+
+
+class CompiledNetwork(Network):
+    """Its flat parameters are the actor's, the critic's if there is one, and the log deviations."""
+
+    def __init__(self, start: Start) -> None:
+        super().__init__(start)
+        blueprint = start.blueprint
+        weights = self._first_weights(start, blueprint.actor_width)
+        self._shapes = head_shapes(blueprint, blueprint.actor_width)
+        self.learned = list(self._shapes)
+        self._parameters = flatten(weights, self.learned)
+        self._normaliser = np.array(weights["normaliser"], np.float32, order="C")
+        self._moments = np.zeros((2, len(self._parameters)), np.float32)
+        if (moments := start.state.get("moments")) is not None:
+            self._moments[...] = moments
+
+        actor_end = sum(weights[name].size for name in self.learned if name.startswith("actor."))
+        critic_end = len(self._parameters) - weights["log_std"].size
+        self._parts = slice(actor_end), slice(actor_end, critic_end), slice(critic_end, None)
+        actor, critic, self._log_std = (self._parameters[part] for part in self._parts)
+        self._actor = Mlp.of(blueprint, "actor", actor, self._normaliser)
+        self._critic = Mlp.of(blueprint, "critic", critic, self._normaliser) if len(critic) else None
+
+    def prepare(self, inputs: np.ndarray, chunks: Chunks | None = None) -> np.ndarray:
+        return np.ascontiguousarray(inputs, np.float32)
+
+    def outputs(self, inputs: np.ndarray) -> np.ndarray:
+        return self._actor(self.prepare(inputs))
+
+    def values(self, prepared: np.ndarray) -> np.ndarray:
+        critic = self._critic
+        assert critic
+        return np.concatenate(sharded(lambda rows: critic(prepared[rows]), len(prepared), 4 * SHARD)).ravel()
+
+    def gradient(self, prepared: np.ndarray, units: np.ndarray, loss: Loss) -> tuple[np.ndarray, np.ndarray]:
+        weight = 1 / len(units)
+        actor_part, critic_part, log_std_part = self._parts
+
+        def of_shard(shard: slice) -> tuple[np.ndarray, np.ndarray]:
+            rows = units[shard]
+            outputs, actor_backward = self._actor.forward(prepared, rows)
+            values, critic_backward = self._critic.forward(prepared, rows) if self._critic else (NOTHING, None)
+            grads, sums = loss(rows, Outputs(outputs, values.ravel(), self._log_std), weight)
+            gradient = np.zeros(len(self._parameters), np.float32)
+            gradient[log_std_part] = grads.log_std
+            if critic_backward:
+                critic_backward(grads.critic, gradient[critic_part])
+            actor_backward(grads.actor, gradient[actor_part])
+            return gradient, sums
+
+        return add_up(sharded(of_shard, len(units), SHARD if self._critic else len(units)), weight)
+
+    def weights(self) -> Arrays:
+        weights = {"normaliser": self._normaliser}
+        at = 0
+        for name, shape in self._shapes.items():
+            weights[name] = self._parameters[at : at + math.prod(shape)].reshape(shape)
+            at += math.prod(shape)
+        return weights
+
+    def load(self, weights: Arrays) -> None:
+        self._parameters[:] = flatten(weights, self.learned)
+        self._normalise(weights["normaliser"])
+
+    def moments(self) -> np.ndarray:
+        return self._moments.copy()
+
+    def shrink(self, factor: float) -> None:
+        self._parameters *= np.float32(factor)
+
+    def to_array(self, gradient: np.ndarray) -> np.ndarray:
+        return gradient
+
+    def _normalise(self, normaliser: np.ndarray) -> None:
+        self._normaliser[...] = normaliser
+
+    def _optimise(self, gradient: np.ndarray, count: int, rate: float, max_norm: float) -> float:
+        return adam_step(self._parameters, self._moments, gradient, count, rate, max_norm)

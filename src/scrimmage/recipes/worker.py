@@ -1,0 +1,129 @@
+"""What a worker runs: it builds the algorithm that a job's setup describes, and has it do the job."""
+
+import json
+import threading
+from functools import cached_property
+from typing import Any
+
+import msgspec
+
+from scrimmage.core import formats
+from scrimmage.core.blob import Blob
+from scrimmage.core.jobs import Job, Result
+from scrimmage.core.settings import Settings
+from scrimmage.core.spec import Spec
+from scrimmage.evaluation.evaluator import Evaluator
+from scrimmage.recipes import code, files, sharing
+from scrimmage.recipes.context import Context, probed_steps
+from scrimmage.recipes.self_test import fingerprint
+from scrimmage.recipes.user_files import Reads
+
+PROBE, RECHECK = "probe", "recheck"  # the first and the last job of a run
+
+
+def setup_of(settings: Settings, findings: dict[str, Any] | None) -> Blob:
+    """`findings` are the probe's: the `spec`, the `trace`, and the self-test's `fingerprint` where the run began."""
+    # As text, because a blob sorts its keys and the order of env_args may matter to an environment.
+    text = json.dumps(msgspec.to_builtins(settings))
+    return Blob.of({}, {"format": formats.WIRE, "settings": text, "findings": findings})
+
+
+def training_of(settings: Settings, context: Context, findings: dict[str, Any]) -> Evaluator:
+    context.adopt(msgspec.convert(findings["spec"], Spec), findings["trace"])
+    return Evaluator(context.algorithm(settings.algorithm)(settings, context), settings, context)
+
+
+class Worker:
+    def __init__(self, known: code.Code, device: str = "cpu") -> None:
+        self._code, self._device = known, device
+        self._context: Context | None = None
+        self._context_key = ""  # the settings that the context was made for
+        self._setup = ""
+
+    @cached_property
+    def _reads(self) -> Reads:
+        return Reads()
+
+    def work(self, job: Job) -> Result:
+        if job.kind == PROBE:
+            self._reads = Reads()  # a new run has heard of no file yet
+        with self._reads.watching():
+            context = self._ready(job)
+            self._reads.only_code = context.is_compiled  # what else is read there is our own doing
+            if job.kind == PROBE:
+                result = self._probe(context)
+            else:
+                result = Result() if job.kind == RECHECK else self._training.work(job)
+                result.inexact = result.inexact or context.recheck(last=job.kind == RECHECK)
+        result.files = self._reads.news()
+        return result
+
+    def _probe(self, context: Context) -> Result:
+        spec = context.probe(probed_steps(self._settings.steps))
+        findings = {"spec": spec, "trace": context.trace, "fingerprint": fingerprint(self._settings, context)}
+        found = msgspec.to_builtins({"findings": findings, "origin": context.origin(), "remarks": context.remarks})
+        if not spec.one_instance:
+            context.close()  # so that every lane begins with new instances, and what these write as they close is seen
+        self._reads.disown_changed()
+        return Result(metrics=found)
+
+    def _ready(self, job: Job) -> Context:
+        assert job.setup
+        if not self._context or job.setup.name != self._setup:
+            formats.refuse_newer("The trainer's job", job.setup.meta["format"], formats.WIRE)
+            values = json.loads(job.setup.meta["settings"])
+            known = self._code_for(values)
+            values["env_args"] |= self._supplied(job.setup.meta.get("withheld", []))
+            self._settings = files.parse(values, known)
+            context_key = json.dumps(
+                [
+                    values.get(name)
+                    for name in (*code.WORKERS_CODE, "env_args", "episode_cap", "mask", "keep_normalizers")
+                ]
+            )
+            if not self._context or self._context_key != context_key:
+                self.close()
+                self._context_key, self._context = context_key, Context(self._settings, known, self._device)
+            if findings := job.setup.meta["findings"]:
+                self._set_up(self._context, findings)
+            self._setup = job.setup.name
+        return self._context
+
+    def _code_for(self, values: dict[str, Any]) -> code.Code:
+        return self._code
+
+    def _supplied(self, withheld: list[str]) -> dict[str, Any]:
+        return {}
+
+    def _set_up(self, context: Context, findings: dict[str, Any]) -> None:
+        self._training = training_of(self._settings, context, findings)
+
+    def close(self) -> None:
+        if self._context:
+            self._context.close()
+        self._context = None
+
+
+class ResultChecker(Worker):
+    """On the trainer: checks volunteers' results, from any thread. It makes no environment."""
+
+    def __init__(self, known: code.Code) -> None:
+        super().__init__(known)
+        self._lock = threading.Lock()
+
+    def _training_for(self, job: Job) -> Evaluator:
+        with self._lock:
+            self._ready(job)
+            return self._training
+
+    def check_result(self, job: Job, result: Result) -> None:
+        self._training_for(job).check_result(job, result)
+
+    def shown(self, setup: Blob) -> Blob:
+        """A job's setup as volunteers get it."""
+        settings, withheld = sharing.shared(values := json.loads(setup.meta["settings"]))
+        settings |= {name: code.anonymous(values[name]) for name in ("encoder", "algorithm")}  # as an agent has them
+        return Blob.of({}, setup.meta | {"settings": json.dumps(settings), "withheld": withheld})
+
+    def agrees(self, job: Job, claim: Result, replay: Result) -> bool:
+        return self._training_for(job).agrees(claim, replay)

@@ -1,0 +1,149 @@
+"""The commands' results, as text for people."""
+
+import json
+import math
+import textwrap
+from typing import Any
+
+from scrimmage.reporting.text import clock, columns, one_line
+
+
+def score(best: dict[str, Any]) -> str:
+    if not best["episodes"]:
+        return f"{best['score']:,.4g} in the episodes that chose it, which flatter it (see scrimmage eval)"
+    interval = "no interval" if best["low"] is None else f"95% interval {best['low']:,.4g} to {best['high']:,.4g}"
+    return f"{best['score']:,.4g} over {best['episodes']:,} fresh episodes ({interval})"
+
+
+def changes(found: list[str]) -> str:
+    return one_line(f"the environment is not the one it was trained in: {'; '.join(found)}")
+
+
+def cuts(capped: int, cap: int) -> str:
+    return f"{capped:,} episodes were cut at the episode_cap of {cap:,} steps"
+
+
+def run(run: Any) -> str:
+    best = run.best and f"at {run.best['steps']:,} steps{', sampling' * run.best['samples']}: {score(run.best)}"
+    return columns([
+        ("run", one_line(run.path)),
+        ("status", run.status + ", at its target" * run.reached_target),
+        ("steps", f"{run.steps:,} of {run.settings['steps']:,}, with {run.updates:,} updates"),
+        ("time", f"{clock(run.seconds)} at {run.steps_per_second:,.0f} steps/s"),
+        ("best", best or "none evaluated"),
+        *[("cut", f"{cuts(run.capped, run.episode_cap)}; raise it to play them out")] * bool(run.capped),
+        ("digest", run.digest or "none yet"),
+        ("exact", "yes" if run.exact else f"no: {run.inexact}"),
+        *[("changed", changes(run.changed))] * bool(run.changed),
+    ])  # fmt: skip
+
+
+def settings(run: Any) -> str:
+    rows = [(f"  {key}", "auto" if value is None else json.dumps(value)) for key, value in run.settings.items()]
+    history = (
+        "; ".join([f"from round {own['round']}: steps={own['steps']} on {own['device']}", *own["differences"]])
+        for own in run.history
+    )
+    packages = ["packages", columns([(f"  {name}", version) for name, version in run.packages.items()])]
+    return "\n".join(
+        ["settings", columns(rows), *packages * bool(run.packages), *(history if len(run.history) > 1 else ())]
+    )
+
+
+def evaluation(found: Any) -> str:
+    def interval(score: Any) -> str:
+        return f"95% interval {score.low:,.4g} to {score.high:,.4g}" if math.isfinite(score.low) else "no interval"
+
+    what = "lifetime" if found.persistent else "return"
+    lines = [
+        f"mean {what} {found.mean:,.4g} over {found.episodes:,} episodes ({interval(found)})"
+        + ", sampling" * found.samples
+    ]
+    if found.average_rank:
+        span = f"95% interval {found.rank_low:.3f} to {found.rank_high:.3f}" if math.isfinite(found.rank_low) else ""
+        lines.append(f"average rank {found.average_rank:.3f} ({span or 'no interval'})")
+    if found.against:
+        lines.append(f"the opponent's is {found.against.mean:,.4g} ({interval(found.against)})")
+    totals = {"steps": found.length} | found.tallies
+    lines.append("an episode has " + ", ".join(f"{n:,.1f} {name.replace('_', ' ')}" for name, n in totals.items()))
+    if found.wins is not None:
+        lines.append(f"{found.wins:,} wins, {found.draws:,} draws, {found.losses:,} losses")
+    if found.capped:
+        lines.append(cuts(found.capped, found.episode_cap))
+    if found.changed:
+        lines.append(changes(found.changed))
+    return "\n".join(lines)
+
+
+def tournament(found: Any) -> str:
+    order = sorted(range(len(found.agents)), key=lambda index: -found.ratings[index].rating)
+    rows = [("", "agent", "Elo", "95% interval", *(f"v {place + 1}" for place in range(len(order))))]
+    for place, index in enumerate(order, 1):
+        rating, shares = found.ratings[index], (found.table[index][other] for other in order)
+        rated = f"{rating.rating:+.0f}", f"{rating.low:+.0f} to {rating.high:+.0f}"
+        rows.append((str(place), one_line(rating.agent), *rated, *("" if s is None else f"{s:.0%}" for s in shares)))
+    lines = [columns(rows), f"Shares of the points, over {found.episodes:,} episodes for each pair."]
+    if found.persistent:
+        means = [
+            (str(place), *("" if (m := found.means[i][j]) is None else f"{m:,.4g}" for j in order))
+            for place, i in enumerate(order, 1)
+        ]
+        lines += [columns([("", *rows[0][4:]), *means]), "Lifetimes, in a world that each pair shares."]
+    return "\n".join(lines)
+
+
+def checkup(found: Any) -> str:
+    rows = [("env", found.env), ("valid", "yes" if found.valid else "no")]
+    if found.steps_per_second:
+        rows.append(("repeatable", "yes" if found.repeatable else "no"))
+        rows.append(("speed", f"{found.steps_per_second:,.{1 if found.steps_per_second < 100 else 0}f} steps/s"))
+    rows += [("agents", str(found.agents)), *(("", spaces) for spaces in found.spaces)] if found.agents else []
+    rows += [("note", text) for text in found.notes]
+    return columns([*rows, *(("problem", text) for text in found.problems), *(("advice", a) for a in found.advice)])
+
+
+COMPARISON = (
+    "IQM is the interquartile mean of the runs' scores. Improvement is the probability that a run beats one of the "
+    "first row. The intervals are 95%, by bootstrap over the seeds."
+)
+
+
+def comparison_rows(found: Any) -> list[list[str]]:
+    def figure(value: float | None, style: str) -> str:
+        return "" if value is None else format(value, style)
+
+    def span(interval: Any, style: str) -> str:
+        return " to ".join(figure(end, style) for end in interval or ())
+
+    rows = [["Settings", "Seeds", "IQM", "Interval", "Improvement", "Interval"]]
+    for row in found.rows:
+        score = figure(row.iqm, ",.4g") or "failed", span(row.interval, ",.4g")
+        chance = figure(row.improvement, ".0%"), span(row.improvement_interval, ".0%")
+        rows.append([one_line(row.name), str(len(row.scores)), *score, *chance])
+    return rows
+
+
+def comparison(found: Any) -> str:
+    return "\n".join([columns(comparison_rows(found)), textwrap.fill(COMPARISON, 100), *found.notes])
+
+
+def written(found: Any) -> str:
+    return "\n".join([f"Wrote {one_line(found.path)} ({found.bytes / 1000:,.0f} kB).", *found.notes])
+
+
+def game(found: Any) -> str:
+    if found.result == "abandoned":
+        return "You left the game."
+    verdict = {"win": "You win", "loss": "You lose", "draw": "A draw"}[found.result]
+    return f"{verdict}: {found.own_return:g} to {found.agent_return:g}."
+
+
+def reproduction(found: Any) -> str:
+    if found.identical:
+        return f"identical over {found.rounds:,} rounds: {found.digest}"
+    return f"round {found.first_difference} differs: the run has {found.recorded}, but redoing it gave {found.digest}"
+
+
+def contribution(found: Any) -> str:
+    traffic = f"{found.megabytes_sent:,.1f} MB sent, {found.megabytes_fetched:,.1f} MB fetched"
+    return f"contributed {found.jobs:,} jobs and {clock(found.seconds)} of work; {traffic}"

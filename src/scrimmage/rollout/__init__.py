@@ -1,0 +1,1 @@
+"""Playing: the driver that steps a world with its players, and what records their steps."""

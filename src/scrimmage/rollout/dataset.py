@@ -1,0 +1,108 @@
+"""Read jobs: a lane takes its experience from a folder of recorded games, a few at a time."""
+
+import hashlib
+import logging
+import os
+from collections.abc import Iterator
+
+import numpy as np
+from msgspec.structs import replace
+
+from scrimmage.core.blob import Arrays, Blob
+from scrimmage.core.errors import InputError
+from scrimmage.core.jobs import Done, Job, Metrics, Result
+from scrimmage.core.protocols import Archive, Life, State
+from scrimmage.core.seeds import stream
+from scrimmage.kernels.returns import SEEN, TERMINAL
+from scrimmage.rollout.lanes import Lanes
+from scrimmage.rollout.play_checks import entry_layout
+
+READ = "read"
+MOST_WARNINGS, MOST_BAD_AT_FIRST = 10, 200
+
+log = logging.getLogger("scrimmage")
+
+
+class Dataset:
+    """It goes through the files again and again, each time in a new order, and holds nothing of them but names."""
+
+    def __init__(self, archive: Archive, folder: str, seed: int, state: State | None) -> None:
+        self._archive, self._folder, self._seed, self._files = archive, folder, seed, archive.files(folder)
+        listing = hashlib.sha256()
+        for name in self._files:
+            path = os.path.join(folder, name)
+            listing.update(os.fsencode(f"{name}/{os.path.isfile(path) and os.path.getsize(path)}/"))
+        fresh = {"listing": listing.hexdigest(), "files": 0, "games": 0, "read": 0, "skipped": 0}
+        self._own: State = dict(state or fresh)  # `files` are done with, and so many `games` of the next
+        if self._own["listing"] != fresh["listing"]:
+            raise InputError(f"The logs in {folder} have changed since this run began. Put them back to carry on.")
+        self._games, self._warned = self._endless(), set[str]()
+
+    def state(self) -> State:
+        return dict(self._own)
+
+    def _endless(self) -> Iterator[tuple[str, int, bytes]]:
+        own, count, barren = self._own, len(self._files), 0
+        while True:
+            for index in stream(self._seed, "logs", own["files"] // count).permutation(count)[own["files"] % count :]:
+                path, barren = os.path.join(self._folder, self._files[index]), barren + 1
+                try:
+                    for number, game in enumerate(self._archive.games(path), 1):
+                        barren = 0
+                        if number > own["games"]:
+                            own["games"] = number
+                            yield path, *game
+                except InputError as error:
+                    self._skip(str(error), is_hopeless=barren >= count)
+                own.update(files=own["files"] + 1, games=0)
+
+    def _skip(self, reason: str, is_hopeless: bool) -> None:
+        self._own["skipped"] += 1
+        if is_hopeless:
+            raise InputError(f"No game in {self._folder} could be used. For example: {reason}")
+        if len(self._warned) < MOST_WARNINGS and reason not in self._warned:
+            self._warned.add(reason)
+            log.warning("A game is skipped. %s", reason)
+
+    def assign(self, job: Job, count: int) -> Job:
+        """Turns a lane's job into one that reads the next games."""
+        games = [next(self._games) for _ in range(count)]
+        texts = Blob.of({str(index): np.frombuffer(text, np.uint8) for index, (*_, text) in enumerate(games)})
+        sources = [[os.fsencode(path).decode(errors="replace"), line] for path, line, _ in games]
+        return replace(job, kind=READ, arguments={"sources": sources}, inputs={"texts": texts}, trust="own")
+
+    def note(self, done: Done) -> Metrics:
+        results = [result.metrics for job, result in done if job.kind == READ]
+        self._own["read"] += sum(own["read"] for own in results)
+        for reason in (reason for own in results for reason in own["skipped"]):
+            self._skip(reason, not self._own["read"] and self._own["skipped"] >= MOST_BAD_AT_FIRST)
+        return {f"logs/{name}": self._own[name] for name in ("read", "skipped")}
+
+
+def read(job: Job, archive: Archive, lanes: Lanes) -> Result:
+    texts, sources, lives, skipped = job.inputs["texts"].arrays(), job.arguments["sources"], [], []
+    for index, (file, line) in enumerate(sources):
+        try:
+            lives += archive.lives(file, line, texts[str(index)].tobytes())
+        except InputError as error:
+            skipped.append(str(error))
+    arrays = _as_experience(lives, lanes)
+    decisions = int((arrays["kind"] < SEEN).sum())
+    counts = {"decisions": decisions, "episodes": 0, "return": 0, "length": 0, "tallies": [0] * len(lanes.spec.tallies)}
+    counts |= {"capped": 0, "scores": [], "lives": [], "games": []}
+    return Result(
+        arrays=arrays, metrics=counts | {"read": len(sources) - len(skipped), "skipped": skipped}, carry=job.carry
+    )
+
+
+def _as_experience(lives: list[Life], lanes: Lanes) -> Arrays:
+    count, stop = sum(len(life.action) for life in lives), 0
+    layout = entry_layout(lanes, count) | {"kind": ("uint8", (count,)), "row": ("int32", (count,))}
+    arrays = {name: np.zeros(shape, dtype) for name, (dtype, shape) in layout.items()}
+    for life in lives:
+        own = slice(stop, stop := stop + len(life.action))
+        for name in ("observation", "mask", "action", "reward"):
+            arrays[name][own] = getattr(life, name)
+        arrays["row"][own], arrays["kind"][stop - 1] = life.seat, TERMINAL if life.ended else SEEN
+    arrays["lesson"][:, 0], arrays["lesson"][:, 1:] = 1, arrays["action"]
+    return arrays | {"recalls": np.full(count, -1, np.int32), "memory": np.zeros((1, lanes.widths.memory), np.float32)}

@@ -1,0 +1,1 @@
+"""Builds a run from its settings, and carries it from checkpoint to checkpoint."""
