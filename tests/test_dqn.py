@@ -1,7 +1,6 @@
 """DQN's arithmetic, what it learns, and how it explores."""
 
 import math
-from functools import partial
 from pathlib import Path
 
 import gymnasium as gym
@@ -46,8 +45,10 @@ def learner_of(plan, weights, target=None, **settings):
 def gradient_of(learner, batch):
     """With the STATISTICS and the errors."""
     network, errors = learner.network, np.empty(len(batch.reward), np.float32)
-    loss = partial(learner.loss, batch, learner.target(batch), errors)
-    gradient, statistics = network.gradient(network.prepare(batch.observation), np.arange(len(errors)), loss)
+    data = batch, learner.target(batch), errors
+    gradient, statistics = network.gradient(
+        network.prepare(batch.observation), np.arange(len(errors)), learner.loss, data
+    )
     return network.to_array(gradient), statistics, errors
 
 

@@ -3,7 +3,6 @@
 import itertools
 import subprocess
 import sys
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -79,7 +78,8 @@ blueprints |= st.builds(
 
 def slow_ppo_loss(module, inputs, batch, settings):
     """The mean loss and the means of the STATISTICS, by PyTorch's autograd."""
-    mask, action, old_log_prob, played, advantage, target = map(torch.tensor, batch)
+    mask, action, old_log_prob, taught, advantage, target = map(torch.tensor, batch)
+    played = 1 - taught.float()
     choices = module.blueprint.role.actions.choices.tolist()
     for_actor, for_critic, _ = module.features(torch.tensor(inputs), None)
     outputs = module.outputs(for_actor)
@@ -118,7 +118,7 @@ def test_ppos_gradient_on_both_kinds_of_network_is_autograds(plan, rows, seed):
     )
     # Old probabilities lie clearly inside or clearly outside the clipping range, on both sides.
     old_log_prob, played = log_prob + f32(generator.choice([-0.5, 0.05, 0.5], rows)), generator.random(rows) > 0.3
-    batch = Batch(mask, action, old_log_prob, 1.0 * played, *f32(generator.normal(size=(2, rows))))
+    batch = Batch(mask, action, old_log_prob, ~played, *f32(generator.normal(size=(2, rows))))
     minibatch = generator.permutation(rows)[: rows - rows // 7]
     settings = PpoSettings(entropy=0.03, value_weight=0.7, imitation_weight=0.4, expert="any", valid_weight=seed % 2)
 
@@ -129,7 +129,7 @@ def test_ppos_gradient_on_both_kinds_of_network_is_autograds(plan, rows, seed):
     for network in (CompiledNetwork(start), twin):
         prepared = network.prepare(inputs)
         values = network.values(prepared)
-        gradient, statistics = network.gradient(prepared, minibatch, partial(PpoLearner(settings, start).loss, batch))
+        gradient, statistics = network.gradient(prepared, minibatch, *PpoLearner(settings, start).loss(batch, 0.2, 1))
         np.testing.assert_allclose(network.to_array(gradient), expected_gradient, rtol=1e-3, atol=1e-4)
         np.testing.assert_allclose(statistics, expected, rtol=1e-3, atol=1e-4)
         norm = network.step(expected_gradient.copy(), 1e-3, 0.4)
@@ -149,7 +149,7 @@ def test_the_gradient_of_the_inputs_is_autograds(plan, rows):
 
     parameters = flatten(weights, [name for name in head_shapes(plan, plan.actor_width) if "actor" in name])
     _, backward = Mlp.of(plan, "actor", parameters, weights["normaliser"]).forward(
-        f32(inputs.detach()), np.arange(rows)
+        inputs.detach().numpy(), np.arange(rows)
     )
     found = backward(output_grads, np.zeros_like(parameters), to_inputs=True)
     assert np.isclose(found, inputs.grad, rtol=1e-2, atol=1e-4).all(1).mean() > 0.99  # a ReLU may be on its very edge

@@ -5,7 +5,6 @@ that, and makes a step down `DqnLearner.loss` for each.
 """
 
 import math
-from functools import partial
 from typing import Annotated, Any
 
 import numpy as np
@@ -91,6 +90,7 @@ class DqnLearner(Learner):
         self._measure_inputs()
         returns = Returns(settings.n_step, settings.gamma, settings.clip_rewards, settings.reward_ends_return)
         rate = settings.learning_rate * (1 - progress if settings.anneal else 1)
+        rows = np.arange(settings.minibatch)
         statistics = []
         norms = []
         while network.updates < replay.earned:
@@ -99,8 +99,8 @@ class DqnLearner(Learner):
                 self.target_network.load(self._target.arrays())
             batch = replay.sample(settings.minibatch, derive(self._seed, "batch", network.updates), returns, progress)
             errors = np.empty(len(batch.reward), np.float32)
-            loss = partial(self.loss, batch, self.target(batch), errors)
-            gradient, means = network.gradient(network.prepare(batch.observation), np.arange(len(errors)), loss)
+            data = batch, self.target(batch), errors
+            gradient, means = network.gradient(network.prepare(batch.observation), rows, self.loss, data)
             if settings.weight_decay:
                 network.shrink(max(1 - rate * settings.weight_decay, 0))
             norms.append(network.step(gradient, rate, settings.max_grad_norm))
@@ -121,19 +121,20 @@ class DqnLearner(Learner):
         return np.asarray(batch.reward + batch.discount * next_value.astype(np.float32))
 
     def loss(
-        self, batch: Batch, target: np.ndarray, errors: np.ndarray, rows: np.ndarray, outputs: Outputs, weight: float
+        self, data: tuple[Batch, np.ndarray, np.ndarray], rows: np.ndarray, outputs: Outputs, weight: float
     ) -> tuple[Outputs, np.ndarray]:
         """The gradient of the loss with respect to the outputs of some rows, and the sums of their STATISTICS.
 
-        It also writes their `errors`, which become their priorities.
+        `data` is the batch, its targets, and an array for its errors, which become its priorities.
         """
+        batch, target, errors = data
         q, output_grads = QValues(self._choices, outputs.actor).of(batch.action.take(rows, 0))
         error = q - target[rows]
         errors[rows] = error
         td_loss, error_grad = self.td_loss(error)
         importance = batch.weight[rows]
         q_grad = importance / np.float32(1 / weight) * error_grad
-        grads = outputs._replace(actor=q_grad[:, None] * output_grads)
+        grads = Outputs((q_grad[:, None] * output_grads).astype(np.float32), outputs.critic, outputs.log_std)
         return grads, np.array([importance @ td_loss, q.sum()])
 
     def td_loss(self, error: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,11 +1,12 @@
 """Proximal policy optimisation (Schulman et al., 2017).
 
 Lanes play with the latest weights. `PpoLearner.update` turns their experience into advantages, and makes a few epochs
-of minibatch steps down `PpoLearner.loss`. With compute=gradients, workers send the gradient of that loss instead.
+of minibatch steps down `ppo_loss`. With compute=gradients, workers send the gradient of that loss instead.
 """
 
 import math
-from functools import cached_property, partial
+from collections.abc import Callable
+from functools import cached_property
 from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
@@ -22,17 +23,19 @@ from scrimmage.core.settings import about
 from scrimmage.core.shards import split
 from scrimmage.core.spec import Role, Spec
 from scrimmage.data.experience import Experience
-from scrimmage.kernels import returns
+from scrimmage.kernels import distributions, returns
+from scrimmage.kernels.jit import kernel
 from scrimmage.kernels.moments import column_moments
 from scrimmage.nets.design import Lstm, Widths
-from scrimmage.nets.distributions import ActionDistribution, exp
-from scrimmage.nets.network import Outputs, Start, make_network
+from scrimmage.nets.distributions import ActionDistribution
+from scrimmage.nets.network import Loss, Outputs, Start, make_network
 from scrimmage.nets.sequences import Chunks
 from scrimmage.rollout import play_checks, whole_lives
 
 GRADIENT = "gradient"  # the kind of job with compute=gradients
 OF_PLAY = ("policy", "value", "entropy", "kl", "clipped", "valid", "invalid_moves")  # of the policy's own decisions
 STATISTICS = (*OF_PLAY, "imitation", "taught")
+POLICY, VALUE, ENTROPY, KL, CLIPPED, VALID, INVALID_MOVES, IMITATION, TAUGHT = range(len(STATISTICS))
 
 
 class PpoSettings(OnLanesSettings):
@@ -85,9 +88,84 @@ class Batch(NamedTuple):
     mask: np.ndarray  # [rows, options]
     action: np.ndarray  # [rows, width]: the expert's, where it taught
     log_prob: np.ndarray  # of that action, when it was played
-    played: np.ndarray  # 1 for the policy's own decisions, and 0 where an expert taught
+    taught: np.ndarray  # whether an expert labelled it
     advantage: np.ndarray
     target: np.ndarray  # for the critic
+
+
+class Coefficients(NamedTuple):
+    clip: float
+    entropy: float
+    value: float
+    imitation: float
+
+
+# The batch, the coefficients, each choice's number of options, and the [2, rows] loss and gradient of a policy term and
+# of a value term that replace the usual ones. Those two are usually empty.
+LossData = tuple[Batch, Coefficients, np.ndarray, np.ndarray, np.ndarray]
+USUAL = np.empty((0, 0))
+
+
+@kernel
+def ppo_loss(data: LossData, rows: np.ndarray, outputs: Outputs, weight: float) -> tuple[Outputs, np.ndarray]:
+    """The gradient of the loss with respect to the outputs for some rows, and the sums of their STATISTICS.
+
+    A row's loss is policy_loss + value * value_loss - entropy * its entropy, and it counts by `weight`. Where an expert
+    taught, it is imitation * the cross-entropy with the expert's action.
+    """
+    batch, coefficients, choices, own_policy, own_value = data
+    log_prob, entropy, probabilities, surprises = distributions.evaluate(
+        choices, outputs.actor, outputs.log_std, batch.mask, batch.action, rows
+    )
+    log_prob_grad = np.zeros(len(rows))
+    entropy_grad = np.zeros(len(rows))
+    value_grad = np.zeros(len(rows), np.float32)
+    sums = np.zeros(TAUGHT + 1)
+    for i, row in enumerate(rows):
+        if batch.taught[row]:
+            log_prob_grad[i] = -coefficients.imitation * weight
+            sums[IMITATION] -= log_prob[i]
+            sums[TAUGHT] += 1
+            continue
+
+        # The clipped surrogate: nothing is gained by moving the ratio further than `clip` from 1.
+        log_ratio = log_prob[i] - batch.log_prob[row]
+        ratio = math.exp(log_ratio)
+        advantage = batch.advantage[row]
+        gain = ratio * advantage
+        clipped_gain = min(max(ratio, 1 - coefficients.clip), 1 + coefficients.clip) * advantage
+        policy_loss = -min(gain, clipped_gain)
+        ratio_grad = -advantage if gain <= clipped_gain else 0.0
+        if len(own_policy):
+            policy_loss, ratio_grad = own_policy[0, i], own_policy[1, i]
+        log_prob_grad[i] = ratio_grad * ratio * weight
+
+        error = outputs.critic[i] - batch.target[row]
+        value_loss = error * error
+        error_grad = 2.0 * error
+        if len(own_value):
+            value_loss, error_grad = own_value[0, i], own_value[1, i]
+        value_grad[i] = coefficients.value * weight * error_grad
+
+        entropy_grad[i] = -coefficients.entropy * weight
+
+        sums[POLICY] += policy_loss
+        sums[VALUE] += value_loss
+        sums[ENTROPY] += entropy[i]
+        sums[KL] += ratio - 1 - log_ratio
+        sums[CLIPPED] += abs(ratio - 1) > coefficients.clip
+    actor_grad, log_std_grad = distributions.backward(
+        choices,
+        outputs.actor,
+        outputs.log_std,
+        batch.action,
+        rows,
+        probabilities,
+        surprises,
+        log_prob_grad,
+        entropy_grad,
+    )
+    return Outputs(actor_grad, value_grad, log_std_grad), sums
 
 
 class ReturnSums(NamedTuple):
@@ -107,14 +185,19 @@ class ReturnSums(NamedTuple):
 
 
 class PpoLearner(Learner):
-    """Trains one actor and its critic."""
+    """Trains one actor and its critic.
+
+    A subclass may replace a term of the loss with a method `policy_loss(ratio, advantage)` or `value_loss(value,
+    target)`. It takes arrays, and returns each row's loss and the gradient of that with respect to the first.
+    """
+
+    policy_loss: Callable[..., tuple[np.ndarray, np.ndarray]] | None = None
+    value_loss: Callable[..., tuple[np.ndarray, np.ndarray]] | None = None
 
     def __init__(self, settings: PpoSettings, start: Start) -> None:
         self.settings = settings
         self.network = make_network(start._replace(log_std=settings.log_std))
         self.sums = ReturnSums(*start.state.get("sums", ()))
-        self.clip = settings.clip
-        self.entropy_weight = settings.entropy
         self._choices = start.blueprint.role.actions.choices
         self._seed = start.seed
 
@@ -126,10 +209,10 @@ class PpoLearner(Learner):
         if settings.normalize_observations:
             network.measure(inputs)
         self._add(ReturnSums.of(experience, settings.gamma))
-        self.entropy_weight = settings.entropy * remaining
 
         prepared, units = self._prepare(experience, inputs)
         batch, critic_metrics = self.batch(experience, network.values(prepared))
+        loss, data = self.loss(batch, settings.clip, remaining)
 
         minibatches = min(math.ceil(experience.decided.sum() / settings.minibatch), len(units))
         generator = stream(self._seed, "minibatches", network.updates)
@@ -138,7 +221,7 @@ class PpoLearner(Learner):
         for _ in range(settings.epochs):
             order = generator.permutation(units)
             for part in split(len(units), minibatches):
-                gradient, means = network.gradient(prepared, order[part], partial(self.loss, batch))
+                gradient, means = network.gradient(prepared, order[part], loss, data)
                 norms.append(network.step(gradient, settings.learning_rate * remaining, settings.max_grad_norm))
                 statistics.append(means)
         return self._metrics(statistics, norms, *critic_metrics)
@@ -163,56 +246,42 @@ class PpoLearner(Learner):
         advantage = advantage * np.float32(settings.policy_weight)
 
         mask = self.network.blueprint.legal(experience.mask)
-        batch = Batch(mask, experience.label, experience.log_prob, played.astype(float), advantage, target)
+        batch = Batch(mask, experience.label, experience.log_prob, experience.taught, advantage, target)
         return batch, (float(value[experience.decided].mean()) * scale, explained)
 
-    def loss(self, batch: Batch, rows: np.ndarray, outputs: Outputs, weight: float) -> tuple[Outputs, np.ndarray]:
-        """The gradient of the loss with respect to the outputs of some rows, and the sums of their STATISTICS.
-
-        A row's loss is policy_loss + value_weight * value_loss - entropy_weight * entropy, and counts by `weight`.
-        """
+    def loss(self, batch: Batch, clip: float, remaining: float) -> tuple[Loss, LossData]:
+        """The loss for `Network.gradient`, and its data."""
         settings = self.settings
-        mask, action, old_log_prob, played, advantage, target = [column.take(rows, 0) for column in batch]
-        weights = played * weight
+        weights = settings.entropy * remaining, settings.value_weight, settings.imitation_weight
+        data = batch, Coefficients(*map(float, (clip, *weights))), self._choices, USUAL, USUAL
+        has_other_terms = self.policy_loss or self.value_loss or settings.valid_weight
+        return self._loss_with_other_terms if has_other_terms else ppo_loss, data
 
-        policy = ActionDistribution(self._choices, outputs.actor, outputs.log_std, mask, action)
-        log_ratio = (policy.log_prob - old_log_prob) * played
-        ratio = exp(log_ratio)
-        policy_loss, ratio_grad = self.policy_loss(ratio, advantage)
-        log_prob_grad = ratio_grad * ratio * weights
+    def _loss_with_other_terms(
+        self, data: LossData, rows: np.ndarray, outputs: Outputs, weight: float
+    ) -> tuple[Outputs, np.ndarray]:
+        """`ppo_loss`, with a subclass's terms in place of its own, and with PRIMAL2's loss for foretelling the mask."""
+        whole, coefficients, choices, own_policy, own_value = data
+        batch = Batch(*(column[rows] for column in whole))
+        played = ~batch.taught
+        if self.policy_loss:
+            policy = ActionDistribution(choices, outputs.actor, outputs.log_std, batch.mask, batch.action)
+            ratio = np.exp((policy.log_prob - batch.log_prob) * played)
+            own_policy = np.array(self.policy_loss(ratio, batch.advantage), float)
+        if self.value_loss:
+            own_value = np.array(self.value_loss(outputs.critic, batch.target), float)
+        if not (self.settings.valid_weight and len(choices)):
+            return ppo_loss((whole, coefficients, choices, own_policy, own_value), rows, outputs, weight)
 
-        value_loss, value_grad = self.value_loss(outputs.critic, target)
-        value_grad = value_grad * (settings.value_weight * weights)
-
-        sums = np.zeros(len(STATISTICS))
-        if settings.expert:  # where it taught, the loss is the cross-entropy with its action
-            taught = 1 - played
-            log_prob_grad -= settings.imitation_weight * weight * taught
-            sums[-2:] = -policy.log_prob @ taught, taught.sum()
-        actor_grad, log_std_grad = policy.backward(log_prob_grad, -self.entropy_weight * weights)
-
-        if settings.valid_weight and len(self._choices):  # PRIMAL2's
-            valid_loss, valid_grad, invalid = valid_loss_of(outputs.actor, mask, self._choices)
-            actor_grad[:, : valid_grad.shape[1]] += settings.valid_weight * weights[:, None] * valid_grad
-            value_loss = value_loss * ~invalid
-            value_grad = value_grad * ~invalid
-            sums[5:7] = valid_loss @ played, invalid @ played
-
-        change = ratio - 1
-        terms = policy_loss, value_loss, policy.entropy, change - log_ratio, np.abs(change) > self.clip
-        sums[: len(terms)] = np.array(terms) @ played
-        return Outputs(actor_grad, value_grad, log_std_grad), sums
-
-    def policy_loss(self, ratio: np.ndarray, advantage: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each row's clipped surrogate loss, and its gradient with respect to the ratio of the probabilities."""
-        gain = ratio * advantage
-        clipped_gain = np.minimum(np.maximum(ratio, 1 - self.clip), 1 + self.clip) * advantage
-        return -np.minimum(gain, clipped_gain), -advantage * (gain <= clipped_gain)
-
-    def value_loss(self, value: np.ndarray, target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each row's squared error, and its gradient with respect to the value."""
-        error = value - target
-        return error * error, 2 * error
+        # The critic learns nothing where the actor would have chosen an illegal action.
+        valid_loss, valid_grad, invalid = valid_loss_of(outputs.actor, batch.mask, choices)
+        outputs = outputs._replace(critic=np.where(invalid, batch.target, outputs.critic))
+        own_value = own_value * ~invalid if len(own_value) else own_value
+        grads, sums = ppo_loss((whole, coefficients, choices, own_policy, own_value), rows, outputs, weight)
+        grads.actor[played, : valid_grad.shape[1]] += self.settings.valid_weight * weight * valid_grad[played]
+        sums[VALID] = valid_loss[played].sum()
+        sums[INVALID_MOVES] = invalid[played].sum()
+        return grads, sums
 
     @property
     def value_units(self) -> ValueUnits:
@@ -261,12 +330,10 @@ class PpoLearner(Learner):
         inputs = self._inputs(experience)
         sums = ReturnSums.of(experience, self.settings.gamma)
         self._add(sums)
-        self.entropy_weight = self.settings.entropy * remaining
-        if not self.settings.whole_lives:  # only their early steps were played by other weights
-            self.clip = math.inf
+        clip = self.settings.clip if self.settings.whole_lives else math.inf  # else these very weights played it all
         prepared, units = self._prepare(experience, inputs)
         batch, critic_metrics = self.batch(experience, self.network.values(prepared))
-        gradient, statistics = self.network.gradient(prepared, units, partial(self.loss, batch))
+        gradient, statistics = self.network.gradient(prepared, units, *self.loss(batch, clip, remaining))
         return {
             "gradient": self.network.to_array(gradient),
             "statistics": np.append(statistics, critic_metrics),

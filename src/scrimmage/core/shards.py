@@ -42,6 +42,8 @@ def sharded(function: Callable[[slice], T], count: int, size: int) -> list[T]:
     core delays one slice at most.
     """
     parts = split(count, min(max(round(count / size), 1), MOST_SHARDS))
+    if len(parts) == 1:
+        return [function(parts[0])]
     unclaimed = iter(list(enumerate(parts)))
     results: dict[int, T] = {}
 

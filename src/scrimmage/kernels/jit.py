@@ -27,8 +27,11 @@ class _Cache(FunctionCache):
     """Numba's cache, made safe for callees in other files, a full disk and several writers."""
 
     def _index_key(self, signature: Any, codegen: Any) -> Any:
-        folders = Path(__file__).parent, Path(self._py_func.__code__.co_filename).parent
-        return (*super()._index_key(signature, codegen), *map(_sources, folders))
+        """A closure over other kernels is known by their names, since Numba's own key for it is new in each process."""
+        inner = [cell.cell_contents.py_func for cell in self._py_func.__closure__ or ()]
+        folders = {Path(own.__code__.co_filename).parent for own in (self._py_func, *inner)}
+        names = [own.__qualname__ for own in inner]
+        return signature, codegen.magic_tuple(), *names, *map(_sources, [Path(__file__).parent, *sorted(folders)])
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         """After a miss, Numba compiles and saves. Other processes wait for that, in place of compiling too."""
@@ -59,17 +62,16 @@ class _Cache(FunctionCache):
             super().save_overload(signature, compiled)
 
 
-def kernel(function: F, nogil: bool = True) -> F:
+def kernel(function: F) -> F:
     """Compiles without the GIL and without fast-math, so sums keep the order they are written in."""
-    compiled: Any = numba.njit(nogil=nogil, error_model="numpy", no_cfunc_wrapper=True)(function)
+    compiled: Any = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
     with contextlib.suppress(RuntimeError):  # no writable folder: compile in every process
         compiled._cache = _Cache(function)
     return cast(F, compiled)
 
 
-def brief_kernel(function: F) -> F:
-    """Keeps the GIL. Winning that back from another thread would take longer than such a kernel does."""
-    return kernel(function, nogil=False)
+def is_kernel(function: Any) -> bool:
+    return isinstance(function, numba.core.dispatcher.Dispatcher)
 
 
 def helper(function: F) -> F:

@@ -42,6 +42,8 @@ INPUT_LIMIT = 10.0  # normalised inputs are clipped to this
 TANH_ABOVE = (78.0, 75075.0, 18378360.0, 1571349780.0, 45831035250.0, 316234143225.0)
 TANH_BELOW = (1.0, 3003.0, 1351350.0, 192972780.0, 9820936125.0, 151242416325.0, 316234143225.0)
 
+Arguments = tuple[np.ndarray, np.ndarray, bool, int | None, np.ndarray]  # parameters, sizes, relu, extras, normaliser
+
 
 @helper
 def padded(count: int) -> int:
@@ -318,17 +320,9 @@ def _backward_block(
 
 
 @kernel
-def forward(
-    parameters: np.ndarray,
-    sizes: np.ndarray,
-    relu: bool,
-    extras: int | None,
-    normaliser: np.ndarray,
-    inputs: np.ndarray,
-    rows: np.ndarray,
-    keep: bool,
-) -> tuple[np.ndarray, np.ndarray]:
+def forward(network: Arguments, inputs: np.ndarray, rows: np.ndarray, keep: bool) -> tuple[np.ndarray, np.ndarray]:
     """The [rows, outputs] outputs for these rows of float32 inputs, and, to `keep` for `backward`, all activations."""
+    parameters, sizes, relu, extras, normaliser = network
     lines = buffer_lines(sizes, extras)
     tape = new_buffer(lines * ((len(rows) + BLOCK - 1) // BLOCK if keep else 1))
     result = np.empty((len(rows), sizes[-1]), np.float32)
@@ -346,17 +340,10 @@ def forward(
 
 @kernel
 def backward(
-    parameters: np.ndarray,
-    sizes: np.ndarray,
-    relu: bool,
-    extras: int | None,
-    normaliser: np.ndarray,
-    tape: np.ndarray,
-    output_grads: np.ndarray,
-    gradient: np.ndarray,
-    to_inputs: bool,
+    network: Arguments, tape: np.ndarray, output_grads: np.ndarray, gradient: np.ndarray, to_inputs: bool
 ) -> np.ndarray:
     """Adds d loss / d parameters to `gradient`. With `to_inputs`, it returns the [rows, inputs] d loss / d inputs."""
+    parameters, sizes, relu, extras, normaliser = network
     lines = buffer_lines(sizes, extras)
     grads = new_buffer(lines)
     last = grads[units(sizes) - sizes[-1] :]

@@ -21,7 +21,8 @@ def masked_softmax(
             top = max(top, logits[option])
     mass = 0.0
     for option in range(start, stop):
-        probabilities[option] = math.exp(logits[option] - top) if mask[row, option] else 0.0
+        is_top = logits[option] == top  # which spares a call
+        probabilities[option] = (1.0 if is_top else math.exp(logits[option] - top)) if mask[row, option] else 0.0
         mass += probabilities[option]
     for option in range(start, stop):
         probabilities[option] /= mass

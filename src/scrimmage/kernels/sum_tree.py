@@ -27,13 +27,21 @@ def put_all(tree: np.ndarray, items: np.ndarray, weights: np.ndarray) -> None:
 @kernel
 def draw(tree: np.ndarray, count: int, key: int) -> np.ndarray:
     """One item from each of `count` equal stretches of the total weight, which must not be zero."""
-    items = np.empty(count, np.int64)
+    leaves = len(tree) // 2
+    nodes = np.ones(count, np.int64)
+    rests = np.empty(count)
     for index in range(count):
-        left, node = (index + uniform(key, index)) / count * tree[1], 1
-        while node < len(tree) // 2:
-            node *= 2
-            if left >= tree[node] and tree[node + 1] > 0:  # rounding must not lead to an item of no weight
-                left -= tree[node]
-                node += 1
-        items[index] = node - len(tree) // 2
-    return items
+        rests[index] = (index + uniform(key, index)) / count * tree[1]
+    # All draws go down a level together, and without a branch on the way taken, so that their loads overlap.
+    level = 1
+    while level < leaves:
+        for index in range(count):
+            left = 2 * nodes[index]
+            if left < len(tree):
+                goes_right = (rests[index] >= tree[left]) & (tree[left + 1] > 0)  # never to an item of no weight
+                rests[index] -= tree[left] * goes_right
+                nodes[index] = left + goes_right
+        level *= 2
+    for index in range(count):
+        nodes[index] -= leaves
+    return nodes

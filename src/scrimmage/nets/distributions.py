@@ -3,12 +3,12 @@
 An action is a row with the option of each discrete choice, and then its continuous numbers.
 """
 
-import math
+from functools import partial
 
 import numpy as np
 
-from scrimmage.kernels.jit import brief_kernel, helper, variable
-from scrimmage.kernels.sampling import LOG_ROOT_TWO_PI, masked_softmax
+from scrimmage.kernels import distributions
+from scrimmage.kernels.jit import helper, kernel
 
 
 class ActionDistribution:
@@ -25,85 +25,13 @@ class ActionDistribution:
         self, choices: np.ndarray, outputs: np.ndarray, log_std: np.ndarray, mask: np.ndarray, action: np.ndarray
     ) -> None:
         outputs = np.ascontiguousarray(outputs)
-        self.log_prob, self.entropy, probabilities, surprises = _evaluate(choices, outputs, log_std, mask, action)
-        self._arguments = choices, outputs, log_std, action, probabilities, surprises
+        rows = np.arange(len(outputs))
+        self.log_prob, self.entropy, *saved = distributions.evaluate(choices, outputs, log_std, mask, action, rows)
+        self._backward = partial(distributions.backward, choices, outputs, log_std, action, rows, *saved)
 
     def backward(self, log_prob_grad: np.ndarray, entropy_grad: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The gradients of `outputs` and `log_std`, from the [rows] gradients of `log_prob` and `entropy`."""
-        return _backward(*self._arguments, log_prob_grad, entropy_grad)
-
-
-@brief_kernel
-def _evaluate(
-    choices: np.ndarray, outputs: np.ndarray, log_std: np.ndarray, mask: np.ndarray, action: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Also each option's probability, and its log-probability plus its choice's entropy."""
-    log_probs = np.zeros(len(outputs))
-    entropies = np.zeros(len(outputs))
-    probabilities = np.empty(outputs.shape)
-    surprises = np.empty(outputs.shape)
-    logits = np.empty(outputs.shape[1], np.float32)  # one row's, since a view of each would cost more than a copy
-    softmax = np.empty(outputs.shape[1])
-    for row in range(len(outputs)):
-        for option in range(len(logits)):
-            logits[option] = outputs[row, option]
-        start = variable(0)
-        for head in range(len(choices)):
-            stop = start + choices[head]
-            log_mass = masked_softmax(logits, mask, row, start, stop, softmax)
-            log_probs[row] += logits[start + int(action[row, head])] - log_mass
-            entropy = 0.0
-            for option in range(start, stop):
-                entropy -= softmax[option] * (logits[option] - log_mass)
-            for option in range(start, stop):
-                probabilities[row, option] = softmax[option]
-                surprises[row, option] = logits[option] - log_mass + entropy
-            entropies[row] += entropy
-            start = stop
-        for axis in range(len(log_std)):
-            z = (action[row, len(choices) + axis] - logits[start + axis]) * math.exp(-log_std[axis])
-            log_probs[row] -= 0.5 * z * z + log_std[axis] + LOG_ROOT_TWO_PI
-            entropies[row] += 0.5 + log_std[axis] + LOG_ROOT_TWO_PI
-    return log_probs, entropies, probabilities, surprises
-
-
-@brief_kernel
-def _backward(
-    choices: np.ndarray,
-    outputs: np.ndarray,
-    log_std: np.ndarray,
-    action: np.ndarray,
-    probabilities: np.ndarray,
-    surprises: np.ndarray,
-    log_prob_grad: np.ndarray,
-    entropy_grad: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:
-    grads = np.empty(outputs.shape, np.float32)
-    log_std_grad = np.zeros(len(log_std), np.float32)
-    for row in range(len(outputs)):
-        start = 0
-        for head in range(len(choices)):
-            chosen = start + int(action[row, head])
-            for option in range(start, start + choices[head]):
-                p = probabilities[row, option]
-                from_log_prob = log_prob_grad[row] * ((option == chosen) - p)
-                grads[row, option] = from_log_prob - entropy_grad[row] * p * surprises[row, option]
-            start += choices[head]
-        for axis in range(len(log_std)):
-            precision = math.exp(-log_std[axis])
-            z = (action[row, len(choices) + axis] - outputs[row, start + axis]) * precision
-            grads[row, start + axis] = log_prob_grad[row] * z * precision
-            log_std_grad[axis] += log_prob_grad[row] * (z * z - 1.0) + entropy_grad[row]
-    return grads, log_std_grad
-
-
-@brief_kernel
-def exp(x: np.ndarray) -> np.ndarray:
-    """NumPy's own has other last bits on AVX-512 than on AVX2."""
-    result = np.empty(len(x))
-    for index in range(len(x)):
-        result[index] = math.exp(x[index])
-    return result
+        return self._backward(np.asarray(log_prob_grad, float), np.asarray(entropy_grad, float))
 
 
 class QValues:
@@ -125,7 +53,7 @@ class QValues:
         return _q(self._choices, self._outputs, action)
 
 
-@brief_kernel
+@kernel
 def _best_action(choices: np.ndarray, outputs: np.ndarray, mask: np.ndarray) -> np.ndarray:
     action = np.empty((len(outputs), len(choices)), np.float32)
     for row in range(len(outputs)):
@@ -140,7 +68,7 @@ def _best_action(choices: np.ndarray, outputs: np.ndarray, mask: np.ndarray) -> 
     return action
 
 
-@brief_kernel
+@kernel
 def _q(choices: np.ndarray, outputs: np.ndarray, action: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     q = np.zeros(len(outputs))
     grads = np.ones(outputs.shape, np.float32)

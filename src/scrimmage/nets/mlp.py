@@ -85,7 +85,7 @@ class Mlp:
         if len(parameters) != needed or min(sizes) < 1 or normaliser[1].size < sizes[0]:
             raise ValueError("the weights do not have the shapes of their design")
         extras = layer_norm * mlp.LAYER_NORM + residual * mlp.RESIDUAL
-        self._arguments = parameters, np.array(sizes), activation == "relu", extras or None, normaliser
+        self.arguments = parameters, np.array(sizes), activation == "relu", extras or None, normaliser
 
     @classmethod
     def of(cls, blueprint: Blueprint, head: str, parameters: np.ndarray, normaliser: np.ndarray) -> "Mlp":
@@ -95,18 +95,18 @@ class Mlp:
 
     def __call__(self, inputs: np.ndarray) -> np.ndarray:
         """[rows, outputs] for float32 [rows, inputs]."""
-        return mlp.forward(*self._arguments, inputs, np.arange(len(inputs)), False)[0]
+        return mlp.forward(self.arguments, inputs, np.arange(len(inputs)), False)[0]
 
     def forward(self, inputs: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, Callable[..., np.ndarray]]:
         """The outputs for some rows of the inputs, and `backward(output_grads, gradient, to_inputs=False)`.
 
         That adds the gradient of the parameters to `gradient`, and with `to_inputs` returns that of the inputs.
         """
-        outputs, tape = mlp.forward(*self._arguments, inputs, rows, True)
+        outputs, tape = mlp.forward(self.arguments, inputs, rows, True)
 
         def backward(output_grads: np.ndarray, gradient: np.ndarray, to_inputs: bool = False) -> np.ndarray:
             output_grads = np.ascontiguousarray(output_grads, np.float32).reshape(outputs.shape)
-            return mlp.backward(*self._arguments, tape, output_grads, gradient, to_inputs)
+            return mlp.backward(self.arguments, tape, output_grads, gradient, to_inputs)
 
         return outputs, backward
 

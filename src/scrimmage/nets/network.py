@@ -7,6 +7,7 @@ by our kernels for an MLP on the CPU, and by PyTorch for everything else.
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 import msgspec
@@ -19,8 +20,9 @@ from scrimmage.core.protocols import State
 from scrimmage.core.seeds import stream
 from scrimmage.core.shards import sharded
 from scrimmage.core.state import Stored
+from scrimmage.kernels import mlp
 from scrimmage.kernels.adam import adam_step
-from scrimmage.kernels.mlp import SHARD
+from scrimmage.kernels.jit import is_kernel, kernel
 from scrimmage.kernels.moments import column_moments
 from scrimmage.nets.design import Blueprint
 from scrimmage.nets.mlp import Mlp, flatten, head_shapes, initial_heads
@@ -48,10 +50,9 @@ class Outputs(NamedTuple):
     log_std: np.ndarray  # [continuous actions]
 
 
-# From the rows that are meant, their outputs, and the weight of one row in the mean: the gradient of the mean loss,
-# and the sums of any statistics. Threads call it for parts of a batch.
-Loss = Callable[[np.ndarray, Outputs, float], tuple[Outputs, np.ndarray]]
-NOTHING = np.empty(0, np.float32)
+# loss(data, rows, outputs, weight) is given the outputs for some rows of a batch, and one row's weight in the mean.
+# It returns the gradient of the mean loss with respect to those outputs, and the sums of any statistics.
+Loss = Callable[[Any, np.ndarray, Outputs, float], tuple[Outputs, np.ndarray]]
 
 
 class Progress(Stored):
@@ -139,8 +140,11 @@ class Network(ABC):
         """The critic's value of each row."""
 
     @abstractmethod
-    def gradient(self, prepared: Any, units: np.ndarray, loss: Loss) -> tuple[Any, np.ndarray]:
-        """The flat gradient of the mean loss over some rows (with an LSTM, chunks), and the mean of its statistics."""
+    def gradient(self, prepared: Any, units: np.ndarray, loss: Loss, data: Any) -> tuple[Any, np.ndarray]:
+        """The flat gradient of the mean loss over some rows (with an LSTM, chunks), and the means of its statistics.
+
+        Threads share the rows. Each calls the loss, with `data` as its first argument.
+        """
 
     @abstractmethod
     def shrink(self, factor: float) -> None:
@@ -194,6 +198,39 @@ def make_network(start: Start) -> Network:
     return TorchTrainee(start)
 
 
+def _through(loss: Loss) -> Any:
+    """Forward, the loss, and backward, for a shard. The MLPs are given as the `arguments` of an `Mlp`."""
+
+    def shard_gradient(
+        actor: Any, critic: Any, log_std: np.ndarray, inputs: np.ndarray, rows: np.ndarray, data: Any, weight: float
+    ) -> tuple[np.ndarray, np.ndarray]:
+        outputs, actor_tape = mlp.forward(actor, inputs, rows, True)
+        values = np.empty(0, np.float32)
+        actor_end = critic_end = len(actor[0])
+        if critic is not None:
+            critic_outputs, critic_tape = mlp.forward(critic, inputs, rows, True)
+            values = critic_outputs.reshape(len(rows))
+            critic_end += len(critic[0])
+
+        grads, sums = loss(data, rows, Outputs(outputs, values, log_std), weight)
+
+        gradient = np.zeros(critic_end + len(log_std), np.float32)
+        for axis in range(len(log_std)):
+            gradient[critic_end + axis] = grads.log_std[axis]
+        if critic is not None:
+            mlp.backward(critic, critic_tape, grads.critic.reshape(len(rows), 1), gradient[actor_end:], False)
+        mlp.backward(actor, actor_tape, grads.actor, gradient, False)
+        return gradient, sums
+
+    return shard_gradient
+
+
+@cache
+def _fused(loss: Loss) -> Any:
+    """A loss that is a kernel is compiled into one call with the network, in which threads do not wait for the GIL."""
+    return kernel(_through(loss))
+
+
 class CompiledNetwork(Network):
     """Its flat parameters are the actor's, the critic's if there is one, and the log deviations."""
 
@@ -211,8 +248,7 @@ class CompiledNetwork(Network):
 
         actor_end = sum(weights[name].size for name in self.learned if name.startswith("actor."))
         critic_end = len(self._parameters) - weights["log_std"].size
-        self._parts = slice(actor_end), slice(actor_end, critic_end), slice(critic_end, None)
-        actor, critic, self._log_std = (self._parameters[part] for part in self._parts)
+        actor, critic, self._log_std = np.split(self._parameters, [actor_end, critic_end])
         self._actor = Mlp.of(blueprint, "actor", actor, self._normaliser)
         self._critic = Mlp.of(blueprint, "critic", critic, self._normaliser) if len(critic) else None
 
@@ -225,25 +261,16 @@ class CompiledNetwork(Network):
     def values(self, prepared: np.ndarray) -> np.ndarray:
         critic = self._critic
         assert critic
-        return np.concatenate(sharded(lambda rows: critic(prepared[rows]), len(prepared), 4 * SHARD)).ravel()
+        return np.concatenate(sharded(lambda rows: critic(prepared[rows]), len(prepared), 4 * mlp.SHARD)).ravel()
 
-    def gradient(self, prepared: np.ndarray, units: np.ndarray, loss: Loss) -> tuple[np.ndarray, np.ndarray]:
+    def gradient(self, prepared: np.ndarray, units: np.ndarray, loss: Loss, data: Any) -> tuple[np.ndarray, np.ndarray]:
         weight = 1 / len(units)
-        actor_part, critic_part, log_std_part = self._parts
-
-        def of_shard(shard: slice) -> tuple[np.ndarray, np.ndarray]:
-            rows = units[shard]
-            outputs, actor_backward = self._actor.forward(prepared, rows)
-            values, critic_backward = self._critic.forward(prepared, rows) if self._critic else (NOTHING, None)
-            grads, sums = loss(rows, Outputs(outputs, values.ravel(), self._log_std), weight)
-            gradient = np.zeros(len(self._parameters), np.float32)
-            gradient[log_std_part] = grads.log_std
-            if critic_backward:
-                critic_backward(grads.critic, gradient[critic_part])
-            actor_backward(grads.actor, gradient[actor_part])
-            return gradient, sums
-
-        return add_up(sharded(of_shard, len(units), SHARD if self._critic else len(units)), weight)
+        of_shard = _fused(loss) if is_kernel(loss) else _through(loss)
+        network = self._actor.arguments, self._critic and self._critic.arguments, self._log_std
+        size = mlp.SHARD if self._critic else len(units)  # a replay's batch is too small to be worth sharing
+        return add_up(
+            sharded(lambda part: of_shard(*network, prepared, units[part], data, weight), len(units), size), weight
+        )
 
     def weights(self) -> Arrays:
         weights = {"normaliser": self._normaliser}

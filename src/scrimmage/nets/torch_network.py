@@ -1,7 +1,7 @@
 """A network in training, in PyTorch: for convolutions, memory, users' own modules and GPUs."""
 
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import torch
@@ -12,7 +12,7 @@ from scrimmage.core.jobs import Metrics
 from scrimmage.core.shards import sharded, split
 from scrimmage.nets.mlp import head_shapes
 from scrimmage.nets.module import PolicyModule, Sequences
-from scrimmage.nets.network import NOTHING, Loss, Network, Outputs, Start, add_up
+from scrimmage.nets.network import Loss, Network, Outputs, Start, add_up
 from scrimmage.nets.optimiser import Adam, exact_device
 from scrimmage.nets.sequences import Chunks, places
 
@@ -110,7 +110,7 @@ class TorchTrainee(Network):
                 self._shards(of_shard, units[part], chunks)
         return self.to_array(values)
 
-    def gradient(self, prepared: Prepared, units: np.ndarray, loss: Loss) -> tuple[Tensor, np.ndarray]:
+    def gradient(self, prepared: Prepared, units: np.ndarray, loss: Loss, data: Any) -> tuple[Tensor, np.ndarray]:
         module = self.module
         chunks = prepared.chunks
         weight = 1 / (int(chunks.in_loss[chunks.rows(units)].sum()) if chunks else len(units))
@@ -123,9 +123,9 @@ class TorchTrainee(Network):
                 rows = rows[chunks.in_loss[rows]]
                 for_actor = for_actor.index_select(0, kept)
                 for_critic = for_critic.index_select(0, kept)
-            values = module.critic(for_critic)[:, 0] if hasattr(module, "critic") else self.tensor(NOTHING)
+            values = module.critic(for_critic)[:, 0] if hasattr(module, "critic") else for_actor.new_empty(0)
             outputs = module.outputs(for_actor), values, module.log_std
-            grads, sums = loss(rows, Outputs(*map(self.to_array, outputs)), weight)
+            grads, sums = loss(data, rows, Outputs(*(self.to_array(own.contiguous()) for own in outputs)), weight)
             pairs = zip(outputs, grads, strict=True)
             products = [(output * self.tensor(np.asarray(grad, np.float32))).sum() for output, grad in pairs]
             return self._adam.gradient(torch.stack(products).sum()), sums
