@@ -1,7 +1,10 @@
 """Settings and recipes, as people type and save them."""
 
 import codecs
+import re
+import tomllib
 from pathlib import Path
+from typing import Annotated, Literal
 
 import numpy as np
 import pytest
@@ -10,9 +13,10 @@ from hypothesis import strategies as st
 from support import TINY, cli, train
 
 from scrimmage import InputError
+from scrimmage.api.training import plan_of
 from scrimmage.core import settings as typed
 from scrimmage.recipes import files
-from scrimmage.recipes.catalogue import RECIPES
+from scrimmage.recipes.catalogue import ALGORITHMS, RECIPES
 
 
 @pytest.mark.parametrize(
@@ -154,6 +158,36 @@ def test_a_printed_recipe_reads_back_the_same(name):
 def test_recipes_are_listed_and_explained():
     assert all(name in cli("recipes").stdout for name in ("cartpole", "workload-a"))
     assert "# Discount per decision.\ngamma = 0.99" in cli("recipes", "cartpole").stdout
+
+
+def listed(settings):
+    """The names under each heading."""
+    parts = re.split(r"^# ---- (.*?) -+$", files.write(settings), flags=re.MULTILINE)[1:]
+    return {heading: list(tomllib.loads(text)) for heading, text in zip(parts[::2], parts[1::2], strict=True)}
+
+
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+def test_a_printed_recipe_begins_with_the_usual_settings(algorithm):
+    groups = listed(files.parse({"algorithm": algorithm}))
+    usual = next(iter(groups.values()))
+    assert {"env", "steps", "hidden", "learning_rate"} <= set(usual) and len(usual) <= 14
+    assert "eval_every" in groups["Evaluation"] and all(groups.values())
+
+
+def test_a_setting_that_cannot_vary_is_accepted_but_not_listed():
+    Path("saved.toml").write_text(text := files.write(files.parse({"algorithm": "efficientzero", "env": "Game-v0"})))
+    assert not {"activation", "populations", "expert_plays"} & tomllib.loads(text).keys()
+    assert files.parse({"algorithm": "efficientzero", "activation": "relu", "populations": 1}).activation == "relu"
+    assert not plan_of("saved.toml", {}).given  # so none of its values is refused for having no effect
+
+
+def test_settings_that_no_group_names_are_the_algorithms_own():
+    class Mine(typed.Settings):
+        boldness: Annotated[float, typed.about("How bold it is.")] = 0.5
+        unexplained: int = 3
+        only: Literal["one"] = "one"
+
+    assert listed(Mine())["The algorithm"] == ["boldness", "unexplained"]
 
 
 values = st.recursive(

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+import msgspec.inspect
 import tomlkit
 
 from scrimmage.core import settings as typed
@@ -49,6 +50,27 @@ _CAUSES = [
     (r"Unclosed|Unterminated|end of document|Illegal character", "A quote or a bracket is not closed."),
     (r"", "Each line is name = value."),
 ]
+_USUAL, _OWN = "The usual settings", "The algorithm"
+# The headings of a written recipe, and the order of the settings under each. Any other name is the algorithm's own.
+_GROUPS = {
+    _USUAL: "algorithm env env_args steps seed hidden learning_rate gamma envs horizon minibatch entropy "
+    "updates_per_step simulations temperature pairs trial_episodes nudge",
+    _OWN: "",
+    "Network": "activation layer_norm residual critic_hidden central_critic encoder encoder_args image_features "
+    "frames inputs lstm bptt normalize_observations",
+    "Environment": "mask only_actions episode_cap keep_normalizers keep_games",
+    "Evaluation": "target eval_every eval_episodes eval_against acting",
+    "Exploration": "epsilon_start epsilon_end epsilon_steps epsilon_decay explore_hold explore_weights explore_from "
+    "explore_to explore top_p",
+    "Replay": "replay learning_starts priority importance",
+    "Success memory": "success_reward success_return success_function success_window success_replay success_share",
+    "Several agents and self-play": "policies populations opponent opening champion_seeds champion_share league_size "
+    "league_every league_share",
+    "Imitation": "expert imitation imitation_steps expert_plays imitation_weight offline_steps logs log_games "
+    "conservative conservative_steps",
+    "Starting from another run": "init fork replay_from",
+    "Jobs and their schedule": "lanes lag schedule staleness compute whole_lives life_cap",
+}
 
 
 def read(recipe: str | os.PathLike[str]) -> dict[str, Any]:
@@ -79,6 +101,16 @@ def read(recipe: str | os.PathLike[str]) -> dict[str, Any]:
             values[key] = code.anchored(value, path.parent)
     if complaints := [*_misplaced(text, values), *_escaped(values)]:
         raise InputError(f"In {name}: {' '.join(complaints)}")
+    return _completed(values)
+
+
+def _completed(values: dict[str, Any]) -> dict[str, Any]:
+    """A file with all that `write` lists counts as having every setting, which exempts it from refusals."""
+    if kind := ALGORITHMS.get(str(values.get("algorithm"))):
+        fields = typed.fields(kind.Settings)
+        fixed = {name: getattr(kind.Settings, name) for name, field in fields.items() if _is_fixed(field)}
+        if values.keys() | fixed.keys() == fields.keys():
+            return fixed | values
     return values
 
 
@@ -147,16 +179,29 @@ def summary(name: str) -> str:
 
 
 def write(settings: Settings) -> str:
-    """A recipe with every setting explained, which reads back as the same settings."""
+    """A recipe that explains every setting that can vary, in groups, and reads back as the same settings."""
+    fields = {name: field for name, field in typed.fields(type(settings)).items() if not _is_fixed(field)}
+    groups = {heading: [name for name in names.split() if name in fields] for heading, names in _GROUPS.items()}
+    groups[_OWN] = [name for name in fields if not any(name in names for names in groups.values())]
     lines = []
-    for field in (typed.fields(Settings) | typed.fields(type(settings))).values():
-        value = getattr(settings, field.name)
-        lines += [
-            f"# {' '.join(field.description.split())}",
-            f"{field.name} = {_item('auto' if value is None else value).as_string()}",
-            "",
-        ]
+    for heading, names in groups.items():
+        lines += [f"# ---- {heading} ".ljust(80, "-"), ""] * bool(names)
+        for name in names:
+            value, description = getattr(settings, name), " ".join(fields[name].description.split())
+            lines += [f"# {description}"] * bool(description)
+            lines += [f"{name} = {_item('auto' if value is None else value).as_string()}", ""]
     return "\n".join(lines)
+
+
+def _is_fixed(field: typed.Field) -> bool:
+    """Whether its type allows one value only."""
+    if field.optional:
+        return False
+    if isinstance(kind := field.type, msgspec.inspect.LiteralType):
+        return len(kind.values) == 1
+    if isinstance(kind, msgspec.inspect.IntType | msgspec.inspect.FloatType):
+        return kind.ge is not None and kind.ge == kind.le
+    return False
 
 
 def _item(value: Any) -> Any:
