@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import reference
 from support import TESTS, cli
 
 from scrimmage.api.training import plan_of
@@ -16,8 +17,11 @@ from scrimmage.core.settings import merge
 from scrimmage.recipes.catalogue import ALGORITHMS
 
 ROOT = TESTS.parent
-PAGES = {path.stem: path for path in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])}
-TEMPLATE = ["Usage", "Settings", "Metrics", "Differences from the published method", "Results"]
+PAGES = {
+    path.relative_to(ROOT).as_posix().removeprefix("docs/").removesuffix(".md"): path
+    for path in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
+}
+TEMPLATE = ["Usage", "Settings", "Metrics", "Differences from the published method"]
 
 
 def blocks(page):
@@ -27,9 +31,16 @@ def blocks(page):
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)])
 @pytest.mark.slow
 def test_a_pages_commands_work(page):
+    """A block of Python that begins with a file's name, such as `# game.py`, is saved as that file."""
     for name in ("examples", "tools"):
         Path(name).symlink_to(ROOT / name)
     for kind, text in blocks(page):
+        if kind == "python" and (named := re.match(r"# (\w+\.py)\n", text)):
+            Path(named[1]).write_text(text)
+            continue
+        if kind == "python" and any(Path().glob("*.py")):  # which it may import, as other tests do their own
+            subprocess.run([sys.executable, "-c", text], check=True)
+            continue
         if kind == "python":
             exec(text, {"__name__": "__main__"})
             continue
@@ -49,6 +60,12 @@ def test_a_pages_commands_work(page):
 @pytest.mark.parametrize("page", [*ALGORITHMS, "classic", "atari", "maze", "survival", "mahjong"])
 def test_algorithms_and_games_share_one_template(page):
     assert re.findall(r"^## (.*)", PAGES[page].read_text(), re.MULTILINE) == TEMPLATE
+    assert "](results/" in PAGES[page].read_text()
+
+
+def test_the_python_reference_is_up_to_date():
+    assert PAGES["python"].read_text("utf-8") == reference.page(), "Run python tools/reference.py"
+    assert not re.search(r"scrimmage\.\w+\.\w+\.", reference.page())  # a private module's path
 
 
 def test_links_lead_somewhere_and_the_readme_lists_every_page():
@@ -60,4 +77,6 @@ def test_links_lead_somewhere_and_the_readme_lists_every_page():
             if anchor:
                 headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
                 assert anchor in [re.sub(r"[^\w -]", "", own.lower()).replace(" ", "-") for own in headings], link
-    assert all(f"{name}.md)" in PAGES["README"].read_text() for name in PAGES.keys() - {"README"})
+    readme = PAGES["README"].read_text()
+    listed = {name for name, page in PAGES.items() if f"]({page.relative_to(ROOT).as_posix()})" in readme}
+    assert listed == PAGES.keys() - {"README"}
