@@ -67,7 +67,11 @@ def test_a_policy_plays_on_the_gpu_as_on_the_cpu(case):
     stored, actions = agents.find(train(recipe, eval_every=0, **settings)), []
     for device in ("cpu", "cuda"):
         context = Context(EnvSettings(env=stored.settings["env"], env_args=stored.settings["env_args"]), {}, device)
-        spec, (world, _), policy = context.probe(), context.world(16), context.policy(stored.blob, sample=True)
+        spec, (world, _), policy = (
+            context.worlds.probe(),
+            context.worlds.open(16),
+            context.policy(stored.blob, sample=True),
+        )
         world.reset(np.arange(16), np.arange(16))
         rows, view = np.flatnonzero(world.view.acting), world.view
         memory = np.zeros((len(rows), policy.memory_size), np.float32)

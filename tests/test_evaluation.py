@@ -218,7 +218,7 @@ def test_a_challenger_that_is_no_better_never_becomes_champion():
 def test_the_league_prefers_hard_members_and_drops_the_easiest():
     settings = files.parse({"env": "builtin:connect4", "opponent": "league", "league_size": 3, "league_every": 10})
     context = Context(settings, {})
-    context.probe()
+    context.worlds.probe()
     league, members = Opponents(settings, context, None), [Blob.of({}, number) for number in range(4)]
     for index, member in enumerate(members[:3]):
         league.update([], member, 10 * index)

@@ -22,7 +22,7 @@ def play(env, jobs, scale=1, **values):
     """The experience of one lane's first jobs, and the agent that played them."""
     settings = files.parse({"env": "callable:env", "lanes": 1, "envs": 3, "opening": 0, **values})
     context = Context(settings, {"callable:env": env})
-    context.probe()
+    context.worlds.probe()
     ppo, carry, parts = Ppo(settings, context), (), []
     ppo.load(None, "cpu")
     weights = {name: a * (scale if "actor" in name else 1) for name, a in ppo.agent().arrays().items()}

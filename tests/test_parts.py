@@ -23,7 +23,7 @@ SURVIVAL = {"env": "builtin:survival", "env_args": {"cap": 8, "side": 12}}
 def learner(**values):
     settings = files.parse(values)
     context = Context(settings, {})
-    context.probe()
+    context.worlds.probe()
     algorithm = context.algorithm(settings.algorithm)(settings, context)
     algorithm.load(None, "cpu")
     return algorithm

@@ -138,8 +138,8 @@ def memories_after(env, rounds, code=None, **values):
     usual = {"algorithm": "dqn", "env": "callable:env", "lanes": 2, "envs": 3, "replay": 2000, "learning_starts": 10**6}
     settings = files.parse(usual | values)
     context = Context(settings, {"callable:env": env, **(code or {})})
-    context.probe()
-    if isinstance(lives := getattr(context.host.take().env, "lives", None), list):
+    context.worlds.probe()
+    if isinstance(lives := getattr(context.worlds.env_pool.take().env, "lives", None), list):
         lives.clear()
     dqn, carries = Dqn(settings, context), {}
     dqn.load(None, "cpu")

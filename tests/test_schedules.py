@@ -124,7 +124,7 @@ def test_a_workers_gradient_equals_the_learners_own_on_the_same_data(env, more):
     for values in (common | one_pass, common | {"compute": "gradients"}):
         settings = files.parse(values)
         context = Context(settings, {"callable:env": env})
-        context.probe()
+        context.worlds.probe()
         ppo, carry = Ppo(settings, context), ()
         ppo.load(None, "cpu")
         for round in range(2):  # in the second, the critic is no longer zero

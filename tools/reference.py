@@ -9,9 +9,9 @@ import textwrap
 from pathlib import Path
 
 import msgspec
+from scrimmage.api.flags import Flags
 
 import scrimmage
-from scrimmage.api.flags import Flags
 from scrimmage.core import settings
 
 PAGE = Path(__file__).parents[1] / "docs/python.md"

@@ -143,7 +143,7 @@ def _driven(
     }
     rules = {"mode": fleet.mode, "goals": fleet.goals} | ({} if fleet.mode == "lifelong" else {"goal_ends_life": False})
     with staged([player], {"env": WORLD, "env_args": game | rules}) as (context, _):
-        world = context.world(1)[0]
+        world = context.worlds.open(1)[0]
         assert isinstance(world, Maze)
         world.tasks = fleet.at, fleet.goal
         driver = Driver(world, context.spec, [context.policy(player.blob)], steps)

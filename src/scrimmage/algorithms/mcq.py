@@ -200,7 +200,7 @@ class Mcq(OnLanes[McqLearner]):
         if not settings.logs:
             settings.refuse_unused("no logs are named", "log_games")
         super().__init__(settings, context)
-        self._archive = context.archive("The setting logs") if settings.logs else None
+        self._archive = context.worlds.archive("The setting logs") if settings.logs else None
 
     @staticmethod
     def job_kinds(settings: McqSettings) -> dict[str, bool]:

@@ -15,7 +15,8 @@ from scrimmage.engine.executors.failures import Failure
 from scrimmage.evaluation.match import Match
 from scrimmage.recipes import files
 from scrimmage.recipes.catalogue import WORLDS
-from scrimmage.recipes.context import LEAST_PROBED, MOST_PROBED, Context
+from scrimmage.recipes.context import Context
+from scrimmage.recipes.world_factory import LEAST_PROBED, MOST_PROBED
 from scrimmage.rollout.driver import LENGTH
 
 ENOUGH_SECONDS = 10.0  # for one pass over a slow environment, which is then played for fewer steps
@@ -80,14 +81,14 @@ def _examine(context: Context, report: Checkup) -> None:
 
     def speed(steps: int) -> float:
         began = time.perf_counter()
-        hashes(context.env_pool, context.spec, steps)
+        hashes(context.worlds.env_pool, context.spec, steps)
         return steps / (time.perf_counter() - began)
 
     steps = int(np.clip(speed(LEAST_PROBED) * ENOUGH_SECONDS, LEAST_PROBED, MOST_PROBED))
     repeated = context.spec.repeats
     if not context.spec.one_instance:
         context.close()  # so that it begins with a new instance, as a run does
-    spec, remarks = context.probe(steps), context.remarks
+    spec, remarks = context.worlds.probe(steps), context.worlds.remarks
     report.steps_per_second, report.repeatable = speed(max(steps // 4, 2)), repeated and spec.repeats
     report.problems += [*remarks.refusals, *remarks.faults]
     report.notes = remarks.notes

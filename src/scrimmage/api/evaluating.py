@@ -25,7 +25,8 @@ from scrimmage.evaluation.ratings import rating_intervals, ratings
 from scrimmage.nets.design import design_of, samples
 from scrimmage.recipes import agents, code, identity, parameters, sharing, trust
 from scrimmage.recipes.catalogue import portable, refuse_unused_arguments
-from scrimmage.recipes.context import LEAST_PROBED, Context
+from scrimmage.recipes.context import Context
+from scrimmage.recipes.world_factory import LEAST_PROBED
 from scrimmage.rollout.driver import lead
 from scrimmage.trainer import machine
 
@@ -82,7 +83,7 @@ def evaluate(
         if games_out is not None:
             match.witness = game_keeper(context, games_out, has_rival=against is not None)
         found = match.evaluate(episode_seeds(chosen.seed, "evaluate", episodes), chosen.opening or 0)
-        for name in context.unseen_tallies():
+        for name in context.worlds.unseen_tallies():
             log.warning("The tally %s was in no step's info, so it reads 0. Is it misspelt?", name)
     return msgspec.structs.replace(found, samples=sample, changed=context.changed)
 
@@ -173,7 +174,7 @@ def staged(players: list[agents.Stored], given: Mapping[str, Any]) -> Iterator[t
             _probe(context, min(max(2 ** len(trace) // 2, LEAST_PROBED), MOST_RETRACED))
             if owner and "bot" not in owner.blob.meta:
                 context.spec = design_of(owner.blob).scaled_alike(context.spec)
-                context.changed = _changes(owner, settings.env, known, is_same, trace, context.trace)
+                context.changed = _changes(owner, settings.env, known, is_same, trace, context.worlds.trace)
             if context.changed and is_same and "env_args" not in values:
                 log.warning(
                     "This is not the environment that the agent was trained in: %s.", "; ".join(context.changed)
@@ -203,7 +204,7 @@ def _is_same(env: Any, trained_in: str) -> bool:
 def _probe(context: Context, steps: int) -> None:
     """An environment that fails shows its own traceback, as in training."""
     try:
-        context.probe(steps)
+        context.worlds.probe(steps)
     except ScrimmageError:
         raise
     except Exception as error:

@@ -70,7 +70,7 @@ def game_keeper(
     context: Context, folder: str | os.PathLike[str], has_rival: bool
 ) -> Callable[[int, int, list[int]], None]:
     """For an evaluation, whose games are numbered from 1."""
-    archive, path = context.archive("games_out"), Path(folder).expanduser().absolute()
+    archive, path = context.worlds.archive("games_out"), Path(folder).expanduser().absolute()
     if path.exists() and (not path.is_dir() or any(path.iterdir())):
         raise InputError(f"{path} is in use. The games need a new or empty folder.")
 

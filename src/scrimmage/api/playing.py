@@ -91,8 +91,8 @@ def play(
         seats = {str(index): index for index in range(len(names))} | {name: i for i, name in enumerate(names)}
         if (own := seats.get(str(seat))) is None:
             raise InputError(f"There is no seat {seat}. They are {', '.join(names[:20])}, or 0 to {len(names) - 1}.")
-        context.show_as("ansi")
-        with closing(context.world(1)[0]) as world:
+        context.worlds.show_as("ansi")
+        with closing(context.worlds.open(1)[0]) as world:
             driver = Driver(world, spec, [_Person(world, spec), context.policy(stored.blob)], chosen.cap(spec))
             deal = episode_seeds(chosen.seed, "evaluate", 1)[0], spec.sides[own], chosen.opening or 0
             driver.deal(np.array([0]), np.array([deal]), 1)

@@ -69,8 +69,8 @@ def shoot(players: list[agents.Stored], given: Mapping[str, Any], episodes: int,
         spec, film, seeds = context.spec, Film([], [], []), episode_seeds(chosen.seed, "evaluate", episodes)
         if len(players) > 1:
             require_sides(spec)
-        pace = context.show_as("rgb_array", "ansi") or (2 if spec.turn_based else 10)
-        with closing(context.world(1)[0]) as world:
+        pace = context.worlds.show_as("rgb_array", "ansi") or (2 if spec.turn_based else 10)
+        with closing(context.worlds.open(1)[0]) as world:
             driver = Driver(world, spec, [context.policy(player.blob) for player in players], chosen.cap(spec))
             while len(film.frames) < frames and (episode := len(film.returns)) < episodes:
                 if world.view.over[0]:

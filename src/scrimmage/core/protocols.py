@@ -159,16 +159,13 @@ class Archive(Protocol):
     def lives(self, file: str, first_line: int, text: bytes) -> list[Life]: ...
 
 
-class Context(Protocol):
-    """Makes worlds and loads players for a run."""
+class WorldFactory(Protocol):
+    """Makes a run's worlds."""
 
-    spec: Spec
-    device: str  # where policies compute
-
-    def world(self, games: int, carry: Carry = (), lenient: bool = False) -> tuple[World, bool]:
+    def open(self, games: int, carry: Carry = (), lenient: bool = False) -> tuple[World, bool]:
         """A world where the carry left off, and whether that worked. If not, its games are over."""
 
-    def check_world(self, games: int, carry: Carry) -> None:
+    def check(self, games: int, carry: Carry) -> None:
         """Raises unless a stranger's carry is safe to restore."""
 
     def archive(self, purpose: str) -> Archive:
@@ -176,6 +173,18 @@ class Context(Protocol):
 
     def park(self, lane: int, world: World) -> Carry:
         """Saves a world, and keeps it alive for the lane's next job."""
+
+
+class Context(Protocol):
+    """What an algorithm is given: a run's worlds, and the agents, runs and code that its settings name."""
+
+    device: str  # where policies compute
+
+    @property
+    def spec(self) -> Spec: ...
+
+    @property
+    def worlds(self) -> WorldFactory: ...
 
     def agent(self, name: str) -> Blob:
         """A stored agent or a bot that can play here."""

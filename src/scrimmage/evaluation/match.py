@@ -69,7 +69,7 @@ class Match:
         deals = np.stack(columns, -1, dtype=np.int64).reshape(-1, 3)[:episodes]
         games = 1 if spec.one_instance else min(self._settings.games(spec), len(deals))
         outcomes = np.empty((len(deals), TALLIES + 2 * len(spec.tallies)))
-        with closing(self._context.world(games)[0]) as world:
+        with closing(self._context.worlds.open(games)[0]) as world:
             driver = Driver(world, spec, self._players, self._settings.cap(spec))
             playing, free, dealt = np.zeros(games, np.int64), np.arange(games), 0
             while dealt < len(deals) or not world.view.over.all():

@@ -26,8 +26,12 @@ class ActionDistribution:
     ) -> None:
         outputs = np.ascontiguousarray(outputs)
         rows = np.arange(len(outputs))
-        self.log_prob, self.entropy, *saved = distributions.evaluate(choices, outputs, log_std, mask, action, rows)
-        self._backward = partial(distributions.backward, choices, outputs, log_std, action, rows, *saved)
+        self.log_prob, self.entropy, probabilities, surprises = distributions.evaluate(
+            choices, outputs, log_std, mask, action, rows
+        )
+        self._backward = partial(
+            distributions.backward, choices, outputs, log_std, action, rows, probabilities, surprises
+        )
 
     def backward(self, log_prob_grad: np.ndarray, entropy_grad: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The gradients of `outputs` and `log_std`, from the [rows] gradients of `log_prob` and `entropy`."""

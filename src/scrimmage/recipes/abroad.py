@@ -17,15 +17,16 @@ from scrimmage.core.jobs import Job, Result
 from scrimmage.core.spec import Spec
 from scrimmage.engine.executors.process import pickled
 from scrimmage.recipes import code, imports, sharing, sources, trust
-from scrimmage.recipes.context import USUALLY_PROBED, Context, probed_steps
+from scrimmage.recipes.context import Context
 from scrimmage.recipes.self_test import fingerprint
 from scrimmage.recipes.worker import PROBE, RECHECK, Worker
+from scrimmage.recipes.world_factory import USUALLY_PROBED, probed_steps
 
 
 class _Abroad(Worker):
     def _set_up(self, context: Context, findings: dict[str, Any]) -> None:
         super()._set_up(context, findings)
-        context.other_bits = fingerprint(self._settings, context) != findings["fingerprint"]
+        context.worlds.other_bits = fingerprint(self._settings, context) != findings["fingerprint"]
 
     def work(self, job: Job) -> Result:
         result = super().work(job)
@@ -87,7 +88,7 @@ class Guest(_Abroad):
 
     def _set_up(self, context: Context, findings: dict[str, Any]) -> None:
         own, claimed = (
-            context.probe(probed_steps(min(self._settings.steps, USUALLY_PROBED))),
+            context.worlds.probe(probed_steps(min(self._settings.steps, USUALLY_PROBED))),
             msgspec.convert(findings["spec"], Spec),
         )
         if not own.suits(claimed) or claimed.saves > own.saves:

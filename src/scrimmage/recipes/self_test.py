@@ -39,7 +39,7 @@ def _kernels(settings: Settings, context: Context) -> Iterator[np.ndarray]:
 
 
 def _environment(context: Context) -> Iterator[np.ndarray]:
-    with closing(context.world(1)[0]) as world:
+    with closing(context.worlds.open(1)[0]) as world:
         driver = Driver(world, context.spec, [RandomPolicy(context.spec)], STEPS)
         driver.deal(np.array([0]), np.array([[2**30, 0, 0]]), HERO)
         while context.spec.repeats and not world.view.over[0]:

@@ -14,9 +14,10 @@ from scrimmage.core.settings import Settings
 from scrimmage.core.spec import Spec
 from scrimmage.evaluation.evaluator import Evaluator
 from scrimmage.recipes import code, files, sharing
-from scrimmage.recipes.context import Context, probed_steps
+from scrimmage.recipes.context import Context
 from scrimmage.recipes.self_test import fingerprint
 from scrimmage.recipes.user_files import Reads
+from scrimmage.recipes.world_factory import probed_steps
 
 PROBE, RECHECK = "probe", "recheck"  # the first and the last job of a run
 
@@ -29,7 +30,7 @@ def setup_of(settings: Settings, findings: dict[str, Any] | None) -> Blob:
 
 
 def training_of(settings: Settings, context: Context, findings: dict[str, Any]) -> Evaluator:
-    context.adopt(msgspec.convert(findings["spec"], Spec), findings["trace"])
+    context.worlds.adopt(msgspec.convert(findings["spec"], Spec), findings["trace"])
     return Evaluator(context.algorithm(settings.algorithm)(settings, context), settings, context)
 
 
@@ -49,19 +50,21 @@ class Worker:
             self._reads = Reads()  # a new run has heard of no file yet
         with self._reads.watching():
             context = self._ready(job)
-            self._reads.only_code = context.is_compiled  # what else is read there is our own doing
+            self._reads.only_code = context.worlds.is_compiled  # what else is read there is our own doing
             if job.kind == PROBE:
                 result = self._probe(context)
             else:
                 result = Result() if job.kind == RECHECK else self._training.work(job)
-                result.inexact = result.inexact or context.recheck(last=job.kind == RECHECK)
+                result.inexact = result.inexact or context.worlds.recheck(last=job.kind == RECHECK)
         result.files = self._reads.news()
         return result
 
     def _probe(self, context: Context) -> Result:
-        spec = context.probe(probed_steps(self._settings.steps))
-        findings = {"spec": spec, "trace": context.trace, "fingerprint": fingerprint(self._settings, context)}
-        found = msgspec.to_builtins({"findings": findings, "origin": context.origin(), "remarks": context.remarks})
+        spec = context.worlds.probe(probed_steps(self._settings.steps))
+        findings = {"spec": spec, "trace": context.worlds.trace, "fingerprint": fingerprint(self._settings, context)}
+        found = msgspec.to_builtins(
+            {"findings": findings, "origin": context.worlds.origin(), "remarks": context.worlds.remarks}
+        )
         if not spec.one_instance:
             context.close()  # so that every lane begins with new instances, and what these write as they close is seen
         self._reads.disown_changed()

@@ -76,7 +76,7 @@ class Lanes:
         self.cap = NEVER if endless else settings.cap(spec)
         self.populations, self.keeps_games = settings.populations, settings.keep_games > 0
         if self.keeps_games:
-            context.archive("The setting keep_games")
+            context.worlds.archive("The setting keep_games")
         if settings.schedule == "async":
             settings.refuse_unused("schedule=async always plays while it learns", "lag")
         games = settings.envs or max(settings.games(spec), settings.lanes or 2)
@@ -154,7 +154,7 @@ class Lanes:
         hero = players[HERO]
         if explore:
             players[HERO] = explore(hero)
-        world, restored = context.world(games, world_carry, lenient=bool(job.script))
+        world, restored = context.worlds.open(games, world_carry, lenient=bool(job.script))
         driver = Driver(world, spec, players, self.cap, under("table", saved))
         deals = self._deals(job.seed, (horizon + 1, games))
         opened = {} if world.view.over.any() else under("open", saved)
@@ -201,7 +201,7 @@ class Lanes:
             carry=(
                 Blob.of(head, len(seated) - 1),
                 *(agents[index] for index in seated[1:]),
-                *context.park(job.lane, world),
+                *context.worlds.park(job.lane, world),
             ),
             inexact="" if restored else "an episode did not repeat from its seed and actions, and was begun anew",
         )

@@ -77,7 +77,7 @@ def _check_carry(lanes: Lanes, job: Job, carry: Carry) -> None:
     require((np.diff(opened["row"]) > 0).all(), "a row has two open decisions")
     check_range("a population", opened["population"], 0, lanes.populations - 1)
     check_decisions(spec, opened, opened["row"] % len(spec.seats))
-    lanes.context.check_world(games, world)
+    lanes.context.worlds.check(games, world)
 
 
 def entry_layout(lanes: Lanes, count: int) -> dict[str, tuple[Any, tuple[int, ...]]]:

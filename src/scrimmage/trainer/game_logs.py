@@ -12,7 +12,7 @@ log = logging.getLogger("scrimmage")
 
 def keep_games(context: Context, folder: Path, steps: int, games: list[list[int]]) -> None:
     """For a round of training. A round that is redone writes the same files again."""
-    archive = context.archive("The setting keep_games")
+    archive = context.worlds.archive("The setting keep_games")
     folder.mkdir(exist_ok=True)
     for index, (own_seats, *record) in enumerate(games):
         names = ["learner" if own_seats >> seat & 1 else "opponent" for seat in range(len(context.spec.seats))]

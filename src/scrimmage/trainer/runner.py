@@ -158,7 +158,7 @@ class Runner:
 
     def recheck(self) -> list[Result]:
         """At the end: each worker that has played checks once more that the environment repeats."""
-        if self._context.is_compiled or self.loop.inexact:
+        if self._context.worlds.is_compiled or self.loop.inexact:
             return []
         results = []
         for lane in sorted(self.loop.schedule.carries) or [None]:  # type: ignore[list-item]

@@ -28,7 +28,7 @@ class Findings(NamedTuple):
 
 
 def observe(context: Context, settings: EnvSettings, *agents: Blob) -> Findings:
-    world, spec, policies = context.world(1)[0], context.spec, [context.policy(agent) for agent in agents]
+    world, spec, policies = context.worlds.open(1)[0], context.spec, [context.policy(agent) for agent in agents]
     if not isinstance(world, Survival):
         raise InputError("A study needs env=builtin:survival.")
     if len(agents) > 1:
