@@ -18,11 +18,11 @@ from scrimmage.cli.words import settings_in
 INTERVAL, WARM_UP_ROUNDS = 0.002, 3
 # A sample counts for the first of these that has a match among its frames, which read "path:function".
 PARTS = {
-    "exactness": r"engine/checkpoints|logs.py:(sync|write_entry)|blob.py:name|runner.py:state|world_factory.py:park|:_hash",
+    "exactness": r"checkpoints.py|logs.py:(sync|write_entry)|blob.py:name|runner.py:state|factory.py:park|:_hash",
     "features": r"mahjong/world.py:(_show|_hear)|maze/world.py:_show|survival/world.py:show",
     "world": r"games/(?!.*(encoders|coach|bots|four_ways))|worlds/",
     "bots": r"games/.*bots",
-    "network": r"nets/|torch/|(ppo|dqn|mcq).py:(loss|target|batch)|efficientzero/(loss|learner)|games/",
+    "network": r"nets/|torch/|(ppo|dqn|mcq).py:(loss|target|batch)|efficientzero/l|games/",
     "engine": "",
 }
 PATTERNS = {name: re.compile(pattern) for name, pattern in PARTS.items()}

@@ -42,7 +42,9 @@ def fields(kind):
 
 def surface():
     for name, thing in names():
-        if not isinstance(thing, type):
+        if not callable(thing):
+            yield f"{name} = {thing}"
+        elif not isinstance(thing, type):
             yield name + signature(thing)
         elif issubclass(thing, msgspec.Struct):
             yield f"{name} {fields(msgspec.inspect.type_info(thing))}"

@@ -18,7 +18,7 @@ from scrimmage.games.survival.rules import AGE, CELL, DAMAGE, DRINK, FOOD, FREEZ
 from scrimmage.games.survival.terrain import FOREST, GRASS, LAVA, SCRUB, STONE, WATER
 from scrimmage.games.survival.world import Survival
 from scrimmage.nets.random import RandomPolicy
-from scrimmage.rollout.driver import Table
+from scrimmage.rollout.driver import Driver
 
 EAST = 1
 SMALL = {"env": "builtin:survival", "env_args.cap": 8, "env_args.side": 12}
@@ -182,7 +182,7 @@ def slow_tick(world, actions):
 @pytest.mark.slow
 def test_ticks_and_observations_agree_with_their_twins():
     world, causes, regrown, scrub = world_of(3, cap=24, side=8, spawns=2), 0, 0, 0
-    table = Table(world, world.spec, [Scripted(True, True), RandomPolicy(world.spec)], 10**6)
+    table = Driver(world, world.spec, [Scripted(True, True), RandomPolicy(world.spec)], 10**6)
     table.deal(np.array([0]), np.array([[3, 0, 0]]), 1)
     real_step = world.step
 

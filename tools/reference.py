@@ -9,10 +9,10 @@ import textwrap
 from pathlib import Path
 
 import msgspec
-from scrimmage.api.flags import Flags
 
 import scrimmage
 from scrimmage.core import settings
+from scrimmage.trainer.flags import Flags
 
 PAGE = Path(__file__).parents[1] / "docs/python.md"
 WIDTH = 120

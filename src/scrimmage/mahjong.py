@@ -11,7 +11,7 @@ from typing import IO, Any
 import msgspec
 import numpy as np
 
-from scrimmage.api.evaluating import Player, find_player, staged
+from scrimmage.api.evaluating import Player, find_player, open_context
 from scrimmage.core import settings as typed
 from scrimmage.core.errors import InputError
 from scrimmage.core.protocols import Turn
@@ -66,11 +66,15 @@ class Review(msgspec.Struct, frozen=True):
 
 class _Thinker:
     def __init__(self, policy: Any, temperature: float, rounds: int, samples: bool) -> None:
-        self._policy, self._temperature, self.rounds, self.samples = policy, temperature, rounds, samples
+        self._policy = policy
+        self._temperature = temperature
+        self.rounds = rounds
+        self.samples = samples
         self.forget()
 
     def forget(self) -> None:
-        self._memory, self._count = np.zeros((1, self._policy.memory_size), np.float32), 0
+        self._memory = np.zeros((1, self._policy.memory_size), np.float32)
+        self._count = 0
 
     def choose(self, seat: int, prompt: Prompt) -> int:
         action, preferences = self.search(seat, prompt)
@@ -88,7 +92,9 @@ class _Thinker:
             return outputs, np.arange(mask.shape[1])[None] == found[0].argmax()
 
         choice = self._policy.act(turn, note) if isinstance(self._policy, NetworkPolicy) else self._policy.act(turn)
-        self._memory, self._count, action = choice.memory, self._count + 1, int(choice.action[0, 0])
+        self._memory = choice.memory
+        self._count = self._count + 1
+        action = int(choice.action[0, 0])
         weights = np.exp((found[0] - found[0].max()) / self._temperature) if found else np.eye(len(prompt.mask))[action]
         return action, weights / weights.sum()
 
@@ -96,8 +102,9 @@ class _Thinker:
 @contextmanager
 def _thinker(agent: Player, allow_env: bool) -> Iterator[_Thinker]:
     stored = find_player(agent, allow_env)
-    with staged([stored], {"env": WORLD}) as (context, chosen):
-        policy, rounds = context.policy(stored.blob), typed.parse(MahjongSettings, chosen.env_args).rounds
+    with open_context([stored], {"env": WORLD}) as (context, chosen):
+        policy = context.policy(stored.blob)
+        rounds = typed.parse(MahjongSettings, chosen.env_args).rounds
         has_values = "bot" not in stored.blob.meta and design_of(stored.blob).networks[0].head != "policy"
         yield _Thinker(policy, Q_TEMPERATURE if has_values else 1, rounds, samples(stored.blob))
 
@@ -119,7 +126,8 @@ def bot(
     """Plays by mjai until the `events` end. They and the `replies` default to standard input and output."""
     if seat is not None:
         _check_seat(seat)
-    events, replies = events or sys.stdin.buffer, replies or sys.stdout.buffer
+    events = events or sys.stdin.buffer
+    replies = replies or sys.stdout.buffer
     with _thinker(agent, allow_env) as thinker:
         talker = Talker(seat, thinker.rounds, thinker.choose, thinker.forget)
         for number, line in logs.lines_of(events, "The input"):
@@ -134,10 +142,12 @@ def bot(
 
 def stats(*paths: PathLike) -> Stats:
     """Of mjai logs: files, in which a bad line is an error, and folders, in which a bad game is skipped."""
-    players, skipped = defaultdict[str, Sums](Sums), 0
+    players = defaultdict[str, Sums](Sums)
+    skipped = 0
     for found in (found for path in paths for found in _counted(os.path.expanduser(path))):
         if isinstance(found, InputError):
-            skipped, complaint = skipped + 1, found
+            skipped = skipped + 1
+            complaint = found
             if skipped <= MOST_WARNINGS:
                 log.warning("A game is skipped. %s", found)
             continue
@@ -176,7 +186,8 @@ def review(log: PathLike, /, *, seat: int, agent: Player = WORLD, allow_env: boo
         for game in logs.games_in(os.path.expanduser(log)):
             thinker.forget()
             for _, line, prompt, played in decisions(game, [seat], thinker.rounds):
-                (choice, liking), board = thinker.search(seat, prompt), prompt.boards[0]
+                choice, liking = thinker.search(seat, prompt)
+                board = prompt.boards[0]
                 best_first = sorted(np.flatnonzero(prompt.mask), key=lambda action: -liking[action])
                 where = line, sketch.round_of(board), int(board["turns"][seat]) + 1, sketch.hand_of(board)
                 verdict = ACTION_NAMES[played], ACTION_NAMES[choice], float(liking[choice] - liking[played])

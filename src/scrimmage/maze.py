@@ -12,7 +12,7 @@ import msgspec
 import numpy as np
 
 from scrimmage.api import outputs
-from scrimmage.api.evaluating import Player, find_player, staged, whole
+from scrimmage.api.evaluating import Player, find_player, open_context, whole
 from scrimmage.core.errors import InputError
 from scrimmage.core.seeds import episode_seeds
 from scrimmage.games.maze import lacam, maps, movingai
@@ -86,7 +86,8 @@ def solve(
     episode = int(episode_seeds(seed, "evaluate", 1)[0])
     fleet = Fleet(grid, "lifelong" if steps else "stay", "uniform", episode, np.empty((FIELDS, count), np.int32))
     fleet.place(*tasks)
-    goals, reason = [[cell] for cell in fleet.goal.tolist()], ""
+    goals = [[cell] for cell in fleet.goal.tolist()]
+    reason = ""
     name = player.blob.meta.get("bot")
     bot = name and make_bot(name, WORLD, Maze.maker({"agents": 1})(1).spec)
     if isinstance(bot, Lacam) and not steps:
@@ -142,7 +143,7 @@ def _driven(
         "steps": steps,
     }
     rules = {"mode": fleet.mode, "goals": fleet.goals} | ({} if fleet.mode == "lifelong" else {"goal_ends_life": False})
-    with staged([player], {"env": WORLD, "env_args": game | rules}) as (context, _):
+    with open_context([player], {"env": WORLD, "env_args": game | rules}) as (context, _):
         world = context.worlds.open(1)[0]
         assert isinstance(world, Maze)
         world.tasks = fleet.at, fleet.goal

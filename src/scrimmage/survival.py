@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from scrimmage.api import outputs
-from scrimmage.api.evaluating import Player, find_players, staged
+from scrimmage.api.evaluating import Player, find_players, open_context
 from scrimmage.core import settings as typed
 from scrimmage.core.errors import InputError, require_extra
 from scrimmage.core.formats import LIVES, RECORD
@@ -47,7 +47,7 @@ def study(
     if os.path.isfile(folder) or os.path.exists(folder / RECORD):
         raise InputError(f"{folder} is a file or a run. Choose another folder.")
     players = find_players([agent, against], allow_env)
-    with staged(players, typed.merge({"env": "builtin:survival"}, settings or {}, options)) as (context, chosen):
+    with open_context(players, typed.merge({"env": "builtin:survival"}, settings or {}, options)) as (context, chosen):
         found = observe(context, chosen, *(player.blob for player in players))
     files = {LIVES: as_csv(found.lives)} | {f"{name}.png": data for name, data in found.pictures.items()}
     destinations = [outputs.destination(folder / name, force, ".csv", ".png") for name in files]

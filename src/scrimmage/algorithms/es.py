@@ -60,7 +60,9 @@ class Es:
         settings.refuse_unused("es has no optimiser or replay; use init", "fork")
         if settings.schedule == "async":
             raise InputError("Each round of es needs all its trials, so it has no schedule=async.")
-        self._settings, self._context, self._design = settings, context, design(settings, context.spec)
+        self._settings = settings
+        self._context = context
+        self._design = design(settings, context.spec)
 
     @staticmethod
     def job_kinds(settings: Any) -> dict[str, bool]:
@@ -74,7 +76,8 @@ class Es:
         self.updates = saved.updates
 
     def _first_state(self) -> EsState:
-        weights, learned = Arrays(), []
+        weights = Arrays()
+        learned = []
         for index, state in enumerate(inherited(self._settings, self._context, self._design)):
             seed = derive(self._settings.seed, "network", index)
             start = Start(self._design.networks[index], state, seed, "cpu", self._context.code)
@@ -110,7 +113,10 @@ class Es:
         return Blob.of(weights, agent.meta)
 
     def work(self, job: Job) -> Result:
-        settings, returns, decisions, capped = self._settings, [], 0.0, 0
+        settings = self._settings
+        returns = []
+        decisions = 0.0
+        capped = 0
         seeds = episode_seeds(job.seed, "play", settings.trial_episodes)
         for way in (1.0, -1.0):
             match = Match(
@@ -123,7 +129,8 @@ class Es:
         return Result(arrays={"returns": np.array(returns)}, metrics={"decisions": int(decisions), "capped": capped})
 
     def learn(self, done: Done) -> Metrics:
-        settings, returns = self._settings, np.array([result.arrays["returns"] for _, result in done])
+        settings = self._settings
+        returns = np.array([result.arrays["returns"] for _, result in done])
         leads = returns[:, 0] - returns[:, 1]
         # A lead of twice the usual size counts fully, and no more: one jam must not outweigh the round.
         usual = np.median(np.abs(leads[leads != 0])) if leads.any() else 1.0
@@ -146,7 +153,8 @@ class Es:
         require(job.inputs["agent"].meta == self._design.meta(), "the agent is not of this run's design")
 
     def check_result(self, job: Job, result: Result) -> None:
-        settings, spec = self._settings, self._context.spec
+        settings = self._settings
+        spec = self._context.spec
         check_arrays(result.arrays, {"returns": ("float64", (2,))})
         check_range("a return", result.arrays["returns"], -1e60, 1e60)
         require({type(result.metrics.get(name)) for name in ("decisions", "capped")} == {int}, "a count is missing")

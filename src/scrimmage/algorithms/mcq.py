@@ -137,7 +137,9 @@ class McqLearner(Learner):
         inputs = experience.inputs(network.blueprint)
         if settings.normalize_observations:
             network.measure(inputs)
-        reward, kind, labels = experience.reward, experience.kind, np.zeros((len(inputs), 0))
+        reward = experience.reward
+        kind = experience.kind
+        labels = np.zeros((len(inputs), 0))
         if self._coach:
             reward, kind, labels = self._coach.review(inputs, reward, kind)
         self._decisions += float(experience.decided.sum())
@@ -211,7 +213,8 @@ class Mcq(OnLanes[McqLearner]):
 
     def load(self, state: State | None, device: str) -> None:
         super().load(state, device)
-        settings, self._dataset = self.settings, None
+        settings = self.settings
+        self._dataset = None
         if self._archive and settings.logs and settings.is_offline(self.steps):
             self._dataset = dataset.Dataset(self._archive, settings.logs, settings.seed, state and state["shelf"])
 

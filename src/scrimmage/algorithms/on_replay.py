@@ -66,7 +66,8 @@ class OnReplay(OnLanes[L]):
         return own | replay | {"progress": own.get("progress", {}) | replay["progress"]}
 
     def _inherited(self) -> list[State]:
-        states, run = super()._inherited(), self.settings.replay_from
+        states = super()._inherited()
+        run = self.settings.replay_from
         if not run:
             return states
         if self.settings.fork:

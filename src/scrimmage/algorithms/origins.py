@@ -43,7 +43,8 @@ def _sources(what: str, agent: Blob, context: Context, design: Design) -> list[i
     if "bot" in agent.meta:
         raise InputError(f"{what} is a bot, which has no weights.")
     try:
-        theirs, ours = design_of(agent).seating(context.spec), design.seating(context.spec)
+        theirs = design_of(agent).seating(context.spec)
+        ours = design.seating(context.spec)
     except InputError as error:
         raise InputError(f"{what} does not fit. {error}") from None
     places = (divmod(index, design.populations) for index in range(len(design.networks)))
@@ -53,7 +54,8 @@ def _sources(what: str, agent: Blob, context: Context, design: Design) -> list[i
 
 
 def _weights(what: str, agent: Blob, context: Context, design: Design) -> list[State]:
-    sources, weights = _sources(what, agent, context, design), agent.arrays()
+    sources = _sources(what, agent, context, design)
+    weights = agent.arrays()
     for ours, source in zip(design.networks, sources, strict=True):
         theirs = design_of(agent).networks[source]
         if (theirs.head == "policy") != (ours.head == "policy") or bool(theirs.model) != bool(ours.model):

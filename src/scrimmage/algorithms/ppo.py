@@ -137,14 +137,16 @@ def ppo_loss(data: LossData, rows: np.ndarray, outputs: Outputs, weight: float) 
         policy_loss = -min(gain, clipped_gain)
         ratio_grad = -advantage if gain <= clipped_gain else 0.0
         if len(own_policy):
-            policy_loss, ratio_grad = own_policy[0, i], own_policy[1, i]
+            policy_loss = own_policy[0, i]
+            ratio_grad = own_policy[1, i]
         log_prob_grad[i] = ratio_grad * ratio * weight
 
         error = outputs.critic[i] - batch.target[row]
         value_loss = error * error
         error_grad = 2.0 * error
         if len(own_value):
-            value_loss, error_grad = own_value[0, i], own_value[1, i]
+            value_loss = own_value[0, i]
+            error_grad = own_value[1, i]
         value_grad[i] = coefficients.value * weight * error_grad
 
         entropy_grad[i] = -coefficients.entropy * weight
@@ -437,8 +439,10 @@ class Ppo(OnLanes[PpoLearner]):
         else:
             result = self._lanes.work(job)
         if job.kind == GRADIENT:
-            experience, result.arrays = Experience.join([result.arrays]), {}
-            weights, sums = job.inputs["agent"].arrays(), job.arguments["sums"]
+            experience = Experience.join([result.arrays])
+            result.arrays = {}
+            weights = job.inputs["agent"].arrays()
+            sums = job.arguments["sums"]
             for index, own in self._by_network(experience):
                 if own.decided.any():
                     learner = self._blanks[index // self._design.populations]

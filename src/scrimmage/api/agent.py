@@ -24,7 +24,8 @@ class Agent:
     """Made by `load`. `samples` tells whether it draws its actions, or else takes the likeliest."""
 
     def __init__(self, name: str, stored: agents.Stored, seed: int | None = None) -> None:
-        self.name, self._stored = name, stored
+        self.name = name
+        self._stored = stored
         self._design = design_of(stored.blob)
         self._seats = {seat: index for index, (seat, _) in enumerate(self._design.seats)}
         self.samples = samples(stored.blob)
@@ -67,7 +68,10 @@ class Agent:
     def probabilities(
         self, observation: Any, mask: Any = None, *, seat: str | None = None, population: int = 0
     ) -> np.ndarray:
-        """Of each option, laid out as a flat mask is. It leaves the memory alone, so call it before `act`."""
+        """The probability of each discrete action, in the order of a flat mask.
+
+        It leaves the agent's memory alone, so call it before `act`.
+        """
         index, turn, is_batch = self._turn(observation, mask, seat, population)
         if not (role := self._blueprint(index).role).actions.options:
             raise InputError(f"Only discrete actions have probabilities, but the agent {role}.")
@@ -87,7 +91,8 @@ class Agent:
 
     def _policy(self, sample: bool) -> NetworkPolicy:
         if sample not in self._policies:
-            seating, find = [network for _, network in self._design.seats], partial(code.find, code=self._stored.code)
+            seating = [network for _, network in self._design.seats]
+            find = partial(code.find, code=self._stored.code)
             self._policies[sample] = NetworkPolicy(self._stored.blob, seating, not sample, find)
         return self._policies[sample]
 

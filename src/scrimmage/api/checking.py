@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from scrimmage.api.evaluating import staged
+from scrimmage.api.evaluating import open_context
 from scrimmage.core import settings as typed
 from scrimmage.core.errors import ContractError, InputError, ScrimmageError
 from scrimmage.core.seeds import episode_seeds
@@ -52,12 +52,14 @@ def check(env: str | Callable[..., Any], settings: Mapping[str, Any] | None = No
             if key in ("env", "env_args", "mask", "keep_normalizers")
         }
     try:
-        with staged([], typed.merge(named, settings or {}, options, {"env": named.get("env", "")})) as (
+        with open_context([], typed.merge(named, settings or {}, options, {"env": named.get("env", "")})) as (
             context,
             chosen,
         ):
             spec = context.spec
-            report.agents, report.spaces, report.repeatable = len(spec.seats), list(map(str, spec.roles)), spec.repeats
+            report.agents = len(spec.seats)
+            report.spaces = list(map(str, spec.roles))
+            report.repeatable = spec.repeats
             if chosen.env in WORLDS:
                 seeds = episode_seeds(0, "evaluate", max(1000 // spec.movers**2, 1))
                 match = Match(context, chosen, context.agent("bot:random"))
@@ -88,8 +90,10 @@ def _examine(context: Context, report: Checkup) -> None:
     repeated = context.spec.repeats
     if not context.spec.one_instance:
         context.close()  # so that it begins with a new instance, as a run does
-    spec, remarks = context.worlds.probe(steps), context.worlds.remarks
-    report.steps_per_second, report.repeatable = speed(max(steps // 4, 2)), repeated and spec.repeats
+    spec = context.worlds.probe(steps)
+    remarks = context.worlds.remarks
+    report.steps_per_second = speed(max(steps // 4, 2))
+    report.repeatable = repeated and spec.repeats
     report.problems += [*remarks.refusals, *remarks.faults]
     report.notes = remarks.notes
     advice = {

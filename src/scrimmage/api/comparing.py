@@ -56,7 +56,8 @@ def have_one_judge(settings: list[dict[str, Any]]) -> bool:
 
 def compare(rows: list[Row]) -> Comparison:
     """Fills in the statistics. A row with a failed run gets none, since leaving that out would flatter it."""
-    filled, first = [], None if None in rows[0].scores else np.array(rows[0].scores)
+    filled = []
+    first = None if None in rows[0].scores else np.array(rows[0].scores)
     for row in rows:
         found: dict[str, Any] = {}
         if None not in row.scores:
@@ -69,7 +70,8 @@ def compare(rows: list[Row]) -> Comparison:
                 if min(len(scores), len(first)) >= FOR_INTERVALS:
                     found["improvement_interval"] = bootstrap(improvement, scores, first)
         filled.append(msgspec.structs.replace(row, **found))
-    notes, seeds = [], min(len(row.scores) for row in rows)
+    notes = []
+    seeds = min(len(row.scores) for row in rows)
     if seeds < ENOUGH_SEEDS:
         doubt = "there are no intervals" if seeds < FOR_INTERVALS else "the intervals are too narrow"
         notes.append(f"Too few seeds to tell settings apart: with {seeds}, {doubt}. Use {ENOUGH_SEEDS} or more.")

@@ -31,7 +31,8 @@ from scrimmage.rollout.driver import lead
 from scrimmage.trainer import machine
 
 Player = Agent | str | os.PathLike[str]
-MOST_EPISODES, MOST_PLAYERS = 10**7, 100
+MOST_EPISODES = 10**7
+MOST_PLAYERS = 100
 MOST_RETRACED = 256  # steps, to tell whether the environment is the one that was trained in
 
 log = logging.getLogger("scrimmage")
@@ -76,7 +77,7 @@ def evaluate(
     players = find_players([agent, against], allow_env)
     players[0] = agents.with_simulations(players[0], simulations)
     sample = samples(players[0].blob) if sample is None else agents.checked_sample(players[0], sample)
-    with staged(players, typed.merge(settings or {}, options)) as (context, chosen):
+    with open_context(players, typed.merge(settings or {}, options)) as (context, chosen):
         if against is None and context.spec.competitive and not context.spec.undecided:
             log.warning("It plays every side, so its returns cancel out. Add --against, such as bot:random.")
         match = Match(context, chosen, players[0].blob, players[1].blob if players[1:] else None, sample)
@@ -102,7 +103,7 @@ def tournament(
     if isinstance(players, str) or not 2 <= len(players) <= MOST_PLAYERS:
         raise InputError(f"A tournament needs a list of 2 to {MOST_PLAYERS} agents.")
     found = find_players(players, allow_env)
-    with staged(found, typed.merge(settings or {}, options)) as (context, chosen):
+    with open_context(found, typed.merge(settings or {}, options)) as (context, chosen):
         sides = context.spec.side_count
         seeds = episode_seeds(chosen.seed, "evaluate", -(-episodes // sides))
         points = np.zeros((len(seeds), len(found), len(found)))
@@ -122,7 +123,8 @@ def tournament(
     names = [player.name if isinstance(player, Agent) else os.fspath(player) for player in players]
     games = round(total[0, 1] + total[1, 0])
     table = [[None if i == j else float(total[i, j]) / games for j in range(len(names))] for i in range(len(names))]
-    elo, (low, high) = ratings(total), rating_intervals(points, stream(chosen.seed, "ratings"))
+    elo = ratings(total)
+    low, high = rating_intervals(points, stream(chosen.seed, "ratings"))
     rated = zip(names, elo.tolist(), np.minimum(low, elo).tolist(), np.maximum(high, elo).tolist(), strict=True)
     return Tournament(names, games, table, [Rating(*row) for row in rated], means, context.spec.persistent)
 
@@ -142,7 +144,7 @@ def find_players(players: Sequence[Player | None], allow_env: bool) -> list[agen
 
 
 @contextlib.contextmanager
-def staged(players: list[agents.Stored], given: Mapping[str, Any]) -> Iterator[tuple[Context, EnvSettings]]:
+def open_context(players: list[agents.Stored], given: Mapping[str, Any]) -> Iterator[tuple[Context, EnvSettings]]:
     """The environment that is given, or else that of the first trained agent, or else a bot's home."""
     values, known = name_code(given)
     for player in players:
@@ -173,7 +175,7 @@ def staged(players: list[agents.Stored], given: Mapping[str, Any]) -> Iterator[t
         try:
             _probe(context, min(max(2 ** len(trace) // 2, LEAST_PROBED), MOST_RETRACED))
             if owner and "bot" not in owner.blob.meta:
-                context.spec = design_of(owner.blob).scaled_alike(context.spec)
+                context.worlds.spec = design_of(owner.blob).scaled_alike(context.spec)
                 context.changed = _changes(owner, settings.env, known, is_same, trace, context.worlds.trace)
             if context.changed and is_same and "env_args" not in values:
                 log.warning(
@@ -187,7 +189,8 @@ def staged(players: list[agents.Stored], given: Mapping[str, Any]) -> Iterator[t
 def _changes(
     owner: agents.Stored, env: str, known: code.Code, is_same: bool, then: list[int], now: list[int]
 ) -> list[str]:
-    trained_in, acts_otherwise = owner.settings["env"], identity.acts_otherwise(then, now)
+    trained_in = owner.settings["env"]
+    acts_otherwise = identity.acts_otherwise(then, now)
     if not is_same:
         return [] if then and now and not acts_otherwise else [f"it is not {sharing.short(trained_in)}"]
     in_use = known.get(env) or env

@@ -55,7 +55,8 @@ def export(
 
 
 def _as_safetensors(agent: Agent) -> tuple[bytes, list[str]]:
-    stored, design = agent._stored, design_of(agent._stored.blob)
+    stored = agent._stored
+    design = design_of(agent._stored.blob)
     settings, withheld = sharing.shared(stored.settings)
     withheld = [*stored.withheld, *withheld]
     environment = sharing.shared_environment(stored.environment, stored.settings["env"])
@@ -104,9 +105,11 @@ def _as_onnx(agent: Agent, seat: str | None) -> tuple[bytes, list[str]]:
     from scrimmage.nets.planning.model import WorldModel
     from scrimmage.nets.portable import MASK, MEMORY, NEXT_MEMORY, PROBABILITIES, VALUE, Ports, to_onnx
 
-    stored, design = agent._stored, design_of(agent._stored.blob)
+    stored = agent._stored
+    design = design_of(agent._stored.blob)
     seat, index = design.seats[agent._seat(seat)]
-    blueprint, weights = design.networks[index], under(str(index), stored.blob.arrays())
+    blueprint = design.networks[index]
+    weights = under(str(index), stored.blob.arrays())
     ports = Ports(blueprint, design, agent.samples, stored.units[index] if has_value(blueprint, weights) else None)
     kind = WorldModel if blueprint.model else PolicyModule
     network = kind(blueprint, lambda name: code.find(name, stored.code), 0, weights)
@@ -122,9 +125,11 @@ def _as_onnx(agent: Agent, seat: str | None) -> tuple[bytes, list[str]]:
     try:
         data = to_onnx(network, ports, inputs(*trials[CHECKED_STEPS][1:]))
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads, options.log_severity_level = 1, 3
+        options.intra_op_num_threads = 1
+        options.log_severity_level = 3
         session = onnxruntime.InferenceSession(data, options, ["CPUExecutionProvider"])
-        pairs, memory = [], dict[str, Any]()
+        pairs = []
+        memory = dict[str, Any]()
         for step, values, mask in trials:
             given = inputs(values, mask) | (memory if step else {})
             found = dict(
@@ -159,7 +164,8 @@ def _as_onnx(agent: Agent, seat: str | None) -> tuple[bytes, list[str]]:
 
 def _trials(blueprint: Blueprint, normaliser: np.ndarray, masked: bool) -> Any:
     """Each is a step's number, a batch of values for each field of the observation, and perhaps masks."""
-    generator, role = stream("export"), blueprint.role
+    generator = stream("export")
+    role = blueprint.role
     for size in CHECKED:
         size = min(size, max(MOST_CHECKED_NUMBERS // role.observations.width, 3))
         for step in range(CHECKED_STEPS):
@@ -202,7 +208,8 @@ def _act(
     """What the `asked` methods give, and then each part of its likeliest action."""
     if not step:
         agent.reset()
-    role, observation = blueprint.role, assemble(blueprint.role.observation, iter(values.values()))
+    role = blueprint.role
+    observation = assemble(blueprint.role.observation, iter(values.values()))
     with warnings.catch_warnings(action="ignore"):
         found = [getattr(agent, method)(observation, mask, seat=seat) for method in asked]
     action = agent.act(observation, mask, seat=seat, sample=False)

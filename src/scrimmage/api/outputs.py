@@ -40,7 +40,8 @@ class Written(msgspec.Struct, frozen=True):
 
 def destination(out: str | os.PathLike[str], force: bool, *kinds: str) -> Path:
     """Called before the work, so that a bad name costs none. A kind that begins with a dot is also a suffix."""
-    path, suffixes = Path(out).expanduser().absolute(), [kind for kind in kinds if kind.startswith(".")]
+    path = Path(out).expanduser().absolute()
+    suffixes = [kind for kind in kinds if kind.startswith(".")]
     if suffixes and path.suffix.lower() not in suffixes:
         raise InputError(f"The name of the output, {os.fspath(out)!r}, must end in {' or '.join(suffixes)}.")
     if os.path.exists(path) and not os.path.isfile(path):
@@ -70,7 +71,8 @@ def game_keeper(
     context: Context, folder: str | os.PathLike[str], has_rival: bool
 ) -> Callable[[int, int, list[int]], None]:
     """For an evaluation, whose games are numbered from 1."""
-    archive, path = context.worlds.archive("games_out"), Path(folder).expanduser().absolute()
+    archive = context.worlds.archive("games_out")
+    path = Path(folder).expanduser().absolute()
     if path.exists() and (not path.is_dir() or any(path.iterdir())):
         raise InputError(f"{path} is in use. The games need a new or empty folder.")
 

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from scrimmage.api.evaluating import Player, find_player, staged
+from scrimmage.api.evaluating import Player, find_player, open_context
 from scrimmage.core import settings as typed
 from scrimmage.core.errors import InputError
 from scrimmage.core.protocols import Choice, Turn, World
@@ -43,7 +43,8 @@ class _Person:
     populations = 1
 
     def __init__(self, world: World, spec: Spec) -> None:
-        self._world, self._spec = world, spec
+        self._world = world
+        self._spec = spec
 
     def act(self, turn: Turn) -> Choice:
         seat = int(turn.seat[0])
@@ -82,7 +83,7 @@ def play(
     `seat` is a name or a number; you play its whole side. Keywords are the settings of `evaluate`.
     """
     stored = find_player(agent, allow_env)
-    with staged([stored], typed.merge(settings or {}, options)) as (context, chosen):
+    with open_context([stored], typed.merge(settings or {}, options)) as (context, chosen):
         spec = context.spec
         if not spec.turn_based or any(role.actions.continuous for role in spec.roles):
             raise InputError(f"play needs a turn-based game with discrete moves, which {chosen.env} is not. Try watch.")

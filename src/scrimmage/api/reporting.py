@@ -12,7 +12,7 @@ import numpy as np
 
 from scrimmage.api import outputs
 from scrimmage.api.comparing import Comparison, Row, compare, have_one_judge, stored_score
-from scrimmage.api.evaluating import staged
+from scrimmage.api.evaluating import open_context
 from scrimmage.api.outputs import Written
 from scrimmage.api.runs import describe
 from scrimmage.api.watching import shoot
@@ -90,7 +90,8 @@ def _runs_in(folder: RunFolder) -> Iterator[Path]:
 def _names(paths: list[Path]) -> list[str]:
     """The last folders of each run's path, as far back as a sweep's go. Those before them may name a home."""
     depth = min(max(len(own.parts) for own in paths) - len(Path(os.path.commonpath(paths)).parts), 2) or 1
-    names, seen = [], Counter[str]()
+    names = []
+    seen = Counter[str]()
     for path in paths:
         withheld = [f"env_args.{name}".lower() for name in sharing.shared(RunFolder(path).record().settings)[1]]
         folders = (folder for folder in [*path.parents[: depth - 1], path] if folder == path or folder != Path.home())
@@ -102,7 +103,8 @@ def _names(paths: list[Path]) -> list[str]:
 
 def _read(path: Path, name: str) -> Shown:
     folder = RunFolder(path)
-    record, (state, summary) = folder.record(), folder.checkpoints.peek() or ({}, {})
+    record = folder.record()
+    state, summary = folder.checkpoints.peek() or ({}, {})
     with reading(f"The state of {path}"):
         league = _league(state) if state and record.settings.get("opponent") == "league" else np.empty((0, 4))
     settings, withheld = sharing.shared(record.current_settings())
@@ -140,7 +142,7 @@ def _film(shown: Shown, room: int, allow_env: bool) -> bytes | str:
 def _pictures(shown: Shown, allow_env: bool) -> list[bytes]:
     if not (study := STUDIES.get(shown.run.settings["env"])):
         return []
-    with staged([agent := agents.find(shown.run, allow_env)], {}) as (context, settings):
+    with open_context([agent := agents.find(shown.run, allow_env)], {}) as (context, settings):
         return list(pkgutil.resolve_name(study)(context, settings, agent.blob).pictures.values())
 
 

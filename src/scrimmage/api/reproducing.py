@@ -37,8 +37,10 @@ def reproduce(run: str | os.PathLike[str], /, *, allow_env: bool = False, **opti
 
     An `env` or `encoder` that was a callable is passed again.
     """
-    flags, folder = take_flags(options), RunFolder(run)
-    record, summary = folder.record(), folder.checkpoints.read(dict)
+    flags = take_flags(options)
+    folder = RunFolder(run)
+    record = folder.record()
+    summary = folder.checkpoints.read(dict)
     named, known = name_code(options, record.settings)
     if other := [name for name in named if named[name] != record.settings.get(name)] + ["listen"] * bool(flags.listen):
         raise InputError(f"A run is redone as it was, on trusted workers, so reproduce takes no {other[0]}.")
@@ -53,7 +55,8 @@ def reproduce(run: str | os.PathLike[str], /, *, allow_env: bool = False, **opti
     if differences := differences + changes_on_disk(record, known):
         log.warning("The bits may differ from the run's: %s.", "; ".join(differences))
     settings = files.parse(record.current_settings(), known)
-    journal, entry = read_journal(folder.path), dict[str, Any]()
+    journal = read_journal(folder.path)
+    entry = dict[str, Any]()
 
     with ExitStack() as stack:
         stack.enter_context(Interrupts())

@@ -72,7 +72,8 @@ def sweep(
     Keywords are flags, and settings that all runs share. Each run is scored by a worker, as by `evaluate`. A `callback`
     also finds the run's folder in its metrics, as `run`.
     """
-    flags, episodes = take_flags(options), whole(episodes)
+    flags = take_flags(options)
+    episodes = whole(episodes)
     if grid is not None and not isinstance(grid, Mapping):
         raise InputError('The grid must be a dict of lists, such as {"gamma": [0.9, 0.99]}.')
     root = RunFolder(out)
@@ -86,10 +87,13 @@ def sweep(
         check_folder(folder, as_begun(folder, plan))
         known |= with_players_code(plan.chosen, plan.known, fresh=not folder.holds_run())
     settings = [files.parse(cell.runs[0][0].chosen, known) for cell in cells]
-    rows, failures, count = [], [], itertools.count(1)
+    rows = []
+    failures = []
+    count = itertools.count(1)
     with ExitStack() as stack:
         stack.enter_context(root.locked())
-        interrupts, bans = stack.enter_context(Interrupts()), BanList(root.path)
+        interrupts = stack.enter_context(Interrupts())
+        bans = BanList(root.path)
         stack.enter_context(machine.borrowed_process())
         executor = stack.enter_context(open_executor(flags, settings, known, bans))
         interrupts.listen()
@@ -97,7 +101,8 @@ def sweep(
         for cell in cells:
             rows.append(Row(cell.name, cell.settings, []))
             for plan, folder in cell.runs:
-                number, name = next(count), f"{cell.name}, seed {plan.chosen['seed']}"
+                number = next(count)
+                name = f"{cell.name}, seed {plan.chosen['seed']}"
                 if not flags.quiet:
                     print(f"Run {number} of {len(cells) * len(cell.runs)}: {one_line(name)}", file=sys.stderr)
                 own = _told_where(callback, folder) if callback else None
@@ -129,7 +134,8 @@ def _try_out(cells: list[_Cell], known: dict[str, Any], device: str, executor: E
     """Sets up each new combination's learner. A setting has to have an effect in only one of them."""
     unused: list[dict[str, UnusedError]] = []
     for index, cell in enumerate(cells):
-        (plan, folder), own = cell.runs[0], dict[str, UnusedError]()
+        plan, folder = cell.runs[0]
+        own = dict[str, UnusedError]()
         record = Record(plan.chosen, "", [Change(0, plan.chosen["steps"], device, {})])
         while not folder.holds_run():
             try:
@@ -169,7 +175,8 @@ def _cells(
         raise InputError("seed is the first seed. Say how many there are with --seeds.")
     if (count := math.prod(map(len, grid.values())) * seeds) > MOST_RUNS:
         raise InputError(f"The sweep would have {count:,} runs; the limit is {MOST_RUNS:,}.")
-    varied, names = [key for key, values in grid.items() if len(values) > 1], set()
+    varied = [key for key, values in grid.items() if len(values) > 1]
+    names = set()
     for values in itertools.product(*grid.values()):
         overrides = typed.merge(shared, dict(zip(grid, values, strict=True)))
         plan = plan_of(recipe, overrides)
@@ -178,7 +185,8 @@ def _cells(
         if name in names:
             raise InputError(f"The grid has {name} twice.")
         names.add(name)
-        first, folder = plan.chosen["seed"], root / _folder_name(name, len(own))
+        first = plan.chosen["seed"]
+        folder = root / _folder_name(name, len(own))
         plans = (plan_of(recipe, overrides | {"seed": seed}) for seed in range(first, first + seeds))
         yield _Cell(name, own, [(plan, RunFolder(folder / f"seed-{plan.chosen['seed']}")) for plan in plans])
 

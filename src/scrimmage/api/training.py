@@ -119,7 +119,8 @@ def resume(
 
     An `env` or `encoder` that was a callable is passed again, and so may be one whose file has moved.
     """
-    flags, folder = take_flags(options), RunFolder(run)
+    flags = take_flags(options)
+    folder = RunFolder(run)
     folder.record()
     with _writing(folder):
         stored = folder.record().current_settings()
@@ -134,13 +135,15 @@ def resume(
 
 def name_code(values: Mapping[str, Any], stored: Mapping[str, Any] | None = None) -> tuple[dict[str, Any], code.Code]:
     """Settings with names in place of objects, and the code that the user has thereby vouched for."""
-    named, objects = dict(values), {}
+    named = dict(values)
+    objects = {}
     for key in code.CODE_SETTINGS:
         earlier = (stored or {}).get(key) or ""
         if isinstance(value := values.get(key), str):
             named[key] = name = code.anchored(value)
             if name != earlier and code.is_copy(name, earlier):
-                named[key], objects[earlier] = earlier, code.from_running_script(name) or name
+                named[key] = earlier
+                objects[earlier] = code.from_running_script(name) or name
         elif callable(value):
             name = code.name_of(value)
             named[key] = earlier if earlier.startswith(code.IN_MEMORY) or code.is_copy(earlier, name) else name
@@ -191,7 +194,8 @@ def _default_folders(recipe: Recipe, plan: Plan) -> Iterator[RunFolder]:
 
 def _can_go_on(folder: RunFolder, plan: Plan) -> bool:
     """Only with an environment that is known to be the same."""
-    record, summary = folder.record(), folder.checkpoints.read(dict) or {}
+    record = folder.record()
+    summary = folder.checkpoints.read(dict) or {}
     environment = record.environment
     is_known = not environment.in_memory and (environment.trace or plan.chosen["env"] in WORLDS or not summary)
     return bool(is_known) and not _other_settings(record, plan.chosen, plan.known) and not is_finished(record, summary)

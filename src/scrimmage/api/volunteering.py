@@ -77,7 +77,8 @@ def join(
         names = [f"{trainer.session}-{n}" for n in range(cores() if flags.workers is None else flags.workers or 1)]
         with closing(WorkerPool(trainer, hire, names, flags.patience)):
             try:
-                shown, shown_at = 0, 0.0
+                shown = 0
+                shown_at = 0.0
                 while not trainer.closed:
                     trainer.beat()
                     time.sleep(0.05)
@@ -86,7 +87,8 @@ def join(
                         and trainer.contribution.jobs > shown
                         and time.monotonic() - shown_at > LINE_SECONDS
                     ):
-                        shown, shown_at = trainer.contribution.jobs, time.monotonic()
+                        shown = trainer.contribution.jobs
+                        shown_at = time.monotonic()
                         print(results.contribution(trainer.contribution), *scorer.lines, sep="\n  ", file=sys.stderr)
             finally:
                 trainer.closed = True

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from scrimmage.api import outputs
-from scrimmage.api.evaluating import Player, find_players, staged, whole
+from scrimmage.api.evaluating import Player, find_players, open_context, whole
 from scrimmage.api.outputs import Written
 from scrimmage.core import settings as typed
 from scrimmage.core.errors import InputError, missing_extra, require_extra
@@ -45,11 +45,9 @@ def watch(
 
     Keywords are the settings of `evaluate`.
     """
-    path, episodes, frames = (
-        outputs.destination(out, force, ".gif"),
-        whole(episodes),
-        whole(frames, "frames", MOST_FRAMES),
-    )
+    path = outputs.destination(out, force, ".gif")
+    episodes = whole(episodes)
+    frames = whole(frames, "frames", MOST_FRAMES)
     players = find_players([agent, against], allow_env)
     film = shoot(players, typed.merge(settings or {}, options), episodes, frames, SIDE)
     from scrimmage.reporting.film import gif
@@ -65,8 +63,10 @@ def shoot(players: list[agents.Stored], given: Mapping[str, Any], episodes: int,
 
     for name in ("SDL_VIDEODRIVER", "SDL_AUDIODRIVER"):
         os.environ.setdefault(name, "dummy")
-    with staged(players, given) as (context, chosen):
-        spec, film, seeds = context.spec, Film([], [], []), episode_seeds(chosen.seed, "evaluate", episodes)
+    with open_context(players, given) as (context, chosen):
+        spec = context.spec
+        film = Film([], [], [])
+        seeds = episode_seeds(chosen.seed, "evaluate", episodes)
         if len(players) > 1:
             require_sides(spec)
         pace = context.worlds.show_as("rgb_array", "ansi") or (2 if spec.turn_based else 10)

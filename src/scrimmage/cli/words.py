@@ -53,7 +53,8 @@ def _alternatives(text: str) -> list[str]:
     """Splits at the commas that are outside brackets and quotes."""
     if found := re.search(r"(?<![\d.])\d{1,3},0\d\d(?![\d.])", text):
         raise InputError(f"{found[0]} could be one number or two. In a sweep commas part values, so leave it out.")
-    parts, depth = [""], 0
+    parts = [""]
+    depth = 0
     for token in re.findall(r"\"[^\"]*\"|'[^']*'|.", text, re.DOTALL):
         depth += (token in "[({") - (token in "])}")
         if token == "," and not depth:

@@ -17,7 +17,9 @@ MOST_INTEGER_CHOICES = 256  # a wider integer Box is treated as continuous, and 
 
 class Chosen:
     def __init__(self, leaf: Choices) -> None:
-        self.leaf, self.starts, self.columns = leaf, np.array(leaf.starts, np.int64), slice(0)
+        self.leaf = leaf
+        self.starts = np.array(leaf.starts, np.int64)
+        self.columns = slice(0)
 
     def decode(self, actions: np.ndarray) -> Any:
         values = actions[:, self.columns].astype(np.int64) + self.starts
@@ -34,19 +36,24 @@ class Continuous:
     """
 
     def __init__(self, leaf: Box, opens: bool = False) -> None:
-        self.leaf, self.columns = leaf, slice(0)
+        self.leaf = leaf
+        self.columns = slice(0)
         self.low, self.high = leaf.bounds()
-        low, high = self.low.astype(np.float64), self.high.astype(np.float64)
-        below, above = np.abs(low) < 2.0**62, np.abs(high) < 2.0**62
+        low = self.low.astype(np.float64)
+        high = self.high.astype(np.float64)
+        below = np.abs(low) < 2.0**62
+        above = np.abs(high) < 2.0**62
         both = (low <= -WIDE) & (high >= WIDE)
         wide_below = below & (both | ((low <= -FAR) & (high > -WIDE))) & (self.low.dtype.kind == "f")
         wide_above = above & (both | ((high >= FAR) & (low < WIDE))) & (self.low.dtype.kind == "f")
         if opens:
-            below, above = below & ~wide_below, above & ~wide_above
+            below = below & ~wide_below
+            above = above & ~wide_above
         self.is_wide = wide_below | wide_above
         self.stretched = self.is_wide & opens
         self._stretches = bool(self.stretched.any())
-        low, high = np.where(below, low, 0.0), np.where(above, high, 0.0)
+        low = np.where(below, low, 0.0)
+        high = np.where(above, high, 0.0)
         self.scale = np.where(below & above, high / 2 - low / 2, 1.0)
         self.centre = np.where(below, low + self.scale, np.where(above, high - 1.0, 0.0))
 

@@ -30,7 +30,9 @@ def fingerprints() -> list[Any]:
 @contextlib.contextmanager
 def preserved() -> Iterator[None]:
     """Leaves the generators of the user's own process as they were."""
-    python, numpy, torch = random.getstate(), np.random.get_state(), _torch() and _torch().get_state()  # noqa: NPY002
+    python = random.getstate()
+    numpy = np.random.get_state()  # noqa: NPY002
+    torch = _torch() and _torch().get_state()
     try:
         yield
     finally:

@@ -26,7 +26,8 @@ class Unquoted(str):
 
 def _unquoted(text: str, readings: dict[type, Any], usual: type | None) -> Unquoted:
     found = Unquoted(text)
-    found.readings, found.usual = readings, usual
+    found.readings = readings
+    found.usual = usual
     return found
 
 

@@ -36,14 +36,19 @@ class Field:
     """The columns of one leaf: a Box as it is, and each element of Choices one-hot."""
 
     def __init__(self, path: Path, leaf: Leaf, start: int) -> None:
-        self.path, self.leaf, self.size, self.image = path, leaf, leaf.size, as_image(leaf)
+        self.path = path
+        self.leaf = leaf
+        self.size = leaf.size
+        self.image = as_image(leaf)
         self.one_hot = isinstance(leaf, Choices) and leaf.kind != "MultiBinary"
-        self.width, self._dtype = _width(leaf), np.dtype(leaf.dtype)
+        self.width = _width(leaf)
+        self._dtype = np.dtype(leaf.dtype)
         self._is_bytes = isinstance(leaf, Box) and leaf.dtype == "uint8"
         self.name = located("observation", path)
         self.origin = None  # what is taken off a Box's values
         if isinstance(leaf, Choices) and self.one_hot:
-            self.counts, self.starts = np.array(leaf.counts), np.array(leaf.starts)
+            self.counts = np.array(leaf.counts)
+            self.starts = np.array(leaf.starts)
             self._offsets = start + np.cumsum(self.counts) - self.counts
         elif isinstance(leaf, Box) and np.dtype(leaf.dtype).itemsize > 2 and leaf.dtype != "float32":
             # float32 would round away the detail of a wide type whose range lies far from zero.

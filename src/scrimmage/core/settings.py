@@ -31,6 +31,7 @@ _OTHERS_NAMES = {
 
 
 def about(description: str, **limits: Any) -> Meta:
+    """Describes a setting, as in `Annotated[int, about("...", ge=1)]`. Its limits are ge, gt, le, lt and max_length."""
     return Meta(description=description, **limits)
 
 

@@ -43,7 +43,8 @@ class Box(msgspec.Struct, frozen=True, tag=True):
         kind = np.dtype(self.dtype).kind
         least, most = (0, 1) if kind == "b" else (-math.inf, math.inf)
         if kind in "iu":
-            least, most = np.iinfo(self.dtype).min, np.iinfo(self.dtype).max
+            least = np.iinfo(self.dtype).min
+            most = np.iinfo(self.dtype).max
         low = np.array([least if bound is None else bound for bound in self.low], self.dtype)
         high = np.array([most if bound is None else bound for bound in self.high], self.dtype)
         return np.broadcast_to(low, self.size), np.broadcast_to(high, self.size)
@@ -53,7 +54,8 @@ class Text(Box, frozen=True, tag=True):
     """A string, which a network sees as flags: each word, and each pair of neighbours, sets two of them."""
 
     def flags(self, text: str) -> np.ndarray:
-        words, flags = re.findall(r"\w+|[^\w\s]", text), np.zeros(self.size, np.uint8)
+        words = re.findall(r"\w+|[^\w\s]", text)
+        flags = np.zeros(self.size, np.uint8)
         for token in (*words, *map(" ".join, pairwise(words))):
             code = zlib.crc32(token.encode("utf-8", "replace"))
             flags[[code % self.size, (code >> 16) % self.size]] = 1
@@ -148,7 +150,8 @@ def from_gymnasium(space: Any, what: str, path: Path = ()) -> Space:
     if isinstance(space, spaces.Discrete):
         return Choices("Discrete", (), str(space.dtype), (int(space.n),), (int(space.start),))
     if isinstance(space, spaces.MultiDiscrete):
-        counts, starts = _integers(space.nvec), _integers(space.start)
+        counts = _integers(space.nvec)
+        starts = _integers(space.start)
         return Choices("MultiDiscrete", _integers(space.shape), str(space.dtype), counts, starts)
     if isinstance(space, spaces.MultiBinary):
         size = math.prod(space.shape)
@@ -181,7 +184,8 @@ def to_gymnasium(space: Space) -> Any:
         return spaces.Discrete(space.counts[0], start=space.starts[0])
     if space.kind == "MultiBinary":
         return spaces.MultiBinary(space.shape)
-    counts, starts = np.reshape(space.counts, space.shape), np.reshape(space.starts, space.shape)
+    counts = np.reshape(space.counts, space.shape)
+    starts = np.reshape(space.starts, space.shape)
     return spaces.MultiDiscrete(counts, dtype, start=starts)
 
 

@@ -41,7 +41,8 @@ class Role(msgspec.Struct, frozen=True, dict=True, omit_defaults=True):
         )
 
 
-_observations, _actions = lru_cache(64)(Observations), lru_cache(64)(Actions)
+_observations = lru_cache(64)(Observations)
+_actions = lru_cache(64)(Actions)
 
 
 def cancel_out(total: float, size: float) -> bool:

@@ -18,7 +18,8 @@ from scrimmage.data.ring import FIRST, UNKNOWN, Entries, Returns, Ring, Transiti
 from scrimmage.kernels.returns import PAUSED, SEEN, TERMINAL
 from scrimmage.nets.design import Blueprint
 
-USUAL_ENTRIES, USUAL_BYTES = 200_000, 2**31
+USUAL_ENTRIES = 200_000
+USUAL_BYTES = 2**31
 USUAL_WINDOW = 64
 LEAST_ERROR = 1e-3  # so that every entry keeps some priority
 _TAIL, _COPIED, _COPY = range(3)  # of a life: its latest entry, the latest that went to the successes, and the copy
@@ -158,21 +159,27 @@ class ReplayBuffer:
 
     def add(self, experience: Experience, rows: slice) -> None:
         """Takes a job of the lane that has these rows. An entry at which it paused comes again with the next job."""
-        normal, role, kept = self.all[0], self._role, experience.kind != PAUSED
+        normal = self.all[0]
+        role = self._role
+        kept = experience.kind != PAUSED
         self.decisions += int(experience.decided.sum())
         starts, lengths, _ = experience.stretches()
         lasts = starts + lengths - 1
-        own_rows, recalled = rows.start + experience.row[starts], experience.recalls[starts] >= 0
+        own_rows = rows.start + experience.row[starts]
+        recalled = experience.recalls[starts] >= 0
         lives = np.where(recalled[:, None], self._lives[own_rows], -1)
         returns = np.where(recalled, self._returns[own_rows], 0) + np.add.reduceat(
             experience.reward, starts, dtype=float
         )
 
-        numbers, back = normal.total + kept.cumsum() - 1, np.ones(len(kept), np.int64)
+        numbers = normal.total + kept.cumsum() - 1
+        back = np.ones(len(kept), np.int64)
         back[starts] = np.where(lives[:, _TAIL] < 0, FIRST, numbers[starts] - lives[:, _TAIL])
         lives[:, _TAIL] = np.where(kept[starts], numbers[lasts], lives[:, _TAIL])
-        new, actions = experience.select(kept), role.actions
-        seen, mask = new.observation[:, : role.observations.width], np.packbits(new.mask[:, : actions.options], 1)
+        new = experience.select(kept)
+        actions = role.actions
+        seen = new.observation[:, : role.observations.width]
+        mask = np.packbits(new.mask[:, : actions.options], 1)
         chosen = np.hstack([new.action[:, : actions.width], new.note[:, : self._notes]])
         normal.append(Entries(seen, mask, chosen, new.reward, new.kind, back[kept]))
 
@@ -188,11 +195,13 @@ class ReplayBuffer:
 
     def forget_lives(self, rows: slice) -> None:
         """What these rows do next is not linked to what they have done."""
-        self._lives[rows], self._returns[rows] = -1, 0
+        self._lives[rows] = -1
+        self._returns[rows] = 0
 
     def _keep_rewarded(self, numbers: np.ndarray, back: np.ndarray, runs: np.ndarray, lives: np.ndarray) -> None:
         """A rewarded step is kept once what followed it is known, which may be a job later."""
-        normal, threshold = self.all[0], self._settings.success_reward
+        normal = self.all[0]
+        threshold = self._settings.success_reward
         if threshold is None:
             return
         follows = (back > 0) & (numbers - back >= normal.oldest) & (normal.column("reward", numbers - back) > threshold)
@@ -206,7 +215,8 @@ class ReplayBuffer:
             self._keep(lives[runs[index]], int(numbers[index]), window, is_step=bool(ends[index]))
 
     def _is_success(self, last: int, total: float) -> bool:
-        normal, threshold = self.all[0], self._settings.success_return
+        normal = self.all[0]
+        threshold = self._settings.success_return
         if last < normal.oldest:
             return False
         if threshold is not None and total > threshold:
@@ -214,8 +224,10 @@ class ReplayBuffer:
         if self._judge is None:
             return False
         entries = normal.take(normal.life(last))
-        decided, role = entries.kind != SEEN, self._role
-        observations, actions = role.observations.read(entries.observation), entries.action[decided]
+        decided = entries.kind != SEEN
+        role = self._role
+        observations = role.observations.read(entries.observation)
+        actions = entries.action[decided]
         try:
             return bool(
                 self._judge(
@@ -241,7 +253,8 @@ class ReplayBuffer:
         if entries.kind[-1] == TERMINAL and not is_step:
             entries.kind[-1] = SEEN
         successes.append(entries)
-        life[_COPIED], life[_COPY] = last, successes.total - 1
+        life[_COPIED] = last
+        life[_COPY] = successes.total - 1
 
     def observations(self, count: int, seed: int) -> np.ndarray:
         """A sample of the [count, inputs] that the network was shown."""
@@ -271,10 +284,8 @@ class ReplayBuffer:
         """They undo the bias of priorities."""
         if not self._settings.priority:
             return np.ones(len(slots), np.float32)
-        power, priorities = (
-            self._settings.importance + (1 - self._settings.importance) * progress,
-            memory.priorities(slots),
-        )
+        power = self._settings.importance + (1 - self._settings.importance) * progress
+        priorities = memory.priorities(slots)
         return ((priorities.min() / priorities) ** power).astype(np.float32)
 
     def priorities(self, errors: np.ndarray) -> np.ndarray:

@@ -17,9 +17,11 @@ from scrimmage.kernels import sum_tree
 from scrimmage.kernels.jit import helper, kernel
 from scrimmage.kernels.returns import CONTINUES, SEEN, TERMINAL
 
-FIRST, UNKNOWN = 0, -1  # values of `back` for the start of a life, and for an entry whose past was not kept
+FIRST = 0  # `back` at the start of a life
+UNKNOWN = -1  # `back` of an entry whose past was not kept
 CHUNKS = 256
-LEAST_CHUNK_BYTES, MOST_CHUNK_BYTES = 2**16, 2**25
+LEAST_CHUNK_BYTES = 2**16
+MOST_CHUNK_BYTES = 2**25
 
 
 class Entries(NamedTuple):
@@ -76,15 +78,20 @@ class Ring:
         self, role: Role, capacity: int, frames: int, prioritised: bool, state: State | None, notes: int = 0
     ) -> None:
         self._notes = notes
-        self._role, self.capacity, self.frames, self._prioritised = role, capacity, frames, prioritised
+        self._role = role
+        self.capacity = capacity
+        self.frames = frames
+        self._prioritised = prioritised
         least, most = (max(size // entry_bytes(role, notes), 1) for size in (LEAST_CHUNK_BYTES, MOST_CHUNK_BYTES))
         self._chunk = min(max(capacity // CHUNKS, least), most)
         self._slots = (-(-capacity // self._chunk) + 1) * self._chunk  # so that the oldest chunk stays whole
-        self._ring, self._ahead = _blank(role, notes, self._slots), np.zeros(self._slots, np.int32)
+        self._ring = _blank(role, notes, self._slots)
+        self._ahead = np.zeros(self._slots, np.int32)
         self._tree = np.zeros(2 * self._slots)
         self._lent: dict[int, tuple[int, Blob]] = {}  # by a chunk's number: the entry that it ends before, and its blob
         self._start = self.total = state["start"] if state else 0
-        self._drawable, self._highest = 0, 1.0
+        self._drawable = 0
+        self._highest = 1.0
         if state:
             self._load(state)
 
@@ -102,14 +109,16 @@ class Ring:
             number, offset = divmod(self.total, self._chunk)
             if lent := self._lent.pop(number - self._slots // self._chunk, None):
                 lent[1].source = lent[1].data  # a snapshot may still have to write it
-            count, slot = min(self._chunk - offset, len(entries.kind) - at), self.total % self._slots
+            count = min(self._chunk - offset, len(entries.kind) - at)
+            slot = self.total % self._slots
             for ring, new in zip(self._ring, entries, strict=True):
                 ring[slot : slot + count] = new[at : at + count]
             self._drawable += _admit(
                 self._tree, self._ring.kind, self._ring.back, self._ahead,
                 self._start, self.total, count, self.capacity, self.frames, self._highest,
             )  # fmt: skip
-            self.total, at = self.total + count, at + count
+            self.total = self.total + count
+            at = at + count
 
     def take(self, numbers: np.ndarray) -> Entries:
         return Entries(*(ring.take(numbers % self._slots, 0) for ring in self._ring))
@@ -185,14 +194,16 @@ class Ring:
     def _load(self, state: State) -> None:
         """Also from a memory of another capacity or stack."""
         for blob in state["chunks"]:
-            first, arrays = self.total, blob.arrays()
+            first = self.total
+            arrays = blob.arrays()
             self._check(arrays)
             self.append(Entries(**arrays))
             if self._span(first // self._chunk) == (first, self.total):
                 blob.source = self._source(first, self.total)
                 self._lent[first // self._chunk] = self.total, blob
         if self._prioritised and "priorities" in state:
-            saved, self._highest = state["priorities"], state["highest"]
+            saved = state["priorities"]
+            self._highest = state["highest"]
             saved = saved[max(len(saved) - (self.total - self.oldest), 0) :]
             slots = np.arange(self.total - len(saved), self.total) % self._slots
             kept = (self.priorities(slots) > 0) & (saved > 0)
@@ -200,7 +211,8 @@ class Ring:
 
     def _check(self, arrays: Arrays) -> None:
         """Kernels check no bounds, and the run may be a stranger's."""
-        count, blank = len(arrays["kind"]), _blank(self._role, self._notes, 0)._asdict()
+        count = len(arrays["kind"])
+        blank = _blank(self._role, self._notes, 0)._asdict()
         check_arrays(arrays, {name: (array.dtype, (count, *array.shape[1:])) for name, array in blank.items()})
         check_range("kind", arrays["kind"], CONTINUES, SEEN)
         check_range("back", arrays["back"], UNKNOWN, 2**31)
@@ -239,14 +251,16 @@ def _admit(
     priority: float,
 ) -> int:
     """Links in the entries that were just written. Each pushes out the oldest, with the stacks that need that."""
-    slots, change = len(kind), 0
+    slots = len(kind)
+    change = 0
     for number in range(first, first + count):
         if number - capacity >= start:
             slot = (number - capacity) % slots
             for _ in range(frames):
                 change += _weigh(tree, slot, 0.0)
                 slot = (slot + ahead[slot]) % slots
-        slot, oldest = number % slots, max(number + 1 - capacity, start)
+        slot = number % slots
+        oldest = max(number + 1 - capacity, start)
         ahead[slot], before = 0, number - back[slot]
         if oldest <= before < number:
             ahead[before % slots] = back[slot]
@@ -289,10 +303,12 @@ def _follow(
     stop_at_reward: bool,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Fewer steps are taken where the life ends, is cut, or has not gone further yet."""
-    sums, discounts = np.empty(len(slots), np.float32), np.empty(len(slots), np.float32)
+    sums = np.empty(len(slots), np.float32)
+    discounts = np.empty(len(slots), np.float32)
     later = np.empty(len(slots), np.int64)
     for index, slot in enumerate(slots):
-        total, discount = 0.0, 1.0
+        total = 0.0
+        discount = 1.0
         for _ in range(steps):
             if kind[slot] != TERMINAL and not ahead[slot]:
                 break
@@ -300,6 +316,9 @@ def _follow(
             if kind[slot] == TERMINAL or (stop_at_reward and reward[slot] != 0):
                 discount = 0.0
                 break
-            discount, slot = discount * gamma, (slot + ahead[slot]) % len(kind)
-        sums[index], discounts[index], later[index] = total, discount, slot
+            discount = discount * gamma
+            slot = (slot + ahead[slot]) % len(kind)
+        sums[index] = total
+        discounts[index] = discount
+        later[index] = slot
     return sums, discounts, later

@@ -81,7 +81,8 @@ def _state(body: dict[str, Any], root: Blob, find: Callable[[str], Any]) -> Stat
 
 class Checkpoints:
     def __init__(self, run: Path) -> None:
-        self._folder, self.store = run / CHECKPOINTS, Store(run / BLOBS)
+        self._folder = run / CHECKPOINTS
+        self.store = Store(run / BLOBS)
         self._previous: tuple[Path | None, list[str]] = None, []  # the newest sound checkpoint, and its blobs
 
     def paths(self) -> list[Path]:
@@ -133,7 +134,8 @@ class Checkpoints:
 
     def _newest(self, read: Callable[[dict[str, Any]], T]) -> T | None:
         has_begun = self._has_begun()  # which is asked first, since a run in progress may save its first meanwhile
-        paths, damage = self.paths(), []
+        paths = self.paths()
+        damage = []
         if has_begun and not paths:
             damage.append(f"The checkpoints in {self._folder} are missing.")
         for path in paths:

@@ -44,7 +44,8 @@ class LoopState(Stored):
 
 class Loop:
     def __init__(self, training: Training, schedule: Exact, state: LoopState) -> None:
-        self._training, self.schedule = training, schedule
+        self._training = training
+        self.schedule = schedule
         self.round = state.round
         self.inexact = state.inexact
         self.on_trust = state.on_trust

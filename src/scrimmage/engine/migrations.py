@@ -14,10 +14,12 @@ def record(stored: dict[str, Any]) -> dict[str, Any]:
     """Format 1 knew its code only by a part of the hash of each file that a setting names."""
     if stored["format"] > 1:
         return stored
-    places, files = {}, {}
+    places = {}
+    files = {}
     for change in stored["history"]:
         for key in [key for key in change["machine"] if key.endswith(" code")]:
-            name, hash = stored["settings"][key.removesuffix(" code")], change["machine"].pop(key)
+            name = stored["settings"][key.removesuffix(" code")]
+            hash = change["machine"].pop(key)
             if (file := name.rpartition(":")[0]).endswith(".py"):
                 places[name], files[file] = str(PurePath(file).parent), hash[:12]
     return stored | {
@@ -45,7 +47,8 @@ def summary(stored: dict[str, Any], format: int) -> dict[str, Any]:
 def state(stored: State, format: int) -> State:
     if format > 1:
         return stored
-    stored["findings"]["trace"], stored["loop"]["on_trust"] = [], 0
+    stored["findings"]["trace"] = []
+    stored["loop"]["on_trust"] = 0
     evaluator = stored["loop"]["course"]["referee"]
     evaluator.update(units=None, samples=None, returns=[], tries=0, past_target=False, capped=0, stale=False)
     evaluator["best"] = best = _best(evaluator["best"])

@@ -17,7 +17,8 @@ class Exact:
     """A round consumes the jobs that are due in it, in the order that they were planned."""
 
     def __init__(self, executor: Executor, setup: Blob, state: State | None) -> None:
-        self._executor, self._setup = executor, setup
+        self._executor = executor
+        self._setup = setup
         self.carries: dict[int, Carry] = dict(state["carries"]) if state else {}
         self._pending = {own["id"]: Job(**own | {"script": None}) for own in state["pending"]} if state else {}
         # A stored run may be a stranger's, so its jobs, and the first job from each of its carries, are checked.
@@ -35,7 +36,8 @@ class Exact:
         return self._finish([job for job in self._pending.values() if job.due <= round])
 
     def _finish(self, jobs: list[Job]) -> Done:
-        waiting, results = dict.fromkeys(job.id for job in jobs), {}
+        waiting = dict.fromkeys(job.id for job in jobs)
+        results = {}
         self._submit(self._pending.values())
         while waiting:
             job, result = self._take(waiting)
@@ -90,7 +92,8 @@ class Async(Exact):
         self._staleness = staleness
 
     def collect(self, round: int, planned: list[Job]) -> Done:
-        latest, repeats = {job.lane: job for job in planned if job.lane is not None}, defaultdict[Any, int](int)
+        latest = {job.lane: job for job in planned if job.lane is not None}
+        repeats = defaultdict[Any, int](int)
 
         def go_on(lane: int | None) -> None:
             assert lane is not None
@@ -123,7 +126,8 @@ class Replay(Exact):
         self, executor: Executor, setup: Blob, state: State | None, staleness: int, taken: Callable[[int], list[str]]
     ) -> None:
         super().__init__(executor, setup, state)
-        self._staleness, self._taken = staleness, taken
+        self._staleness = staleness
+        self._taken = taken
         self._recent = {fields["id"]: Job(**fields) for fields in state["recent"]} if state else {}
 
     def state(self) -> State:

@@ -23,7 +23,8 @@ def improvement(scores: np.ndarray, others: np.ndarray) -> np.ndarray:
 
 def bootstrap(statistic: Callable[..., np.ndarray], *samples: np.ndarray) -> tuple[float, float]:
     """A 95% interval, from drawing each sample's runs again."""
-    generator, piece = stream("bootstrap"), max(MOST_NUMBERS // int(np.prod([len(own) for own in samples])), 1)
+    generator = stream("bootstrap")
+    piece = max(MOST_NUMBERS // int(np.prod([len(own) for own in samples])), 1)
     found = [
         statistic(*(generator.choice(own, (min(piece, RESAMPLES - done), len(own))) for own in samples))
         for done in range(0, RESAMPLES, piece)

@@ -65,7 +65,9 @@ class Evaluator:
     """The best agent has the highest mean, except in self-play: there it is the last to beat the champion."""
 
     def __init__(self, algorithm: Algorithm, settings: Settings, context: Context) -> None:
-        self._algorithm, self._settings, self._context = algorithm, settings, context
+        self._algorithm = algorithm
+        self._settings = settings
+        self._context = context
         rival = settings.rival(context.spec)
         self._against = settings.judge(context.spec)
         if rival or self._against:
@@ -111,7 +113,8 @@ class Evaluator:
         return self._stopped and not self._state.waiting and not self._evaluation_is_due()
 
     def _evaluation_is_due(self) -> bool:
-        every, since = self._settings.eval_every, self._algorithm.steps - self._state.evaluated
+        every = self._settings.eval_every
+        since = self._algorithm.steps - self._state.evaluated
         if every == 0 or self._state.reached or self._state.waiting:
             return False
         if self._state.stale and (self._stopped or not self._played_out):
@@ -129,7 +132,9 @@ class Evaluator:
         return [*jobs, self._evaluation(round)] if self._evaluation_is_due() else jobs
 
     def _evaluation(self, round: int) -> Job:
-        state, steps, best = self._state, self._algorithm.steps, self._state.best
+        state = self._state
+        steps = self._algorithm.steps
+        best = self._state.best
         request = Request(
             steps=steps,
             since=steps - state.evaluated or steps // 10,
@@ -166,9 +171,11 @@ class Evaluator:
     def work(self, job: Job) -> Result:
         if job.kind != EVALUATE:
             return self._algorithm.work(job)
-        settings, context = self._settings, self._context
+        settings = self._settings
+        context = self._context
         if episodes := job.arguments.get("fresh_episodes"):
-            seeds, against = episode_seeds(job.seed, "evaluate", episodes), job.inputs.get("against")
+            seeds = episode_seeds(job.seed, "evaluate", episodes)
+            against = job.inputs.get("against")
             openings = settings.openings(context.spec, seeds) if settings.opening and against else 0
             return Result(
                 metrics={"mean": Match(context, settings, job.inputs["agent"], against).evaluate(seeds, openings).mean}
@@ -198,7 +205,8 @@ class Evaluator:
 
     def learn(self, done: Done) -> Metrics | None:
         """Returns the round's metrics, or None while they wait for more at the same count of steps."""
-        before, metrics = self._algorithm.steps, dict(self._state.held)
+        before = self._algorithm.steps
+        metrics = dict(self._state.held)
         own_jobs = [(job, result) for job, result in done if job.kind != EVALUATE]
         if self._stopped:
             self._algorithm.discard(own_jobs)
@@ -225,7 +233,9 @@ class Evaluator:
         return metrics
 
     def _accept(self, job: Job, outcome: Outcome) -> Metrics:
-        state, steps, best = self._state, job.arguments["steps"], self._state.best
+        state = self._state
+        steps = job.arguments["steps"]
+        best = self._state.best
         assert outcome.best
         if outcome.improved:
             best = Best(agent=job.inputs["agent"], steps=steps, units=state.units)
@@ -251,7 +261,8 @@ class Evaluator:
         return {f"eval/{name}": value for name, value in found.items()}
 
     def summary(self) -> State:
-        algorithm, state = self._algorithm, self._state
+        algorithm = self._algorithm
+        state = self._state
         samples = self._settings.samples(self._context.spec) if state.samples is None else state.samples
         return {
             "steps": algorithm.steps,

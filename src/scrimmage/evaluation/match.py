@@ -56,7 +56,8 @@ class Match:
         """Each plays in its own way, unless `sample` says how the agent does."""
         if rival:
             require_sides(context.spec)
-        self._context, self._settings = context, settings
+        self._context = context
+        self._settings = settings
         self._players = [context.policy(agent, sample), *([context.policy(rival)] if rival else [])]
         self.sides = context.spec.side_count if rival else 1
         self.decisions = 0.0  # so far
@@ -64,14 +65,17 @@ class Match:
 
     def play(self, seeds: np.ndarray, openings: np.ndarray | int, episodes: int | None = None) -> np.ndarray:
         """The outcome of each episode, in the order dealt. All are played out, so short ones gain no weight."""
-        spec, sides = self._context.spec, self.sides
+        spec = self._context.spec
+        sides = self.sides
         columns = np.broadcast_arrays(seeds[:, None], np.arange(sides), np.reshape(openings, (-1, 1)))
         deals = np.stack(columns, -1, dtype=np.int64).reshape(-1, 3)[:episodes]
         games = 1 if spec.one_instance else min(self._settings.games(spec), len(deals))
         outcomes = np.empty((len(deals), TALLIES + 2 * len(spec.tallies)))
         with closing(self._context.worlds.open(games)[0]) as world:
             driver = Driver(world, spec, self._players, self._settings.cap(spec))
-            playing, free, dealt = np.zeros(games, np.int64), np.arange(games), 0
+            playing = np.zeros(games, np.int64)
+            free = np.arange(games)
+            dealt = 0
             while dealt < len(deals) or not world.view.over.all():
                 if len(free := free[: len(deals) - dealt]):
                     playing[free] = np.arange(dealt, dealt + len(free))
@@ -91,7 +95,9 @@ class Match:
 
     def summarise(self, outcomes: np.ndarray) -> Evaluation:
         episodes = len(outcomes)
-        own, other, leads = self.score(outcomes, 0), self.score(outcomes, 1) if self.sides > 1 else None, lead(outcomes)
+        own = self.score(outcomes, 0)
+        other = self.score(outcomes, 1) if self.sides > 1 else None
+        leads = lead(outcomes)
         wins, draws, losses = (
             [int((np.sign(leads) == sign).sum()) for sign in (1, 0, -1)] if self.sides == 2 else [None] * 3
         )
@@ -109,16 +115,19 @@ class Match:
         counts = side_tallies(outcomes)[:, 0, : len(self._context.spec.places)]
         if not counts.any():
             return None, None, None
-        ranks, seats = counts @ np.arange(1, 1 + counts.shape[1]), counts.sum(1)
+        ranks = counts @ np.arange(1, 1 + counts.shape[1])
+        seats = counts.sum(1)
         low, high = statistics.interval(ranks, np.arange(len(outcomes)) // self.sides, weights=seats)
         return float(ranks.sum() / seats.sum()), max(low, 1.0), min(high, float(counts.shape[1]))
 
     def score(self, outcomes: np.ndarray, side: int = 0, tail: float = statistics.TAIL) -> Score:
         """The agent's side is 0, and its rival's 1."""
-        spec, deals = self._context.spec, np.arange(len(outcomes)) // self.sides
+        spec = self._context.spec
+        deals = np.arange(len(outcomes)) // self.sides
         if spec.persistent:
             tallies = side_tallies(outcomes)[:, side]
-            ticks, deaths = tallies[:, 0], spec.count_deaths(tallies)
+            ticks = tallies[:, 0]
+            deaths = spec.count_deaths(tallies)
             low, high = statistics.interval(ticks, deals, weights=deaths, tail=tail)
             return Score(float(ticks.sum() / max(deaths.sum(), 1)), max(low, 0.0) if high < np.inf else low, high)
         returns = outcomes[:, (OWN_RETURN, RIVAL_RETURN)[side]]

@@ -29,7 +29,8 @@ def ratings(points: np.ndarray) -> np.ndarray:
 def against_one(points: np.ndarray, games: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For players that met only one other, who is rated 0: their ratings, and the ends of their 95% intervals."""
     share = (points + 0.5) / (games + 1)
-    rating, margin = ELO * np.log(share / (1 - share)), ELO * 1.96 / np.sqrt((games + 1) * share * (1 - share))
+    rating = ELO * np.log(share / (1 - share))
+    margin = ELO * 1.96 / np.sqrt((games + 1) * share * (1 - share))
     return rating, rating - margin, rating + margin
 
 

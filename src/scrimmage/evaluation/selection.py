@@ -75,14 +75,18 @@ class _Trial:
     """An agent's episodes on the first deals of one stream of seeds."""
 
     def __init__(self, match: Match, settings: Settings, context: Context, seed: int, purpose: Purpose) -> None:
-        self.match, self._settings, self._spec, self._stream = match, settings, context.spec, (seed, purpose)
+        self.match = match
+        self._settings = settings
+        self._spec = context.spec
+        self._stream = (seed, purpose)
         self._played: list[np.ndarray] = []
         self.deals = 0
 
     def play(self, deals: int) -> "_Trial":
         """Goes on until so many have been played."""
         if deals > self.deals:
-            seeds, settings = episode_seeds(*self._stream, deals)[self.deals :], self._settings
+            seeds = episode_seeds(*self._stream, deals)[self.deals :]
+            settings = self._settings
             openings = settings.openings(self._spec, seeds) if settings.opening and self.match.sides > 1 else 0
             self._played.append(self.match.play(seeds, openings))
             self.deals = deals
@@ -114,23 +118,23 @@ class Selection:
     def __init__(
         self, settings: Settings, context: Context, request: Request, inputs: dict[str, Blob], seed: int
     ) -> None:
-        self._settings, self._context, self._request, self._inputs, self._seed = (
-            settings,
-            context,
-            request,
-            inputs,
-            seed,
-        )
+        self._settings = settings
+        self._context = context
+        self._request = request
+        self._inputs = inputs
+        self._seed = seed
         self._self_play = settings.is_self_play(context.spec)
         self._sides = context.spec.side_count if "against" in inputs else 1
         self._least = -(-settings.eval_episodes // self._sides)  # deals
         self._budget = max(request.since / 10, min(request.since, FEW_DECISIONS))  # decisions, beyond those deals
 
     def outcome(self) -> Outcome:
-        request, agent = self._request, self._inputs["agent"]
+        request = self._request
+        agent = self._inputs["agent"]
         trial, samples, cost = self._assess(agent)
         found = trial.match.summarise(trial.outcomes)
-        performance, best = Performance(found.mean, samples), request.best
+        performance = Performance(found.mean, samples)
+        best = request.best
         outcome = Outcome(performance, found.episodes, found.length, list(found.tallies.values()), found.capped, cost)
 
         if best and request.stale:
@@ -189,7 +193,8 @@ class Selection:
 
     def _challenge(self, samples: bool, champion_samples: bool) -> tuple[bool, float]:
         """Whether the agent beats the champion, and the decisions that it took to tell."""
-        settings, champion = self._settings, with_sampling(self._inputs["best"], champion_samples)
+        settings = self._settings
+        champion = with_sampling(self._inputs["best"], champion_samples)
         match = Match(self._context, settings, self._inputs["agent"], champion, samples)
         seeds = episode_seeds(self._seed, "select", settings.champion_seeds)
         leads = match.leads(seeds, settings.openings(self._context.spec, seeds))

@@ -31,16 +31,20 @@ def interval(
     Coull's interval, so that a few straight wins do not pass for certainty. With `weights`, it is for the
     sum of the returns over the sum of those.
     """
-    sums, sizes = np.bincount(deals, returns), np.bincount(deals, weights).astype(float)
+    sums = np.bincount(deals, returns)
+    sizes = np.bincount(deals, weights).astype(float)
     mean = float(returns.mean() if weights is None else returns.sum() / max(weights.sum(), 1))
     if bounded:
-        sums, sizes = np.append(sums, [-sizes[0], sizes[0]]), np.append(sizes, [sizes[0]] * 2)
+        sums = np.append(sums, [-sizes[0], sizes[0]])
+        sizes = np.append(sizes, [sizes[0]] * 2)
     if len(sums) < 2 or not sizes.any():
         return -math.inf, math.inf
-    centre, count = sums.sum() / sizes.sum(), len(sums)
+    centre = sums.sum() / sizes.sum()
+    count = len(sums)
     error = math.sqrt(((sums - centre * sizes) ** 2).sum() * count / (count - 1)) / sizes.sum()
     margin = student_quantile(count - 1, tail) * error
-    low, high = float(min(centre - margin, mean)), float(max(centre + margin, mean))
+    low = float(min(centre - margin, mean))
+    high = float(max(centre + margin, mean))
     return (max(low, -1.0), min(high, 1.0)) if bounded else (low, high)
 
 
@@ -50,7 +54,8 @@ def passes(leads: Iterable[float], better: float = 0.6) -> bool:
     Level deals say nothing. Among the rest it tells a half from `better`, whatever the scale of the
     returns. If the deals run out first, the champion stays.
     """
-    bound, evidence = math.log((1 - ERROR_RATE) / ERROR_RATE), 0.0
+    bound = math.log((1 - ERROR_RATE) / ERROR_RATE)
+    evidence = 0.0
     for lead in leads:
         if lead:
             evidence += math.log(2 * (better if lead > 0 else 1 - better))

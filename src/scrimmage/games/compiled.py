@@ -47,7 +47,8 @@ class CompiledWorld(ABC):
     def picture(self, game: int) -> np.ndarray: ...
 
     def text(self, game: int, seat: int) -> str:
-        role, row = self.spec.role(seat), game * len(self.spec.seats) + seat
+        role = self.spec.role(seat)
+        row = game * len(self.spec.seats) + seat
         return sketch(role.observations.read_one(self.view.observation[row]), role.actions.options)
 
     def save(self) -> Carry:

@@ -11,7 +11,8 @@ class FourWays(nn.Module):
     def __init__(self, side: int, planes: int, width: int) -> None:
         super().__init__()
         self._window = side, side, planes
-        self.first, self.second = nn.Linear(side * side * planes, width), nn.Linear(4 * width, width)
+        self.first = nn.Linear(side * side * planes, width)
+        self.second = nn.Linear(4 * width, width)
         self.score = nn.Linear(width, 1, bias=False)
         for layer in (self.first, self.second):
             nn.init.kaiming_uniform_(layer.weight)
@@ -22,7 +23,8 @@ class FourWays(nn.Module):
 
         The planes are the window's last axis. `context`, [batch, 4, width], is added to the first layer's outputs.
         """
-        width, filters = len(self.first.weight), self.first.weight.view(-1, *self._window)
+        width = len(self.first.weight)
+        filters = self.first.weight.view(-1, *self._window)
         first = torch.cat([filters.rot90(turns, (2, 1)) for turns in range(4)]).flatten(1)
         hidden = linear(window.flatten(1), first, self.first.bias.repeat(4))
         hidden = hidden if context is None else hidden + context.flatten(1)

@@ -23,7 +23,9 @@ def adam_step(
     shrink = np.float32(min(1.0, max_norm / (norm + 1e-6)))
     size = np.float32(rate / (1.0 - BETA_1 ** float(step)))
     unbias = np.float32(1.0 / (1.0 - BETA_2 ** float(step)))
-    first, second, zero = moments[0], moments[1], np.float32(0.0)
+    first = moments[0]
+    second = moments[1]
+    zero = np.float32(0.0)
     for i in range(len(gradient)):
         grad = gradient[i] * shrink
         mean = first[i] + np.float32(1.0 - BETA_1) * (grad - first[i])

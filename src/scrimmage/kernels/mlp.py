@@ -79,7 +79,8 @@ def _tanh(x: object) -> object:
     # The [11/12] Pade approximant, within 7e-7 of tanh.
     x = at_most(at_least(x, fill(-7.5)), fill(7.5))
     square = multiply(x, x)
-    above, below = fill(TANH_ABOVE[0]), fill(TANH_BELOW[0])
+    above = fill(TANH_ABOVE[0])
+    below = fill(TANH_BELOW[0])
     for coefficient in TANH_ABOVE[1:]:
         above = multiply_add(above, square, fill(coefficient))
     for coefficient in TANH_BELOW[1:]:
@@ -96,18 +97,25 @@ def _product(
     for column in range(0, columns, TILE):
         for o0 in range(0, last + 1, 4):
             # Past the edge a tile repeats the last line, which spares a loop for the remainder.
-            o1, o2, o3 = min(o0 + 1, last), min(o0 + 2, last), min(o0 + 3, last)
+            o1 = min(o0 + 1, last)
+            o2 = min(o0 + 2, last)
+            o3 = min(o0 + 3, last)
             a0 = b0 = a1 = b1 = a2 = b2 = a3 = b3 = fill(0.0)
             for i in range(len(source)):
-                a, b = load(source, i * LINE + column), load(source, i * LINE + column + WIDTH)
+                a = load(source, i * LINE + column)
+                b = load(source, i * LINE + column + WIDTH)
                 w = spread(weights, o0 * out_step + i * in_step)
-                a0, b0 = multiply_add(w, a, a0), multiply_add(w, b, b0)
+                a0 = multiply_add(w, a, a0)
+                b0 = multiply_add(w, b, b0)
                 w = spread(weights, o1 * out_step + i * in_step)
-                a1, b1 = multiply_add(w, a, a1), multiply_add(w, b, b1)
+                a1 = multiply_add(w, a, a1)
+                b1 = multiply_add(w, b, b1)
                 w = spread(weights, o2 * out_step + i * in_step)
-                a2, b2 = multiply_add(w, a, a2), multiply_add(w, b, b2)
+                a2 = multiply_add(w, a, a2)
+                b2 = multiply_add(w, b, b2)
                 w = spread(weights, o3 * out_step + i * in_step)
-                a3, b3 = multiply_add(w, a, a3), multiply_add(w, b, b3)
+                a3 = multiply_add(w, a, a3)
+                b3 = multiply_add(w, b, b3)
             _store_pair(target, o0 * LINE + column, a0, b0)
             _store_pair(target, o1 * LINE + column, a1, b1)
             _store_pair(target, o2 * LINE + column, a2, b2)
@@ -123,22 +131,30 @@ def _store_pair(target: np.ndarray, index: int, a: object, b: object) -> None:
 @helper
 def _add_outer(grads: np.ndarray, source: np.ndarray, gradient: np.ndarray, columns: int) -> None:
     """gradient[o, i] += slopes[o] . source[i], in tiles of 2 by 4."""
-    inputs, outputs = len(source), len(grads)
+    inputs = len(source)
+    outputs = len(grads)
     for i0 in range(0, inputs, 4):
-        i1, i2, i3 = min(i0 + 1, inputs - 1), min(i0 + 2, inputs - 1), min(i0 + 3, inputs - 1)
+        i1 = min(i0 + 1, inputs - 1)
+        i2 = min(i0 + 2, inputs - 1)
+        i3 = min(i0 + 3, inputs - 1)
         for o0 in range(0, outputs, 2):
             o1 = min(o0 + 1, outputs - 1)
             a0 = b0 = a1 = b1 = a2 = b2 = a3 = b3 = fill(0.0)
             for column in range(0, columns, WIDTH):
-                a, b = load(grads, o0 * LINE + column), load(grads, o1 * LINE + column)
+                a = load(grads, o0 * LINE + column)
+                b = load(grads, o1 * LINE + column)
                 x = load(source, i0 * LINE + column)
-                a0, b0 = multiply_add(x, a, a0), multiply_add(x, b, b0)
+                a0 = multiply_add(x, a, a0)
+                b0 = multiply_add(x, b, b0)
                 x = load(source, i1 * LINE + column)
-                a1, b1 = multiply_add(x, a, a1), multiply_add(x, b, b1)
+                a1 = multiply_add(x, a, a1)
+                b1 = multiply_add(x, b, b1)
                 x = load(source, i2 * LINE + column)
-                a2, b2 = multiply_add(x, a, a2), multiply_add(x, b, b2)
+                a2 = multiply_add(x, a, a2)
+                b2 = multiply_add(x, b, b2)
                 x = load(source, i3 * LINE + column)
-                a3, b3 = multiply_add(x, a, a3), multiply_add(x, b, b3)
+                a3 = multiply_add(x, a, a3)
+                b3 = multiply_add(x, b, b3)
             add_totals(gradient, o0 * inputs + i0, inputs - i0, a0, a1, a2, a3)
             if o1 > o0:
                 add_totals(gradient, o1 * inputs + i0, inputs - i0, b0, b1, b2, b3)
@@ -147,7 +163,8 @@ def _add_outer(grads: np.ndarray, source: np.ndarray, gradient: np.ndarray, colu
 @helper
 def gather(inputs: np.ndarray, rows: np.ndarray, normaliser: np.ndarray, lines: np.ndarray) -> None:
     """Writes the first len(lines) inputs of the rows into a buffer, normalised."""
-    whole_lines, whole_columns = len(lines) // WIDTH * WIDTH, len(rows) // WIDTH * WIDTH
+    whole_lines = len(lines) // WIDTH * WIDTH
+    whole_columns = len(rows) // WIDTH * WIDTH
     for i in range(len(lines)):
         for column in range(0, whole_columns if i < whole_lines and i % WIDTH == 0 else 0, WIDTH):
             transpose(inputs, rows, column, i, lines)
@@ -155,7 +172,8 @@ def gather(inputs: np.ndarray, rows: np.ndarray, normaliser: np.ndarray, lines: 
             lines[i, column] = inputs[np.uint64(rows[column]), i]
         for column in range(len(rows), padded(len(rows))):
             lines[i, column] = 0.0
-        mean, scale = fill(normaliser[0, i]), fill(normaliser[1, i])
+        mean = fill(normaliser[0, i])
+        scale = fill(normaliser[1, i])
         for at in range(i * LINE, i * LINE + padded(len(rows)), WIDTH):
             x = multiply(subtract(load(lines, at), mean), scale)
             store(lines, at, at_most(at_least(x, fill(-INPUT_LIMIT)), fill(INPUT_LIMIT)))

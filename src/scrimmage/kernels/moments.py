@@ -10,7 +10,8 @@ def column_moments(matrix: np.ndarray) -> np.ndarray:
     """The mean and the variance of each column, as [2, columns]."""
     rows, columns = matrix.shape
     result = np.zeros((2, columns))
-    sums, squares = result[0], result[1]
+    sums = result[0]
+    squares = result[1]
     for row in range(rows):
         for column in range(columns):
             # Measured from the first row, so that a large offset does not swamp a small spread.

@@ -38,11 +38,13 @@ def sample(
     log_probs = np.empty(len(outputs), np.float32)
     probabilities = np.empty(outputs.shape[1])
     for row in range(len(outputs)):
-        start, log_prob = variable(0), 0.0
+        start = variable(0)
+        log_prob = 0.0
         for head in range(len(choices)):
             stop = start + choices[head]
             log_mass = masked_softmax(outputs[row], mask, row, start, stop, probabilities)
-            chosen, left = -1, uniform(keys[row], head)
+            chosen = -1
+            left = uniform(keys[row], head)
             for option in range(start, stop):
                 if mask[row, option]:
                     if chosen < 0 or (outputs[row, option] > outputs[row, chosen] if greedy else left >= 0.0):

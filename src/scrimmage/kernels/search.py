@@ -44,7 +44,9 @@ def _schedules(simulations: int, considered: int) -> np.ndarray:
     """For each number of contenders: the visits that the action of each simulation has had before it."""
     table = np.zeros((considered + 1, simulations + 1), np.int32)
     for count in range(1, considered + 1):
-        visits, left, phases = list[int](), count, max(math.ceil(math.log2(count)), 1)
+        visits = list[int]()
+        left = count
+        phases = max(math.ceil(math.log2(count)), 1)
         while len(visits) < simulations:
             for _ in range(max(simulations // (phases * left), 1)):
                 visits += [visits[-1] + 1 if visits else 0] * left
@@ -57,16 +59,22 @@ def search(
     model: Model, value: np.ndarray, logits: np.ndarray, legal: np.ndarray, noise: np.ndarray, rules: Rules
 ) -> Found:
     """Nodes below the root have no mask, and may have fewer logits than it."""
-    (count, width), size, options = logits.shape, rules.simulations + 1, legal.sum(1)
+    count, width = logits.shape
+    size = rules.simulations + 1
+    options = legal.sum(1)
     if not options.all():
         raise ValueError("a root has no legal action")
     considered = min(rules.considered, width)
     schedules = _schedules(rules.simulations, considered)[np.minimum(options, considered)]
-    nodes, links = np.empty((count, size, 6)), np.zeros((count, size + 1, 6), np.int32)
-    children, priors = np.zeros((count, size, width), np.int16), np.empty((count, size, width), np.float32)
-    bounds, leaves = np.tile([np.inf, -np.inf], (count, 1)), np.zeros((2, count), np.int64)
+    nodes = np.empty((count, size, 6))
+    links = np.zeros((count, size + 1, 6), np.int32)
+    children = np.zeros((count, size, width), np.int16)
+    priors = np.empty((count, size, width), np.float32)
+    bounds = np.tile([np.inf, -np.inf], (count, 1))
+    leaves = np.zeros((2, count), np.int64)
     tree = nodes, links, children, priors, bounds, np.asarray(noise, np.float64), schedules
-    scaling, (parents, actions) = (float(rules.c_visit), float(rules.c_scale), rules.tree_wide), leaves
+    scaling = (float(rules.c_visit), float(rules.c_scale), rules.tree_wide)
+    parents, actions = leaves
     value = np.array(value, np.float64)
     outputs = value, value, value, np.where(legal, logits, -np.inf).astype(np.float32)
     for node in range(size):
@@ -98,23 +106,33 @@ def _improve(
     scores: np.ndarray,
 ) -> None:
     """Each action's logit plus its scaled Q. An unvisited one has a mix of the node's value and its visited Qs."""
-    width, visits = links[root, node, _WIDTH], links[root, node, _COUNT] - 1
-    low, high, mass, weighted, most, visited = np.inf, -np.inf, 0.0, 0.0, 0, 0
+    width = links[root, node, _WIDTH]
+    visits = links[root, node, _COUNT] - 1
+    low = np.inf
+    high = -np.inf
+    mass = 0.0
+    weighted = 0.0
+    most = 0
+    visited = 0
     for action in range(width):
         child = children[root, node, action]
         if child:
             scores[action] = _q(nodes, links, root, child)
-            low, high = min(low, scores[action]), max(high, scores[action])
+            low = min(low, scores[action])
+            high = max(high, scores[action])
             most = max(most, links[root, child, _COUNT])
             mass += nodes[root, child, _PRIOR]
             weighted += nodes[root, child, _PRIOR] * scores[action]
             visited += 1
     mixed = (nodes[root, node, _VALUE] + visits * weighted / max(mass, 1e-38)) / (1 + visits)
     if tree_wide and visits:
-        low, high = bounds[root, 0], bounds[root, 1]
+        low = bounds[root, 0]
+        high = bounds[root, 1]
     elif visited < width:
-        low, high = min(low, mixed), max(high, mixed)
-    scale, top = 1 / max(high - low, 0.01 if tree_wide else 1e-8), (c_visit + most) * c_scale
+        low = min(low, mixed)
+        high = max(high, mixed)
+    scale = 1 / max(high - low, 0.01 if tree_wide else 1e-8)
+    top = (c_visit + most) * c_scale
     for action in range(width):
         q = scores[action] if children[root, node, action] else mixed
         scores[action] = priors[root, node, action] + top * min(max((q - low) * scale, 0.0), 1.0)
@@ -122,7 +140,8 @@ def _improve(
 
 @helper
 def _softmax(scores: np.ndarray, width: int) -> None:
-    top, mass = -np.inf, 0.0
+    top = -np.inf
+    mass = 0.0
     for action in range(width):
         top = max(top, scores[action])
     for action in range(width):
@@ -143,12 +162,15 @@ def _contender(
     visits: int,
 ) -> int:
     """The best legal action among those with so many visits. Even NaN scores give one that is in range."""
-    chosen, best = 0, -np.inf
+    chosen = 0
+    best = -np.inf
     for action in range(len(scores)):
-        child, score = children[root, 0, action], scores[action] + noise[root, action]
+        child = children[root, 0, action]
+        score = scores[action] + noise[root, action]
         is_due = (links[root, child, _COUNT] if child else 0) == visits and priors[root, 0, action] != -np.inf
         if is_due and not score <= best:
-            chosen, best = action, score
+            chosen = action
+            best = score
     return chosen
 
 
@@ -173,22 +195,27 @@ def _simulate(
     leaves: np.ndarray,
 ) -> None:
     """Adds the model's outputs as node `new` and backs them up. Then walks down to where the next node goes."""
-    scores, width = np.empty(children.shape[2]), min(logits.shape[1], children.shape[2])
+    scores = np.empty(children.shape[2])
+    width = min(logits.shape[1], children.shape[2])
     for root in range(len(nodes)):
         likeliest = 0
         for option in range(width):
             priors[root, new, option] = logits[root, option]
             likeliest = option if logits[root, option] > logits[root, likeliest] else likeliest
-        links[root, new, _COUNT], links[root, new, _WIDTH], links[root, new, _LIKELIEST] = 1, width, likeliest
+        links[root, new, _COUNT] = 1
+        links[root, new, _WIDTH] = width
+        links[root, new, _LIKELIEST] = likeliest
         nodes[root, new, _VALUE] = nodes[root, new, _SUM] = total = np.float64(value[root])
         node = new
         if node:
-            parent, action = links[root, new, _PARENT], links[root, new, _ACTION]
+            parent = links[root, new, _PARENT]
+            action = links[root, new, _ACTION]
             earlier = nodes[root, parent, _PREFIX] if links[root, parent, _DEPTH] % prefix_steps else 0.0
             behind = np.float64(priors[root, parent, action]) - priors[root, parent, links[root, parent, _LIKELIEST]]
             children[root, parent, action], links[root, new, _DEPTH] = new, links[root, parent, _DEPTH] + 1
             nodes[root, new, _PREFIX], nodes[root, new, _REWARD] = reward[root], reward[root] - earlier
-            nodes[root, new, _DISCOUNT], nodes[root, new, _PRIOR] = discount[root], max(math.exp(behind), 1e-38)
+            nodes[root, new, _DISCOUNT] = discount[root]
+            nodes[root, new, _PRIOR] = max(math.exp(behind), 1e-38)
         while node:
             total = nodes[root, node, _REWARD] + nodes[root, node, _DISCOUNT] * total
             bounds[root, 0], bounds[root, 1] = min(bounds[root, 0], total), max(bounds[root, 1], total)
@@ -228,14 +255,19 @@ def _conclude(
     c_scale: float,
     tree_wide: bool,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    action, policy = np.empty(len(nodes), np.int64), np.empty(noise.shape)
-    visits, q = np.zeros(noise.shape, np.int64), np.zeros(noise.shape)
+    action = np.empty(len(nodes), np.int64)
+    policy = np.empty(noise.shape)
+    visits = np.zeros(noise.shape, np.int64)
+    q = np.zeros(noise.shape)
     for root in range(len(nodes)):
-        scores, most, top = policy[root], 0, variable(0)
+        scores = policy[root]
+        most = 0
+        top = variable(0)
         for option in range(len(scores)):
             child = children[root, 0, option]
             if child:
-                visits[root, option], q[root, option] = links[root, child, _COUNT], _q(nodes, links, root, child)
+                visits[root, option] = links[root, child, _COUNT]
+                q[root, option] = _q(nodes, links, root, child)
                 most = max(most, visits[root, option])
         _improve(nodes, links, children, priors, bounds, c_visit, c_scale, tree_wide, root, top, scores)
         action[root] = _contender(links, children, priors, noise, root, scores, most)

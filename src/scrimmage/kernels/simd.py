@@ -58,10 +58,12 @@ def _filled(builder: Any, number: Any) -> Any:
 
 def _totals(builder: Any, vectors: list[Any]) -> Any:
     """Adds the halves of each vector until one lane is left of it, with as many in a register as fit."""
-    packed, span = list(vectors), WIDTH
+    packed = list(vectors)
+    span = WIDTH
     while span > 1:
         pairs = list(zip(packed[::2], packed[1::2], strict=True)) if len(packed) > 1 else [(packed[0], packed[0])]
-        lanes, span = packed[0].type.count * min(len(packed), 2), span // 2
+        lanes = packed[0].type.count * min(len(packed), 2)
+        span = span // 2
         halves = [[lane for lane in range(lanes) if lane // span % 2 == half] for half in (0, 1)]
         packed = [builder.fadd(*(_shuffled(builder, a, b, half) for half in halves)) for a, b in pairs]
     return packed[0]
@@ -95,7 +97,8 @@ def transpose(_: Any, source: Any, rows: Any, column: Any, line: Any, target: An
             array = context.make_array(kind)(context, builder, values[argument])
             return cgutils.get_item_pointer(context, builder, kind, array, indices)
 
-        (column, line), half = values[2:4], WIDTH // 2
+        column, line = values[2:4]
+        half = WIDTH // 2
         chosen = (builder.load(cell(1, builder.add(column, column.type(k)))) for k in range(WIDTH))
         vectors = [builder.load(_wide(builder, cell(0, row, line)), align=4) for row in chosen]
         zips = [[start + lane // 2 + lane % 2 * WIDTH for lane in range(WIDTH)] for start in (0, half)]
@@ -137,7 +140,8 @@ def add_totals(_: Any, array: Any, index: Any, count: Any, a: Any, b: Any, c: An
     """Adds the totals of the first `count` of the vectors to the floats from a flat index on."""
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
-        sums, first = _totals(builder, values[3:]), _address(context, builder, array, *values[:2])
+        sums = _totals(builder, values[3:])
+        first = _address(context, builder, array, *values[:2])
         with builder.if_else(builder.icmp_signed(">=", values[2], values[2].type(4)), likely=True) as (whole, edge):
             with whole:
                 four = builder.bitcast(first, sums.type.as_pointer())
@@ -152,7 +156,8 @@ def add_totals(_: Any, array: Any, index: Any, count: Any, a: Any, b: Any, c: An
 @intrinsic
 def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
     def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
-        signature, name = ir.FunctionType(_FLOATS, [_FLOATS] * 3), f"llvm.fmuladd.v{WIDTH}f32"
+        signature = ir.FunctionType(_FLOATS, [_FLOATS] * 3)
+        name = f"llvm.fmuladd.v{WIDTH}f32"
         return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), values)
 
     return _vector(_vector, _vector, _vector), emit

@@ -21,7 +21,8 @@ from scrimmage.nets.planning.design import Search, Shape
 
 BUILT_IN_ENCODERS = ("auto", "mlp", "cnn", "resnet")
 SMALL_IMAGE = 1024  # up to this many numbers, an MLP reads an image well enough and far faster
-MOST_PARAMETERS, MOST_POPULATIONS = 2**28, 256
+MOST_PARAMETERS = 2**28
+MOST_POPULATIONS = 256
 
 # They are settings and parts of a blueprint, so a stranger's agent is held to the same limits.
 Widths = tuple[Annotated[int, msgspec.Meta(ge=1, le=16384)], ...]
@@ -190,7 +191,8 @@ class Design(msgspec.Struct, frozen=True, omit_defaults=True):
 
     def seating(self, spec: Spec) -> list[int]:
         """The network for each of an environment's seats."""
-        by_name, networks = dict(self.seats), []
+        by_name = dict(self.seats)
+        networks = []
         for seat in spec.seats:
             role = spec.roles[seat.role]
             fitting = [

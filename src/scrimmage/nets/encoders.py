@@ -23,7 +23,8 @@ class ImageEncoder(nn.Module):
     def __init__(self, field: Field, frames: int, features: int) -> None:
         super().__init__()
         assert field.image
-        self._image, self._columns = field.image, field.columns
+        self._image = field.image
+        self._columns = field.columns
         channels = frames * field.width // (field.image.height * field.image.width)
         sides = [field.image.height, field.image.width]
         plan = (
@@ -35,9 +36,11 @@ class ImageEncoder(nn.Module):
             # Just enough padding that no row or column at the edge is left unseen.
             padding = [(max(size - side, (size - side) % stride) + 1) // 2 for side in sides]
             layers += [nn.Conv2d(channels, outputs, size, stride, (padding[0], padding[1])), nn.ReLU(inplace=True)]
-            channels, sides = outputs, [(a + 2 * b - size) // stride + 1 for a, b in zip(sides, padding, strict=True)]
+            channels = outputs
+            sides = [(a + 2 * b - size) // stride + 1 for a, b in zip(sides, padding, strict=True)]
         dense = nn.Linear(channels * sides[0] * sides[1], features)
-        self.convolutions, self.dense = nn.Sequential(*layers), dense
+        self.convolutions = nn.Sequential(*layers)
+        self.dense = dense
         for layer in (*layers, dense):
             if isinstance(layer, nn.Conv2d | nn.Linear):
                 nn.init.kaiming_uniform_(layer.weight, a=1.0)
@@ -59,10 +62,8 @@ class ConvolutionalEncoder(nn.Module):
     def __init__(self, blueprint: Blueprint) -> None:
         super().__init__()
         fields = blueprint.role.observations.fields
-        self._frames, self._plain = (
-            blueprint.frames,
-            [field.columns for field in fields if field not in blueprint.images],
-        )
+        self._frames = blueprint.frames
+        self._plain = [field.columns for field in fields if field not in blueprint.images]
         self.images = nn.ModuleList(
             ImageEncoder(field, blueprint.frames, blueprint.image_features) for field in blueprint.images
         )

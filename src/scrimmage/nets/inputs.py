@@ -34,7 +34,8 @@ def parse(texts: tuple[str, ...], frames: int, width: int) -> Inputs:
             raise InputError(f"The input {text!r} needs frames={back + 1} or more.")
         return (frames - 1 - back) * width + (np.arange(width) if column == "*" else np.array([int(column)]))
 
-    parts, count = [], 0
+    parts = []
+    count = 0
     for text in texts:
         if not (found := _INPUT.fullmatch(text.strip())):
             raise InputError(f"The input {text!r:.80} must look like 16, *, 16@1, 16-26 or *-*@1 within 10.")

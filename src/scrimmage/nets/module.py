@@ -66,7 +66,8 @@ def _no_larger_than(weights: Arrays) -> Iterator[None]:
 
     A layer is announced before its memory is touched. There is room for a critic that the weights lack.
     """
-    room, builder = 2 * sum(array.size for array in weights.values()) + 2**20, threading.current_thread()
+    room = 2 * sum(array.size for array in weights.values()) + 2**20
+    builder = threading.current_thread()
 
     def count(_: nn.Module, __: str, parameter: Tensor) -> None:
         nonlocal room
@@ -157,7 +158,8 @@ class PolicyModule(nn.Module):
             admit, keep, new, emit = torch.split(gates, self.blueprint.lstm, 1)
             cell = keep.sigmoid() * cell + admit.sigmoid() * new.tanh()
             hidden = emit.sigmoid() * cell.tanh()
-            features, memory = torch.cat([features, hidden], 1), torch.cat([hidden, cell], 1)
+            features = torch.cat([features, hidden], 1)
+            memory = torch.cat([hidden, cell], 1)
         if critic:
             return self.critic(features), memory
         return self._scored_outputs(features, scores), memory
@@ -200,7 +202,8 @@ class PolicyModule(nn.Module):
 
     def features(self, inputs: Tensor, sequences: Sequences | None) -> tuple[Tensor, Tensor, Tensor | None]:
         """What `outputs` reads, what the critic reads, and the LSTM's state at the end of the grid."""
-        (features, scores), memory = self._encode(inputs), None
+        features, scores = self._encode(inputs)
+        memory = None
         if sequences:
             slots, length, memory = sequences
             grid = features.new_zeros(len(memory) * length, self.blueprint.lstm)

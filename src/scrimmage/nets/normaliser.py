@@ -17,7 +17,8 @@ class Normaliser:
 
     def __init__(self, blueprint: Blueprint, state: np.ndarray | None = None) -> None:
         layout = blueprint.role.observations
-        groups, plain_scale = np.zeros(layout.width, np.int64), np.ones(layout.width)
+        groups = np.zeros(layout.width, np.int64)
+        plain_scale = np.ones(layout.width)
         for field in layout.fields:
             leaf = field.leaf
             if not isinstance(leaf, Box) or (not leaf.dtype.startswith("float") and _are_flags(leaf)):
@@ -27,7 +28,8 @@ class Normaliser:
                 own = (own if image.channels_last else own // (image.height * image.width)) % image.channels
             groups[field.columns] = groups.max() + 1 + own
             plain_scale[field.columns] = 1 / 255 if leaf.dtype == "uint8" else 1.0
-        groups, plain_scale = np.tile(groups, blueprint.frames), np.tile(plain_scale, blueprint.frames)
+        groups = np.tile(groups, blueprint.frames)
+        plain_scale = np.tile(plain_scale, blueprint.frames)
         if blueprint.inputs:
             groups = 1 + np.arange(blueprint.actor_width)
             plain_scale = np.full(len(groups), plain_scale.min())
@@ -42,7 +44,8 @@ class Normaliser:
         mean = np.bincount(self._groups, column_mean) / self._sizes
         variance = np.bincount(self._groups, column_variance + (column_mean - mean[self._groups]) ** 2) / self._sizes
         count, old_mean, old_variance = self.state
-        share, shift = rows / (count + rows), mean - old_mean
+        share = rows / (count + rows)
+        shift = mean - old_mean
         merged = (1 - share) * old_variance + share * variance + share * (1 - share) * shift**2
         self.state = np.stack([count + rows, old_mean + share * shift, merged])
 

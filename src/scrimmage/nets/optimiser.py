@@ -28,7 +28,8 @@ class Adam:
     """Nothing in a step waits for the device."""
 
     def __init__(self, parameters: Sequence[Tensor], moments: np.ndarray | None) -> None:
-        self.parameters, sizes = list(parameters), [parameter.numel() for parameter in parameters]
+        self.parameters = list(parameters)
+        sizes = [parameter.numel() for parameter in parameters]
         self.moments = torch.zeros(2, sum(sizes)) if moments is None else torch.tensor(moments)
         self.moments = self.moments.to(parameters[0].device)
         self._change = torch.empty_like(self.moments[0])

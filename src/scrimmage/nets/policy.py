@@ -37,26 +37,33 @@ class NetworkActor:
             from scrimmage.nets.torch_actor import ModuleActor  # PyTorch takes longer to import than many runs take
 
             self._actor = ModuleActor(blueprint, populations, find_encoder, device)
-        self._blueprint, actions = blueprint, blueprint.role.actions
-        self._choices, self._greedy = actions.choices, greedy or blueprint.head != "policy"
+        self._blueprint = blueprint
+        actions = blueprint.role.actions
+        self._choices = actions.choices
+        self._greedy = greedy or blueprint.head != "policy"
         self._log_stds = [own["log_std"].reshape(actions.continuous) for own in populations]
-        self._width, self._frames = blueprint.role.observations.width, blueprint.frames
-        self._frame_memory, self.memory_size = blueprint.frame_memory, blueprint.memory_size
+        self._width = blueprint.role.observations.width
+        self._frames = blueprint.frames
+        self._frame_memory = blueprint.frame_memory
+        self.memory_size = blueprint.memory_size
         self._has_critic = has_own_critic(blueprint, populations[0])
 
     def _stacked(self, turn: Turn) -> np.ndarray:
         latest = turn.observation[:, : self._width]
         if self._frames == 1:
             return latest
-        begun, earlier = turn.memory[:, :1], turn.memory[:, 1 : self._frame_memory]
+        begun = turn.memory[:, :1]
+        earlier = turn.memory[:, 1 : self._frame_memory]
         return np.hstack([np.where(begun, earlier, np.tile(latest, self._frames - 1)), latest])
 
     def _ask(self, stacks: np.ndarray, turn: Turn, critic: bool) -> tuple[np.ndarray, np.ndarray]:
-        memory, count = turn.memory[:, self._frame_memory : self.memory_size], len(self._log_stds)
+        memory = turn.memory[:, self._frame_memory : self.memory_size]
+        count = len(self._log_stds)
         return self._actor(self._blueprint.read(stacks), memory, turn.population % count if count > 1 else None, critic)
 
     def act(self, turn: Turn, adjust: Adjust | None) -> Choice:
-        stacks, mask = self._stacked(turn), self._blueprint.legal(turn.mask)
+        stacks = self._stacked(turn)
+        mask = self._blueprint.legal(turn.mask)
         choice = self._plan(stacks, mask, turn) if self._blueprint.model else self._sample(stacks, mask, turn, adjust)
         if self._frames == 1:
             return choice
@@ -68,7 +75,8 @@ class NetworkActor:
         return Choice(action, np.zeros(len(action), np.float32), turn.memory[:, :0], note)
 
     def _sample(self, stacks: np.ndarray, mask: np.ndarray, turn: Turn, adjust: Adjust | None) -> Choice:
-        (outputs, memory), (first, *others) = self._ask(stacks, turn, False), self._log_stds
+        outputs, memory = self._ask(stacks, turn, False)
+        first, *others = self._log_stds
         if adjust:
             outputs, mask = adjust(outputs, mask, self._choices, turn.key)
         action, log_prob = sample(outputs, mask, self._choices, first, turn.key, self._greedy and not adjust)
@@ -86,8 +94,10 @@ class NetworkActor:
 
     def probabilities(self, turn: Turn) -> np.ndarray:
         """[rows, options]: within each choice they add up to 1. A network of values gives that to its best option."""
-        blueprint, stacks = self._blueprint, self._stacked(turn)
-        mask, options = blueprint.legal(turn.mask), blueprint.role.actions.options
+        blueprint = self._blueprint
+        stacks = self._stacked(turn)
+        mask = blueprint.legal(turn.mask)
+        options = blueprint.role.actions.options
         if blueprint.model:
             return self._actor.search(blueprint.read(stacks), mask, turn.key).note[:, 1 : 1 + options]
         found = []
@@ -106,10 +116,12 @@ class NetworkActor:
 
     def returns(self, turn: Turn, units: ValueUnits) -> np.ndarray:
         """The discounted return that it expects: the critic's, or else the value of the best legal action."""
-        blueprint, options = self._blueprint, self._blueprint.role.actions.options
+        blueprint = self._blueprint
+        options = self._blueprint.role.actions.options
         if blueprint.head == "policy":
             return np.asarray(self.values(turn)) * units.scale + units.offset
-        outputs, mask = self._ask(self._stacked(turn), turn, False)[0], blueprint.legal(turn.mask)[:, :options]
+        outputs = self._ask(self._stacked(turn), turn, False)[0]
+        mask = blueprint.legal(turn.mask)[:, :options]
         value = outputs[:, options:].sum(1)
         for scores, legal in zip(self._by_choice(outputs[:, :options]), self._by_choice(mask), strict=True):
             value += scores.max(1, where=legal, initial=-np.inf)
@@ -127,8 +139,10 @@ class NetworkPolicy:
     def __init__(
         self, agent: Blob, seating: list[int], greedy: bool, find_encoder: Callable[[str], Any], device: str = "cpu"
     ) -> None:
-        design, weights = design_of(agent), agent.arrays()
-        networks, self.populations = design.networks, design.populations
+        design = design_of(agent)
+        weights = agent.arrays()
+        networks = design.networks
+        self.populations = design.populations
         self._members = [
             NetworkActor(
                 networks[first],
@@ -163,7 +177,8 @@ class NetworkPolicy:
         log_prob = np.zeros(count, np.float32)
         for member, rows, own in self._shares(turn):
             action, log_prob[rows], memory, note = member.act(own, adjust)
-            actions[rows, : action.shape[1]], memories[rows, : memory.shape[1]] = action, memory
+            actions[rows, : action.shape[1]] = action
+            memories[rows, : memory.shape[1]] = memory
             if note is not None:
                 notes[rows, : note.shape[1]] = note
         return Choice(actions, log_prob, memories, notes)

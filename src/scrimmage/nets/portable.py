@@ -32,8 +32,12 @@ class Ports:
 
     def __init__(self, blueprint: Blueprint, design: Design, samples: bool, units: ValueUnits | None) -> None:
         """There are no `units` where there is no value."""
-        role, self.samples, self.units = blueprint.role, samples, units
-        fields, options, path = role.observations.fields, role.actions.options, design.mask_path
+        role = blueprint.role
+        self.samples = samples
+        self.units = units
+        fields = role.observations.fields
+        options = role.actions.options
+        path = design.mask_path
         flags = (field for field in fields if field.path == path != () and field.width == field.size == options)
         self.mask_field = next(flags, None) if len(fields) > 1 else None
         seen = [field for field in fields if field is not self.mask_field]
@@ -50,17 +54,22 @@ class Portable(nn.Module):
 
     def __init__(self, network: PolicyModule, ports: Ports) -> None:
         super().__init__()
-        self.network, self._ports, self._blueprint = network, ports, network.blueprint
+        self.network = network
+        self._ports = ports
+        self._blueprint = network.blueprint
 
     def forward(self, *values: Tensor) -> tuple[Tensor, ...]:
-        blueprint, ports = self._blueprint, self._ports
+        blueprint = self._blueprint
+        ports = self._ports
         given = dict(zip(ports.inputs, values, strict=True))
         by_field = {field: given[name] for name, field in ports.fields.items()}
         fields = blueprint.role.observations.fields
         inputs = torch.cat([_columns(field, by_field.get(field, given.get(MASK))) for field in fields], 1)
-        memory, kept = given.get(MEMORY), []
+        memory = given.get(MEMORY)
+        kept = []
         if blueprint.frames > 1 and memory is not None:
-            begun, earlier = memory[:, :1], memory[:, 1 : blueprint.frame_memory]
+            begun = memory[:, :1]
+            earlier = memory[:, 1 : blueprint.frame_memory]
             inputs = torch.cat([torch.where(begun != 0, earlier, inputs.repeat(1, blueprint.frames - 1)), inputs], 1)
             kept = [torch.ones_like(begun), inputs[:, blueprint.role.observations.width :]]
         if blueprint.inputs:
@@ -71,8 +80,10 @@ class Portable(nn.Module):
         outputs, after = self.network(inputs, recalled)
         kept += [after] if blueprint.lstm else []
 
-        actions, legal = blueprint.role.actions, self._legal(given.get(MASK))
-        scores, means = outputs[:, : actions.options], outputs[:, actions.options :]
+        actions = blueprint.role.actions
+        legal = self._legal(given.get(MASK))
+        scores = outputs[:, : actions.options]
+        means = outputs[:, actions.options :]
         scores = scores if legal is None else torch.where(legal, scores, -torch.inf)
         greedy = list(self._actions(scores, means))
         found = list(self._actions(*self._drawn(scores, means, inputs))) if ports.samples else [*greedy]
@@ -119,7 +130,8 @@ class Portable(nn.Module):
         return sum((torch.where(flags, own, -torch.inf).amax(1) for own, flags in pairs), value)
 
     def _actions(self, scores: Tensor, means: Tensor) -> Iterator[Tensor]:
-        actions, heads = self._blueprint.role.actions, self._by_choice(scores)
+        actions = self._blueprint.role.actions
+        heads = self._by_choice(scores)
         for decoder in actions.decoders:
             if isinstance(decoder, Chosen):
                 value = torch.stack([head.argmax(1) for head in heads[decoder.columns]], 1) + torch.tensor(
@@ -162,7 +174,8 @@ def _scaled(decoder: Continuous, means: Tensor) -> Tensor:
 
 def to_onnx(network: PolicyModule, ports: Ports, example: dict[str, np.ndarray]) -> bytes:
     """`example` holds a batch of two or more for each input."""
-    values, batch = tuple(torch.from_numpy(example[name]) for name in ports.inputs), torch.export.Dim("batch")
+    values = tuple(torch.from_numpy(example[name]) for name in ports.inputs)
+    batch = torch.export.Dim("batch")
     levels = {logger: logger.level for logger in map(logging.getLogger, ("torch.onnx", "onnx_ir"))}
     for logger in levels:
         logger.setLevel(logging.ERROR)

@@ -18,9 +18,11 @@ class ModuleActor:
     def __init__(
         self, blueprint: Blueprint, populations: list[Arrays], find_encoder: Callable[[str], Any], device: str = "cpu"
     ) -> None:
-        self._module, self._device = PolicyModule(blueprint, find_encoder, 0, populations[0]), exact_device(device)
+        self._module = PolicyModule(blueprint, find_encoder, 0, populations[0])
+        self._device = exact_device(device)
         self._module.to(self._device)
-        self._count, self._at_once = len(populations), True
+        self._count = len(populations)
+        self._at_once = True
         if self._count > 1:
             self._weights = {
                 name: self._tensor(np.stack([own[name] for own in populations])) for name in populations[0]

@@ -8,12 +8,14 @@ from scrimmage.nets.mlp import has_own_critic, head_shapes
 
 def check_agent(agent: Blob) -> None:
     """Raises ValueError unless its design is whole, and no larger than its weights. PyTorch's own layers come later."""
-    design, arrays = design_of(agent), agent.arrays()
+    design = design_of(agent)
+    arrays = agent.arrays()
     firsts = range(0, len(design.networks), design.populations)
     require("bot" not in agent.meta, "it is a bot too")
     require(design.seats and all(index in firsts for _, index in design.seats), "a seat has no network")
     for index in range(len(firsts) * design.populations):
-        blueprint, weights = design.networks[index - index % design.populations], under(str(index), arrays)
+        blueprint = design.networks[index - index % design.populations]
+        weights = under(str(index), arrays)
         require(bool(blueprint.model) == bool(blueprint.search), "a model and a search go together")
         width = blueprint.actor_width
         shapes = {"normaliser": (2, width + blueprint.overview), **head_shapes(blueprint, width)}

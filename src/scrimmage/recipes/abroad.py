@@ -30,7 +30,7 @@ class _Abroad(Worker):
 
     def work(self, job: Job) -> Result:
         result = super().work(job)
-        if self._ready(job).other_bits:
+        if self._ready(job).worlds.other_bits:
             result.inexact = "a worker's self-test gave other bits than the machine that began the run"
         return result
 
@@ -40,7 +40,8 @@ class RemoteWorker(_Abroad):
 
     def __init__(self, known: code.Code, device: str) -> None:
         super().__init__({}, device)
-        self._sources, self._pickled = sources.gather(known), pickled(known)
+        self._sources = sources.gather(known)
+        self._pickled = pickled(known)
 
     def _code_for(self, values: dict[str, Any]) -> code.Code:
         return self._unpacked
@@ -68,7 +69,8 @@ class Guest(_Abroad):
 
     def __init__(self, allowed: list[str], device: str, env_args: dict[str, Any] | None = None) -> None:
         super().__init__({}, device)
-        self._allowed, self._env_args = allowed, env_args or {}
+        self._allowed = allowed
+        self._env_args = env_args or {}
 
     def _supplied(self, withheld: list[str]) -> dict[str, Any]:
         sharing.require_supplied(withheld, self._env_args, "A volunteer's job")
@@ -87,10 +89,8 @@ class Guest(_Abroad):
         return known
 
     def _set_up(self, context: Context, findings: dict[str, Any]) -> None:
-        own, claimed = (
-            context.worlds.probe(probed_steps(min(self._settings.steps, USUALLY_PROBED))),
-            msgspec.convert(findings["spec"], Spec),
-        )
+        own = context.worlds.probe(probed_steps(min(self._settings.steps, USUALLY_PROBED)))
+        claimed = msgspec.convert(findings["spec"], Spec)
         if not own.suits(claimed) or claimed.saves > own.saves:
             raise InputError(f"{self._settings.env} has other spaces or agents here than on the trainer.")
         super()._set_up(context, findings)

@@ -74,7 +74,8 @@ def file_for(name: str, thing: Any) -> Path | None:
 
 def is_copy(own: str, named: str) -> bool:
     """The same name in a file or module of the same name, wherever that lies."""
-    (own_source, _, own_name), (source, _, name) = own.rpartition(":"), named.rpartition(":")
+    own_source, _, own_name = own.rpartition(":")
+    source, _, name = named.rpartition(":")
     stems = [PurePosixPath(path.replace("\\", "/")).name.removesuffix(".py") for path in (own_source, source)]
     return is_code(own) and own_name == name.partition("#")[0] and (named.startswith(IN_MEMORY) or stems[0] == stems[1])
 
@@ -100,7 +101,8 @@ def anonymous(name: str) -> str:
 
 def from_running_script(name: str) -> Any:
     """What a name means if it points into the script that is running, which must not be run again."""
-    main, (source, _, attribute) = sys.modules["__main__"], name.rpartition(":")
+    main = sys.modules["__main__"]
+    source, _, attribute = name.rpartition(":")
     script = getattr(main, "__file__", None)
     is_main = source == "__main__" or (script and source in (os.path.abspath(script), Path(script).stem))
     return getattr(main, attribute, None) if is_main else None

@@ -30,7 +30,8 @@ def command(settings: dict[str, Any], withheld: Sequence[str] = ()) -> str:
 
 
 def _words(settings: dict[str, Any], usual: dict[str, Any]) -> list[str]:
-    ours, theirs = dict(sorted(flattened(settings).items(), key=_order)), flattened(usual)
+    ours = dict(sorted(flattened(settings).items(), key=_order))
+    theirs = flattened(usual)
     return [f"{key}={typed(key, value)}" for key, value in ours.items() if key not in theirs or theirs[key] != value]
 
 

@@ -27,7 +27,8 @@ _REGISTRARS = {r"(MiniGrid|BabyAI)-.*": "minigrid", r"[A-Z]\w+(-ram\w*)?-v[04]":
 
 def registered_here(name: str) -> Factory | None:
     """A factory that can be sent to workers, for an id that this process may have registered by itself."""
-    gymnasium, zoo = sys.modules.get("gymnasium"), sys.modules.get("pettingzoo")
+    gymnasium = sys.modules.get("gymnasium")
+    zoo = sys.modules.get("pettingzoo")
     if gymnasium and name in gymnasium.registry and name.startswith("ALE/"):
         return partial(_atari, gymnasium.registry[name])
     if gymnasium and name in gymnasium.registry:

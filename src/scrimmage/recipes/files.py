@@ -187,7 +187,8 @@ def write(settings: Settings) -> str:
     for heading, names in groups.items():
         lines += [f"# ---- {heading} ".ljust(80, "-"), ""] * bool(names)
         for name in names:
-            value, description = getattr(settings, name), " ".join(fields[name].description.split())
+            value = getattr(settings, name)
+            description = " ".join(fields[name].description.split())
             lines += [f"# {description}"] * bool(description)
             lines += [f"{name} = {_item('auto' if value is None else value).as_string()}", ""]
     return "\n".join(lines)

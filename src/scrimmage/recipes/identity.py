@@ -32,7 +32,8 @@ class Origin(msgspec.Struct, frozen=True):
 
 def origin_of(layers: Iterable[Any]) -> Origin:
     """Of an environment and its wrappers. A module of ours lists the packages that it imports late as PACKAGES."""
-    own, installed = set(), set()
+    own = set()
+    installed = set()
     for name in {kind.__module__ for layer in layers for kind in type(layer).__mro__} - {"builtins"}:
         module = sys.modules.get(name)
         if (file := getattr(module, "__file__", None)) and name != "__main__" and is_installed(Path(file)):
@@ -70,7 +71,8 @@ def identify(
     sources = code.importable(named)
     unnamed = [module for module in origin.modules if settings["env"] not in sources]
     script = [name for name in named.keys() - sources.keys() if imports.file_of(name)]  # that is running
-    files, installed = _files_in(decode(settings["env_args"])), set()
+    files = _files_in(decode(settings["env_args"]))
+    installed = set()
     for name in (*sources.values(), *script, *(f"{module}:" for module in origin.modules if module != "__main__")):
         files |= imports.files_of(name)
         installed |= imports.imported_by(name).installed
@@ -102,7 +104,8 @@ def with_files(environment: Environment, news: Mapping[str, str]) -> tuple[Envir
 def moved(path: str, old: Path, new: Path) -> str:
     """Where a file of a project lies, now that the project's code has moved from `old` to `new`."""
     while old.name and old.name == new.name:
-        old, new = old.parent, new.parent
+        old = old.parent
+        new = new.parent
     if Path(path).is_relative_to(old) and os.path.exists(there := new / Path(path).relative_to(old)):
         return str(there)
     return path
@@ -111,7 +114,8 @@ def moved(path: str, old: Path, new: Path) -> str:
 def as_found(environment: Environment, known: code.Code) -> Environment:
     """With its files where its code now is."""
     for name, source in code.importable(known).items():
-        old, new = environment.places.get(name), imports.place_of(source)
+        old = environment.places.get(name)
+        new = imports.place_of(source)
         if old is not None and new and Path(old) != new:
             environment = replace(
                 environment,

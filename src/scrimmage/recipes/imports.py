@@ -32,7 +32,8 @@ class Located(str):
 def located(name: str, folder: Path, only: frozenset[Path] | None = None) -> Located:
     file = file_of(name)
     found = Located(f"{folder / file.name}:{name.rpartition(':')[2]}" if file else name)
-    found.folder, found.only = folder, only
+    found.folder = folder
+    found.only = only
     return found
 
 
@@ -89,7 +90,8 @@ class Imported(NamedTuple):
 
 def imported_by(name: str) -> Imported:
     """By reading its import statements, and theirs. A module that is chosen as the code runs is not among them."""
-    found, place = Imported(set(), set()), place_of(name)
+    found = Imported(set(), set())
+    place = place_of(name)
     if not place:
         return found
     waiting = [file] if (file := file_of(name)) else list(_along(place, name.rpartition(":")[0]))
@@ -142,7 +144,8 @@ def refresh(name: str) -> None:
     """Forgets the modules that this process holds in its place: an earlier version's, or another project's."""
     if not (place := place_of(name)):
         return
-    now, before = files_of(name), {path: hash for own in _loaded.values() for path, hash in own.items()}
+    now = files_of(name)
+    before = {path: hash for own in _loaded.values() for path, hash in own.items()}
     edited = [path for path, hash in now.items() if before.get(path, hash) != hash]
     tops = _tops(place, now)
     if edited or _is_shadowed(place, tops):
@@ -209,7 +212,9 @@ class _Only(NamedTuple):
 
 
 def module_of(name: str) -> ModuleType:
-    source, file, place = name.rpartition(":")[0], file_of(name), place_of(name)
+    source = name.rpartition(":")[0]
+    file = file_of(name)
+    place = place_of(name)
     if file and not os.path.isfile(file):
         raise InputError(f"There is no file {file}.")
     if place and _key(name) not in _importable:

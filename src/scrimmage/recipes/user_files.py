@@ -16,7 +16,8 @@ from pathlib import Path
 from typing import Any
 
 MOST_FILES = 10_000  # that one process keeps track of
-PIECE_BYTES, MOST_PIECES = 2**20, 256  # a larger file is known by its size and so many pieces of it
+PIECE_BYTES = 2**20
+MOST_PIECES = 256  # a larger file is known by its size and so many pieces of it
 WRITTEN = ""  # in place of a hash
 
 _SYSTEM = "/proc", "/sys", "/dev", "/etc", "/run", "/usr/lib", "/usr/share", "/var/cache", "/System", "C:/Windows"
@@ -55,7 +56,8 @@ def _users_file(name: str) -> str | None:
     if name.endswith(".pyc"):
         with contextlib.suppress(ValueError):
             name = importlib.util.source_from_cache(name)
-    path, home = Path(name), Path(os.path.expanduser("~"))
+    path = Path(name)
+    home = Path(os.path.expanduser("~"))
     is_hidden = path.parent.is_relative_to(home) and path.relative_to(home).parts[0].startswith(".")
     is_cache = name.endswith(_CACHES) or path.parent.name.endswith(("__pycache__", ".egg-info", ".dist-info"))
     return None if is_hidden or is_cache or is_installed(path) or any(map(path.is_relative_to, _SYSTEM)) else name
@@ -87,7 +89,8 @@ class Reads:
     @contextlib.contextmanager
     def watching(self) -> Iterator[None]:
         _listen()
-        before, _watching.reads = _watching.reads, (*_watching.reads, self)
+        before = _watching.reads
+        _watching.reads = (*_watching.reads, self)
         try:
             yield
         finally:
@@ -95,7 +98,8 @@ class Reads:
 
     def news(self) -> dict[str, str]:
         """Since the last call: the hash of each file that was first read, or read after it had changed, or WRITTEN."""
-        news, self._news = self._news, {}
+        news = self._news
+        self._news = {}
         return news
 
     def disown_changed(self) -> None:
@@ -115,7 +119,8 @@ class Reads:
             self._news[path] = WRITTEN
         elif (stamp := _stamp(path)) != self._stamps.get(path) and (found := hash_of(path)):
             self._changes[path] += is_known
-            self._stamps[path], self._news[path] = stamp, found
+            self._stamps[path] = stamp
+            self._news[path] = found
 
 
 @functools.cache

@@ -36,7 +36,8 @@ def training_of(settings: Settings, context: Context, findings: dict[str, Any]) 
 
 class Worker:
     def __init__(self, known: code.Code, device: str = "cpu") -> None:
-        self._code, self._device = known, device
+        self._code = known
+        self._device = device
         self._context: Context | None = None
         self._context_key = ""  # the settings that the context was made for
         self._setup = ""
@@ -86,7 +87,8 @@ class Worker:
             )
             if not self._context or self._context_key != context_key:
                 self.close()
-                self._context_key, self._context = context_key, Context(self._settings, known, self._device)
+                self._context_key = context_key
+                self._context = Context(self._settings, known, self._device)
             if findings := job.setup.meta["findings"]:
                 self._set_up(self._context, findings)
             self._setup = job.setup.name

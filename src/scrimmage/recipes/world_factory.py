@@ -93,7 +93,8 @@ class WorldFactory:
         own = self._compiled(1).spec if self._compiled else spec
         if not own.has_layout_of(spec):
             raise InputError(f"{self._settings.env} has other spaces or agents here than where the run began.")
-        self.spec, self.trace = own, trace
+        self.spec = own
+        self.trace = trace
 
     def _close_parked(self) -> None:
         while self._parked:

@@ -26,7 +26,9 @@ def curve(points: list[tuple[int, float]], total: int, width: int, blocks: str) 
     counts = np.bincount(columns)
     seen = np.flatnonzero(counts)
     means = np.interp(np.arange(len(counts)), seen, np.bincount(columns, values)[seen] / counts[seen])
-    low, high, levels = means.min(), means.max(), len(blocks) - 1
+    low = means.min()
+    high = means.max()
+    levels = len(blocks) - 1
     heights = 1 + np.rint((means - low) / ((high - low) or 1) * (CURVE_LINES * levels - 1)).astype(int)
     lines = []
     for line in reversed(range(CURVE_LINES)):
@@ -49,8 +51,10 @@ class Dashboard:
         self._live.stop()
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
-        progress, width = self._progress, min(options.max_width, 100)
-        steps, blocks = progress.latest["steps"], " .:#" if options.ascii_only else " ▁▂▃▄▅▆▇█"
+        progress = self._progress
+        width = min(options.max_width, 100)
+        steps = progress.latest["steps"]
+        blocks = " .:#" if options.ascii_only else " ▁▂▃▄▅▆▇█"
         top = Table.grid(padding=(0, 2), expand=True)
         top.add_column(ratio=1)
         pace = f"{steps:,} of {progress.total:,} steps   {progress.speed:,.0f} steps/s   {progress.time_left()} left"

@@ -40,7 +40,8 @@ def _image(pixels: np.ndarray) -> Image.Image:
 
 def _typeset(text: str) -> Image.Image:
     """On a grid, whatever the font. A terminal's colours, which often mark the player, become a highlight."""
-    cells, lit = [], False
+    cells = []
+    lit = False
     for row, line in enumerate(text.expandtabs().strip("\n").splitlines()[: MOST_TEXT[1]]):
         column = 0
         for code, character in re.findall(r"(\x1b\[[\d;]*m)|(.)", line):
@@ -48,12 +49,14 @@ def _typeset(text: str) -> Image.Image:
                 lit = bool(code[2:-1].strip("0;"))
             elif (column := column + 1) <= MOST_TEXT[0]:
                 cells.append((column, row + 1, character, lit))
-    (width, height), font = _CELL, ImageFont.load_default(16)
+    width, height = _CELL
+    font = ImageFont.load_default(16)
     columns, rows = (max((cell[axis] for cell in cells), default=1) for axis in (0, 1))
     image = Image.new("RGB", (width * (columns + 2), height * (rows + 1)), "#1d2027")
     pen = ImageDraw.Draw(image)
     for column, row, character, lit in cells:
-        x, y = width * column, height * row - height // 2
+        x = width * column
+        y = height * row - height // 2
         if lit:
             pen.rectangle((x, y, x + width - 1, y + height - 1), "#b8402f")
         pen.text((x + width / 2, y + height * 0.8), character, "#f0f0f0", font, anchor="ms")
@@ -64,7 +67,8 @@ def gif(frames: Sequence[Image.Image], seconds: Sequence[float]) -> bytes:
     size = max(image.width for image in frames), max(image.height for image in frames)
     first, *rest = (image if image.size == size else _padded(image, size) for image in frames)
     # Viewers slow down any frame of under 20 ms.
-    file, durations = io.BytesIO(), [max(round(100 * own), 2) * 10 for own in seconds]
+    file = io.BytesIO()
+    durations = [max(round(100 * own), 2) * 10 for own in seconds]
     first.save(
         file,
         "GIF",

@@ -16,7 +16,8 @@ from scrimmage.core.formats import EVENTS, JOURNAL, LIVES, METRICS, TENSORBOARD
 from scrimmage.core.jobs import Metrics
 from scrimmage.reporting import tensorboard
 
-MOST_LINE_BYTES, LAST_BYTES = 2**24, 2**16
+MOST_LINE_BYTES = 2**24
+LAST_BYTES = 2**16
 
 log = logging.getLogger("scrimmage")
 
@@ -111,7 +112,8 @@ def count_on_trust(run: Path, rounds: int) -> int:
 def evaluation_rows(run: Path, count: int) -> Iterator[Metrics]:
     """Up to `count` of the rows that hold an evaluation, which may be too few for a sample of all to meet."""
     with contextlib.suppress(OSError), _open(run / METRICS) as file:
-        size, found = file.seek(0, os.SEEK_END), 0
+        size = file.seek(0, os.SEEK_END)
+        found = 0
         file.seek(0)
         while line := _line(file):
             if b'"eval/return"' in line:

@@ -53,7 +53,8 @@ class Progress:
 
 class Lines:
     def __init__(self, progress: Progress) -> None:
-        self._progress, self._printed = progress, time.monotonic()
+        self._progress = progress
+        self._printed = time.monotonic()
         print(one_line(progress.title), file=sys.stderr)
 
     def update(self, row: Metrics) -> None:

@@ -79,7 +79,8 @@ def tournament(found: Any) -> str:
     order = sorted(range(len(found.agents)), key=lambda index: -found.ratings[index].rating)
     rows = [("", "agent", "Elo", "95% interval", *(f"v {place + 1}" for place in range(len(order))))]
     for place, index in enumerate(order, 1):
-        rating, shares = found.ratings[index], (found.table[index][other] for other in order)
+        rating = found.ratings[index]
+        shares = (found.table[index][other] for other in order)
         rated = f"{rating.rating:+.0f}", f"{rating.low:+.0f} to {rating.high:+.0f}"
         rows.append((str(place), one_line(rating.agent), *rated, *("" if s is None else f"{s:.0%}" for s in shares)))
     lines = [columns(rows), f"Shares of the points, over {found.episodes:,} episodes for each pair."]

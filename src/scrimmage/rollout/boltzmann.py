@@ -13,8 +13,12 @@ _OWN_DRAW = 2**40  # past the policy's
 
 class Boltzmann:
     def __init__(self, policy: NetworkPolicy, temperature: float, share: float, top_p: float) -> None:
-        self._policy, self._temperature, self._share, self._top_p = policy, temperature, share, top_p
-        self.memory_size, self.populations = policy.memory_size, policy.populations
+        self._policy = policy
+        self._temperature = temperature
+        self._share = share
+        self._top_p = top_p
+        self.memory_size = policy.memory_size
+        self.populations = policy.populations
 
     def act(self, turn: Turn) -> Choice:
         return self._policy.act(turn, self._adjust)
@@ -31,9 +35,11 @@ def nucleus(
     logits: np.ndarray, mask: np.ndarray, choices: np.ndarray, keys: np.ndarray, share: float, top_p: float
 ) -> np.ndarray:
     """The fewest best options of each choice that hold `top_p`. In all but a `share` of the rows, the best alone."""
-    kept, chances = np.zeros_like(mask), np.empty(logits.shape[1])
+    kept = np.zeros_like(mask)
+    chances = np.empty(logits.shape[1])
     for row in range(len(logits)):
-        start, wanted = variable(0), top_p if uniform(keys[row], _OWN_DRAW) < share else 0.0
+        start = variable(0)
+        wanted = top_p if uniform(keys[row], _OWN_DRAW) < share else 0.0
         for options in choices:
             masked_softmax(logits[row], mask, row, start, start + options, chances)
             for option in range(start, start + options):

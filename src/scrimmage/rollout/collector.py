@@ -44,19 +44,24 @@ class Collector:
     def __init__(
         self, driver: Driver, widths: Widths, opened: Arrays, teacher: Teacher | None, observers: list[StepObserver]
     ) -> None:
-        self._driver, self._view, self._overview, self._teacher = driver, driver.view, widths.overview, teacher
+        self._driver = driver
+        self._view = driver.view
+        self._overview = widths.overview
+        self._teacher = teacher
         self._observers = observers
         self._no_lesson, self._no_note = (
             np.zeros((len(driver.seats), width), np.float32) for width in (widths.lesson, widths.note)
         )
-        self._action_width, self._seats = widths.action, len(driver.seats) // len(driver.games)
+        self._action_width = widths.action
+        self._seats = len(driver.seats) // len(driver.games)
         self._entries: list[_Entries] = []
         self._marks: list[tuple[int, int]] = []  # for each item of the above: its tick and its kind
         self._steps: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
         self._no_overview = np.empty((len(driver.seats), 0), driver.view.observation.dtype)
         self._first_memory = driver.memory[:, : widths.memory].copy()
         self._populations = driver.populations.copy()  # at each row's latest decision
-        self._owed, self._were_alive = np.zeros(0, np.float32), driver.alive()
+        self._owed = np.zeros(0, np.float32)
+        self._were_alive = driver.alive()
         if opened:
             self._add(_Entries(*(opened[name] for name in _Entries._fields)), _OPEN)
             self._first_memory[opened["row"]], self._owed = opened["memory"], opened["reward"]
@@ -118,7 +123,8 @@ class Collector:
         still_open = np.flatnonzero(kind == _OPEN)
         opened = {name: field[still_open] for name, field in entries._asdict().items()}
         opened |= {"reward": reward[still_open], "memory": self._last_memory[opened["row"]]}
-        kind[still_open], reward[still_open] = PAUSED, 0.0
+        kind[still_open] = PAUSED
+        reward[still_open] = 0.0
         row = entries.row.astype(np.int32)
         return Experience(*entries[1:], reward, kind, row, recalls, self._first_memory), opened
 
@@ -135,7 +141,8 @@ def _link(
     truncated: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Credits each decision with what arrived until its row's next entry, and finds out what follows it."""
-    kind, recalls = np.empty(len(row), np.uint8), np.empty(len(row), np.int32)
+    kind = np.empty(len(row), np.uint8)
+    recalls = np.empty(len(row), np.int32)
     for entry in range(len(row)):
         own = row[entry]
         recalls[entry] = own if were_alive[own] and (entry == 0 or row[entry - 1] != own) else -1

@@ -27,7 +27,10 @@ class Dataset:
     """It goes through the files again and again, each time in a new order, and holds nothing of them but names."""
 
     def __init__(self, archive: Archive, folder: str, seed: int, state: State | None) -> None:
-        self._archive, self._folder, self._seed, self._files = archive, folder, seed, archive.files(folder)
+        self._archive = archive
+        self._folder = folder
+        self._seed = seed
+        self._files = archive.files(folder)
         listing = hashlib.sha256()
         for name in self._files:
             path = os.path.join(folder, name)
@@ -36,16 +39,20 @@ class Dataset:
         self._own: State = dict(state or fresh)  # `files` are done with, and so many `games` of the next
         if self._own["listing"] != fresh["listing"]:
             raise InputError(f"The logs in {folder} have changed since this run began. Put them back to carry on.")
-        self._games, self._warned = self._endless(), set[str]()
+        self._games = self._endless()
+        self._warned = set[str]()
 
     def state(self) -> State:
         return dict(self._own)
 
     def _endless(self) -> Iterator[tuple[str, int, bytes]]:
-        own, count, barren = self._own, len(self._files), 0
+        own = self._own
+        count = len(self._files)
+        barren = 0
         while True:
             for index in stream(self._seed, "logs", own["files"] // count).permutation(count)[own["files"] % count :]:
-                path, barren = os.path.join(self._folder, self._files[index]), barren + 1
+                path = os.path.join(self._folder, self._files[index])
+                barren = barren + 1
                 try:
                     for number, game in enumerate(self._archive.games(path), 1):
                         barren = 0
@@ -80,7 +87,10 @@ class Dataset:
 
 
 def read(job: Job, archive: Archive, lanes: Lanes) -> Result:
-    texts, sources, lives, skipped = job.inputs["texts"].arrays(), job.arguments["sources"], [], []
+    texts = job.inputs["texts"].arrays()
+    sources = job.arguments["sources"]
+    lives = []
+    skipped = []
     for index, (file, line) in enumerate(sources):
         try:
             lives += archive.lives(file, line, texts[str(index)].tobytes())
@@ -96,13 +106,15 @@ def read(job: Job, archive: Archive, lanes: Lanes) -> Result:
 
 
 def _as_experience(lives: list[Life], lanes: Lanes) -> Arrays:
-    count, stop = sum(len(life.action) for life in lives), 0
+    count = sum(len(life.action) for life in lives)
+    stop = 0
     layout = entry_layout(lanes, count) | {"kind": ("uint8", (count,)), "row": ("int32", (count,))}
     arrays = {name: np.zeros(shape, dtype) for name, (dtype, shape) in layout.items()}
     for life in lives:
         own = slice(stop, stop := stop + len(life.action))
         for name in ("observation", "mask", "action", "reward"):
             arrays[name][own] = getattr(life, name)
-        arrays["row"][own], arrays["kind"][stop - 1] = life.seat, TERMINAL if life.ended else SEEN
+        arrays["row"][own] = life.seat
+        arrays["kind"][stop - 1] = TERMINAL if life.ended else SEEN
     arrays["lesson"][:, 0], arrays["lesson"][:, 1:] = 1, arrays["action"]
     return arrays | {"recalls": np.full(count, -1, np.int32), "memory": np.zeros((1, lanes.widths.memory), np.float32)}

@@ -15,7 +15,8 @@ from scrimmage.nets.design import MOST_POPULATIONS
 from scrimmage.nets.random import RandomPolicy
 
 HERO = 0  # the player that is trained or evaluated; its rivals follow it in the list of players
-_OPENER, _NOBODY = -1, -2
+_OPENER = -1
+_NOBODY = -2
 
 # The columns of `games`, `rows` and `outcomes`.
 RIVAL, _AGE, _OPENING = range(3)
@@ -25,9 +26,13 @@ OWN_RETURN, RIVAL_RETURN, LENGTH, CAPPED, TALLIES = range(5)  # then the hero's 
 
 class Driver:
     def __init__(self, world: World, spec: Spec, players: list[Player], cap: int, saved: Arrays | None = None) -> None:
-        self.world, self.view, self._spec, self._cap = world, world.view, spec, cap
+        self.world = world
+        self.view = world.view
+        self._spec = spec
+        self._cap = cap
         self._players = dict(enumerate(players))
-        games, rows = len(world.view.over), len(world.view.acting)
+        games = len(world.view.over)
+        rows = len(world.view.acting)
         self.seats = np.tile(np.arange(len(spec.seats)), games)
         self.games = saved["games"] if saved else np.zeros((games, 3), np.int64)
         self._rows = saved["rows"] if saved else np.zeros((rows, 5), np.int64)
@@ -38,7 +43,8 @@ class Driver:
             self.memory[:, :width] = saved["memory"][:, :width]
         self.outcomes = np.zeros((games, TALLIES + 2 * len(spec.tallies)))  # of each game's latest finished episode
         self.actions = np.zeros((rows, spec.action_width), np.float32)
-        self._movers, self._keys = np.empty(rows, np.int64), np.empty(rows, np.int64)
+        self._movers = np.empty(rows, np.int64)
+        self._keys = np.empty(rows, np.int64)
         self.populations = self._rows[:, _POPULATION]
         self._shown = Turn(self.view.observation, self.view.mask, self.memory, self.seats, self._keys, self.populations)
         self._population_counts = np.array([player.populations for player in players])
@@ -58,7 +64,8 @@ class Driver:
         """For a next driver, whose list of players will be these ones of this driver's."""
         renumbered = np.zeros(len(self._players), np.int64)
         renumbered[players] = np.arange(len(players))
-        games, rows = self.games.copy(), self._rows.copy()
+        games = self.games.copy()
+        rows = self._rows.copy()
         games[:, RIVAL], rows[:, _OWNER] = renumbered[games[:, RIVAL]], renumbered[rows[:, _OWNER]]
         return {"games": games, "rows": rows, "returns": self._returns, "memory": self.memory}
 
@@ -101,7 +108,8 @@ class Driver:
         `witness` is shown the hero's choices, and returns the actions to play for them.
         With a `script` the players still choose, but the world is given the script's actions.
         """
-        view, movers = self.view, self._movers
+        view = self.view
+        movers = self._movers
         if _call_movers(self.games, self._rows, view.acting, movers, self._keys) and _OPENER not in self._players:
             self._players[_OPENER] = RandomPolicy(self._spec)
         for index, player in self._players.items():
@@ -203,8 +211,10 @@ def _enlist(games: np.ndarray, rows: np.ndarray, counts: np.ndarray, chosen: np.
     for row in chosen:
         rows[row, _POPULATION] = -1
     for row in chosen:
-        game, owner = row // seats, rows[row, _OWNER]
-        taken, key = np.empty(counts[owner]), mixed(~rows[row, _KEY], games[game, _AGE])
+        game = row // seats
+        owner = rows[row, _OWNER]
+        taken = np.empty(counts[owner])
+        key = mixed(~rows[row, _KEY], games[game, _AGE])
         for population in range(len(taken)):
             taken[population] = uniform(key, population)
         for other in range(game * seats, (game + 1) * seats if len(taken) > 1 else 0):
@@ -216,7 +226,8 @@ def _enlist(games: np.ndarray, rows: np.ndarray, counts: np.ndarray, chosen: np.
 @kernel
 def _call_movers(games: np.ndarray, rows: np.ndarray, acting: np.ndarray, movers: np.ndarray, keys: np.ndarray) -> bool:
     """Says who moves for each row, with which random bits, and whether any game is in its opening."""
-    seats, any_opening = len(rows) // len(games), False
+    seats = len(rows) // len(games)
+    any_opening = False
     for game in range(len(games)):
         opening = games[game, _AGE] < games[game, _OPENING]
         any_opening |= opening
@@ -246,7 +257,9 @@ def _tally(
     over: np.ndarray,
 ) -> np.ndarray:
     """Adds up rewards, cuts games at the cap, and sees to it that every life ends with its game."""
-    seats, ended, count = len(rows) // len(games), np.empty(len(games), np.int64), 0
+    seats = len(rows) // len(games)
+    ended = np.empty(len(games), np.int64)
+    count = 0
     for game in range(len(games)):
         if not playing[game]:
             continue
@@ -262,22 +275,27 @@ def _tally(
             if over[game]:
                 acting[row] = False
                 if rows[row, _ALIVE] and not terminated[row] and not truncated[row]:
-                    truncated[row], terminated[row] = capped, not capped
+                    truncated[row] = capped
+                    terminated[row] = not capped
             if terminated[row] or truncated[row]:
                 rows[row, _ALIVE] = 0
                 for column in range(memory.shape[1]):
                     memory[row, column] = 0.0
             if rows[row, _TOOK_PART] or returns[row, 0]:
                 if rows[row, _OWNER] == HERO:
-                    own, own_seats = own + returns[row, 0], own_seats + 1
+                    own = own + returns[row, 0]
+                    own_seats = own_seats + 1
                 else:
-                    others, other_seats = others + returns[row, 0], other_seats + 1
+                    others = others + returns[row, 0]
+                    other_seats = other_seats + 1
         if over[game]:
             outcomes[game, OWN_RETURN] = own / max(own_seats, 1)
             outcomes[game, RIVAL_RETURN] = others / max(other_seats, 1)
-            outcomes[game, LENGTH], outcomes[game, CAPPED] = games[game, _AGE], capped
+            outcomes[game, LENGTH] = games[game, _AGE]
+            outcomes[game, CAPPED] = capped
             for column in range(tally.shape[1]):
-                ours, theirs = TALLIES + column, TALLIES + tally.shape[1] + column
+                ours = TALLIES + column
+                theirs = TALLIES + tally.shape[1] + column
                 outcomes[game, ours] = outcomes[game, theirs] = 0.0
                 for row in range(game * seats, (game + 1) * seats):
                     outcomes[game, ours if rows[row, _OWNER] == HERO else theirs] += returns[row, 1 + column]

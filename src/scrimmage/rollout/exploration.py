@@ -44,11 +44,9 @@ class Exploration:
     """How one network's random actions are drawn."""
 
     def __init__(self, settings: ExplorationSettings, blueprint: Blueprint) -> None:
-        self._blueprint, options, weights = (
-            blueprint,
-            np.arange(blueprint.role.actions.options),
-            settings.explore_weights,
-        )
+        self._blueprint = blueprint
+        options = np.arange(blueprint.role.actions.options)
+        weights = settings.explore_weights
         check_options("explore_from", settings.explore_from, blueprint.role)
         check_options("explore_to", settings.explore_to, blueprint.role)
         if bool(settings.explore_from) != bool(settings.explore_to):
@@ -59,7 +57,8 @@ class Exploration:
             raise InputError("epsilon_decay=exponential needs epsilon_start and epsilon_end above 0.")
         self.action_width = blueprint.role.actions.width
         self._weights = np.array(weights or np.ones(len(options)), np.float64)
-        self._hold, self._mean_hold = settings.explore_hold, float((1 / np.arange(1, settings.explore_hold + 1)).sum())
+        self._hold = settings.explore_hold
+        self._mean_hold = float((1 / np.arange(1, settings.explore_hold + 1)).sum())
         drawn = (self._weights > 0) & blueprint.legal(np.ones((1, len(options)), bool))[0]
         if not drawn.any():
             raise InputError("explore_weights leaves no action that the agent may choose.")
@@ -68,7 +67,8 @@ class Exploration:
         self._redirect = np.isin(options, settings.explore_from), np.isin(options, settings.explore_to)
 
     def overrule(self, actions: np.ndarray, held: np.ndarray, rows: np.ndarray, turn: Turn, epsilon: float) -> None:
-        mask, choices = self._blueprint.legal(turn.mask), self._blueprint.role.actions.choices
+        mask = self._blueprint.legal(turn.mask)
+        choices = self._blueprint.role.actions.choices
         chance = epsilon / (epsilon + self._mean_hold * (1 - epsilon))  # so that epsilon is the share of the steps
         _explore(actions, held, rows, mask, turn.key, choices, chance, self._hold, self._weights, *self._redirect)
 
@@ -77,12 +77,17 @@ class Exploring:
     """Its memory is the policy's, then the steps for which a random action is still held, and that action."""
 
     def __init__(self, policy: Policy, explorations: list[Exploration], seating: np.ndarray, epsilon: float) -> None:
-        self._policy, self._explorations, self._seating, self._epsilon = policy, explorations, seating, epsilon
-        self._held_at, self.populations = policy.memory_size, policy.populations
+        self._policy = policy
+        self._explorations = explorations
+        self._seating = seating
+        self._epsilon = epsilon
+        self._held_at = policy.memory_size
+        self.populations = policy.populations
         self.memory_size = self._held_at + 1 + max(own.action_width for own in explorations)
 
     def act(self, turn: Turn) -> Choice:
-        choice, networks = self._policy.act(turn), self._seating[turn.seat] + turn.population
+        choice = self._policy.act(turn)
+        networks = self._seating[turn.seat] + turn.population
         memory = turn.memory[:, : self.memory_size].copy()
         memory[:, : self._held_at] = choice.memory[:, : self._held_at]
         for index, exploration in enumerate(self._explorations):
@@ -107,7 +112,9 @@ def _explore(
 ) -> None:
     """A held action that has become illegal is drawn anew. Where no legal one has any weight, the policy's stays."""
     for row in rows:
-        key, start, holding = mixed(keys[row], _OWN_DRAWS), 0, held[row, 0] >= 1
+        key = mixed(keys[row], _OWN_DRAWS)
+        start = 0
+        holding = held[row, 0] >= 1
         if not holding and uniform(key, 0) >= chance:
             continue
         held[row, 0] = (held[row, 0] if holding else min(int(1 / (1 - uniform(key, 1))), most_hold)) - 1
@@ -117,7 +124,8 @@ def _explore(
                 actions[row, head] = int(before)
             else:
                 for again in range(2):
-                    chosen, mass = -1, 0.0
+                    chosen = -1
+                    mass = 0.0
                     for option in range(start, start + choices[head]):
                         if mask[row, option] and (instead[option] or not again):
                             mass += weights[option]

@@ -51,15 +51,19 @@ class Teacher:
     """Of one job."""
 
     def __init__(self, settings: ImitationSettings, context: Context, expert: Blob, seed: int, driver: Driver) -> None:
-        self._expert, self._spec, self._driver = context.policy(expert), context.spec, driver
+        self._expert = context.policy(expert)
+        self._spec = context.spec
+        self._driver = driver
         self.plays = stream(seed, IMITATE).random() < settings.expert_plays
 
     def teach(self, rows: np.ndarray, turn: Turn, choice: Choice) -> tuple[Turn, Choice, np.ndarray]:
         """The turn and the choice as they are recorded, and the lesson. Whatever the expert does counts as legal."""
-        spec, mask = self._spec, turn.mask.copy()
+        spec = self._spec
+        mask = turn.mask.copy()
         lesson = np.zeros((len(rows), 1 + spec.action_width), np.float32)
         label = self._driver.ask(self._expert, rows, turn._replace(memory=turn.memory[:, :0])).action
-        lesson[:, 0], lesson[:, 1 : 1 + label.shape[1]] = 1, label
+        lesson[:, 0] = 1
+        lesson[:, 1 : 1 + label.shape[1]] = label
         for index, role in enumerate(spec.roles):
             own = np.flatnonzero(spec.seat_roles[turn.seat] == index)
             mask[own[:, None], role.actions.chosen(label[own])] = True

@@ -66,15 +66,18 @@ class Lanes:
     ) -> None:
         """`usual_round` is the decisions in a round, where the settings leave that open."""
         self._make_observers = make_observers
-        self._settings, self.context = settings, context
+        self._settings = settings
+        self.context = context
         self.spec = spec = context.spec
         lesson = 1 + spec.action_width if settings.is_taught else 0
-        memory, note = max(own.memory_size for own in networks), max(own.note_size for own in networks)
+        memory = max(own.memory_size for own in networks)
+        note = max(own.note_size for own in networks)
         self.widths = Widths(spec.action_width, memory, networks[0].overview, lesson, note)
         # A league's members are seated when a game begins, so there it has to end now and then.
         endless = spec.persistent and not settings.episode_cap and settings.rival(spec) not in ("league", "champion")
         self.cap = NEVER if endless else settings.cap(spec)
-        self.populations, self.keeps_games = settings.populations, settings.keep_games > 0
+        self.populations = settings.populations
+        self.keeps_games = settings.keep_games > 0
         if self.keeps_games:
             context.worlds.archive("The setting keep_games")
         if settings.schedule == "async":
@@ -86,7 +89,8 @@ class Lanes:
         movers = games * spec.movers
         usual_horizon = max(usual_round // movers, usual_round // 64)
         self._horizon = settings.horizon or min(usual_horizon, -(-settings.steps // movers))
-        self._parts, self.row_count = split(games, self.count), games * len(spec.seats)
+        self._parts = split(games, self.count)
+        self.row_count = games * len(spec.seats)
         seen = (spec.observation_width + self.widths.overview) * spec.observation_dtype.itemsize
         self._entry_bytes = seen + spec.mask_width + 4 * (spec.action_width + lesson + note) + 40
         self.decisions = movers * self._horizon  # in a round
@@ -103,7 +107,8 @@ class Lanes:
     def rows(self, job: Job) -> slice:
         """A job's rows, among those of all lanes."""
         assert job.lane is not None
-        games, seats = self._parts[job.lane], len(self.spec.seats)
+        games = self._parts[job.lane]
+        seats = len(self.spec.seats)
         return slice(games.start * seats, games.stop * seats)
 
     def most_entries(self, job: Job) -> int:
@@ -115,7 +120,9 @@ class Lanes:
         self, round: int, number: int, steps: int, agent: Blob, opponents: Opponents, expert: Blob | None
     ) -> list[Job]:
         """`number` counts the plans, so that a run's seeds do not depend on the rounds that it spent evaluating."""
-        spec, jobs, imitating = self.spec, [], self._settings.imitating(steps, number, self.count)
+        spec = self.spec
+        jobs = []
+        imitating = self._settings.imitating(steps, number, self.count)
         # An audit needs an environment that repeats, and nothing else can vouch for the state that one saved.
         trust: Trust = "trusted" if not spec.repeats else "audited" if spec.saves else "sampled"
         for lane in range(self.count):
@@ -125,7 +132,8 @@ class Lanes:
                 "rival": opponents.pick(seed, steps),
                 "expert": expert if lane < imitating else None,
             }
-            kind, inputs = IMITATE if lane < imitating else PLAY, {name: blob for name, blob in named.items() if blob}
+            kind = IMITATE if lane < imitating else PLAY
+            inputs = {name: blob for name, blob in named.items() if blob}
             job = Job(kind=kind, seed=seed, due=round + self._settings.lag, lane=lane, inputs=inputs, trust=trust)
             jobs.append(replace(job, most_bytes=self.most_bytes(job)))
         return jobs
@@ -208,7 +216,8 @@ class Lanes:
 
     def _deals(self, seed: int, shape: tuple[int, int]) -> np.ndarray:
         """A deal for every game at every tick, though few are used."""
-        seeds, spec = episode_seeds(seed, "play", shape), self.spec
+        seeds = episode_seeds(seed, "play", shape)
+        spec = self.spec
         return np.stack([seeds, seeds % spec.side_count, self._settings.openings(spec, seeds)], -1)
 
 

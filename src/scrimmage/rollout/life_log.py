@@ -24,7 +24,9 @@ class LifeLog(StepObserver):
     """Watches the hero's rows at a driver. `sums` are of the lives under way."""
 
     def __init__(self, driver: Driver, sums: np.ndarray, hero: Player) -> None:
-        self._driver, self.sums, self._values = driver, sums, hero.values if isinstance(hero, Critic) else None
+        self._driver = driver
+        self.sums = sums
+        self._values = hero.values if isinstance(hero, Critic) else None
         self.lives: list[Life] = []
 
     def on_decision(self, rows: np.ndarray, turn: Turn, choice: Choice) -> None:

@@ -47,7 +47,8 @@ def check_job(lanes: Lanes, job: Job, designs: list[Any]) -> None:
 
 
 def check_counts_and_carry(lanes: Lanes, job: Job, result: Result, stretches: int = 1) -> None:
-    (games, horizon), counts = lanes.shape(job), msgspec.convert(result.metrics, _Counts)
+    games, horizon = lanes.shape(job)
+    counts = msgspec.convert(result.metrics, _Counts)
     check_range("episodes", [counts.episodes, sum(score[2] for score in counts.scores)], 0, stretches * games * horizon)
     check_range("decisions", counts.decisions, 0, stretches * lanes.most_entries(job))
     check_range("the number of kept games", len(counts.games), 0, lanes.keeps_games * stretches * games * horizon)
@@ -62,8 +63,12 @@ def check_counts_and_carry(lanes: Lanes, job: Job, result: Result, stretches: in
 
 
 def _check_carry(lanes: Lanes, job: Job, carry: Carry) -> None:
-    (saved, rivals, world), spec, (games, _) = split_carry(carry), lanes.spec, lanes.shape(job)
-    driver, opened, rows = under("table", saved), under("open", saved), games * len(spec.seats)
+    saved, rivals, world = split_carry(carry)
+    spec = lanes.spec
+    games, _ = lanes.shape(job)
+    driver = under("table", saved)
+    opened = under("open", saved)
+    rows = games * len(spec.seats)
     require(
         len(driver) + len(opened) + 1 == len(saved) and carry[0].meta == len(rivals), "the carry's head is malformed"
     )
@@ -104,8 +109,11 @@ def check_decisions(spec: Spec, entries: Arrays, seats: np.ndarray) -> None:
 
 
 def check_experience(lanes: Lanes, job: Job, result: Result) -> None:
-    spec, arrays, (games, horizon) = lanes.spec, result.arrays, lanes.shape(job)
-    count, rows = len(arrays["kind"]), games * len(spec.seats)
+    spec = lanes.spec
+    arrays = result.arrays
+    games, horizon = lanes.shape(job)
+    count = len(arrays["kind"])
+    rows = games * len(spec.seats)
     check_range("the number of entries", count, 0, lanes.most_entries(job))
     others = {
         "kind": ("uint8", (count,)),
@@ -115,7 +123,8 @@ def check_experience(lanes: Lanes, job: Job, result: Result) -> None:
         "moves": ("float32", (horizon, rows, spec.action_width)),
     }
     check_arrays(arrays, entry_layout(lanes, count) | others)
-    kind, row = arrays["kind"], arrays["row"]
+    kind = arrays["kind"]
+    row = arrays["row"]
     check_range("kind", kind, CONTINUES, PAUSED)
     check_range("row", row, 0, rows - 1)
     check_range("population", arrays["population"], 0, lanes.populations - 1)
@@ -133,7 +142,8 @@ def check_experience(lanes: Lanes, job: Job, result: Result) -> None:
 
 def agrees(claim: Result, replay: Result) -> bool:
     """Whether a replay of the claimed moves saw the same, as far as two kinds of machine can be expected to."""
-    claimed, seen = _numbers_of(claim), _numbers_of(replay)
+    claimed = _numbers_of(claim)
+    seen = _numbers_of(replay)
     if {name: own.shape for name, own in claimed.items()} != {name: own.shape for name, own in seen.items()}:
         return False
     # An environment that shows the very same observations has not drifted, so its rewards can only round otherwise.

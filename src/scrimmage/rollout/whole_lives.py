@@ -23,17 +23,27 @@ def work(job: Job, play: Callable[[Job], Result], enough: int, cap: int) -> Resu
     """`play` does one stretch. A life that has `cap` decisions waiting is bootstrapped, and counts as ended."""
     parts = [job.carry[0].arrays()] if job.carry else []
     row = parts[0]["row"] if parts else np.zeros(0, np.int32)
-    source, kind, results, carry = np.arange(len(row)), np.full(len(row), CONTINUES, np.uint8), [], job.carry[1:]
-    ready, ready_kinds, total = [], [], len(row)
+    source = np.arange(len(row))
+    kind = np.full(len(row), CONTINUES, np.uint8)
+    results = []
+    carry = job.carry[1:]
+    ready = []
+    ready_kinds = []
+    total = len(row)
     for stretch in count():
         results.append(play(replace(job, seed=derive(job.seed, stretch), carry=carry)))
-        carry, new = results[-1].carry, results[-1].arrays
+        carry = results[-1].carry
+        new = results[-1].arrays
         kept = np.isin(row, new["row"][new["recalls"] >= 0])  # all of them, unless the world could not be restored
-        row, kind = np.append(row[kept], new["row"]), np.append(kind[kept], new["kind"])
-        source, total = np.append(source[kept], total + np.arange(len(new["row"]))), total + len(new["row"])
+        row = np.append(row[kept], new["row"])
+        kind = np.append(kind[kept], new["kind"])
+        source = np.append(source[kept], total + np.arange(len(new["row"])))
+        total = total + len(new["row"])
         parts.append(new)
         order = np.argsort(row, kind="stable")
-        row, kind, source = row[order], kind[order], source[order]
+        row = row[order]
+        kind = kind[order]
+        source = source[order]
 
         ends = np.flatnonzero(kind != CONTINUES)
         lengths = np.diff(ends, prepend=-1)
@@ -41,11 +51,14 @@ def work(job: Job, play: Callable[[Job], Result], enough: int, cap: int) -> Resu
         ready.append(source[ended])
         ready_kinds.append(kind[ended])
         waiting = ~ended & (kind != PAUSED)  # the next stretch begins with what this one paused at
-        row, kind, source = row[waiting], kind[waiting], source[waiting]
+        row = row[waiting]
+        kind = kind[waiting]
+        source = source[waiting]
         if sum(map(len, ready)) >= enough or stretch == MOST_STRETCHES:
             break
 
-    joined, chosen = {name: np.concatenate([part[name] for part in parts]) for name in _HELD}, np.concatenate(ready)
+    joined = {name: np.concatenate([part[name] for part in parts]) for name in _HELD}
+    chosen = np.concatenate(ready)
     arrays = {name: array[chosen] for name, array in joined.items()} | {"kind": np.concatenate(ready_kinds)}
     return Result(
         arrays=arrays | {"recalls": np.full(len(chosen), -1, np.int32), "memory": new["memory"]},
@@ -62,7 +75,8 @@ def _summed(counts: list[Metrics]) -> Metrics:
 
 
 def check_held(lanes: Lanes, job: Job, held: Arrays, cap: int) -> None:
-    rows, entries = lanes.shape(job)[0] * len(lanes.spec.seats), len(held["row"])
+    rows = lanes.shape(job)[0] * len(lanes.spec.seats)
+    entries = len(held["row"])
     check_range("the number of waiting decisions", entries, 0, rows * cap)
     check_arrays(held, play_checks.entry_layout(lanes, entries) | {"row": ("int32", (entries,))})
     check_range("row", held["row"], 0, rows - 1)

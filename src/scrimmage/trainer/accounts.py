@@ -16,7 +16,9 @@ class Pace:
 
     def __init__(self, saved: dict[str, float] | None, steps: int) -> None:
         self.state = dict(saved or {"seconds": 0.0, "warm_seconds": 0.0, "warm_steps": 0})
-        self._steps, self._rows, self._time = steps, 0, time.perf_counter()
+        self._steps = steps
+        self._rows = 0
+        self._time = time.perf_counter()
 
     def tick(self, steps: int) -> Metrics:
         seconds = time.perf_counter() - self._time
@@ -24,7 +26,9 @@ class Pace:
         if self._rows >= WARM_UP_ROWS:
             self.state["warm_seconds"] += seconds
             self.state["warm_steps"] += steps - self._steps
-        self._steps, self._rows, self._time = steps, self._rows + 1, self._time + seconds
+        self._steps = steps
+        self._rows = self._rows + 1
+        self._time = self._time + seconds
         return {"time/seconds": self.state["seconds"], "time/steps_per_second": self.speed}
 
     @property
@@ -38,7 +42,8 @@ class Ledger:
     """Totals over all the processes that have carried a run."""
 
     def __init__(self, summary: Mapping[str, Any]) -> None:
-        self._earlier, self._workers = Counter(summary.get("time", {})), dict(summary.get("workers", {}))
+        self._earlier = Counter(summary.get("time", {}))
+        self._workers = dict(summary.get("workers", {}))
 
     def credit(self, done: Done) -> None:
         for _, result in done:

@@ -27,9 +27,12 @@ def differing(then: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:
 
 def refuse_edits(folder: RunFolder, record: Record, summary: Summary) -> None:
     """The checkpoint knows what it was trained with. In format 1 only the run's recipe does."""
-    then, now, round = summary["settings"] or _recipe_of(folder, record), record.settings, summary["round"]
+    then = summary["settings"] or _recipe_of(folder, record)
+    now = record.settings
+    round = summary["round"]
     if round and summary["budget"] not in (record.at(round - 1).steps, record.at(round).steps):
-        then, now = then | {"steps": summary["budget"]}, now | {"steps": record.at(round).steps}
+        then = then | {"steps": summary["budget"]}
+        now = now | {"steps": record.at(round).steps}
     if edited := differing(then, now):
         lines = [f"  {key}: {now.get(key)!r:.80} there, but it was {then.get(key)!r:.80}" for key in edited]
         advice = f"Put that back. Use resume for more steps, and fork={folder.path} for other settings."
@@ -64,7 +67,9 @@ class RecordKeeper:
     """Holds the record of a run that is being trained, and writes it when it has changed."""
 
     def __init__(self, folder: RunFolder, chosen: dict[str, Any], known: code.Code, device: str | None) -> None:
-        self._folder, self._chosen, self._known = folder, chosen, known
+        self._folder = folder
+        self._chosen = chosen
+        self._known = known
         self._written = stored = folder.record() if folder.holds_run() else None
         self._device = device or (stored.history[-1].device if stored else "cpu")
         self._machine = machine.describe(self._device)
@@ -91,7 +96,8 @@ class RecordKeeper:
 
     def begin(self, probed: Probed, round: int, findings: dict[str, Any] | None) -> None:
         """Notes what the rounds from this one on are trained with. `findings` are the checkpoint's."""
-        last, differences = self.record.history[-1], self.changes(probed) if round else []
+        last = self.record.history[-1]
+        differences = self.changes(probed) if round else []
         if findings:
             _refuse_other_spaces(self._folder, findings, probed.findings)
             differences += machine.differences(

@@ -78,7 +78,11 @@ class Runner:
         given: frozenset[str] = frozenset(),
         taken: Callable[[int], list[str]] | None = None,
     ) -> None:
-        self._record, self._context, self._executor, self._given, self._taken = record, context, executor, given, taken
+        self._record = record
+        self._context = context
+        self._executor = executor
+        self._given = given
+        self._taken = taken
         with reading("The run's stored state") if state else nullcontext():
             saved = RunState.load(state) if state else None
             self._findings = findings | {"spec": (saved.findings if saved else findings)["spec"]}  # as its carries
@@ -111,7 +115,8 @@ class Runner:
 
     def follow(self, record: Record) -> None:
         """Takes a record whose history has just gained a change."""
-        self._record, self.change = record, record.at(self.loop.round)
+        self._record = record
+        self.change = record.at(self.loop.round)
         if differences := self.change.differences:
             self.loop.inexact = self.loop.inexact or f"in round {self.change.round}, {'; '.join(differences)}"
             self.training.score_again()
@@ -142,7 +147,8 @@ class Runner:
         if not counts:
             return
         competitive = cancel_out(sum(own["return"] for own in counts), sum(own["stakes"] for own in counts))
-        was_right, state = competitive == self._context.spec.competitive, self._state_without_workers()
+        was_right = competitive == self._context.spec.competitive
+        state = self._state_without_workers()
         self._findings = self._findings | {
             "spec": self._findings["spec"] | {"competitive": competitive, "undecided": False}
         }
@@ -152,7 +158,8 @@ class Runner:
             )
             state.schedule["pending"] = [job for job in state.schedule["pending"] if job["kind"] != EVALUATE]
             state.training["referee"] = None  # its evaluations had another opponent
-        self._given, seconds = frozenset(), self.loop.schedule.seconds
+        self._given = frozenset()
+        seconds = self.loop.schedule.seconds
         self._enter(state)
         self.loop.schedule.seconds = seconds
 

@@ -60,11 +60,16 @@ class Session:
         callback: Callback | None,
         shared: Shared | None,
     ) -> None:
-        self._folder, self._chosen, self._code, self._flags = folder, chosen, code, flags
+        self._folder = folder
+        self._chosen = chosen
+        self._code = code
+        self._flags = flags
         self._records = RecordKeeper(folder, chosen, code, flags.device)
         self._unsaved: tuple[State, Summary] | None = None
-        self._bans, self._bans_seen = shared.bans if shared else BanList(folder.path), 0
-        self._callback, self._shared = callback, shared
+        self._bans = shared.bans if shared else BanList(folder.path)
+        self._bans_seen = 0
+        self._callback = callback
+        self._shared = shared
         self._warned: set[str] = set()
 
     def run(
@@ -84,7 +89,8 @@ class Session:
                 executor = stack.enter_context(open_executor(self._flags, [settings], self._code, self._bans))
             self._interrupts.listen()  # Ray puts in handlers of its own
 
-            probed, round_number = probe(settings, executor), summary.get("round", 0)
+            probed = probe(settings, executor)
+            round_number = summary.get("round", 0)
             changes = self._records.changes(probed)
             if changes and round_number and not takes_changes:
                 raise changed_error(self._folder, changes)
@@ -103,7 +109,8 @@ class Session:
 
             if self._records.record.first_format == 1:
                 self._runner.loop.on_trust = count_on_trust(self._folder.path, round_number)
-            self._pace, self._ledger = Pace(summary.get("pace"), summary.get("steps", 0)), Ledger(summary)
+            self._pace = Pace(summary.get("pace"), summary.get("steps", 0))
+            self._ledger = Ledger(summary)
             self._logs = stack.enter_context(
                 closing(Logs(self._folder.path, summary.get("logs", {}), context.spec.persistent))
             )
@@ -141,8 +148,10 @@ class Session:
         rival = settings.rival(context.spec) or "together"
         what = f"{settings.algorithm} on {settings.env}" + f", opponent={rival}" * (context.spec.side_count > 1)
         self._progress = Progress(f"{what}: {self._folder.path}", settings.steps)
-        points, progress = context.spec.places, self._progress
-        progress.placings, progress.places = Placings(points), context.spec.tallies[: len(points)]
+        points = context.spec.places
+        progress = self._progress
+        progress.placings = Placings(points)
+        progress.places = context.spec.tallies[: len(points)]
         if settings.is_self_play(context.spec):
             self._progress.curve_of = "eval/return"  # against itself, the return stays level
         self._progress.add(sample_rows(self._folder.path, 500))
@@ -154,7 +163,9 @@ class Session:
 
     def _note(self, round: Round | None) -> None:
         """After a round: logs it, takes the snapshot, and saves that if it is time."""
-        runner, loop, row = self._runner, self._runner.loop, None
+        runner = self._runner
+        loop = self._runner.loop
+        row = None
         with self._interrupts.held():
             if round:
                 self._logs.write_entry(round.entry)
@@ -222,7 +233,8 @@ class Session:
             self._logs.sync()
             self._records.write()
             self._folder.checkpoints.save(*self._unsaved)
-            self._unsaved, self._saved_at = None, time.monotonic()
+            self._unsaved = None
+            self._saved_at = time.monotonic()
             self._runner.loop.schedule.seconds["checkpoint"] += self._saved_at - began
 
     def _last_words(self, _: Any, error: BaseException | None, __: Any) -> None:

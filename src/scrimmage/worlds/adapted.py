@@ -35,12 +35,15 @@ class AdaptedWorld:
         self._sample = sample or Sample()
         self._actions: list[list[np.ndarray]] = [[] for _ in range(games)]  # since each game's reset
         self._ended = np.zeros(games, bool)  # by the environment itself
-        self._env_pool, self._spec, self._seats = env_pool, spec, len(spec.seats)
+        self._env_pool = env_pool
+        self._spec = spec
+        self._seats = len(spec.seats)
         self.adapters = [env_pool.take() for _ in range(games)]
         for game, adapter in enumerate(self.adapters):
             adapter.bind(self.view, game, spec)
         self._roles = np.tile(spec.seat_roles, games)
-        self._seeds, self._ages = [0] * games, [0] * games
+        self._seeds = [0] * games
+        self._ages = [0] * games
         self.checks = np.zeros(games, np.uint32)  # a running hash of all that each episode showed
         shown = self.view.observation, self.view.reward, self.view.mask
         self._shown = tuple(array.reshape(games, -1).view(np.uint8) for array in shown)
@@ -54,7 +57,9 @@ class AdaptedWorld:
         for game, seed in zip(games.tolist(), seeds.tolist(), strict=True):
             self._note(game, finished=True)
             self._actions[game] = []
-            self._seeds[game], self._ages[game], self.checks[game] = seed, 0, 0
+            self._seeds[game] = seed
+            self._ages[game] = 0
+            self.checks[game] = 0
             rows = self.adapters[game].rows
             for array in (rows.observation, rows.acting, rows.reward, rows.terminated, rows.truncated, rows.over):
                 array.fill(0)
@@ -67,7 +72,8 @@ class AdaptedWorld:
 
     def step(self, actions: np.ndarray) -> None:
         self._watch_generators()
-        view, seats = self.view, self._seats
+        view = self.view
+        seats = self._seats
         moves: list[Any] = [None] * len(actions)
         for index, role in enumerate(self._spec.roles):
             rows = (view.acting & (self._roles == index)).nonzero()[0]
@@ -104,7 +110,8 @@ class AdaptedWorld:
 
     def _note(self, game: int, finished: bool) -> None:
         """Shows a game's episode to the sample, if it was played here from its start."""
-        actions, steps = self._actions[game], self._ages[game]
+        actions = self._actions[game]
+        steps = self._ages[game]
         if finished:
             self.adapters[game].steps += len(actions)
         if steps and steps == len(actions):
@@ -177,7 +184,9 @@ class AdaptedWorld:
             )
             for adapter, pays_late in zip(self.adapters, head.get("pays_late", ()), strict=False):
                 adapter.pays_late = bool(pays_late)
-            self._seeds, self._ages, self.checks[:] = head["seeds"], head["ages"], head["checks"]
+            self._seeds = head["seeds"]
+            self._ages = head["ages"]
+            self.checks[:] = head["checks"]
             self._pieces = list(carry[1:])
         if lenient:  # the hashes are now another machine's
             self._forget_actions()
@@ -198,7 +207,8 @@ class AdaptedWorld:
     def _replay(self, head: dict[str, Any], pieces: Carry, lenient: bool) -> bool:
         """All games step together, so each episode is the last `age` entries of the log."""
         log = [actions for piece in pieces for actions in piece.arrays()["actions"]]
-        ages, seeds = np.where(head["over"], -1, head["ages"]), np.array(head["seeds"])
+        ages = np.where(head["over"], -1, head["ages"])
+        seeds = np.array(head["seeds"])
         try:
             for left in range(ages.max(), -1, -1):
                 if len(games := np.flatnonzero(ages == left)):
@@ -251,7 +261,8 @@ def _fold(
 
 def check_carry(spec: Spec, games: int, cap: int, carry: Carry) -> None:
     """Raises unless restoring is a replay of actions inside their space, and no longer than an episode."""
-    head, steps = trees.unpack(carry[0]), []
+    head = trees.unpack(carry[0])
+    steps = []
     require(
         head.keys() - {"states", "shown", "pays_late"} == {"seeds", "ages", "checks", "guarded", "over"},
         "the head is malformed",

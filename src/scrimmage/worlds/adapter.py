@@ -68,7 +68,8 @@ class Adapter(ABC):
     notes: tuple[str, ...] = ()  # on how it is read
 
     def __init__(self, env: Any, mask: str, agents: list[Any] | None = None) -> None:
-        self.env, self.agents = env, agents or [None]
+        self.env = env
+        self.agents = agents or [None]
         self.masks = Masks(layers_of(env), mask, has_agents=agents is not None)
         self.steps = 0  # that this instance has made
         self.witness: Witness | None = None
@@ -84,7 +85,8 @@ class Adapter(ABC):
             view.terminated[rows], view.truncated[rows], view.kin[rows], view.over[game : game + 1],
         )  # fmt: skip
         self._roles = [spec.role(seat) for seat in range(len(spec.seats))]
-        self._tallies, self._observations = spec.tallies, list(self.rows.observation)
+        self._tallies = spec.tallies
+        self._observations = list(self.rows.observation)
         self.pays_late = False
 
     @abstractmethod

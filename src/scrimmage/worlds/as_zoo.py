@@ -16,12 +16,16 @@ class AsZoo(ParallelEnv):  # type: ignore[misc]
     """PettingZoo's agents never come back, so a seat's second life is named SEAT#2, and so on."""
 
     def __init__(self, world: World, spec: Spec, name: str, reborn: bool, render_mode: str | None) -> None:
-        self.metadata, self.render_mode = {"name": name, "render_modes": ["rgb_array"]}, render_mode
-        self._world, self._spec, self._role = world, spec, spec.roles[0]
+        self.metadata = {"name": name, "render_modes": ["rgb_array"]}
+        self.render_mode = render_mode
+        self._world = world
+        self._spec = spec
+        self._role = spec.roles[0]
         self._spaces = to_gymnasium(self._role.observation), to_gymnasium(self._role.action)
         self._seats: dict[str, int] = {}
         world.view.kin[:] = np.arange(len(spec.seats))  # nothing says who shares a policy
-        self._generator, self.agents = np.random.default_rng(), list[str]()
+        self._generator = np.random.default_rng()
+        self.agents = list[str]()
         if not reborn:
             self.possible_agents = [seat.name for seat in spec.seats]
 
@@ -35,16 +39,15 @@ class AsZoo(ParallelEnv):  # type: ignore[misc]
         if seed is not None:
             self._generator = np.random.default_rng(seed)
         self._world.reset(np.array([0]), episode_seeds(int(self._generator.integers(2**62)), "evaluate", 1))
-        self._seats, self._lives = {}, np.zeros(len(self._spec.seats), np.int64)
+        self._seats = {}
+        self._lives = np.zeros(len(self._spec.seats), np.int64)
         self._welcome()
         return self._shown(self._seats)
 
     def step(self, actions: dict[str, Any]) -> tuple[dict[str, Any], ...]:
-        view, acted, rows = (
-            self._world.view,
-            self._seats,
-            np.zeros((len(self._spec.seats), self._spec.action_width), np.float32),
-        )
+        view = self._world.view
+        acted = self._seats
+        rows = np.zeros((len(self._spec.seats), self._spec.action_width), np.float32)
         if not acted:
             raise InputError("No episode is under way. Call reset first.")
         for name, seat in acted.items():
@@ -91,7 +94,8 @@ class AsZoo(ParallelEnv):  # type: ignore[misc]
         self.agents = list(self._seats)
 
     def _shown(self, seats: dict[str, int]) -> tuple[dict[str, Any], dict[str, Any]]:
-        view, choices = self._world.view, self._role.actions.choices
+        view = self._world.view
+        choices = self._role.actions.choices
         observations = {name: self._role.observations.read_one(view.observation[seat]) for name, seat in seats.items()}
         infos: dict[str, Any] = {
             name: dict(zip(self._spec.tallies, view.tally[seat].tolist(), strict=True)) for name, seat in seats.items()

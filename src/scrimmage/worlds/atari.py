@@ -54,10 +54,13 @@ class Atari(gymnasium.Env[np.ndarray, np.int64]):
         obs_type = "pixels" if obs_type == "grayscale" else obs_type  # ALE's name
         if not isinstance(obs_type, str) or obs_type not in SHAPES:
             raise InputError(f"env_args.obs_type is {obs_type!r:.40}, but must be pixels, rgb or ram.")
-        self._pixels, self.render_mode, shape = obs_type != "ram", render_mode, SHAPES[obs_type]
+        self._pixels = obs_type != "ram"
+        self.render_mode = render_mode
+        shape = SHAPES[obs_type]
         self._one_life = bool(life_ends_episode)
         self._stickiness = _checked("repeat_action_probability", repeat_action_probability, (int, float), 0, 1)
-        self._frames, self._noops = _checked("frameskip", frameskip, (int,), 1, 1000), noop_max
+        self._frames = _checked("frameskip", frameskip, (int,), 1, 1000)
+        self._noops = noop_max
         _checked("noop_max", noop_max, (int,), 0, 10_000)
         ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
         self._ale = ale = ale_py.ALEInterface()
@@ -81,7 +84,8 @@ class Atari(gymnasium.Env[np.ndarray, np.int64]):
         height, width = ale.getScreenDims()
         self._screens = np.zeros((2, height, width, *shape[2:]), np.uint8)
         self._draw = ale.getScreenRGB if obs_type == "rgb" else ale.getScreenGrayscale
-        self._down, self._across = _shrinker(height, shape[0]), _shrinker(width, shape[0]).T.copy()
+        self._down = _shrinker(height, shape[0])
+        self._across = _shrinker(width, shape[0]).T.copy()
         self._held = ale_py.Action.NOOP
 
     @property
@@ -112,7 +116,8 @@ class Atari(gymnasium.Env[np.ndarray, np.int64]):
             if draw >= self._stickiness:
                 self._held = move
             if reward := self._ale.act(self._held):
-                won, lost = won + max(reward, 0), lost + max(-reward, 0)
+                won = won + max(reward, 0)
+                lost = lost + max(-reward, 0)
             if self._pixels and frame >= 0:
                 self._draw(self._screens[frame])
         return won, lost

@@ -28,7 +28,9 @@ class Control(gymnasium.Env[np.ndarray, np.ndarray]):
         if task == "escape" and os.environ.get("MUJOCO_GL", "disable") == "disable":
             raise InputError("This task draws its terrain, so it needs MUJOCO_GL=egl or MUJOCO_GL=osmesa.")
         self._env = suite().load(domain, task, {"random": 0}, {"flat_observation": True})
-        self._repeat, (seen,), moves = repeat, self._env.observation_spec().values(), self._env.action_spec()
+        self._repeat = repeat
+        (seen,) = self._env.observation_spec().values()
+        moves = self._env.action_spec()
         self.observation_space = gymnasium.spaces.Box(-np.inf, np.inf, seen.shape, np.float32)
         low, high = (np.broadcast_to(bound, moves.shape).astype(np.float32) for bound in (moves.minimum, moves.maximum))
         self.action_space = gymnasium.spaces.Box(low, high)

@@ -28,7 +28,8 @@ def _adapter(env: Any, settings: EnvSettings) -> Adapter:
 
 class EnvPool:
     def __init__(self, make: Callable[[], Any], settings: EnvSettings) -> None:
-        self._make, self._settings = make, settings
+        self._make = make
+        self._settings = settings
         self._made: list[Any] = []
         self._idle: list[Adapter] = []
 

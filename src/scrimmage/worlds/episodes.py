@@ -54,7 +54,8 @@ class Sample:
         while self._latest and latest_steps > 0:
             episodes.append(self._latest.pop())
             latest_steps -= episodes[-1].steps
-        self.steps, self._kept = 0, {}
+        self.steps = 0
+        self._kept = {}
         self._latest.clear()
         by_length = sorted(episodes, key=lambda episode: episode.steps)
         return list({id(episode.actions): episode for episode in by_length}.values())

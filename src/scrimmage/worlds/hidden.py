@@ -49,7 +49,9 @@ def _patterns(views: np.ndarray) -> set[bytes]:
 
 def _hides_move(world: AdaptedWorld, spec: Spec, seed: np.ndarray) -> bool:
     """The second player is shown the same, whatever the first one did."""
-    moves, views, view = set(), set(), world.view
+    moves = set()
+    views = set()
+    view = world.view
     for key in range(TRIES):
         world.reset(_GAME, seed)
         mover = np.flatnonzero(view.acting)
@@ -65,7 +67,8 @@ def _hides_move(world: AdaptedWorld, spec: Spec, seed: np.ndarray) -> bool:
 
 def _seen(world: AdaptedWorld, spec: Spec, seat: int) -> np.ndarray:
     """A seat's observation without its mask, which many games fill in only for the player to move."""
-    layout, adapter = spec.role(seat).observations, world.adapters[0]
+    layout = spec.role(seat).observations
+    adapter = world.adapters[0]
     row = np.zeros(layout.width, np.float32)
     layout.write(adapter.observation(seat), row)
     return np.concatenate([row[field.columns] for field in layout.fields if field.path != spec.mask_path])

@@ -27,28 +27,42 @@ class _Range:
 
     def add(self, values: np.ndarray) -> None:
         if not self.count:
-            self.least, self.most, self.sum, self.squares = values, values, 0.0 * values, 0.0 * values
-        self.least, self.most = np.minimum(self.least, values), np.maximum(self.most, values)
-        self.count, self.sum, self.squares = self.count + 1, self.sum + values, self.squares + values**2
+            self.least = values
+            self.most = values
+            self.sum = 0.0 * values
+            self.squares = 0.0 * values
+        self.least = np.minimum(self.least, values)
+        self.most = np.maximum(self.most, values)
+        self.count = self.count + 1
+        self.sum = self.sum + values
+        self.squares = self.squares + values**2
 
 
 class Inspection:
     """A adapter's witness, which is also told of each step."""
 
     def __init__(self, adapter: Adapter, spec: Spec) -> None:
-        self._adapter, self._spec = adapter, spec
-        self._looks, self._ranges = Counter[int](), defaultdict[Field, _Range](_Range)
+        self._adapter = adapter
+        self._spec = spec
+        self._looks = Counter[int]()
+        self._ranges = defaultdict[Field, _Range](_Range)
         self._faults: dict[str, str] = {}
         self._advice: dict[str, None] = {}
         self._masks = Counter[Source]()
         self._asked: set[tuple[int, bool, bool]] = set()  # a seat, whether that was at a reset, and whether with a mask
         self._doubtful: Source | None = None
         self._info_keys: set[str] = set()
-        self._is_reset, self._steps, self._ended, self._rewarded = True, 0, False, False
-        self._promised, self._paid, self._unpaid = set[int](), set[int](), set[int]()
+        self._is_reset = True
+        self._steps = 0
+        self._ended = False
+        self._rewarded = False
+        self._promised = set[int]()
+        self._paid = set[int]()
+        self._unpaid = set[int]()
 
     def asked(self, seat: int, observation: Any, info: Any, mask: Source | None) -> None:
-        role, index = self._spec.role(seat), self._spec.seats[seat].role
+        role = self._spec.role(seat)
+        index = self._spec.seats[seat].role
         self._asked.add((seat, self._is_reset, bool(mask)))
         self._masks.update([mask] if mask else [])
         self._looks[index] += 1
@@ -71,7 +85,8 @@ class Inspection:
             return
         if value.dtype != leaf.dtype and not np.can_cast(value.dtype, leaf.dtype, "same_kind"):
             self._fault(field, "dtype", f"has the dtype {value.dtype}", "Convert it")
-        (low, high), flat = _bounds(leaf), value.reshape(-1)
+        low, high = _bounds(leaf)
+        flat = value.reshape(-1)
         if (outside := (flat < low) | (flat > high)).any() and len(far := _not_by_rounding(flat, low, high, outside)):
             self._fault(field, "bounds", f"holds {far[0]:g}, outside its bounds", "Clip it or widen them")
         if leaf.dtype != "uint8" and (field.image or value.dtype.itemsize > 4 or value.dtype.kind in "iu"):
@@ -93,12 +108,14 @@ class Inspection:
     def stepped(self) -> None:
         rows = self._adapter.rows
         self._paid.update(np.flatnonzero(rows.reward).tolist())
-        self._steps, self._is_reset = self._steps + 1, bool(rows.over[0])
+        self._steps = self._steps + 1
+        self._is_reset = bool(rows.over[0])
         self._rewarded |= bool(self._paid or self._promised)
         if self._is_reset:
             self._ended = True
             self._unpaid |= self._promised - self._paid
-            self._promised, self._paid = set(), set()
+            self._promised = set()
+            self._paid = set()
 
     @property
     def masked(self) -> bool:
@@ -118,7 +135,8 @@ class Inspection:
         )
 
     def remarks(self) -> Remarks:
-        spec, steps = self._spec, self._steps
+        spec = self._spec
+        steps = self._steps
         idle = (
             [seat.name for index, seat in enumerate(spec.seats) if not any(own[0] == index for own in self._asked)]
             if spec.turn_based
@@ -171,7 +189,8 @@ class Inspection:
     def _rounding_refusals(self) -> list[str]:
         """Networks take float32, which has seven digits."""
         for field, seen in self._ranges.items():
-            size, spread = np.maximum(np.abs(seen.least), np.abs(seen.most)), seen.most - seen.least
+            size = np.maximum(np.abs(seen.least), np.abs(seen.most))
+            spread = seen.most - seen.least
             if len(lost := np.flatnonzero((size > 2**20) & (spread > 1e-3) & (spread < size * 2.0**-21))):
                 return [
                     f"Number {lost[0]} of the {field.name} varies by only {spread[lost[0]]:g} near {size[lost[0]]:g}, "

@@ -52,7 +52,8 @@ class Masks:
     """Of one environment. The `name` is auto, off, or a key or attribute of the user's."""
 
     def __init__(self, layers: list[Any], name: str, has_agents: bool) -> None:
-        self._layers, self._has_agents = layers, has_agents
+        self._layers = layers
+        self._has_agents = has_agents
         self.is_off = name.lower() in OFF
         self.name = (
             "" if name.lower() == "auto" or self.is_off else re.sub(r"^(observation|info|env)\.|\(\)$", "", name)

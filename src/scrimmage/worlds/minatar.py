@@ -16,7 +16,8 @@ class MinAtar(gymnasium.Env[np.ndarray, np.int64]):
     metadata: dict[str, Any] = {"render_modes": ["rgb_array"], "render_fps": 10}
 
     def __init__(self, game: str, sticky_action_prob: float = 0.1, render_mode: str | None = None) -> None:
-        self._arguments, self.render_mode = (game, float(sticky_action_prob)), render_mode
+        self._arguments = (game, float(sticky_action_prob))
+        self.render_mode = render_mode
         self._game = self._make()
         self._moves = self._game.minimal_action_set()
         self.action_space = gymnasium.spaces.Discrete(len(self._moves))

@@ -32,7 +32,8 @@ def probe(env_pool: EnvPool, steps: int) -> Survey:
     adapter = env_pool.take()
     env_pool.give([adapter])
     spec = _with_bounds_as_meant(env_pool, adapter.spec)
-    first, inspection = list[int](), Inspection(adapter, spec)
+    first = list[int]()
+    inspection = Inspection(adapter, spec)
     with closing(AdaptedWorld(env_pool, spec, 1, guarded=True)) as world:
         adapter.witness = inspection
         try:
@@ -44,7 +45,8 @@ def probe(env_pool: EnvPool, steps: int) -> Survey:
     remarks = inspection.remarks()
     spec = replace(spec, masked=inspection.masked, mask_path=inspection.mask_path, tables=inspection.tables)
 
-    repeats, short = hashes(env_pool, spec, steps) == first, first[:SHORT]
+    repeats = hashes(env_pool, spec, steps) == first
+    short = first[:SHORT]
     saves = repeats and adapter.saves and _restores(env_pool, replace(spec, saves=True), first[: 2 * SHORT])
     cancel = _rewards_cancel(env_pool, spec) if spec.side_count > 1 else False
     spec = replace(spec, competitive=spec.turn_based if cancel is None else cancel, undecided=cancel is None)
@@ -79,7 +81,8 @@ def _with_bounds_as_meant(env_pool: EnvPool, spec: Spec) -> Spec:
 
 def _rewards_cancel(env_pool: EnvPool, spec: Spec) -> bool | None:
     """Whether one side's gain is the others' loss, by the first rewards of random play. None without any."""
-    returns, first = np.zeros(len(spec.seats)), np.zeros(len(spec.seats))
+    returns = np.zeros(len(spec.seats))
+    first = np.zeros(len(spec.seats))
     with closing(AdaptedWorld(env_pool, spec, 1)) as world:
         for _ in islice(random_play(world, spec, [0]), REWARD_STEPS):
             returns += world.view.reward
@@ -94,7 +97,8 @@ def _rewards_cancel(env_pool: EnvPool, spec: Spec) -> bool | None:
 
 def _restores(env_pool: EnvPool, spec: Spec, expected: list[int]) -> bool:
     """Whether the environment's own save and restore carry an episode over, again and again."""
-    found, carry = list[int](), Carry()
+    found = list[int]()
+    carry = Carry()
     try:
         while len(found) < len(expected):
             with closing(AdaptedWorld(env_pool, spec, 1, guarded=True)) as world:

@@ -22,14 +22,16 @@ PLAYED_PER_CHECKED = 256  # steps
 
 def random_play(world: AdaptedWorld, spec: Spec, lines: list[int], start: int = 0) -> Iterator[list[int]]:
     """Steps for ever, yielding each game's hash. A game's seeds and actions follow from its number in `lines`."""
-    policy, view = RandomPolicy(spec), world.view
+    policy = RandomPolicy(spec)
+    view = world.view
     seats = np.tile(np.arange(len(spec.seats)), len(lines))
     for tick in count(start):
         if len(games := np.flatnonzero(view.over)):
             world.reset(games, np.concatenate([episode_seeds(2 * tick + lines[game], "play", 1) for game in games]))
         keys = np.array([derive(line, tick) for line in lines]).repeat(len(spec.seats)) ^ seats
         rows = np.flatnonzero(view.acting)
-        memory, population = np.empty((len(rows), 0)), np.zeros_like(rows)
+        memory = np.empty((len(rows), 0))
+        population = np.zeros_like(rows)
         turn = Turn(view.observation[rows], view.mask[rows], memory, seats[rows], keys[rows], population)
         actions = np.zeros((len(seats), spec.action_width), np.float32)
         actions[rows] = policy.act(turn).action
@@ -58,7 +60,8 @@ def recheck(env_pool: EnvPool, spec: Spec, sample: Sample, trace: list[int], las
     needed = 1 if last else PLAYED_PER_CHECKED * (2 * sample.longest + RETRACED)
     if sample.steps < needed or (spec.one_instance and not env_pool.has_idle):
         return ""
-    episodes, expected = sample.take(2 ** len(trace) if last else 1), trace[: RETRACED.bit_length()]
+    episodes = sample.take(2 ** len(trace) if last else 1)
+    expected = trace[: RETRACED.bit_length()]
     env_pool.favour_most_used()
     try:
         if expected and trace_of(hashes(env_pool, spec, 2 ** (len(expected) - 1))) != expected:

@@ -10,7 +10,8 @@ from gymnasium import wrappers
 
 from scrimmage.worlds.adapter import layers_of
 
-_SMALL, _LARGE = np.array([-0.5, 0.0, 0.25, 1.0]), np.array([1e6, 1e7])
+_SMALL = np.array([-0.5, 0.0, 0.25, 1.0])
+_LARGE = np.array([1e6, 1e7])
 
 
 def without_normalisers(env: Any) -> tuple[Any, list[str]]:
@@ -20,7 +21,8 @@ def without_normalisers(env: Any) -> tuple[Any, list[str]]:
     scaling does their job. A wrapper that clips what they give would clip raw numbers, so it goes too.
     """
     *outer, inner = layers_of(env)
-    left_out, clipped = list[str](), tuple[type, ...]()
+    left_out = list[str]()
+    clipped = tuple[type, ...]()
     for layer in reversed(outer):
         if isinstance(layer, wrappers.NormalizeObservation):
             clipped += (wrappers.TransformObservation,)

@@ -131,7 +131,8 @@ class TurnAdapter(_ZooAdapter):
 
     def step(self, moves: list[Any]) -> None:
         self.env.step(moves[seat := self._seats[self._mover]])
-        rewards, owed = getattr(self.env, "rewards", {}), getattr(self.env, "_cumulative_rewards", {})
+        rewards = getattr(self.env, "rewards", {})
+        owed = getattr(self.env, "_cumulative_rewards", {})
         if not self._was_not_zeroed(rewards, owed):
             self._paid.pop(self._mover, None)
         elif self.witness:

@@ -9,7 +9,8 @@ def augment(
     stacks: np.ndarray, blueprint: Blueprint, shift: int | None, intensity: float, generator: np.random.Generator
 ) -> np.ndarray:
     """The frames of one stack change alike. Edges repeat into the gap that a shift leaves."""
-    count, layout = len(stacks), blueprint.role.observations
+    count = len(stacks)
+    layout = blueprint.role.observations
     frames = stacks.astype(np.float32).reshape(count, -1, layout.width)
     for field in layout.fields:
         if not field.image or field.name in blueprint.tables:

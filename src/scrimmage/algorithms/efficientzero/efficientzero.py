@@ -19,7 +19,8 @@ from scrimmage.nets.network import Start
 from scrimmage.rollout.lanes import MOST_ROUND_BYTES
 
 REANALYSE = "reanalyse"
-USUAL_UPDATES, USUAL_BYTES = 32, 2**26  # of a job
+USUAL_UPDATES = 32  # in a job
+USUAL_BYTES = 2**26  # of a job
 OFFLINE_JOBS = 4  # in a round
 
 
@@ -31,7 +32,8 @@ class EfficientZero(OnReplay[EfficientZeroLearner]):
     def __init__(self, settings: EfficientZeroSettings, context: Context) -> None:
         super().__init__(settings, context)
         settings.refuse_all_unused(self._design.networks)
-        spec, steps = context.spec, settings.unroll + settings.n_step + settings.frames
+        spec = context.spec
+        steps = settings.unroll + settings.n_step + settings.frames
         entry_bytes = spec.observation_width * spec.observation_dtype.itemsize + 4 * self._lanes.widths.note + 64
         batch_bytes = settings.minibatch * steps * entry_bytes
         self._job_updates = settings.updates_per_job or int(np.clip(USUAL_BYTES // batch_bytes, 1, USUAL_UPDATES))
@@ -67,7 +69,8 @@ class EfficientZero(OnReplay[EfficientZeroLearner]):
         return any(learner.owed(self._played_out) or learner.planned > learner.updates for learner in self._learners)
 
     def plan(self, round: int) -> list[Job]:
-        settings, jobs = self.settings, []
+        settings = self.settings
+        jobs = []
         for job in [] if self._played_out else super().plan(round):
             jobs.append(replace(job, inputs=job.inputs | {"agent": self._named["self_play"]}, trust="trusted"))
         for index, learner in enumerate(self._learners):
@@ -87,11 +90,16 @@ class EfficientZero(OnReplay[EfficientZeroLearner]):
             return super().work(job)
         from scrimmage.nets.planning.searcher import Searcher  # which imports PyTorch
 
-        index, context, unrolls = job.arguments["network"], self._context, Unrolls(**job.inputs["unrolls"].arrays())
-        blueprint, weights = self._design.networks[index], under(str(index), job.inputs["agent"].arrays())
-        searcher, count = Searcher(blueprint, weights, False, context.code, context.device), len(unrolls.stack)
+        index = job.arguments["network"]
+        context = self._context
+        unrolls = Unrolls(**job.inputs["unrolls"].arrays())
+        blueprint = self._design.networks[index]
+        weights = under(str(index), job.inputs["agent"].arrays())
+        searcher = Searcher(blueprint, weights, False, context.code, context.device)
+        count = len(unrolls.stack)
         keys = stream(job.seed).integers(2**62, size=count)
-        values, notes = np.empty(count, np.float32), [unrolls.note[:0]]
+        values = np.empty(count, np.float32)
+        notes = [unrolls.note[:0]]
         for searched in (True, False):
             positions = np.flatnonzero(unrolls.searched == searched)
             for start in range(0, len(positions), searcher.chunk):
@@ -110,11 +118,13 @@ class EfficientZero(OnReplay[EfficientZeroLearner]):
             self.discard(done)
             done = [(job, result) for job, result in done if job.lane is None]
         metrics = super().learn(done)
-        named, settings = self._named, self.settings
+        named = self._named
+        settings = self.settings
         if self._clock() // settings.self_play_every > before // settings.self_play_every:
             named["self_play"] = self._agent
         if self._clock() // settings.reanalyse_every > before // settings.reanalyse_every:
-            named[REANALYSE], named["next"] = named["next"], self._agent
+            named[REANALYSE] = named["next"]
+            named["next"] = self._agent
         return metrics
 
     def _clock(self) -> int:

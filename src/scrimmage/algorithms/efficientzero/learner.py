@@ -69,7 +69,9 @@ class EfficientZeroLearner(Learner):
 
     def draw(self, updates: int, progress: float) -> Unrolls:
         """`progress` through the run is from 0 to 1."""
-        settings, replay, first = self._settings, self._ring, self.planned
+        settings = self._settings
+        replay = self._ring
+        first = self.planned
         self.planned += updates
         keys = (derive(self._seed, "batch", update) >> 1 for update in range(first, self.planned))
         slots = np.stack([replay.draw(settings.minibatch, key) for key in keys])
@@ -79,10 +81,14 @@ class EfficientZeroLearner(Learner):
     def update(self, unrolls: Unrolls, values: np.ndarray, notes: np.ndarray) -> Metrics:
         from scrimmage.algorithms.efficientzero.loss import STATISTICS
 
-        settings, network, generator = self._settings, self.network, stream(self._seed, "updates", self.updates)
+        settings = self._settings
+        network = self.network
+        generator = stream(self._seed, "updates", self.updates)
         wanted = targets(unrolls, values, notes, self._blueprint.role.actions, settings, generator)
         network.make_room(float(np.abs(unrolls.reward).max()))
-        statistics, norms, errors = [], [], []
+        statistics = []
+        norms = []
+        errors = []
         for start in range(0, len(unrolls.number), settings.minibatch):
             batch = Targets(*(field[:, start : start + settings.minibatch] for field in wanted))
             gradient, found, value_logits = network.loss_gradient(
@@ -111,7 +117,8 @@ class EfficientZeroLearner(Learner):
         return augment(stacks, self._blueprint, settings.shift, settings.intensity, generator)
 
     def _rate(self) -> float:
-        settings, updates = self._settings, self.updates
+        settings = self._settings
+        updates = self.updates
         progress = (updates + 1) / (settings.steps * settings.updates_per_step)
         lowered = min(progress, 1) * settings.anneal if updates < self._online_updates else 1
         return settings.learning_rate * min(progress / WARM_UP, 1) * (1 - lowered * (1 - settings.offline_rate))

@@ -26,7 +26,8 @@ class ModelNetwork(TorchTrainee):
 
     def __init__(self, start: Start, settings: EfficientZeroSettings, longest_life: int) -> None:
         super().__init__(start)
-        self._settings, summed = settings, self.module.shape.summed_steps
+        self._settings = settings
+        summed = self.module.shape.summed_steps
         self.module.train().encoder.eval()
         if not start.state.get("progress"):  # bins that came with another run's weights are never narrowed
             horizon = 1 / (1 - settings.gamma) if settings.gamma < 1 else longest_life
@@ -47,8 +48,11 @@ class ModelNetwork(TorchTrainee):
 
         Returns the flat gradient, the STATISTICS, and the logits of the first step's values.
         """
-        model, settings, (steps, count) = self.module, self._settings, targets.reward.shape
-        seen, states = self.tensor(inputs), []
+        model = self.module
+        settings = self._settings
+        steps, count = targets.reward.shape
+        seen = self.tensor(inputs)
+        states = []
         states.append(model.represent(seen[:count]))
         for action in self.tensor(targets.action):
             states.append(_halve_gradient(model.advance(states[-1], action)))
@@ -99,7 +103,8 @@ class ModelNetwork(TorchTrainee):
 
     @torch.no_grad()
     def _optimise(self, gradient: Tensor | np.ndarray, count: int, rate: float, max_norm: float) -> Tensor:
-        adam, settings = self._adam, self._settings
+        adam = self._adam
+        settings = self._settings
         gradient = torch.as_tensor(gradient).add(parameters_to_vector(adam.parameters), alpha=settings.weight_decay)
         if settings.optimiser == "adam":
             return adam.step(gradient, count, rate, max_norm)

@@ -71,7 +71,8 @@ def gather(
     # A draw is in the replay's order, so the reanalysed share is spread evenly over it, and elsewhere in each batch.
     batches = updates + np.arange(len(slots))[:, None]
     fresh = np.diff(np.floor(np.arange(slots.shape[1] + 1) * settings.reanalyse + batches * _GOLDEN % 1)).ravel() > 0
-    searched, near = np.zeros(len(numbers), bool), slice(settings.unroll + 1)
+    searched = np.zeros(len(numbers), bool)
+    near = slice(settings.unroll + 1)
     searched[position[:, near][known[:, near] & fresh[:, None]]] = True
     is_late = batches.repeat(slots.shape[1]) >= settings.search_value_after
     by_search = fresh & is_late & (paths[:, 0] < replay.total - settings.recent_steps)
@@ -119,7 +120,8 @@ def targets(
     )
     summed = settings.prefix_steps if settings.value_prefix else 1
     prefix = np.concatenate([reward[start : min(start + summed, steps)].cumsum(0) for start in range(0, steps, summed)])
-    weight, certain = unrolls.weight / np.float32(steps), known | ended
+    weight = unrolls.weight / np.float32(steps)
+    certain = known | ended
     return Targets(
         position,
         np.where(known[:-1, :, None], played, random).astype(np.float32),

@@ -9,7 +9,8 @@ from scrimmage.cli.words import Outcome, whole_number
 from scrimmage.core.errors import InputError
 from scrimmage.reporting.text import columns, one_line
 
-SUMMARY, ACTIONS = "speak and read mjai", ("bot", "stats", "review")
+SUMMARY = "speak and read mjai"
+ACTIONS = ("bot", "stats", "review")
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -20,7 +21,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> Outcome:
-    action, names, flags = arguments.subject, arguments.names, {"seat": arguments.seat, "agent": arguments.agent}
+    action = arguments.subject
+    names = arguments.names
+    flags = {"seat": arguments.seat, "agent": arguments.agent}
     flags = {name: value for name, value in flags.items() if value is not None}
     if extra := flags.keys() - {"stats": (), "bot": ("seat",), "review": flags}[action]:
         raise InputError(f"mahjong {action} takes no --{min(extra)}.")

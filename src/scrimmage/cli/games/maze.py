@@ -5,7 +5,8 @@ from argparse import ArgumentParser, Namespace
 import scrimmage
 from scrimmage.cli.words import FORCE, Outcome, flags_in, whole_number
 
-SUMMARY, ACTIONS = "plan collision-free paths on a MovingAI map", ("solve",)
+SUMMARY = "plan collision-free paths on a MovingAI map"
+ACTIONS = ("solve",)
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -6,7 +6,8 @@ import scrimmage
 from scrimmage.cli.words import AGENT, FORCE, Outcome, flags_in, settings_in
 from scrimmage.reporting.text import columns, one_line
 
-SUMMARY, ACTIONS = "log and draw what agents do in survival", ("study",)
+SUMMARY = "log and draw what agents do in survival"
+ACTIONS = ("study",)
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -29,7 +29,8 @@ class Asker:
 
 class Answerer:
     def __init__(self, job_worker: Worker) -> None:
-        self._link, self.job_worker = Link(), job_worker
+        self._link = Link()
+        self.job_worker = job_worker
 
     def answer(self, data: bytes, fetch: Fetch | None = None) -> bytes:
         job = self._link.unpack(data, Job, lambda job: ("job", job.lane), fetch)

@@ -32,7 +32,8 @@ class Failure(msgspec.Struct, frozen=True):
         ours = [index for index, frame in enumerate(report.stack) if frame.filename.startswith(_PACKAGE)]
         if ours and ours[-1] + 1 < len(report.stack):
             del report.stack[: ours[-1] + 1]  # what is left is the environment's own traceback
-        notes, report.__notes__ = report.__notes__ or [], None  # first, so that the last line is the error
+        notes = report.__notes__ or []
+        report.__notes__ = None  # first, so that the last line is the error
         return cls("raised", "\n".join([*notes, "".join(report.format()).rstrip()]))
 
     @classmethod

@@ -24,11 +24,14 @@ class Inline:
         self._jobs.pop(id, None)
 
     def take(self, ids: Collection[str]) -> tuple[str, Result]:
-        job, strikes = self._jobs.pop(next(id for id in ids if id in self._jobs)), 0
+        job = self._jobs.pop(next(id for id in ids if id in self._jobs))
+        strikes = 0
         while True:
             try:
-                began, result = time.monotonic(), self._job_worker.work(job)
-                result.worker, result.seconds = "the learner", time.monotonic() - began
+                began = time.monotonic()
+                result = self._job_worker.work(job)
+                result.worker = "the learner"
+                result.seconds = time.monotonic() - began
                 return job.id, result
             except Terminated:
                 raise

@@ -116,7 +116,9 @@ class JobQueue:
     def assign(self, workers: Mapping[str, Takes], copies: bool = True) -> dict[str, Job]:
         """Gives out jobs to idle workers: the earliest due first, and copies of stragglers' last."""
         with self._changed:
-            lanes, now, given = Counter(self._homes.values()), time.monotonic(), {}
+            lanes = Counter(self._homes.values())
+            now = time.monotonic()
+            given = {}
             usual = {kind: statistics.median(seconds) for kind, seconds in self._durations.items()}
             idle = dict(sorted(workers.items(), key=lambda item: lanes[item[0]]))
             twins = (id for id, entry in self._entries.items() if entry.then)
@@ -134,7 +136,8 @@ class JobQueue:
                     if entry.lane is not None and not entry.holders:
                         lanes[self._homes.get(entry.lane, "")] -= 1
                         self._homes[entry.lane], self._takes[worker] = worker, workers[worker]
-                    entry.holders[worker], given[worker] = now, entry.job
+                    entry.holders[worker] = now
+                    given[worker] = entry.job
             return given
 
     def _choose(
@@ -181,7 +184,8 @@ class JobQueue:
         with self._changed:
             if self.holds(worker, job):
                 entry = self._entries[job.id]
-                result.worker, result.seconds = worker, time.monotonic() - entry.holders[worker]
+                result.worker = worker
+                result.seconds = time.monotonic() - entry.holders[worker]
                 self._durations[job.kind].append(result.seconds)
                 self._settle(job.id, result)
                 if entry.lane is not None:

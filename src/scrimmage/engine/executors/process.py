@@ -53,12 +53,16 @@ class Process:
         os.close(lifeline)
         self._input: Any = self._process.stdin
         self._output: Any = self._process.stdout
-        self._greeting, self._asker, self._has_worked = job_worker, Asker(), False
+        self._greeting = job_worker
+        self._asker = Asker()
+        self._has_worked = False
         if len(job_worker) < PIPE_BYTES:  # so that it imports what it needs while it waits for a job
             with contextlib.suppress(OSError):
                 self._greet()
-        self._busy, self._silence = False, 0.0  # seconds without a pulse
-        self._patience, self._hung = 0.0, False
+        self._busy = False
+        self._silence = 0.0  # seconds without a pulse
+        self._patience = 0.0
+        self._hung = False
         self._closed = threading.Event()
         threading.Thread(target=self._watch, daemon=True).start()
 
@@ -72,7 +76,9 @@ class Process:
 
     @core_taken()
     def work(self, job: Job, patience: float) -> Result | Failure:
-        self._patience, self._silence, self._busy = patience, 0.0, True
+        self._patience = patience
+        self._silence = 0.0
+        self._busy = True
         self._has_worked = True
         try:
             self._greet()

@@ -52,7 +52,8 @@ class BlobCache:
     """Each of a job's inputs is put in the object store once, and stays while the learner holds it."""
 
     def __init__(self, ray: Any) -> None:
-        self._ray, self._lock = ray, threading.Lock()
+        self._ray = ray
+        self._lock = threading.Lock()
         self._references = weakref.WeakKeyDictionary[Blob, Any]()
 
     def references(self, job: Job) -> dict[str, Any]:
@@ -67,7 +68,10 @@ class Group:
     """Makes actors that ask for the same resources. Ray starts each when some node has room, a new one included."""
 
     def __init__(self, ray: Any, blob_cache: BlobCache, job_worker: bytes, resources: Mapping[str, float]) -> None:
-        self.ray, self.blob_cache, self.job_worker, self.resources = ray, blob_cache, job_worker, resources
+        self.ray = ray
+        self.blob_cache = blob_cache
+        self.job_worker = job_worker
+        self.resources = resources
         custom = {name: amount for name, amount in resources.items() if name not in ("cpu", "gpu")}
         options = {"num_cpus": resources.get("cpu", 1), "num_gpus": resources.get("gpu", 0), "resources": custom}
         # The second thread answers for the pulse while the first works.
@@ -77,7 +81,9 @@ class Group:
 
 class Actor:
     def __init__(self, group: Group) -> None:
-        self._group, self._ray, self._asker = group, group.ray, Asker()
+        self._group = group
+        self._ray = group.ray
+        self._asker = Asker()
         self._actor: Any = None
         self._started = self._interrupted = False
         self._false_starts = 0
@@ -90,7 +96,8 @@ class Actor:
         if not self._started:
             try:
                 self._ray.get(self._first_pulse, timeout=0.2)
-                self._started, group.warn_at = True, float("inf")
+                self._started = True
+                group.warn_at = float("inf")
             except self._ray.exceptions.GetTimeoutError:
                 if time.monotonic() > group.warn_at:
                     group.warn_at = float("inf")
@@ -101,7 +108,8 @@ class Actor:
 
     def _note_false_start(self, error: Exception) -> None:
         errors = self._ray.exceptions
-        self._actor, self._false_starts = None, self._false_starts + 1
+        self._actor = None
+        self._false_starts = self._false_starts + 1
         is_final = isinstance(error, (errors.ActorUnschedulableError, errors.RuntimeEnvSetupError))
         if is_final or self._false_starts >= MOST_FALSE_STARTS:
             hint = " Is scrimmage on every node?" * ("creation task" in str(error))
@@ -109,7 +117,10 @@ class Actor:
         log.warning("A Ray worker did not start, so another is tried. %s", _brief(error))
 
     def work(self, job: Job, patience: float) -> Result | Failure:
-        ray, beats, asked, silence = self._ray, None, None, 0.0
+        ray = self._ray
+        beats = None
+        asked = None
+        silence = 0.0
         try:
             shelved = self._group.blob_cache.references(job)
             answer = self._actor.answer.remote(self._asker.ask(job, shelved), shelved)

@@ -97,7 +97,8 @@ def _knock(address: str) -> None:
             raise InputError(f"No Ray cluster answers at {address}: {error.strerror or error}.") from None
     command = [sys.executable, "-P", "-c", "import os, ray, sys; ray.init(sys.argv[1]); os._exit(0)", address]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as process:
-        timer, last = threading.Timer(JOIN_SECONDS, process.kill), ""
+        timer = threading.Timer(JOIN_SECONDS, process.kill)
+        last = ""
         timer.start()
         try:
             for line in process.stdout or ():

@@ -10,7 +10,8 @@ from scrimmage.core.protocols import Executor
 
 class Scoped:
     def __init__(self, executor: Executor, scope: str) -> None:
-        self._executor, self._prefix = executor, f"{scope}."
+        self._executor = executor
+        self._prefix = f"{scope}."
         self._open: set[str] = set()
 
     def submit(self, job: Job) -> None:

@@ -20,7 +20,8 @@ ALIVE, IDLE = b"+", b""
 
 def main() -> None:
     # The pipes move out of the way of whatever an environment prints or reads.
-    jobs, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    jobs = os.fdopen(os.dup(0), "rb")
+    answers = os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     faulthandler.enable()

@@ -47,7 +47,10 @@ class WorkerPool:
         patience: float,
         takes: Takes = lambda _: True,
     ) -> None:
-        self._source, self._hire, self._patience, self._takes = source, hire, patience, takes
+        self._source = source
+        self._hire = hire
+        self._patience = patience
+        self._takes = takes
         self._handles: dict[str, WorkerHandle] = {}
         self._hangs = Counter[str]()  # by job
         self._threads = [threading.Thread(target=self._serve, args=(name,), daemon=True) for name in names]

@@ -13,7 +13,9 @@ from scrimmage.kernels.jit import kernel
 from scrimmage.kernels.noise import uniform
 
 GRAVITY, POLE_MASS, TOTAL_MASS, HALF_POLE, PUSH, TICK = 9.8, 0.1, 1.1, 0.5, 10.0, 0.02
-TRACK_LIMIT, ANGLE_LIMIT, TIME_LIMIT = 2.4, 12 * 2 * math.pi / 360, 500
+TRACK_LIMIT = 2.4
+ANGLE_LIMIT = 12 * 2 * math.pi / 360
+TIME_LIMIT = 500
 
 _HIGH = (float(np.float32(2 * TRACK_LIMIT)), None, float(np.float32(2 * ANGLE_LIMIT)), None)
 _SEEN = Box((4,), "float32", tuple(bound and -bound for bound in _HIGH), _HIGH)
@@ -24,7 +26,8 @@ class CartPole(CompiledWorld):
     frames_per_second = 1 / TICK
 
     def __init__(self, games: int) -> None:
-        self.state, self._ages = np.zeros((games, 4)), np.zeros(games, np.int64)
+        self.state = np.zeros((games, 4))
+        self._ages = np.zeros(games, np.int64)
         super().__init__(games, state=self.state, ages=self._ages)
 
     def reset(self, games: np.ndarray, seeds: np.ndarray) -> None:
@@ -41,8 +44,11 @@ class CartPole(CompiledWorld):
     def picture(self, game: int) -> np.ndarray:
         from scrimmage.games.canvas import BLUE, FAINT, INK, RED, Canvas
 
-        canvas, (place, _, angle, _) = Canvas(400, 240), self.state[game]
-        x, y, pole = 200 + 170 * place / TRACK_LIMIT, 180, 120
+        canvas = Canvas(400, 240)
+        place, _, angle, _ = self.state[game]
+        x = 200 + 170 * place / TRACK_LIMIT
+        y = 180
+        pole = 120
         canvas.line((0, y + 12, 400, y + 12), 2, FAINT)
         canvas.line((x - 28, y, x + 28, y), 22, BLUE)
         canvas.line((x, y, x + pole * math.sin(angle), y - pole * math.cos(angle)), 7, RED)
@@ -68,7 +74,9 @@ def _reset(
     for index, game in enumerate(games):
         for axis in range(4):
             observation[game, axis] = state[game, axis] = 0.1 * uniform(seeds[index], axis) - 0.05
-        ages[game], acting[game], over[game] = 0, True, False
+        ages[game] = 0
+        acting[game] = True
+        over[game] = False
 
 
 @kernel
@@ -85,10 +93,15 @@ def _step(
 ) -> None:
     for game in range(len(state)):
         if over[game]:
-            reward[game], terminated[game], truncated[game] = 0.0, False, False
+            reward[game] = 0.0
+            terminated[game] = False
+            truncated[game] = False
             continue
-        speed, angle, spin = state[game, 1], state[game, 2], state[game, 3]
-        sine, cosine = math.sin(angle), math.cos(angle)
+        speed = state[game, 1]
+        angle = state[game, 2]
+        spin = state[game, 3]
+        sine = math.sin(angle)
+        cosine = math.cos(angle)
         force = PUSH if actions[game, 0] == 1 else -PUSH
         drive = (force + POLE_MASS * HALF_POLE * (spin * spin) * sine) / TOTAL_MASS
         inertia = HALF_POLE * (4.0 / 3.0 - POLE_MASS * (cosine * cosine) / TOTAL_MASS)

@@ -68,7 +68,8 @@ class ConnectFour(CompiledWorld):
     def picture(self, game: int) -> np.ndarray:
         from scrimmage.games.canvas import BLUE, PAPER, RED, YELLOW, Canvas
 
-        canvas, colours = Canvas(40 * COLUMNS + 8, 40 * ROWS + 8, BLUE), self._planes(game) @ [1, 2]
+        canvas = Canvas(40 * COLUMNS + 8, 40 * ROWS + 8, BLUE)
+        colours = self._planes(game) @ [1, 2]
         for (row, column), colour in np.ndenumerate(colours):
             canvas.disc(40 * column + 24, 40 * row + 24, 16, (PAPER, RED, YELLOW)[colour])
         return canvas.pixels()
@@ -160,18 +161,22 @@ def _step(
     terminated: np.ndarray,
     over: np.ndarray,
 ) -> None:
-    reward[:], terminated[:] = 0.0, False
+    reward[:] = 0.0
+    terminated[:] = False
     for game in range(len(discs)):
         if over[game]:
             continue
         seat = 0 if acting[2 * game] else 1
-        mover, waiter = 2 * game + seat, 2 * game + 1 - seat
+        mover = 2 * game + seat
+        waiter = 2 * game + 1 - seat
         disc = _landing(discs[game, 0] | discs[game, 1], int(actions[mover, 0]))
         discs[game, seat] |= disc
-        own, other = discs[game, seat], discs[game, 1 - seat]
+        own = discs[game, seat]
+        other = discs[game, 1 - seat]
         acting[mover] = False
         if _has_four(own):
-            reward[mover], reward[waiter] = 1.0, -1.0
+            reward[mover] = 1.0
+            reward[waiter] = -1.0
         elif not disc:
             reward[mover] = -1.0  # a full column forfeits the game
         elif own | other != _FULL:
@@ -211,10 +216,12 @@ def _best_moves(observation: np.ndarray, depth: int, keys: np.ndarray) -> np.nda
                 at = COLUMNS + 2 * (row * COLUMNS + column)
                 own |= _cell(row, column) * int(observation[index, at])
                 other |= _cell(row, column) * int(observation[index, at + 1])
-        best, limit = -np.inf, variable(2 * _WIN)
+        best = -np.inf
+        limit = variable(2 * _WIN)
         for column in range(COLUMNS):
             if _landing(own | other, column):
                 worth = _worth(own, other, column, depth, -limit, limit) + 0.5 * uniform(keys[index], column)
                 if worth > best:
-                    best, actions[index, 0] = worth, column
+                    best = worth
+                    actions[index, 0] = column
     return actions

@@ -35,7 +35,9 @@ class OpenLines(nn.Module):
         pure = counts - 4 * counts.flip(1)
         empty = 1 - discs.sum(1, keepdim=True)
         open_lines = (torch.cat([0.5 * (pure == 2), 2.0 * (pure == 3)], 1) @ self.lines).clamp_(max=2.0) * empty
-        empty, cells = empty.view(-1, 1, ROWS, COLUMNS), open_lines.view(-1, 4, ROWS, COLUMNS)
+        empty = empty.view(-1, 1, ROWS, COLUMNS)
+        cells = open_lines.view(-1, 4, ROWS, COLUMNS)
         lowest = empty - nn.functional.pad(empty[:, :, 1:], (0, 0, 0, 1))
-        landing, above = (cells * lowest).sum(2), (cells[:, :, :-1] * lowest[:, :, 1:]).sum(2)
+        landing = (cells * lowest).sum(2)
+        above = (cells[:, :, :-1] * lowest[:, :, 1:]).sum(2)
         return torch.cat([part.flatten(1) for part in (discs, open_lines, landing, above)], 1)

@@ -29,7 +29,10 @@ class MjaiArchive:
         return ((log.first_line, log.text) for log in logs.games_in(file))
 
     def lives(self, file: str, first_line: int, text: bytes) -> list[Life]:
-        log, ledger, is_whole, lives = logs.Log(file, first_line, text), mjai.Ledger(), False, []
+        log = logs.Log(file, first_line, text)
+        ledger = mjai.Ledger()
+        is_whole = False
+        lives = []
         for _, event in settled(log):
             ledger.follow(event)
             is_whole |= isinstance(event, mjai.EndGame)

@@ -49,7 +49,8 @@ BOARD = np.dtype(
 def blank(count: int, rounds: int) -> np.ndarray:
     """The boards of so many seats, of one game after another."""
     boards = np.zeros(count, BOARD)
-    boards["seat"], boards["rounds"] = np.arange(count) % 4, rounds
+    boards["seat"] = np.arange(count) % 4
+    boards["rounds"] = rounds
     return boards
 
 
@@ -83,7 +84,11 @@ def _start(
     sticks: int,
 ) -> bool:
     board = boards[row]
-    board.dealer, board.wind, board.sticks, board.wall, board.last = dealer, wind, sticks, WALL, NOTHING
+    board.dealer = dealer
+    board.wind = wind
+    board.sticks = sticks
+    board.wall = WALL
+    board.last = NOTHING
     board.kans = board.marker_count = board.after_kan = board.barred = 0
     board.hand[:] = board.tiles[:] = board.seen[:] = board.dora[:] = board.riichi[:] = board.turns[:] = 0
     board.river[:] = board.from_hand[:] = board.passed[:] = board.meld_count[:] = 0
@@ -145,7 +150,9 @@ def barred_after(called: int, lowest: int, is_run: bool) -> int:
 
 @helper
 def _meld(board: Any, kind: int, actor: int, tiles: int) -> bool:
-    index, lowest, sound = board.meld_count[actor], KINDS, True
+    index = board.meld_count[actor]
+    lowest = KINDS
+    sound = True
     if index == 4:
         return False
     for place in range(4):
@@ -191,7 +198,10 @@ def _discard(board: Any, actor: int, tile: int, as_drawn: int) -> bool:
 
 @helper
 def _follow(board: Any, event: int) -> bool:
-    kind, actor, tile, sound = event & 255, event >> 8 & 255, event >> 24 & 255, True
+    kind = event & 255
+    actor = event >> 8 & 255
+    tile = event >> 24 & 255
+    sound = True
     if kind == NOTHING:
         return True
     if kind == DORA:
@@ -213,12 +223,16 @@ def _follow(board: Any, event: int) -> bool:
         index = pon_of(board, actor, KIND[tile])
         sound = index >= 0 and _show(board, actor, tile)
         if sound:
-            board.meld_types[actor, index], board.melds[actor, index, 3] = ADDED_KAN, tile
+            board.meld_types[actor, index] = ADDED_KAN
+            board.melds[actor, index, 3] = tile
     elif kind != END:
         sound = _meld(board, kind, actor, event >> 24)
     if OPEN_KAN <= kind <= CLOSED_KAN:
-        board.kans, board.after_kan = board.kans + 1, 1
-    board.last, board.actor, board.tile = kind, actor, board.tile if kind == RIICHI else tile
+        board.kans = board.kans + 1
+        board.after_kan = 1
+    board.last = kind
+    board.actor = actor
+    board.tile = board.tile if kind == RIICHI else tile
     return sound
 
 

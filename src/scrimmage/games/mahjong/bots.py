@@ -8,7 +8,8 @@ from scrimmage.games.mahjong.features import MOST_OPTIONS, OPTION_SIZES, OPTIONS
 from scrimmage.games.mahjong.tiles import CHI, KAN, PASS, RIICHI, WIN
 from scrimmage.kernels.jit import helper, kernel
 
-_OPTION, _NEVER = len(OPTION_SIZES), -(10**9)
+_OPTION = len(OPTION_SIZES)
+_NEVER = -(10**9)
 
 
 class Scripted:
@@ -30,7 +31,8 @@ class Scripted:
 
 @helper
 def _worth(option: np.ndarray, state: np.ndarray, cautious: bool) -> int | np.int64:
-    action, speed = np.int64(option[features.ACTION]) - 1, -np.int64(option[features.SHANTEN])
+    action = np.int64(option[features.ACTION]) - 1
+    speed = -np.int64(option[features.SHANTEN])
     folds = cautious and state[features.THREATS] > 0 and state[features.LEAST_SHANTEN] > 0
     if action in (WIN, RIICHI):
         return 10**7 * action
@@ -53,5 +55,6 @@ def _choose(observation: np.ndarray, cautious: bool) -> np.ndarray:
             option = seen[OPTIONS_AT + index * _OPTION :]
             worth = _worth(option, seen[STATE_AT:], cautious) if option[features.ACTION] else _NEVER
             if worth > best:
-                best, actions[row, 0] = worth, option[features.ACTION] - 1
+                best = worth
+                actions[row, 0] = option[features.ACTION] - 1
     return actions

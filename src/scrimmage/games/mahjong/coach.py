@@ -25,7 +25,8 @@ class Coach(nn.Module):
     def __init__(self, features: int) -> None:
         super().__init__()
         self.register_buffer("sizes", torch.tensor(_SIZES), persistent=False)
-        self.gru, self.correction = nn.GRU(len(_SIZES), 64, 2, batch_first=True), nn.Linear(64, 4)
+        self.gru = nn.GRU(len(_SIZES), 64, 2, batch_first=True)
+        self.correction = nn.Linear(64, 4)
         self.next_rank = nn.Linear(features, 4)
         nn.init.zeros_(self.correction.weight)
         nn.init.zeros_(self.correction.bias)
@@ -42,18 +43,21 @@ class Coach(nn.Module):
         Also returns labels: the place at the next hand's start, and with a game's last decision, the final place.
         """
         history = _history(inputs)
-        now, follows = history[:, -1].astype(np.int64), kind == CONTINUES
+        now = history[:, -1].astype(np.int64)
+        follows = kind == CONTINUES
         ends_hand = follows & (np.diff(now[:, NUMBER], append=0) != 0)
         lasts = np.flatnonzero(ends_hand | ~follows)  # of each hand, as far as it is here
         hands = np.searchsorted(lasts, np.arange(len(kind)))
         logits = self.final_places(torch.from_numpy(history[lasts]).to(self.sizes.device).float())[:, -1]
         worth = logits.softmax(1).cpu().numpy() @ np.array(WORTHS, np.float32)
 
-        is_final, goes_on = kind[lasts] == TERMINAL, ends_hand[lasts]
+        is_final = kind[lasts] == TERMINAL
+        goes_on = ends_hand[lasts]
         final = np.abs((expected_points(now[lasts]) + reward[lasts])[:, None] - POINTS).argmin(1)
         after = np.where(is_final, np.take(WORTHS, final), np.where(goes_on, np.roll(worth, -1), worth))
         next_place = np.where(is_final, final, np.where(goes_on, np.roll(now[lasts, PLACE], -1).clip(0, 3), _UNKNOWN))
-        rewards, labels = np.zeros_like(reward), np.full((len(kind), 2), _UNKNOWN)
+        rewards = np.zeros_like(reward)
+        labels = np.full((len(kind), 2), _UNKNOWN)
         rewards[lasts], labels[:, 0], labels[lasts[is_final], 1] = after - worth, next_place[hands], final[is_final]
         return rewards, np.where(ends_hand, np.uint8(TERMINAL), kind), labels
 

@@ -18,7 +18,8 @@ class Decision(NamedTuple):
 
 def decisions(log: Log, seats: Sequence[int], rounds: int) -> Iterator[Decision]:
     """Forced moves are left out, as are claims that another's stronger claim has hidden."""
-    ledger, followers = mjai.Ledger(), [Seat(seat, rounds) for seat in seats]
+    ledger = mjai.Ledger()
+    followers = [Seat(seat, rounds) for seat in seats]
     asked: dict[int, tuple[int, Prompt]] = {}
     for line, event in log.events():
         ledger.follow(event)

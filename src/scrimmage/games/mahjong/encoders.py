@@ -9,7 +9,8 @@ from scrimmage.games.mahjong.features import ACTION, OPTION_SIZES, PLANE_SIZES, 
 from scrimmage.games.mahjong.standings import CHANCES
 from scrimmage.games.mahjong.tiles import ABORT, ACTIONS, CHI, HONOURS, KAN, KIND, KINDS, PASS, PON, RIICHI, WIN
 
-_STATE, _OPTION = len(STATE_SIZES) + 4, len(OPTION_SIZES) - 2
+_STATE = len(STATE_SIZES) + 4
+_OPTION = len(OPTION_SIZES) - 2
 
 
 def _sorts() -> Tensor:
@@ -35,18 +36,22 @@ class Options(nn.Module):
         self.register_buffer("option_scales", 1 / torch.tensor(OPTION_SIZES[2:]), persistent=False)
         self.register_buffer("state_scales", 1 / torch.tensor((*STATE_SIZES, *[128] * 4)), persistent=False)
         self.option = nn.Linear(_OPTION + self.sorts.shape[1] + extra, width, bias=False)
-        self.state, self.mix, self.score = nn.Linear(_STATE, width), nn.Linear(width, 32), nn.Linear(32, 1)
+        self.state = nn.Linear(_STATE, width)
+        self.mix = nn.Linear(width, 32)
+        self.score = nn.Linear(32, 1)
         for layer in (self.option, self.mix):
             nn.init.kaiming_uniform_(layer.weight)
         nn.init.zeros_(self.score.weight)
 
     def forward(self, observation: dict[str, Tensor], by_kind: Tensor | None = None) -> Tensor:
         """`by_kind` is [batch, kind, extra]: more features, for the options that are about each kind."""
-        options, count = observation["options"], observation["options"].shape[0]
+        options = observation["options"]
+        count = observation["options"].shape[0]
         state = torch.cat([observation["state"], observation["history"][:, -1, CHANCES:]], 1) * self.state_scales
         rows, slots = options[..., ACTION].nonzero(as_tuple=True)  # over half of the slots are spare
         legal = options.flatten(0, 1).index_select(0, rows * options.shape[1] + slots)
-        action, kind = legal[:, ACTION].long().clamp(1, ACTIONS), legal[:, TILE].long().clamp(0, KINDS - 1)
+        action = legal[:, ACTION].long().clamp(1, ACTIONS)
+        kind = legal[:, TILE].long().clamp(0, KINDS - 1)
         parts = [legal[:, 2:] * self.option_scales, self.sorts.index_select(0, action)]
         if by_kind is not None:
             parts.append(by_kind.flatten(0, 1).index_select(0, rows * KINDS + kind))
@@ -68,7 +73,8 @@ class _Block(nn.Module):
 
     def __init__(self, channels: int) -> None:
         super().__init__()
-        self.first, self.second = nn.Linear(3 * channels, channels), nn.Linear(3 * channels, channels)
+        self.first = nn.Linear(3 * channels, channels)
+        self.second = nn.Linear(3 * channels, channels)
         squeezed = max(channels // 16, 4)
         self.gate = nn.Sequential(nn.Linear(channels, squeezed), nn.Mish(), nn.Linear(squeezed, channels))
         nn.init.zeros_(self.second.weight)  # each block starts as the identity, so no depth needs batch statistics
@@ -94,9 +100,11 @@ class ResNet(nn.Module):
     def __init__(self, blocks: int = 1, channels: int = 8, last_channels: int = 4, features: int = 16) -> None:
         super().__init__()
         self.register_buffer("scales", 1 / torch.tensor(PLANE_SIZES), persistent=False)
-        self.first, self.last = nn.Linear(len(PLANE_SIZES), channels), nn.Linear(3 * channels, last_channels)
+        self.first = nn.Linear(len(PLANE_SIZES), channels)
+        self.last = nn.Linear(3 * channels, last_channels)
         self.blocks = nn.Sequential(*(_Block(channels) for _ in range(blocks)))
-        self.dense, self.options = nn.Linear(KINDS * last_channels, features), Options(extra=last_channels)
+        self.dense = nn.Linear(KINDS * last_channels, features)
+        self.options = Options(extra=last_channels)
         self.coach = Coach(features + _STATE + self.options.mix.out_features)
 
     def forward(self, observation: dict[str, Tensor]) -> Tensor:

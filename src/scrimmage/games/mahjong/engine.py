@@ -37,10 +37,14 @@ class Game:
     """`seat` is to choose among `legal`, until the game is `over`. Its `record` is enough to play it again."""
 
     def __init__(self, seed: int, rounds: int, listener: Listener, keeps_log: bool = False) -> None:
-        engine, mode = riichienv(), "4p-red-east" if rounds == 4 else "4p-red-half"
+        engine = riichienv()
+        mode = "4p-red-east" if rounds == 4 else "4p-red-half"
         self._env = engine.RiichiEnv(game_mode=mode, seed=seed, rule=engine.GameRule.default_tenhou())
-        self._listener, self._keeps_log = listener, keeps_log
-        self.record, self.over, self.hands = [seed], False, 0
+        self._listener = listener
+        self._keeps_log = keeps_log
+        self.record = [seed]
+        self.over = False
+        self.hands = 0
         self.log: list[dict[str, Any]] = []
         self._chosen: dict[int, Any] = {}
         self._env.reset()
@@ -50,7 +54,8 @@ class Game:
     def _deal(self) -> dict[int, Any]:
         """The same hand of two games of one seed has the same wall, however they went before."""
         env = self._env
-        self._hand, self.hands = (env.oya, env.honba), self.hands + 1
+        self._hand = (env.oya, env.honba)
+        self.hands = self.hands + 1
         wall = stream(self.record[0], "wall", env.round_wind, *self._hand).permutation(136).tolist()
         table = {"oya": env.oya, "round_wind": env.round_wind, "honba": env.honba, "kyotaku": env.riichi_sticks}
         waiting: dict[int, Any] = env.reset(**table, scores=env.scores(), wall=wall)
@@ -77,7 +82,9 @@ class Game:
 
     def _advance(self) -> bool:
         env = self._env
-        self._waiting, self._chosen, self.over = env.step(self._chosen), {}, env.done()
+        self._waiting = env.step(self._chosen)
+        self._chosen = {}
+        self.over = env.done()
         if self.over or (env.oya, env.honba) != self._hand:
             self._end_hand()
         return not self.over

@@ -57,7 +57,8 @@ ROLE = Role(
     discrete(ACTIONS),
 )
 OPTIONS_AT, _PLANES_AT, STATE_AT = (field.columns.start for field in ROLE.observations.fields[1:])
-_OPTION, _PLANES = len(OPTION_SIZES), len(PLANE_SIZES)
+_OPTION = len(OPTION_SIZES)
+_PLANES = len(PLANE_SIZES)
 
 
 @helper
@@ -96,13 +97,15 @@ def _ukeire(board: Any, need: int) -> tuple[int, int]:
     tiles = kinds = 0
     for kind in range(KINDS):
         helping = (kinds_of(need) >> kind & 1) * _unseen(board, kind)
-        tiles, kinds = tiles + helping, kinds + (helping > 0)
+        tiles = tiles + helping
+        kinds = kinds + (helping > 0)
     return tiles, kinds
 
 
 @helper
 def _best_discard(board: Any, table: np.ndarray, hand: np.ndarray, melds: int, barred: int) -> int:
-    best, best_worth = -1, -(10**6)
+    best = -1
+    best_worth = -(10**6)
     for kind in range(KINDS):
         if hand[kind] and not barred >> kind & 1:
             hand[kind] -= 1
@@ -110,7 +113,8 @@ def _best_discard(board: Any, table: np.ndarray, hand: np.ndarray, melds: int, b
             hand[kind] += 1
             worth = _ukeire(board, need)[0] - 1000 * count_of(need)
             if worth > best_worth:
-                best, best_worth = kind, worth
+                best = kind
+                best_worth = worth
     return best
 
 
@@ -118,7 +122,8 @@ def _best_discard(board: Any, table: np.ndarray, hand: np.ndarray, melds: int, b
 def _describe_tile(board: Any, option: np.ndarray, tile: int) -> None:
     kind = KIND[tile]
     option[TILE], option[DORA], option[HELD] = kind, board.dora[kind] + (tile >= KINDS), board.hand[kind]
-    option[VALUE], option[UNSEEN] = _value(board, kind), _unseen(board, kind)
+    option[VALUE] = _value(board, kind)
+    option[UNSEEN] = _unseen(board, kind)
     for other in range(max(kind - 2, kind // 9 * 9), min(kind + 3, kind // 9 * 9 + 9) if kind < HONOURS else 0):
         if other != kind:
             option[NEAR_DORA] += board.dora[other] * (3 - abs(other - kind))
@@ -132,9 +137,12 @@ def _describe_risk(board: Any, option: np.ndarray, kind: int) -> None:
         if player != board.seat:
             danger = _danger(board, player, kind) * (3 if player == board.dealer else 2) // 2
             of_riichi += danger * (board.riichi[player] > 0)
-            of_open, of_all = of_open + danger * max(board.meld_count[player] - 1, 0), of_all + danger
+            of_open = of_open + danger * max(board.meld_count[player] - 1, 0)
+            of_all = of_all + danger
             option[SAFE_FROM] += not danger
-    option[RIICHI_DANGER], option[OPEN_DANGER], option[DANGER] = min(of_riichi, 255), min(of_open, 255), of_all // 3
+    option[RIICHI_DANGER] = min(of_riichi, 255)
+    option[OPEN_DANGER] = min(of_open, 255)
+    option[DANGER] = of_all // 3
     option[SAFE] = not of_riichi
 
 
@@ -158,8 +166,11 @@ def _describe_hand(board: Any, option: np.ndarray, hand: np.ndarray, melded: np.
             value_pairs += _value(board, kind) * (count == 2 and _unseen(board, kind) > 0)
             value_sets += _value(board, kind) * (count >= 3)
             safe_kept += hand[kind] * (safe >> kind & 1)
-    option[ORPHANS], option[OFF_SUIT], option[PAIRS] = min(orphans, 8), min(off_suit, 12), 0 if has_run else pairs
-    option[VALUE_PAIRS], option[SAFE_KEPT] = value_pairs, safe_kept
+    option[ORPHANS] = min(orphans, 8)
+    option[OFF_SUIT] = min(off_suit, 12)
+    option[PAIRS] = 0 if has_run else pairs
+    option[VALUE_PAIRS] = value_pairs
+    option[SAFE_KEPT] = safe_kept
     option[DORA_KEPT] += dora
     option[YAKU] = value_sets + (orphans == 0) + 2 * (off_suit == 0) + 2 * (option[PAIRS] >= 5 and option[OPEN] > 0)
 
@@ -169,22 +180,27 @@ def _describe(
     board: Any, table: np.ndarray, action: int, option: np.ndarray, hand: np.ndarray, melded: np.ndarray, safe: int
 ) -> None:
     """Plays an action on `hand` and `melded`, which are copies."""
-    melds, discard, barred = board.meld_count[board.seat], -1, 0
+    melds = board.meld_count[board.seat]
+    discard = -1
+    barred = 0
     called = KAN <= action < WIN and board.actor != board.seat
-    option[ACTION], option[OPEN] = action + 1, not is_closed(board, board.seat) or CHI <= action < KAN or called
+    option[ACTION] = action + 1
+    option[OPEN] = not is_closed(board, board.seat) or CHI <= action < KAN or called
     if action < TILES:
         discard = KIND[action]
     elif CHI <= action < KAN:
         kind = KIND[board.tile]
         lowest = kind - (action - CHI)
-        barred, melds = barred_after(kind, lowest, action < PON), melds + 1
+        barred = barred_after(kind, lowest, action < PON)
+        melds = melds + 1
         hand[kind] += 1
         for place in range(3):
             hand[kind if action == PON else lowest + place] -= 1
             melded[kind if action == PON else lowest + place] += 1
     elif KAN <= action < WIN:
         melds += hand[action - KAN] > 1
-        melded[action - KAN], hand[action - KAN] = 4, 0
+        melded[action - KAN] = 4
+        hand[action - KAN] = 0
     melds = min(melds, 4)
     if RIICHI <= action < KAN:
         discard = _best_discard(board, table, hand, melds, barred)
@@ -195,7 +211,8 @@ def _describe(
     _describe_tile(board, option, action - KAN if KAN <= action < WIN else max(about, 0))
 
     need = need_of(table, hand, melds)
-    option[SHANTEN], option[READY] = max(count_of(need) - 1, 0), count_of(need) <= 1
+    option[SHANTEN] = max(count_of(need) - 1, 0)
+    option[READY] = count_of(need) <= 1
     option[UKEIRE], option[USEFUL_KINDS] = _ukeire(board, need)
     option[PAIRS_SHANTEN] = 6 if melds else max(count_of(seven_pairs(hand)) - 1, 0)
     option[FURITEN] = kinds_of(need) & (board.river[board.seat] | (1 << discard if discard >= 0 else 0)) != 0
@@ -216,11 +233,14 @@ def _red_in_melds(board: Any, player: int) -> int:
 def _table(board: Any, planes: np.ndarray, state: np.ndarray) -> None:
     for kind in range(KINDS):
         planes[_HAND, kind], planes[_REDS, kind] = board.hand[kind], RED[kind] != kind and board.tiles[RED[kind]] > 0
-        planes[_DORA, kind], planes[_UNSEEN, kind] = board.dora[kind], _unseen(board, kind)
-        planes[_LATEST, kind], planes[_VALUE, kind] = kind == KIND[board.tile], _value(board, kind)
+        planes[_DORA, kind] = board.dora[kind]
+        planes[_UNSEEN, kind] = _unseen(board, kind)
+        planes[_LATEST, kind] = kind == KIND[board.tile]
+        planes[_VALUE, kind] = _value(board, kind)
     for offset in range(4):
         player = (board.seat + offset) % 4
-        own, columns = planes[_RIVERS + 4 * offset :], state[PLAYERS + PLAYER * offset :]
+        own = planes[_RIVERS + 4 * offset :]
+        columns = state[PLAYERS + PLAYER * offset :]
         for kind in range(KINDS):
             own[0, kind], own[1, kind] = board.discarded_at[player, kind], board.from_hand[player] >> kind & 1
             own[2, kind] = (board.river[player] | board.passed[player]) >> kind & 1
@@ -235,13 +255,15 @@ def _table(board: Any, planes: np.ndarray, state: np.ndarray) -> None:
         columns[DEALS], columns[TURNS] = player == board.dealer, board.turns[player]
         state[THREATS] += offset > 0 and board.riichi[player] > 0
     state[WALL], state[HANDS_LEFT] = max(board.wall, 0), max(board.rounds - board.history[-1, ROUND], 1)
-    state[WIND], state[STICKS] = board.wind, min(board.sticks, 255)
+    state[WIND] = board.wind
+    state[STICKS] = min(board.sticks, 255)
     state[CLAIMING] = board.last != moves.DRAW and board.actor != board.seat
 
 
 @helper
 def _compare(options: np.ndarray, state: np.ndarray) -> None:
-    least, most = 255, 0
+    least = 255
+    most = 0
     for option in options:
         least = min(least, option[SHANTEN])
     for option in options:
@@ -250,19 +272,25 @@ def _compare(options: np.ndarray, state: np.ndarray) -> None:
         option[SLOWER] = option[SHANTEN] - least
         option[FEWER] = 0 if option[SLOWER] else most - option[UKEIRE]
         option[BEST] = not option[SLOWER] and not option[FEWER]
-    state[LEAST_SHANTEN], state[MOST_UKEIRE] = least, most
+    state[LEAST_SHANTEN] = least
+    state[MOST_UKEIRE] = most
 
 
 @kernel
 def observe(boards: np.ndarray, table: np.ndarray, rows: np.ndarray, mask: np.ndarray, observation: np.ndarray) -> None:
-    hand, melded = np.empty(KINDS, np.int64), np.empty(KINDS, np.int64)
+    hand = np.empty(KINDS, np.int64)
+    melded = np.empty(KINDS, np.int64)
     for row in rows:
-        board, seen, count, safe = boards[row], observation[row], 0, -1
+        board = boards[row]
+        seen = observation[row]
+        count = 0
+        safe = -1
         seen[:] = 0
         for index, column in np.ndindex(HISTORY, STANDING):
             seen[index * STANDING + column] = board.history[index, column]
         options = seen[OPTIONS_AT:_PLANES_AT].reshape(MOST_OPTIONS, _OPTION)
-        planes, state = seen[_PLANES_AT:STATE_AT].reshape(_PLANES, KINDS), seen[STATE_AT:]
+        planes = seen[_PLANES_AT:STATE_AT].reshape(_PLANES, KINDS)
+        state = seen[STATE_AT:]
         _table(board, planes, state)
         for player in range(4):
             if player != board.seat and board.riichi[player]:

@@ -15,7 +15,8 @@ from scrimmage.core.text import text_of
 from scrimmage.games.mahjong import mjai
 
 SUFFIXES = tuple(name + packed for name in (".json", ".jsonl", ".mjson", ".mjai", ".ndjson") for packed in ("", ".gz"))
-MOST_LINE_BYTES, MOST_GAME_BYTES = 2**20, 2**26
+MOST_LINE_BYTES = 2**20
+MOST_GAME_BYTES = 2**26
 MOST_FILE_BYTES = 2**29  # unpacked
 _BETWEEN_EVENTS = re.compile(r"[][,\s\ufeff]*")
 _parse = json.JSONDecoder().raw_decode
@@ -35,7 +36,8 @@ class Log(NamedTuple):
 
     def events(self) -> Iterator[tuple[int, mjai.Event]]:
         """With their lines. A last line that was cut off is left out."""
-        lines, hands = self.text.split(b"\n"), 0
+        lines = self.text.split(b"\n")
+        hands = 0
         for number, line in enumerate(lines, self.first_line):
             if not (line := line.strip()):
                 continue
@@ -92,7 +94,8 @@ def _text(file: str) -> str:
 
 def _events_in(file: str, text: str) -> Iterator[tuple[int, str]]:
     """Each event's line and its text, whether they have a line each, or are indented, or stand in arrays."""
-    at, number = 0, 1
+    at = 0
+    number = 1
     while (start := _BETWEEN_EVENTS.match(text, at).end()) < len(text):  # type: ignore[union-attr]
         number += text.count("\n", at, start)
         if start - at > MOST_LINE_BYTES:
@@ -102,7 +105,8 @@ def _events_in(file: str, text: str) -> Iterator[tuple[int, str]]:
         if text[end - 1] != "}" or text.find("{", start + 1, end) >= 0:  # the usual line needs no parsing here
             end = _end_of_value(text, start) or end  # reading it as an event will say what is wrong
         yield number, text[start:end].replace("\n", " ")
-        at, number = end, number + text.count("\n", start, end)
+        at = end
+        number = number + text.count("\n", start, end)
 
 
 def _end_of_value(text: str, start: int) -> int | None:
@@ -119,16 +123,26 @@ def _end_of_value(text: str, start: int) -> int | None:
 
 def games_in(file: str) -> Iterator[Log]:
     lines: dict[int, list[str]] = {}  # the events of a game, by their lines
-    size, has_start, has_hand, has_ended = 0, False, False, False
+    size = 0
+    has_start = False
+    has_hand = False
+    has_ended = False
     for number, event in _events_in(file, _text(file)):
-        is_start, is_hand = '"start_game"' in event, '"start_kyoku"' in event
+        is_start = '"start_game"' in event
+        is_hand = '"start_kyoku"' in event
         if (is_start and (has_start or has_hand)) or (
             is_hand and has_hand and (has_ended or (not has_start and _is_first_hand(event)))
         ):
             yield _joined(file, lines)
-            lines, size, has_start, has_hand, has_ended = {}, 0, False, False, False
+            lines = {}
+            size = 0
+            has_start = False
+            has_hand = False
+            has_ended = False
         lines.setdefault(number, []).append(event)
-        has_start, has_hand, has_ended = has_start or is_start, has_hand or is_hand, has_ended or '"end_game"' in event
+        has_start = has_start or is_start
+        has_hand = has_hand or is_hand
+        has_ended = has_ended or '"end_game"' in event
         if (size := size + len(event)) > MOST_GAME_BYTES:
             raise BadLineError(file, number, f"the game is longer than {MOST_GAME_BYTES:,} bytes")
     if not lines:
@@ -144,7 +158,8 @@ def _is_first_hand(text: str) -> bool:
 
 
 def _joined(file: str, lines: dict[int, list[str]]) -> Log:
-    first, last = min(lines), max(lines)
+    first = min(lines)
+    last = max(lines)
     rows = (
         own[0] if len(own := lines.get(number, [""])) == 1 else f"[{','.join(own)}]"
         for number in range(first, last + 1)

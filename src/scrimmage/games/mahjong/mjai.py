@@ -13,7 +13,8 @@ if TYPE_CHECKING:
     Tile = str
     Shown = str
 else:
-    Tile, Shown = Literal[NAMES], Literal[NAMES[:-1]]
+    Tile = Literal[NAMES]
+    Shown = Literal[NAMES[:-1]]
 Player = Annotated[int, Meta(ge=0, le=3)]
 Count = Annotated[int, Meta(ge=0, le=255)]
 Points = Annotated[int, Meta(ge=-(10**7), le=10**7)]
@@ -147,15 +148,18 @@ class Ledger:
     """Keeps the scores of a game, and writes into its events those that their dialect leaves out."""
 
     def __init__(self) -> None:
-        self.scores, self.sticks = [FIRST_SCORE] * 4, 0
+        self.scores = [FIRST_SCORE] * 4
+        self.sticks = 0
 
     def follow(self, event: Event) -> None:
         if isinstance(event, StartGame):
-            self.scores, self.sticks = [FIRST_SCORE] * 4, 0
+            self.scores = [FIRST_SCORE] * 4
+            self.sticks = 0
         elif isinstance(event, StartHand):
             self.scores = list(event.scores or self.scores)
             self.sticks = min(self.sticks, 255) if event.kyotaku is None else event.kyotaku
-            event.scores, event.kyotaku = _four(self.scores), self.sticks
+            event.scores = _four(self.scores)
+            event.kyotaku = self.sticks
         elif isinstance(event, RiichiAccepted):
             self.scores[event.actor] -= STICK
             self.sticks += 1

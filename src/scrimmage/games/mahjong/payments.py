@@ -12,7 +12,8 @@ _ABORTS = "kyushu", "suufon", "sufon", "suucha", "sucha", "suukai", "sukai", "sa
 
 def settled(log: Log) -> Iterator[tuple[int, mjai.Event]]:
     """Raises where the scores do not follow from the events, since then every figure would be wrong."""
-    events, ledger = list(log.events()), mjai.Ledger()
+    events = list(log.events())
+    ledger = mjai.Ledger()
     has_hand = has_result = False
     for index, (line, event) in enumerate(events):
         if isinstance(event, mjai.Win | mjai.NoWinner):
@@ -30,7 +31,8 @@ def settled(log: Log) -> Iterator[tuple[int, mjai.Event]]:
             if not has_result:
                 raise BadLineError(log.file, line, "the last hand has neither a hora nor a ryukyoku")
         if isinstance(event, mjai.StartHand):
-            has_hand, has_result = True, False
+            has_hand = True
+            has_result = False
         ledger.follow(event)
         yield line, event
 

@@ -41,11 +41,14 @@ def legal(boards: np.ndarray) -> np.ndarray | None:
 
 
 def _has_yaku(board: Any) -> bool:
-    engine, seat, drawn = riichienv(), board["seat"], board["last"] == moves.DRAW
+    engine = riichienv()
+    seat = board["seat"]
+    drawn = board["last"] == moves.DRAW
     by_occasion = board["riichi"][seat] or board["last"] == moves.ADDED_KAN or (drawn and board["after_kan"])
     if by_occasion or not board["wall"]:
         return True
-    hand, melds = board["hand"].copy(), []
+    hand = board["hand"].copy()
+    melds = []
     hand[KIND[board["tile"]]] -= drawn
     for kind, tiles in zip(board["meld_types"][seat, : board["meld_count"][seat]], board["melds"][seat], strict=False):
         ids = sorted(tile_id(KIND[tile]) for tile in tiles if tile != HIDDEN)
@@ -82,7 +85,9 @@ def _without(board: Any, table: np.ndarray, kind: int, count: int, melds: int) -
 
 @helper
 def _after_draw(board: Any, table: np.ndarray, mask: np.ndarray) -> None:
-    seat, drawn, may_kan = board.seat, KIND[board.tile], board.wall > 0 and board.kans < 4
+    seat = board.seat
+    drawn = KIND[board.tile]
+    may_kan = board.wall > 0 and board.kans < 4
     lacks = count_of(_without(board, table, drawn, 0, 0))
     mask[WIN] = lacks == 0
     if board.riichi[seat] == STANDS:
@@ -110,7 +115,9 @@ def _has_four_kans(board: Any) -> bool:
 
 @helper
 def _claims(board: Any, table: np.ndarray, mask: np.ndarray) -> None:
-    seat, kind, hand = board.seat, KIND[board.tile], board.hand
+    seat = board.seat
+    kind = KIND[board.tile]
+    hand = board.hand
     need = _without(board, table, kind, 0, 0)
     waits = kinds_of(need) if count_of(need) == 1 else 0
     mask[WIN] = waits >> kind & 1 and not waits & (board.river[seat] | board.passed[seat])
@@ -120,7 +127,9 @@ def _claims(board: Any, table: np.ndarray, mask: np.ndarray) -> None:
         mask[PON], mask[KAN + kind] = hand[kind] >= 2, hand[kind] == 3 and board.kans < 4
         for place in range(3 if kind < HONOURS and (board.actor + 1) % 4 == seat else 0):
             if 0 <= kind % 9 - place <= 6:
-                lowest, held, free = kind - place, 0, 0
+                lowest = kind - place
+                held = 0
+                free = 0
                 barred = barred_after(kind, lowest, True)
                 for other in range(KINDS):
                     is_used = lowest <= other <= lowest + 2 and other != kind

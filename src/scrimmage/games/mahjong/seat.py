@@ -37,8 +37,11 @@ class Seat:
     """Of one game. Its events have been through a `Ledger`. Those that do not fit its tiles raise ValueError."""
 
     def __init__(self, seat: int, rounds: int) -> None:
-        self.seat, self._rounds, self._boards = seat, rounds, board.blank(1, rounds)
-        self._boards["seat"], self._is_dealt = seat, False
+        self.seat = seat
+        self._rounds = rounds
+        self._boards = board.blank(1, rounds)
+        self._boards["seat"] = seat
+        self._is_dealt = False
 
     def follow(self, event: mjai.Event) -> Prompt | None:
         """Returns what the seat may do in answer to this event."""
@@ -77,7 +80,9 @@ def action_of(event: mjai.Event) -> int | None:
 
 def event_of(prompt: Prompt, action: int) -> mjai.Event:
     own = prompt.boards[0]
-    seat, other, tile = int(own["seat"]), int(own["actor"]), int(own["tile"])
+    seat = int(own["seat"])
+    other = int(own["actor"])
+    tile = int(own["tile"])
 
     def held(kind: int) -> list[str]:
         red = RED[kind]

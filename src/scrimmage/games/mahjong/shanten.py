@@ -47,7 +47,8 @@ def _solve(counts: np.ndarray, needs: np.ndarray) -> None:
             so_far = int(best[last, before, goal])
             if count_of(so_far) < _FAR:
                 for runs, triplet, pair in np.ndindex(3 if len(counts) == 9 and kind < 7 else 1, 2, 2 - goal % 2):
-                    wanted, reached = last + before + runs + 3 * triplet + 2 * pair, goal + 2 * (runs + triplet) + pair
+                    wanted = last + before + runs + 3 * triplet + 2 * pair
+                    reached = goal + 2 * (runs + triplet) + pair
                     if wanted <= 4 and reached < _GOALS:
                         lacks = max(wanted - counts[kind], 0)
                         need = _both(so_far, lacks | (lacks > 0) << _BITS + kind)
@@ -60,7 +61,8 @@ def _solve(counts: np.ndarray, needs: np.ndarray) -> None:
 
 @helper
 def _row(table: np.ndarray, hand: np.ndarray, first: int) -> int:
-    stop, row = min(first + 9, KINDS), 0
+    stop = min(first + 9, KINDS)
+    row = 0
     for kind in range(first, stop):
         row = 5 * row + hand[kind]
     row += 5**9 * (first == HONOURS)
@@ -87,8 +89,10 @@ def _two_suits(table: np.ndarray, one: int, other: int, first: int, goal: int) -
 def seven_pairs(hand: np.ndarray) -> int:
     pairs = held = singles = absent = 0
     for kind in range(KINDS):
-        pairs, held = pairs + (hand[kind] >= 2), held + (hand[kind] >= 1)
-        singles, absent = singles | (hand[kind] == 1) << kind, absent | (hand[kind] == 0) << kind
+        pairs = pairs + (hand[kind] >= 2)
+        held = held + (hand[kind] >= 1)
+        singles = singles | (hand[kind] == 1) << kind
+        absent = absent | (hand[kind] == 0) << kind
     return (singles | absent * (held < 7)) << _BITS | 7 - pairs + max(7 - held, 0)
 
 
@@ -97,8 +101,10 @@ def _thirteen_orphans(hand: np.ndarray) -> int:
     held = paired = absent = all_of_them = 0
     for kind in range(KINDS):
         if IS_ORPHAN[kind]:
-            held, paired = held + (hand[kind] >= 1), paired | (hand[kind] >= 2)
-            absent, all_of_them = absent | (hand[kind] == 0) << kind, all_of_them | 1 << kind
+            held = held + (hand[kind] >= 1)
+            paired = paired | (hand[kind] >= 2)
+            absent = absent | (hand[kind] == 0) << kind
+            all_of_them = all_of_them | 1 << kind
     return (absent if paired else all_of_them) << _BITS | 14 - held - paired
 
 
@@ -106,7 +112,8 @@ def _thirteen_orphans(hand: np.ndarray) -> int:
 def need_of(table: np.ndarray, hand: np.ndarray, melds: int) -> int:
     """`hand` counts each kind, from 0 to 4."""
     rows = _row(table, hand, 0), _row(table, hand, 9), _row(table, hand, 18), _row(table, hand, HONOURS)
-    best, goal = _FAR, 2 * (4 - melds) + 1
+    best = _FAR
+    goal = 2 * (4 - melds) + 1
     for own in range(goal + 1):
         halves = _two_suits(table, rows[0], rows[1], 0, own), _two_suits(table, rows[2], rows[3], 18, goal - own)
         best = _nearer(best, _both(*halves))

@@ -35,7 +35,8 @@ def chances(scores: Sequence[int], hands_left: int) -> np.ndarray:
 def standings(start: StartHand, number: int, rounds: int) -> np.ndarray:
     """Each seat's, for the `number`-th hand of a game of so many rounds."""
     assert start.scores and start.kyotaku is not None
-    round, rows = 4 * "ESWN".index(start.bakaze) + start.kyoku - 1, np.empty((4, STANDING), np.uint8)
+    round = 4 * "ESWN".index(start.bakaze) + start.kyoku - 1
+    rows = np.empty((4, STANDING), np.uint8)
     rows[:, :PLACE] = min(number, 255), round, start.honba, start.kyotaku
     rows[:, PLACE] = places(start.scores)
     rows[:, SCORES:CHANCES] = (np.array(start.scores) // SCORE_UNIT).clip(0, 255)[_FROM_EACH_SEAT]

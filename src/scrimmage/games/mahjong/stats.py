@@ -75,7 +75,8 @@ class Counted(NamedTuple):
 
 def count(log: Log) -> Counted:
     """A game without its end has no ranks. A hand counts once it has started."""
-    names, game = [f"seat {seat}" for seat in range(4)], _Game()
+    names = [f"seat {seat}" for seat in range(4)]
+    game = _Game()
     for _, event in settled(log):
         if isinstance(event, mjai.StartGame) and isinstance(event.names, list) and len(event.names) == 4:
             names = [str(name)[:100] or usual for name, usual in zip(event.names, names, strict=True)]
@@ -88,7 +89,9 @@ def count(log: Log) -> Counted:
 
 class _Game:
     def __init__(self) -> None:
-        self.sums, self._ledger, self._has_ended = [Sums(games=1) for _ in range(4)], mjai.Ledger(), False
+        self.sums = [Sums(games=1) for _ in range(4)]
+        self._ledger = mjai.Ledger()
+        self._has_ended = False
         self.parts: list[_Part] = []
 
     def follow(self, event: mjai.Event) -> None:
@@ -97,7 +100,8 @@ class _Game:
         sticks = self._ledger.sticks
         self._ledger.follow(event)
         if isinstance(event, mjai.StartHand):
-            self.parts, self._honba = [_Part(seat == event.oya) for seat in range(4)], event.honba
+            self.parts = [_Part(seat == event.oya) for seat in range(4)]
+            self._honba = event.honba
             self._first_scores = list(self._ledger.scores)
         elif isinstance(event, mjai.Discard):
             self.parts[event.actor].turns += 1
@@ -116,7 +120,9 @@ class _Game:
 
     def _win(self, winner: int, loser: int, deltas: mjai.Scores, sticks: int) -> None:
         """Its value leaves out sticks and counters, which go to the first of two winners."""
-        part, value, self._honba = self.parts[winner], deltas[winner] - STICK * sticks - 300 * self._honba, 0
+        part = self.parts[winner]
+        value = deltas[winner] - STICK * sticks - 300 * self._honba
+        self._honba = 0
         self.sums[winner].update(win_turn=part.turns, yakuman=value >= YAKUMAN * (1.5 if part.is_dealer else 1))
         for prefix in ("", *(f"{kind}_" for kind in part.kinds())):
             self.sums[winner].update({f"{prefix}win": 1, f"{prefix}win_value": value})
@@ -137,7 +143,8 @@ class _Game:
             sums.update(chasing=part.riichi > 1, chased=0 < part.riichi < riichis)
 
     def _end_game(self) -> None:
-        scores, self._has_ended = self._ledger.final_scores(), True
+        scores = self._ledger.final_scores()
+        self._has_ended = True
         for sums, place, score, held in zip(self.sums, places(scores), scores, self._ledger.scores, strict=True):
             sums.update(ranked=1, rank=place + 1, points=POINTS[place], bust=score < 0, change=score - held)
             sums[("first", "second", "third", "fourth")[place]] += 1

@@ -17,11 +17,17 @@ class Talker:
     def __init__(
         self, seat: int | None, rounds: int, choose: Callable[[int, Prompt], int], forget: Callable[[], None]
     ) -> None:
-        self._given, self._rounds, self._choose, self._forget = seat, rounds, choose, forget
-        self._seat, self._ledger, self._answers_all = None if seat is None else Seat(seat, rounds), mjai.Ledger(), False
+        self._given = seat
+        self._rounds = rounds
+        self._choose = choose
+        self._forget = forget
+        self._seat = None if seat is None else Seat(seat, rounds)
+        self._ledger = mjai.Ledger()
+        self._answers_all = False
 
     def reply(self, line: str) -> bytes | None:
-        found, prompt = mjai.decode(line), None
+        found = mjai.decode(line)
+        prompt = None
         if isinstance(found, mjai.Hello):  # from the original server, which wants a reply to every line
             self._answers_all = True
             return b'{"type":"join","name":"scrimmage","room":"default"}'

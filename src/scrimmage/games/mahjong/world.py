@@ -59,8 +59,10 @@ class Mahjong:
 
     def __init__(self, games: int, settings: MahjongSettings) -> None:
         riichienv()
-        self.view, self._rounds = View.blank(self.spec, games), settings.rounds
-        self.archive, self._boards = MjaiArchive(self._rounds), board.blank(4 * games, self._rounds)
+        self.view = View.blank(self.spec, games)
+        self._rounds = settings.rounds
+        self.archive = MjaiArchive(self._rounds)
+        self._boards = board.blank(4 * games, self._rounds)
         self._games: dict[int, Game] = {}
         self._events: list[int] = []  # rows and codes that the boards have yet to follow
         self._standings = np.zeros((games, 4, standings.STANDING), np.uint8)
@@ -74,13 +76,15 @@ class Mahjong:
         return partial(cls, settings=typed.parse(MahjongSettings, arguments, "env_args."))
 
     def _hear(self, game: int, seat: int, lines: list[str]) -> None:
-        row, events = 4 * game + seat, self._events
+        row = 4 * game + seat
+        events = self._events
         for line in lines:
             if "tehais" not in line:
                 events += row, _code(line)
                 continue
             self._catch_up()
-            start, now = mjai.decode(line), self._standings[game]
+            start = mjai.decode(line)
+            now = self._standings[game]
             if (number := self._boards["history"][row, -1, standings.NUMBER]) == now[0, standings.NUMBER]:
                 before = standings.expected_points(now)  # this seat is the first to hear of the hand
                 now[:] = standings.standings(start, int(number) + 1, self._rounds)
@@ -94,14 +98,18 @@ class Mahjong:
     def _begin(self, game: int, seed: int) -> None:
         self._catch_up()
         self._boards["history"][4 * game : 4 * game + 4] = self._standings[game] = 0
-        self._games[game], self.view.over[game] = Game(seed, self._rounds, partial(self._hear, game)), False
+        self._games[game] = Game(seed, self._rounds, partial(self._hear, game))
+        self.view.over[game] = False
 
     def _show(self, games: list[int]) -> None:
-        view, rows, flags = self.view, [], []
+        view = self.view
+        rows = []
+        flags = []
         for game in games:
             rows.append(row := 4 * game + self._games[game].seat)
             flags += [ACTIONS * row + action for action in self._games[game].legal]
-        view.acting[rows], view.mask[rows] = True, False
+        view.acting[rows] = True
+        view.mask[rows] = False
         view.mask.put(flags, True)
         self._catch_up()
         features.observe(self._boards, TABLE, np.array(rows, np.int64), view.mask, view.observation)
@@ -113,7 +121,8 @@ class Mahjong:
         self._show(games.tolist())
 
     def step(self, actions: np.ndarray) -> None:
-        view, going_on = self.view, []
+        view = self.view
+        going_on = []
         rows = np.flatnonzero(view.acting)
         view.reward[:] = view.tally[:] = view.terminated[:] = view.truncated[:] = view.acting[:] = 0
         for game, action in zip((rows // 4).tolist(), actions[rows, 0].astype(int).tolist(), strict=True):
@@ -125,7 +134,9 @@ class Mahjong:
         self._show(going_on)
 
     def _settle(self, game: int) -> None:
-        view, rows, places = self.view, np.arange(4 * game, 4 * game + 4), standings.places(self._games[game].scores())
+        view = self.view
+        rows = np.arange(4 * game, 4 * game + 4)
+        places = standings.places(self._games[game].scores())
         view.reward[rows] += np.take(POINTS, places) - standings.expected_points(self._standings[game])
         view.tally[rows, places], view.tally[rows, -1] = 1, self._games[game].hands
         view.terminated[rows] = view.over[game] = True

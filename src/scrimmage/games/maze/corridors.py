@@ -30,7 +30,8 @@ def find(grid: Grid) -> Corridors:
         while onward:
             chain.append(onward[0])
             onward = [cell for cell in around[chain[-1]] if cell in around and cell != chain[-2]]
-        number[chain], place[chain] = len(mouths), np.arange(len(chain))
+        number[chain] = len(mouths)
+        place[chain] = np.arange(len(chain))
         mouths.append((first, chain[-1]))
         endpoints.append([next((cell for cell in around[end] if cell not in around), NONE) for end in mouths[-1]])
     return Corridors(number, place, *(np.array(pairs, np.int32).reshape(-1, 2) for pairs in (mouths, endpoints)))

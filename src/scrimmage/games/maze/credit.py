@@ -25,12 +25,16 @@ def _share(
     others: float,
     reward: np.ndarray,
 ) -> None:
-    gains, usual, count = np.zeros(len(was)), 0.0, 0
+    gains = np.zeros(len(was))
+    usual = 0.0
+    count = 0
     for agent, cell in enumerate(was):
         if cell != NONE:
             gains[agent] = min(max(tables[agent, cell] - tables[agent, to[cell, moves[agent]]], -MOST_GAIN), MOST_GAIN)
-            usual, count = usual + gains[agent], count + 1
-    credit, left = np.zeros(len(to)), 0.0
+            usual = usual + gains[agent]
+            count = count + 1
+    credit = np.zeros(len(to))
+    left = 0.0
     for agent, cell in enumerate(was):
         for y in range(-REACH, REACH + 1 if cell != NONE else -REACH):
             for x in range(-REACH, REACH + 1):

@@ -21,7 +21,12 @@ class Fleet:
     """One game. All of its state is its `seed`, its `age` and the [FIELDS, agents] array."""
 
     def __init__(self, grid: Grid, mode: Mode, goals: Goals, seed: int, state: np.ndarray, age: int = 0) -> None:
-        self.grid, self.mode, self.goals, self.seed, self.age, self._state = grid, mode, goals, seed, age, state
+        self.grid = grid
+        self.mode = mode
+        self.goals = goals
+        self.seed = seed
+        self.age = age
+        self._state = state
         self.at, self.goal = state[:2]  # an agent that has left is at no cell
         self.before, self.came_from = state[2:4]  # its cell a step ago, and before it last moved
         self.elapsed, self.reached = state[4:]  # the steps since its last goal, and its goals so far
@@ -59,9 +64,12 @@ class Fleet:
         return cells[: len(self.at)]
 
     def _deal_distinct_goals(self) -> None:
-        grid, generator, regions = self.grid, stream(self.seed, "goals"), self.grid.region[self.at]
+        grid = self.grid
+        generator = stream(self.seed, "goals")
+        regions = self.grid.region[self.at]
         for region in np.unique(regions):
-            agents, cells = regions == region, grid.members[grid.bounds[region] : grid.bounds[region + 1]]
+            agents = regions == region
+            cells = grid.members[grid.bounds[region] : grid.bounds[region + 1]]
             self.goal[agents] = generator.choice(cells, agents.sum(), replace=False)
 
     def _new_goals(self, agents: np.ndarray) -> None:
@@ -87,14 +95,16 @@ class Fleet:
             if self.mode == "lifelong":
                 self._new_goals(agents)
             elif self.mode == "one-shot":
-                self.occupant[self.at[agents]], self.at[agents] = NONE, NONE
+                self.occupant[self.at[agents]] = NONE
+                self.at[agents] = NONE
         return failed, arrived
 
 
 @kernel
 def _move(to: np.ndarray, moves: np.ndarray, at: np.ndarray, came_from: np.ndarray, occupant: np.ndarray) -> np.ndarray:
     count = len(at)
-    wanted, failed = np.empty(count, np.int32), np.zeros(count, np.bool_)
+    wanted = np.empty(count, np.int32)
+    failed = np.zeros(count, np.bool_)
     for agent in range(count):
         wanted[agent] = NONE if at[agent] == NONE else to[at[agent], moves[agent]]
     for agent in range(count):
@@ -116,7 +126,8 @@ def _move(to: np.ndarray, moves: np.ndarray, at: np.ndarray, came_from: np.ndarr
     for agent in range(count):
         stayer = agent if at[agent] != NONE and (moves[agent] == STAY or failed[agent]) else NONE
         while stayer != NONE and occupant[at[stayer]] != stayer:  # the whole queue behind it fails
-            follower, occupant[at[stayer]] = occupant[at[stayer]], stayer
+            follower = occupant[at[stayer]]
+            occupant[at[stayer]] = stayer
             failed[stayer] |= stayer != agent
             stayer = follower
     for agent in range(count):
@@ -151,7 +162,8 @@ def _draw_goals(
 ) -> None:
     """Keyed by the agent and its count of goals, so that all players of a seed are sent to the same places."""
     for agent in agents:
-        here, key = at[agent], mixed(mixed(seed, agent), reached[agent])
+        here = at[agent]
+        key = mixed(mixed(seed, agent), reached[agent])
         cells = members[bounds[region[here]] : bounds[region[here] + 1]]
         for attempt in range(TRIES):
             cell = cells[int(uniform(key, attempt) * (len(cells) - 1))]

@@ -18,7 +18,9 @@ class Grid:
     """`to[cell, move]` is where a move leads. A diagonal cuts no wall's corner."""
 
     def __init__(self, walls: np.ndarray, diagonal: bool = False) -> None:
-        self.walls, self.diagonal, self.stride = walls, diagonal, walls.shape[1] + 2 * MARGIN
+        self.walls = walls
+        self.diagonal = diagonal
+        self.stride = walls.shape[1] + 2 * MARGIN
         self.blocked = np.pad(walls, MARGIN, constant_values=True).ravel()
         self.free = np.flatnonzero(~self.blocked).astype(np.int32)
         targets = self.free[:, None] + MOVES[: len(MOVES) if diagonal else STRAIGHT] @ [self.stride, 1]
@@ -45,17 +47,25 @@ class Grid:
 
 @kernel
 def _regions(to: np.ndarray, free: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    region, members = np.empty(len(to), np.int32), np.empty(len(free), np.int32)
+    region = np.empty(len(to), np.int32)
+    members = np.empty(len(free), np.int32)
     region[:] = NONE
-    bounds, regions, found, visited = np.zeros(len(free) + 1, np.int32), 0, 0, 0
+    bounds = np.zeros(len(free) + 1, np.int32)
+    regions = 0
+    found = 0
+    visited = 0
     for first in free:
         if region[first] != NONE:
             continue
-        region[first], members[found], found = regions, first, found + 1
+        region[first] = regions
+        members[found] = first
+        found = found + 1
         while visited < found:
             for cell in to[members[visited]]:
                 if cell != NONE and region[cell] == NONE:
-                    region[cell], members[found], found = regions, cell, found + 1
+                    region[cell] = regions
+                    members[found] = cell
+                    found = found + 1
             visited += 1
         regions += 1
         bounds[regions] = found
@@ -65,7 +75,8 @@ def _regions(to: np.ndarray, free: np.ndarray) -> tuple[np.ndarray, np.ndarray, 
 @helper
 def crosser(to: np.ndarray, occupant: np.ndarray, target: np.ndarray, cell: int, move: int) -> int:
     """The agent whose way to its target would cross this diagonal move."""
-    one, other = to[cell, _SIDES[move - STRAIGHT][0]], to[cell, _SIDES[move - STRAIGHT][1]]
+    one = to[cell, _SIDES[move - STRAIGHT][0]]
+    other = to[cell, _SIDES[move - STRAIGHT][1]]
     if occupant[one] != NONE and target[occupant[one]] == other:
         return int(occupant[one])
     if occupant[other] != NONE and target[occupant[other]] == one:

@@ -26,12 +26,18 @@ class _Node(NamedTuple):
 
 def search(fleet: Fleet, tries: int) -> Found:
     """Depth first over joint positions. Each try has PIBT make one successor."""
-    grid, generator = fleet.grid, stream(fleet.seed, "lacam", fleet.age)
-    present, tables = fleet.at != NONE, Routes.of(fleet, SHORTEST).tables
-    tables, goal, agents = tables if present.all() else tables[present], fleet.goal[present], np.arange(present.sum())
+    grid = fleet.grid
+    generator = stream(fleet.seed, "lacam", fleet.age)
+    present = fleet.at != NONE
+    tables = Routes.of(fleet, SHORTEST).tables
+    tables = tables if present.all() else tables[present]
+    goal = fleet.goal[present]
+    agents = np.arange(present.sum())
     first = _Node(fleet.at[present], np.zeros(len(agents), np.int32), None, deque([()]))
     ties = tables[agents, first.at] / np.float64(len(grid.to))  # the farthest goes first
-    stack, seen, occupant = [first], {first.at.tobytes(): first}, np.full(len(grid.to), NONE, np.int32)
+    stack = [first]
+    seen = {first.at.tobytes(): first}
+    occupant = np.full(len(grid.to), NONE, np.int32)
     while stack and tries:
         node = stack[-1]
         if (node.at == goal).all():
@@ -39,13 +45,16 @@ def search(fleet: Fleet, tries: int) -> Found:
         if not node.constraints:
             stack.pop()
             continue
-        fixed, tries = node.constraints.popleft(), tries - 1
-        order, cells = np.argsort(-(node.elapsed + ties), kind="stable"), grid.to[node.at]
+        fixed = node.constraints.popleft()
+        tries = tries - 1
+        order = np.argsort(-(node.elapsed + ties), kind="stable")
+        cells = grid.to[node.at]
         if len(fixed) < len(agents):
             options = generator.permutation(np.flatnonzero(cells[order[len(fixed)]] != NONE))
             node.constraints.extend((*fixed, move) for move in options.tolist())
         moves = np.full(len(agents), NONE, np.int64)
-        moves[order[: len(fixed)]], occupant[node.at] = fixed, agents
+        moves[order[: len(fixed)]] = fixed
+        occupant[node.at] = agents
         regret = tables[agents[:, None], cells] + generator.random(cells.shape, np.float32) / 2
         works = pibt.plan(grid.to, grid.degree, node.at, goal, occupant, tables, regret, order, moves)
         occupant[node.at] = NONE

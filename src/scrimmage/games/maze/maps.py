@@ -26,13 +26,16 @@ def maze(generator: np.random.Generator, size: int, density: float, length: int)
     walls = np.pad(np.zeros((side - 2, side - 2), bool), 1, constant_values=True)
     for _ in range(int(side * side * density / length)):
         y, x = (2 * generator.integers(side // 2 + 1, size=2)).tolist()
-        walls[y, x], last = True, None
+        walls[y, x] = True
+        last = None
         for draw in generator.random(length).tolist():
             heading = int(4 * draw) if last is None else (last + (0 if draw < 0.8 else 1 if draw < 0.9 else 3)) % 4
             down, right = _HEADINGS[heading]
             if 0 <= y + 2 * down < side and 0 <= x + 2 * right < side and not walls[y + 2 * down, x + 2 * right]:
                 walls[y + down, x + right] = walls[y + 2 * down, x + 2 * right] = True
-                y, x, last = y + 2 * down, x + 2 * right, heading
+                y = y + 2 * down
+                x = x + 2 * right
+                last = heading
     return walls
 
 
@@ -43,7 +46,8 @@ def scatter(generator: np.random.Generator, size: int, density: float, length: i
 
 def rooms(generator: np.random.Generator, size: int, density: float, length: int) -> np.ndarray:
     """Square rooms, 3 to 7 cells wide. Each of their walls has a door, but for a share of half the density."""
-    side, pitch = inner_side(size), int(generator.integers(4, 9))
+    side = inner_side(size)
+    pitch = int(generator.integers(4, 9))
     walls = np.zeros((side, side), bool)
     for view in (walls, walls.T):
         view[pitch - 1 :: pitch] = True
@@ -85,7 +89,8 @@ def unpack(text: str) -> np.ndarray:
     try:
         if not (found := _PACKED.fullmatch(text)) or not all(0 < int(found[i]) <= MOST_SIDE for i in (1, 2)):
             raise ValueError
-        width, height = int(found[1]), int(found[2])
+        width = int(found[1])
+        height = int(found[2])
         data = zlib.decompressobj().decompress(base64.urlsafe_b64decode(found[3] + "=="), -(-width * height // 8))
         return np.unpackbits(np.frombuffer(data, np.uint8))[: width * height].reshape(height, width).astype(bool)
     except (ValueError, zlib.error):

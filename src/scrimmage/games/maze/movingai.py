@@ -35,7 +35,9 @@ def _fault(path: str | os.PathLike[str], number: int, complaint: str) -> InputEr
 
 def read_map(path: str | os.PathLike[str]) -> np.ndarray:
     """True at walls."""
-    lines, sides, number = _lines(path), dict[str, int](), 1
+    lines = _lines(path)
+    sides = dict[str, int]()
+    number = 1
     for number, line in lines:
         key, *values = line.lower().split()
         if key == "map" and not values:
@@ -65,8 +67,11 @@ def read_map(path: str | os.PathLike[str]) -> np.ndarray:
 
 def read_scenario(path: str | os.PathLike[str], grid: Grid, agents: int, lifelong: bool) -> tuple[np.ndarray, ...]:
     """The starts and the goals of its first rows, as cells."""
-    (height, width), number = grid.walls.shape, 1
-    starts, goals, first_with = dict[int, int](), list[int](), dict[int, int]()
+    height, width = grid.walls.shape
+    number = 1
+    starts = dict[int, int]()
+    goals = list[int]()
+    first_with = dict[int, int]()
     for index, (number, line) in enumerate(_lines(path)):
         if len(goals) == agents:
             break

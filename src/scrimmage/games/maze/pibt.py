@@ -11,7 +11,8 @@ from scrimmage.kernels.jit import kernel
 
 def step(fleet: Fleet, tables: np.ndarray, regret: np.ndarray, priorities: np.ndarray) -> np.ndarray:
     """Moves that never collide, as low in regret as the priorities allow."""
-    moves, order = np.full(len(fleet.at), NONE, np.int64), np.argsort(-priorities, kind="stable")
+    moves = np.full(len(fleet.at), NONE, np.int64)
+    order = np.argsort(-priorities, kind="stable")
     plan(fleet.grid.to, fleet.grid.degree, fleet.at, fleet.goal, fleet.occupant, tables, regret, order, moves)
     return moves
 
@@ -30,9 +31,12 @@ def plan(
 ) -> bool:
     """Fills in the moves that are NONE. False if those that were given lead to a collision."""
     count, kinds = regret.shape
-    target, reserved = np.empty(count, np.int32), np.zeros(len(to), np.bool_)
-    ranked, left = np.empty((count, kinds), np.int64), np.empty(count, np.int64)  # the last is tried first
-    stack, partner = np.empty(count, np.int64), np.empty(count, np.int64)
+    target = np.empty(count, np.int32)
+    reserved = np.zeros(len(to), np.bool_)
+    ranked = np.empty((count, kinds), np.int64)  # the last is tried first
+    left = np.empty(count, np.int64)
+    stack = np.empty(count, np.int64)
+    partner = np.empty(count, np.int64)
 
     def is_open(agent: int, move: int) -> bool:
         cell = to[at[agent], move]
@@ -48,12 +52,14 @@ def plan(
 
     def way_on(behind: int, front: int) -> tuple[int, int]:
         """How many exits there are, and one of them. A dead end that holds an agent at its goal is none."""
-        exits, found = 0, NONE
+        exits = 0
+        found = NONE
         for move in range(1, kinds):
             cell = to[front, move]
             is_parked = degree[cell] == 1 and occupant[cell] != NONE and goal[occupant[cell]] == cell
             if NONE < cell != behind and not is_parked:
-                exits, found = exits + 1, cell
+                exits = exits + 1
+                found = cell
         return exits, found
 
     def has_room(start: Any, front: Any) -> bool:
@@ -63,7 +69,8 @@ def plan(
             exits, cell = way_on(behind, front)
             if exits != 1:
                 return exits > 1
-            behind, front = front, cell
+            behind = front
+            front = cell
         return False
 
     def must_swap(pusher: int, pushed: int, behind: Any, front: Any) -> bool:
@@ -73,7 +80,8 @@ def plan(
                 return False
             if exits == 0:
                 break
-            behind, front = front, cell
+            behind = front
+            front = cell
         is_stuck = tables[pusher, behind] == 0 or tables[pusher, front] < tables[pusher, behind]
         # Two that share a goal would give way to each other for ever.
         return bool(tables[pushed, behind] < tables[pushed, front] and is_stuck and goal[pusher] != goal[pushed])
@@ -88,7 +96,8 @@ def plan(
             take(agent, moves[agent])
 
     for first in order:
-        depth, stack[0] = (0 if moves[first] == NONE else -1), first
+        depth = 0 if moves[first] == NONE else -1
+        stack[0] = first
         while depth >= 0:
             agent = stack[depth]
             here = np.int64(at[agent])
@@ -98,11 +107,13 @@ def plan(
                     if to[here, move] != NONE:
                         slot = left[agent]
                         while slot and regret[agent, ranked[agent, slot - 1]] <= regret[agent, move]:
-                            ranked[agent, slot], slot = ranked[agent, slot - 1], slot - 1
+                            ranked[agent, slot] = ranked[agent, slot - 1]
+                            slot = slot - 1
                         ranked[agent, slot], left[agent] = move, left[agent] + 1
 
                 # `partner` is the move to an agent that this one has to change places with.
-                best, partner[agent] = ranked[agent, left[agent] - 1], NONE
+                best = ranked[agent, left[agent] - 1]
+                partner[agent] = NONE
                 ahead = np.int64(to[here, best])
                 for index in range(kinds if best != STAY else 0):
                     move = index or best
@@ -132,9 +143,11 @@ def plan(
                 stack[depth] = other
                 continue
             while depth >= 0:  # the whole chain has its way, and those that back off pull their partners along
-                agent, depth = stack[depth], depth - 1
+                agent = stack[depth]
+                depth = depth - 1
                 if partner[agent] != NONE and left[agent] == degree[at[agent]]:
-                    other, move = occupant[to[at[agent], partner[agent]]], BACK[partner[agent]]
+                    other = occupant[to[at[agent], partner[agent]]]
+                    move = BACK[partner[agent]]
                     if moves[other] == NONE and is_open(other, move):
                         take(other, move)
     return True

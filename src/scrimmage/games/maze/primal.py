@@ -11,7 +11,9 @@ from scrimmage.games.maze.grid import MARGIN, MOVES, NONE, STAY, STRAIGHT
 from scrimmage.games.maze.routes import FAR, SHORTEST, Routes
 from scrimmage.kernels.jit import helper, kernel
 
-SIDE, CHANNELS, FORESIGHT = 2 * MARGIN + 1, 11, 3
+SIDE = 2 * MARGIN + 1
+CHANNELS = 11
+FORESIGHT = 3
 AGENTS, OWN_GOAL, GOALS, WALLS, DISTANCE, BLOCKING, DELTA_ROW, DELTA_COLUMN, AHEAD = range(9)
 FARTHEST = 60.0
 _WINDOW = 3  # the column at which the window begins, after the goal's direction and distance
@@ -22,10 +24,12 @@ class Primal:
     """An action is a move."""
 
     def __init__(self, diagonal: bool, conventions: bool) -> None:
-        self.role, self._conventions = Role(_SEEN, discrete(len(MOVES) if diagonal else STRAIGHT)), conventions
+        self.role = Role(_SEEN, discrete(len(MOVES) if diagonal else STRAIGHT))
+        self._conventions = conventions
 
     def show(self, fleet: Fleet, observation: np.ndarray, mask: np.ndarray) -> None:
-        grid, tables = fleet.grid, self.routes(fleet).tables
+        grid = fleet.grid
+        tables = self.routes(fleet).tables
         _draw(grid.to, grid.blocked, grid.stride, fleet.at, fleet.goal, fleet.occupant, tables, observation)
         agents = fleet.at, fleet.goal, fleet.before, fleet.came_from, fleet.occupant
         _mark_corridors(grid.to, grid.degree, grid.stride, *fleet.corridors, *agents, observation, mask)
@@ -76,20 +80,29 @@ def _draw(
                 places[agent, step, axis] = places[agent, step - 1, axis] + MOVES[best, axis]
 
     # A distance's slot is 1 more than its lead over the window's least, and 0 at a wall.
-    slots, present = np.empty(SIDE * SIDE, np.uint32), np.zeros(len(to) + 2, np.uint8)
-    ranks, seen = np.empty(len(to) + 2, np.float32), np.empty(SIDE * SIDE, np.uint32)
+    slots = np.empty(SIDE * SIDE, np.uint32)
+    present = np.zeros(len(to) + 2, np.uint8)
+    ranks = np.empty(len(to) + 2, np.float32)
+    seen = np.empty(SIDE * SIDE, np.uint32)
     for agent in range(len(at)):
-        row, table, corner = observation[agent], tables[agent], at[agent] - MARGIN * stride - MARGIN
+        row = observation[agent]
+        table = tables[agent]
+        corner = at[agent] - MARGIN * stride - MARGIN
         for column in range(len(row)):  # row by row, so that it is still in the cache when it is drawn
             row[np.uint64(column)] = 0.0
         if at[agent] == NONE:
             continue
-        least, most, others = np.uint32(len(to)), np.uint32(0), 0
+        least = np.uint32(len(to))
+        most = np.uint32(0)
+        others = 0
         for y in range(SIDE):
             for x in range(SIDE):
-                near, index = np.uint64(corner + y * stride + x), np.uint64(y * SIDE + x)
+                near = np.uint64(corner + y * stride + x)
+                index = np.uint64(y * SIDE + x)
                 slot = np.uint32(1 + table[near] if table[near] < FAR else 0)
-                slots[index], present[slot], most = slot, 1, max(most, slot)
+                slots[index] = slot
+                present[slot] = 1
+                most = max(most, slot)
                 least = min(least, np.uint32(slot - 1))
                 row[np.uint64(_WINDOW + WALLS) + np.uint64(CHANNELS) * index] = blocked[near]
                 seen[np.uint64(others)] = occupant[near]
@@ -97,26 +110,34 @@ def _draw(
         count = 0
         for value in range(least + 1, most + 1):
             count += present[value]
-            ranks[value], present[value] = count, 0
+            ranks[value] = count
+            present[value] = 0
         for value in range(least + 1, most + 1):
             ranks[np.uint64(value)] /= np.float32(count)
-        ranks[0], ranks[1] = -1.0, 0.0
+        ranks[0] = -1.0
+        ranks[1] = 0.0
         for spot in range(SIDE * SIDE):
             row[np.uint64(_WINDOW + DISTANCE + CHANNELS * spot)] = ranks[slots[np.uint64(spot)]]
 
-        top, left = places[agent, 1, 0] - MARGIN, places[agent, 1, 1] - MARGIN
+        top = places[agent, 1, 0] - MARGIN
+        left = places[agent, 1, 1] - MARGIN
         row[_column(places[agent, 0, 0] - top, places[agent, 0, 1] - left, OWN_GOAL)] = 1.0
         for other in seen[:others]:
             row[_column(places[other, 1, 0] - top, places[other, 1, 1] - left, AGENTS)] = 1.0
             if other != agent:
-                y, x = places[other, 0, 0] - top, places[other, 0, 1] - left
+                y = places[other, 0, 0] - top
+                x = places[other, 0, 1] - left
                 row[_column(min(max(y, 0), SIDE - 1), min(max(x, 0), SIDE - 1), GOALS)] = 1.0
                 for step in range(FORESIGHT):
-                    y, x = places[other, 2 + step, 0] - top, places[other, 2 + step, 1] - left
+                    y = places[other, 2 + step, 0] - top
+                    x = places[other, 2 + step, 1] - left
                     row[_column(y, x, AHEAD + step)] = 1.0
-        down, right = places[agent, 0, 0] - places[agent, 1, 0], places[agent, 0, 1] - places[agent, 1, 1]
+        down = places[agent, 0, 0] - places[agent, 1, 0]
+        right = places[agent, 0, 1] - places[agent, 1, 1]
         distance = math.sqrt(down * down + right * right)
-        row[0], row[1], row[2] = down / max(distance, 1), right / max(distance, 1), min(distance / FARTHEST, 1)
+        row[0] = down / max(distance, 1)
+        row[1] = right / max(distance, 1)
+        row[2] = min(distance / FARTHEST, 1)
 
 
 @kernel
@@ -138,9 +159,12 @@ def _mark_corridors(
 ) -> None:
     """The corridors' channels, and the moves that are valid."""
     moves = to.shape[1]
-    barred, heading = np.zeros(mouths.shape, np.bool_), np.empty(len(at), np.int64)  # the end that it moves towards
+    barred = np.zeros(mouths.shape, np.bool_)
+    heading = np.empty(len(at), np.int64)  # the end that it moves towards
     for agent, here in enumerate(at):
-        own, last, heading[agent] = number[here], came_from[agent], NONE
+        own = number[here]
+        last = came_from[agent]
+        heading[agent] = NONE
         if own != NONE:
             if last != NONE:
                 heading[agent] = place[here] > place[last] if number[last] == own else place[here] == 0
@@ -149,27 +173,34 @@ def _mark_corridors(
                 barred[own, end] |= heading[agent] != 1 - end or here == mouths[own, end] or is_dead_end
 
     for agent, here in enumerate(at):
-        own, last, mask[agent, STAY] = number[here], came_from[agent], True
+        own = number[here]
+        last = came_from[agent]
+        mask[agent, STAY] = True
         for move in range(1, moves):
             mask[agent, move] = to[here, move] != NONE
         for first in range(1, moves if here != NONE else 0):
             for second in range(moves if to[here, first] != NONE else 0):
                 cell = to[to[here, first], second]
-                other, end = number[cell], int(place[cell] > 0)
+                other = number[cell]
+                end = int(place[cell] > 0)
                 if not NONE < other != own or mouths[other, end] != cell or endpoints[other, end] == NONE:
                     continue
-                near, far = endpoints[other, end], endpoints[other, 1 - end]
+                near = endpoints[other, end]
+                far = endpoints[other, 1 - end]
                 blocking = 1 if barred[other, end] else -1 if NONE < occupant[far] != agent else 0
                 down, right = (0, 0) if far == NONE else (near // stride - far // stride, near % stride - far % stride)
-                y, x = MARGIN + MOVES[first, 0] + MOVES[second, 0], MARGIN + MOVES[first, 1] + MOVES[second, 1]
+                y = MARGIN + MOVES[first, 0] + MOVES[second, 0]
+                x = MARGIN + MOVES[first, 1] + MOVES[second, 1]
                 column = _WINDOW + CHANNELS * (y * SIDE + x)
                 observation[agent, column + BLOCKING] = blocking
-                observation[agent, column + DELTA_ROW], observation[agent, column + DELTA_COLUMN] = down, right
+                observation[agent, column + DELTA_ROW] = down
+                observation[agent, column + DELTA_COLUMN] = right
                 goes_first = right > 0 or (right == 0 and down > 0)
                 if second == STAY and (blocking == 1 or (blocking == -1 and not goes_first)):
                     mask[agent, first] = False
 
-        may_stay, may_reverse = own == NONE or here == goal[agent] or last == NONE, True
+        may_stay = own == NONE or here == goal[agent] or last == NONE
+        may_reverse = True
         if own != NONE and last != NONE and degree[here] > 1:
             for move in range(1, moves):
                 ahead = to[here, move]

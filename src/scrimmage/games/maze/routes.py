@@ -51,14 +51,20 @@ class _Roads(NamedTuple):
 
 class Routes:
     def __init__(self, fleet: Fleet, guide: Guide) -> None:
-        grid, agents = fleet.grid, len(fleet.at)
-        self._guide, self._key, self._age = guide, derive(fleet.seed, "noise"), NONE
+        grid = fleet.grid
+        agents = len(fleet.at)
+        self._guide = guide
+        self._key = derive(fleet.seed, "noise")
+        self._age = NONE
         self.tolls = np.tile(np.array(guide.tolls, np.float32), (agents, 1))
-        self._at, self._has_own_tolls = fleet.at, False
+        self._at = fleet.at
+        self._has_own_tolls = False
         self.tables = np.empty((agents, len(grid.to)), np.float32)
-        self.traffic, self.delay = np.zeros(grid.to.shape, np.float32), np.zeros(len(grid.to), np.float32)
+        self.traffic = np.zeros(grid.to.shape, np.float32)
+        self.delay = np.zeros(len(grid.to), np.float32)
         self._roads = _Roads(grid.to, grid.degree, _against_lanes(grid), self.traffic, self.delay)
-        self._goals, self._reach = np.full(agents, NONE, np.int32), np.zeros(agents, np.float32)
+        self._goals = np.full(agents, NONE, np.int32)
+        self._reach = np.zeros(agents, np.float32)
         # A path is its first cell, then its moves up to a STAY.
         self._firsts = np.zeros(agents, np.int32)
         self._paths = np.zeros((agents, 1 + (min(len(grid.free), guide.horizon) if guide.refresh else 0)), np.int8)
@@ -74,14 +80,17 @@ class Routes:
     def set_tolls(self, tolls: np.ndarray) -> None:
         """Each agent's, for its next path. The first ones take effect at once."""
         if not self._has_own_tolls:
-            self._goals[:], self._has_own_tolls = NONE, True
+            self._goals[:] = NONE
+            self._has_own_tolls = True
         self.tolls[:] = tolls
 
     def _update(self, fleet: Fleet) -> None:
-        guide, roads = self._guide, self._roads
+        guide = self._guide
+        roads = self._roads
         if guide.refresh and self._age == fleet.age - 1 != NONE:
             _note_delays(fleet.before, fleet.at, self.tables, self.delay)
-        self._age, held = fleet.age, (self.tables, self._goals, self._reach, self._firsts, self._paths)
+        self._age = fleet.age
+        held = (self.tables, self._goals, self._reach, self._firsts, self._paths)
         _replan(*roads, self.tolls, guide.refresh, fleet.age, fleet.at, fleet.goal, *held)
         vars(self).pop("regret", None)
 
@@ -138,10 +147,13 @@ def _replan(
     paths: np.ndarray,
 ) -> None:
     """Dijkstra from each goal that is due. No edge costs under 1, so the order within a bucket of 1 is free."""
-    heads, moves = np.empty(BUCKETS, np.int32), to.shape[1]
-    queue, toward = np.empty((to.size, 2), np.int32), np.empty(len(to), np.int8)  # a cell, and the next entry
+    heads = np.empty(BUCKETS, np.int32)
+    moves = to.shape[1]
+    queue = np.empty((to.size, 2), np.int32)  # a cell, and the next entry
+    toward = np.empty(len(to), np.int8)
     for agent in range(len(at)):
-        here, is_due = at[agent], refresh > 0 and (age + agent) % refresh == 0
+        here = at[agent]
+        is_due = refresh > 0 and (age + agent) % refresh == 0
         if here != NONE and goals[agent] == goal[agent] and tables[agent, here] < reach[agent] and not is_due:
             continue
         _count(to, firsts[agent], paths[agent], -1.0, traffic)
@@ -149,21 +161,27 @@ def _replan(
         if here == NONE:
             continue
 
-        table, own = (
-            tables[agent],
-            (tolls[agent, 0], tolls[agent, 1], tolls[agent, 2], tolls[agent, 3], tolls[agent, 4]),
-        )
+        table = tables[agent]
+        own = (tolls[agent, 0], tolls[agent, 1], tolls[agent, 2], tolls[agent, 3], tolls[agent, 4])
         table[:], heads[:], goals[agent], reach[agent] = FAR, NONE, goal[agent], FAR
         table[goal[agent]], toward[goal[agent]], queue[0, 0], queue[0, 1], heads[0] = 0, STAY, goal[agent], NONE, 0
-        used, waiting, bucket = 1, 1, 0
+        used = 1
+        waiting = 1
+        bucket = 0
         while waiting:
             if refresh and bucket > table[here] + SLACK:
                 reach[agent] = bucket
                 break
-            entry, heads[bucket % BUCKETS] = heads[bucket % BUCKETS], NONE
+            entry = heads[bucket % BUCKETS]
+            heads[bucket % BUCKETS] = NONE
             while entry != NONE:
-                near, entry, waiting = np.uint32(queue[entry, 0]), queue[entry, 1], waiting - 1
-                so_far, narrowness, crowd, held_up = table[near], degree[near], traffic[near, STAY], delay[near]
+                near = np.uint32(queue[entry, 0])
+                entry = queue[entry, 1]
+                waiting = waiting - 1
+                so_far = table[near]
+                narrowness = degree[near]
+                crowd = traffic[near, STAY]
+                held_up = delay[near]
                 for move in range(1, moves if so_far >= bucket else 0):
                     far = np.uint32(near if to[near, move] == NONE else to[near, move])
                     total = so_far + _cost(own, narrowness, against[near, move], traffic[near, move], crowd, held_up)
@@ -171,7 +189,8 @@ def _replan(
                         if table[far] >= int(total) + 1:
                             slot = int(total) & (BUCKETS - 1)
                             queue[used, 0], queue[used, 1], heads[slot] = far, heads[slot], used
-                            used, waiting = used + 1, waiting + 1
+                            used = used + 1
+                            waiting = waiting + 1
                         table[far], toward[far] = total, BACK[move]
             bucket += 1
 
@@ -211,9 +230,12 @@ def _regrets(
 ) -> None:
     moves = to.shape[1]
     for agent, here in enumerate(at):
-        least, own = FAR, (tolls[agent, 0], tolls[agent, 1], tolls[agent, 2], tolls[agent, 3], tolls[agent, 4])
+        least = FAR
+        own = (tolls[agent, 0], tolls[agent, 1], tolls[agent, 2], tolls[agent, 3], tolls[agent, 4])
         for move in range(1, moves):
-            cell, back, regret[agent, move] = NONE if here == NONE else to[here, move], BACK[move], FAR
+            cell = NONE if here == NONE else to[here, move]
+            back = BACK[move]
+            regret[agent, move] = FAR
             if cell != NONE:
                 cost = _cost(
                     own, degree[cell], against[cell, back], traffic[cell, back], traffic[cell, STAY], delay[cell]

@@ -12,7 +12,8 @@ from scrimmage.games.maze import maps
 from scrimmage.games.maze.fleet import Goals, Mode
 from scrimmage.games.maze.grid import MARGIN, Grid
 
-MOST_AGENTS, MOST_STEPS = 100_000, 10**6
+MOST_AGENTS = 100_000
+MOST_STEPS = 10**6
 MOST_TABLE_BYTES = 2**33  # each agent has a float for each cell
 _SPAN = {"min_length": 1, "max_length": 2}
 
@@ -47,9 +48,11 @@ class MazeSettings(Typed):
 
     def check(self) -> None:
         if grid := self.own_grid:
-            room, cells = len(grid.roomy), len(grid.to)
+            room = len(grid.roomy)
+            cells = len(grid.to)
         else:
-            room, cells = maps.inner_side(min(self.size)) ** 2, (max(self.size) + 3 + 2 * MARGIN) ** 2
+            room = maps.inner_side(min(self.size)) ** 2
+            cells = (max(self.size) + 3 + 2 * MARGIN) ** 2
         if self.agents > room:
             raise InputError(f"There are {self.agents:,} agents, but the map has room for only {room:,}.")
         check_tables(self.agents, cells)

@@ -35,7 +35,9 @@ class Shield:
         return Routes.of(fleet, Guide(refresh=refresh, noise=0.12, downhill_first=True, horizon=64))
 
     def show(self, fleet: Fleet, observation: np.ndarray, mask: np.ndarray) -> None:
-        grid, routes, standing = fleet.grid, self.routes(fleet), _standing(fleet)
+        grid = fleet.grid
+        routes = self.routes(fleet)
+        standing = _standing(fleet)
         slots = _slots(routes.regret)
         fleet.plans |= {"slots": slots, "standing": standing}
         rehearsed = pibt.step(fleet, routes.tables, routes.regret, standing)
@@ -50,7 +52,8 @@ class Shield:
         )
 
     def moves(self, fleet: Fleet, actions: np.ndarray) -> np.ndarray:
-        routes, actions = self.routes(fleet), actions.clip(-MOST_ACTION, MOST_ACTION)
+        routes = self.routes(fleet)
+        actions = actions.clip(-MOST_ACTION, MOST_ACTION)
         routes.set_tolls(TOLLS * actions[:, SLOTS + 1 :].clip(0))
         regret = routes.regret.copy()
         regret[np.arange(len(regret))[:, None], fleet.plans["slots"]] -= actions[:, :SLOTS]
@@ -73,7 +76,8 @@ def _slots(regret: np.ndarray) -> np.ndarray:
         for move in range(1, regret.shape[1]):
             slot = move
             while slot > 1 and regret[agent, ranked[agent, slot - 1]] > regret[agent, move]:
-                ranked[agent, slot], slot = ranked[agent, slot - 1], slot - 1
+                ranked[agent, slot] = ranked[agent, slot - 1]
+                slot = slot - 1
             ranked[agent, slot] = move
     return ranked[:, :SLOTS]
 
@@ -107,14 +111,13 @@ def _draw(
         return amount / (abs(amount) + 2.0)
 
     # Where everyone would be in the next steps if nobody were in the way, and who would come in the rehearsal.
-    paths, claims = np.empty((len(at), FORESIGHT), np.int64), np.zeros((len(to), FORESIGHT), np.uint8)
+    paths = np.empty((len(at), FORESIGHT), np.int64)
+    claims = np.zeros((len(to), FORESIGHT), np.uint8)
     comers = np.zeros(len(to), np.int32)
     for agent, here in enumerate(at):
         if here != NONE:
-            cell, comers[to[here, rehearsed[agent]]] = (
-                to[here, slots[agent, 1] if tables[agent, here] else STAY],
-                agent + 1,
-            )
+            cell = to[here, slots[agent, 1] if tables[agent, here] else STAY]
+            comers[to[here, rehearsed[agent]]] = agent + 1
             for step in range(FORESIGHT):
                 paths[agent, step] = cell
                 claims[cell, step] += 1
@@ -123,7 +126,8 @@ def _draw(
     for agent, here in enumerate(at):
         if here == NONE:
             continue
-        row, table = observation[agent], tables[agent]
+        row = observation[agent]
+        table = tables[agent]
         row[0], row[1] = squash(table[here] / 4), priorities[agent] / 4
         row[2], row[3] = before[agent] == here, table[here] == 0
         for move in range(1, moves):
@@ -132,7 +136,8 @@ def _draw(
                 row[4 if priorities[other] > priorities[agent] else 5] += 1
         for slot in range(SLOTS):
             move = slots[agent, slot]
-            cell, column = np.int64(to[here, move]), OWN + slot * PER_SLOT
+            cell = np.int64(to[here, move])
+            column = OWN + slot * PER_SLOT
             if cell == NONE:
                 continue
             row[column], row[column + 1] = 1.0, regret[agent, move] / 2
@@ -169,4 +174,5 @@ def _draw(
                         row[column + 21] += weight
                 row[column + 22] += weight * (claims[onward, step] - (paths[agent, step] == onward))
                 row[column + 23] += weight * (degree[onward] <= 2)
-                cell, weight = onward, 0.8 * weight
+                cell = onward
+                weight = 0.8 * weight

@@ -24,7 +24,9 @@ from scrimmage.games.maze.settings import MazeSettings
 from scrimmage.games.maze.shield import Shield
 from scrimmage.kernels.jit import kernel
 
-STEP_REWARD, GOAL_REWARD, COLLISION_REWARD = -0.3, 5.0, -2.0
+STEP_REWARD = -0.3
+GOAL_REWARD = 5.0
+COLLISION_REWARD = -2.0
 TALLIES = ("goals", "stops", "collisions")
 
 
@@ -50,13 +52,16 @@ class Maze(CompiledWorld):
     tasks: tuple[np.ndarray, ...] = ()  # the starts and first goals of every game, in place of random ones
 
     def __init__(self, games: int, settings: MazeSettings) -> None:
-        self.settings, self.reborn, count = settings, settings.goal_ends_life, settings.agents
+        self.settings = settings
+        self.reborn = settings.goal_ends_life
+        count = settings.agents
         self.controls: Controls = Shield() if settings.shield else Primal(settings.diagonal, settings.conventions)
         seats = tuple(Seat(f"agent_{index}", "agent", 0) for index in range(count))
         self.spec = Spec(
             (self.controls.role,), seats, masked=not settings.shield, time_limit=settings.steps, tallies=TALLIES
         )
-        self._agents, self._clocks = np.zeros((games, FIELDS, count), np.int32), np.zeros((games, 2), np.int64)
+        self._agents = np.zeros((games, FIELDS, count), np.int32)
+        self._clocks = np.zeros((games, 2), np.int64)
         self.fleets: dict[int, Fleet] = {}
         super().__init__(games, agents=self._agents, clocks=self._clocks)
         del self._saved["observation"], self._saved["mask"]  # they follow from the rest
@@ -88,7 +93,9 @@ class Maze(CompiledWorld):
         for game, seed in zip(games.tolist(), seeds.tolist(), strict=True):
             self.fleets[game] = self._fleet(self._agents[game], seed, 0)
             self.fleets[game].place(*self.tasks)
-            self._clocks[game], self.view.acting[self.rows(game)], self.view.over[game] = (seed, 0), True, False
+            self._clocks[game] = (seed, 0)
+            self.view.acting[self.rows(game)] = True
+            self.view.over[game] = False
             self._show(game)
 
     def _show(self, game: int) -> None:
@@ -96,22 +103,27 @@ class Maze(CompiledWorld):
         self.controls.show(self.fleets[game], self.view.observation[rows], self.view.mask[rows])
 
     def step(self, actions: np.ndarray) -> None:
-        view, settings = self.view, self.settings
+        view = self.view
+        settings = self.settings
         for array in (view.reward, view.tally, view.terminated, view.truncated):
             array.fill(0)
         for game in (~view.over).nonzero()[0].tolist():
-            fleet, rows = self.fleets[game], self.rows(game)
-            acted, moves = view.acting[rows], self.controls.moves(fleet, actions[rows])
+            fleet = self.fleets[game]
+            rows = self.rows(game)
+            acted = view.acting[rows]
+            moves = self.controls.moves(fleet, actions[rows])
             tables = self.controls.routes(fleet).tables
             failed, arrived = fleet.advance(moves)
             _pay(acted, moves, failed, arrived, view.reward[rows], view.tally[rows])
             if settings.credit is not None:
                 credit.share(fleet, tables, moves * ~failed, view.reward[rows], settings.credit)
-            self._clocks[game, 1], finished = fleet.age, fleet.finished
+            self._clocks[game, 1] = fleet.age
+            finished = fleet.finished
             if finished or settings.mode == "one-shot" or settings.goal_ends_life:
                 view.terminated[rows] = acted if finished else arrived
             if finished or fleet.age >= settings.steps:
-                view.truncated[rows], view.over[game] = acted & ~view.terminated[rows], True
+                view.truncated[rows] = acted & ~view.terminated[rows]
+                view.over[game] = True
                 acted[:] = False
             elif settings.mode == "one-shot":
                 acted &= ~arrived
@@ -137,7 +149,8 @@ class Maze(CompiledWorld):
         check_range("a count", saved["agents"][:, 4:], 0, self.settings.steps)
         for game, (state, clock) in enumerate(zip(saved["agents"], saved["clocks"].tolist(), strict=True)):
             fleet = self._fleet(state, *clock)
-            grid, present = fleet.grid, fleet.at != NONE
+            grid = fleet.grid
+            present = fleet.at != NONE
             require(np.isin(state[:4], np.append(grid.roomy, NONE)).all(), "a cell is not free")
             require((saved["acting"][self.rows(game)] == present).all(), "an agent acts that is not there")
             require(present.all() or fleet.mode == "one-shot", "an agent is missing")

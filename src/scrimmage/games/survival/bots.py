@@ -18,7 +18,8 @@ class Scripted:
     populations = 1
 
     def __init__(self, forages: bool = False, fights: bool = False) -> None:
-        self._forages, self._fights = forages, fights
+        self._forages = forages
+        self._fights = fights
 
     def act(self, turn: Turn) -> Choice:
         actions = _choose(turn.observation, turn.mask, turn.key, self._forages, self._fights)
@@ -31,11 +32,13 @@ def _choose(observation: np.ndarray, mask: np.ndarray, keys: np.ndarray, forages
     centre = SIGHT * SIDE + SIGHT
     for agent, row in enumerate(observation):
         # Its best move is to whichever it has less of, the nearest forest or shore. Ties are random.
-        ways, best = WAYS + MOVES * (row[senses.FOOD] > row[senses.DRINK]), np.inf
+        ways = WAYS + MOVES * (row[senses.FOOD] > row[senses.DRINK])
+        best = np.inf
         for move in range(MOVES):
             steps = (row[ways + move] if forages else 0) + uniform(keys[agent], move)
             if steps < best and row[TILES + centre + DOWNS[move] * SIDE + RIGHTS[move]] != LAVA:
-                best, actions[agent, 0] = steps, move
+                best = steps
+                actions[agent, 0] = move
 
         # The weakest stranger in range, with the strongest style that reaches it.
         weakest = 256
@@ -43,5 +46,7 @@ def _choose(observation: np.ndarray, mask: np.ndarray, keys: np.ndarray, forages
             other = row[index * FEATURES :]
             if mask[agent, TARGETS + index] and not other[senses.KIN] and other[senses.HEALTH] < weakest:
                 gap = max(abs(np.int64(other[senses.DOWN]) - SIGHT), abs(np.int64(other[senses.RIGHT]) - SIGHT))
-                weakest, actions[agent, 1], actions[agent, 2] = other[senses.HEALTH], max(int(gap) - 1, MELEE), index
+                weakest = other[senses.HEALTH]
+                actions[agent, 1] = max(int(gap) - 1, MELEE)
+                actions[agent, 2] = index
     return actions

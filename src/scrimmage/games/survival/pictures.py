@@ -53,7 +53,8 @@ def _over(land: np.ndarray, colours: np.ndarray, counts: np.ndarray) -> np.ndarr
 
 
 def _png(pixels: np.ndarray, caption: str, centre: bool = False) -> bytes:
-    image, file = Image.new("RGB", (SIDE, SIDE + CAPTION), PAPER), io.BytesIO()
+    image = Image.new("RGB", (SIDE, SIDE + CAPTION), PAPER)
+    file = io.BytesIO()
     image.paste(Image.fromarray(pixels.astype(np.uint8)).resize((SIDE, SIDE), Image.Resampling.NEAREST))
     pen = ImageDraw.Draw(image)
     pen.text((SIDE / 2, SIDE + CAPTION / 2), caption, INK, anchor="mm", font_size=14)

@@ -15,8 +15,10 @@ TALLIES = ("ticks", "tiles", "attacks", "kills", "lava", "starvation", "combat")
 _TICKS, _TILES, _ATTACKS, KILLS, _LAVA, _STARVATION, _COMBAT = range(len(TALLIES))
 MOST_HEALTH, FULL, MEAL, REGROWTH, IMMUNE, FROZEN = 10, 32, 5, 0.025, 15, 3
 MELEE, RANGE, MAGE = range(3)
-REACHES, DAMAGES = (1, 2, 3), (10, 2, 1)
-DOWNS, RIGHTS = (0, 0, 1, 0, -1), (0, 1, 0, -1, 0)  # stay, east, south, west, north
+REACHES = (1, 2, 3)
+DAMAGES = (10, 2, 1)
+DOWNS = (0, 0, 1, 0, -1)
+RIGHTS = (0, 1, 0, -1, 0)  # stay, east, south, west, north
 
 
 @helper
@@ -37,14 +39,14 @@ def act(
 ) -> None:
     """Attacks land together, on agents as they were seen. Then everyone moves, unless frozen before this tick."""
     count = len(agents)
-    lost, gained, chilled = np.zeros(count, np.int64), np.zeros(count, np.int64), np.zeros(count, np.bool_)
+    lost = np.zeros(count, np.int64)
+    gained = np.zeros(count, np.int64)
+    chilled = np.zeros(count, np.bool_)
     victim = np.empty(count, np.int64)  # the stranger that each one hit
     victim[:] = NONE
     for agent in range(count if combat else 0):
-        style, target = (
-            int(actions[agent, 1]),
-            NONE if agents[agent, CELL] == NONE else seen[agent, int(actions[agent, 2])],
-        )
+        style = int(actions[agent, 1])
+        target = NONE if agents[agent, CELL] == NONE else seen[agent, int(actions[agent, 2])]
         if NONE < target != agent and distance(agents[agent, CELL], agents[target, CELL], side) <= REACHES[style]:
             lost[target] += DAMAGES[style]
             gained[agent] += DAMAGES[style]
@@ -80,21 +82,28 @@ def live(
     died: np.ndarray,
 ) -> None:
     """Births, regrowth, meals, hunger and deaths. A seat that is freed here stays empty until the next tick."""
-    key, free, room = mixed(clock[SEED], clock[TICK]), np.empty(len(agents), np.int64), 0
+    key = mixed(clock[SEED], clock[TICK])
+    free = np.empty(len(agents), np.int64)
+    room = 0
     clock[TICK] += 1
     for agent in range(clock[CAP]):
         if agents[agent, CELL] == NONE:
-            free[room], room = agent, room + 1
+            free[room] = agent
+            room = room + 1
     edge = side - 2 * RING - 1
     for birth in range(min(spawns, room)):
         index = int(uniform(mixed(key, 0), birth) * room)
-        agent, room = free[index], room - 1
+        agent = free[index]
+        room = room - 1
         free[index] = free[room]
         quarter, along = divmod(int(uniform(mixed(key, 1), birth) * 4 * edge), edge)
         row, column = ((0, along), (along, edge), (edge, edge - along), (edge - along, 0))[quarter]
-        agents[agent, :], visited[agent, :] = 0, 0
+        agents[agent, :] = 0
+        visited[agent, :] = 0
         agents[agent, CELL], agents[agent, NUMBER] = (RING + row) * side + RING + column, clock[BIRTHS]
-        agents[agent, HEALTH], agents[agent, FOOD], agents[agent, DRINK] = MOST_HEALTH, FULL, FULL
+        agents[agent, HEALTH] = MOST_HEALTH
+        agents[agent, FOOD] = FULL
+        agents[agent, DRINK] = FULL
         clock[BIRTHS] += 1
 
     growth = mixed(key, 2)
@@ -103,7 +112,8 @@ def live(
             tiles[cell] = FOREST
 
     # Of those who share a forest, the luckiest eats.
-    luck, best = np.zeros(len(agents)), np.zeros(len(tiles), np.float32)
+    luck = np.zeros(len(agents))
+    best = np.zeros(len(tiles), np.float32)
     for agent in range(len(agents)):
         cell = agents[agent, CELL]
         if cell != NONE and agents[agent, HEALTH] > 0:
@@ -111,7 +121,8 @@ def live(
             best[cell] = max(best[cell], luck[agent])
     for agent in range(len(agents)):
         own = agents[agent]
-        cell, cause = own[CELL], NONE
+        cell = own[CELL]
+        cause = NONE
         if cell == NONE:
             continue
         if own[HEALTH] <= 0 or tiles[cell] == LAVA:
@@ -120,7 +131,8 @@ def live(
             tally[agent, _TILES] += not visited[agent, cell >> 3] >> (cell & 7) & 1 and own[AGE] > 0
             visited[agent, cell >> 3] |= 1 << (cell & 7)
             if tiles[cell] == FOREST and luck[agent] == best[cell]:
-                own[FOOD], tiles[cell] = min(own[FOOD] + MEAL, FULL), SCRUB
+                own[FOOD] = min(own[FOOD] + MEAL, FULL)
+                tiles[cell] = SCRUB
             if WATER in (tiles[cell - 1], tiles[cell + 1], tiles[cell - side], tiles[cell + side]):
                 own[DRINK] = min(own[DRINK] + MEAL, FULL)
             if min(own[FOOD], own[DRINK]) > FULL // 2:
@@ -131,4 +143,6 @@ def live(
             own[AGE], own[FREEZE] = own[AGE] + 1, max(own[FREEZE] - 1, 0)
             cause = _STARVATION if own[HEALTH] <= 0 else NONE
         if cause != NONE:
-            own[CELL], died[agent], tally[agent, cause] = NONE, True, 1
+            own[CELL] = NONE
+            died[agent] = True
+            tally[agent, cause] = 1

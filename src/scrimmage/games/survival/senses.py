@@ -13,12 +13,15 @@ from scrimmage.games.survival.terrain import FOREST, LAVA, STONE, WATER
 from scrimmage.kernels.jit import helper, kernel
 
 SIGHT, NEIGHBOURS = 7, 16
-SIDE, ROWS = 2 * SIGHT + 1, 1 + NEIGHBOURS
+SIDE = 2 * SIGHT + 1
+ROWS = 1 + NEIGHBOURS
 # The columns of a row. Places are scaled to a byte, and offsets are counted from the crop's corner.
 PRESENT, AGE, HEALTH, FOOD, DRINK, FREEZE, DAMAGE, ROW, COLUMN, DOWN, RIGHT, KIN = range(12)
 FEATURES = 12
-COUNTS, TILES = ROWS * FEATURES, ROWS * FEATURES + SIDE * SIDE  # where each crop begins in an observation
-WAYS, NO_WAY = TILES + SIDE * SIDE, 255
+COUNTS = ROWS * FEATURES
+TILES = ROWS * FEATURES + SIDE * SIDE  # where each crop begins in an observation
+WAYS = TILES + SIDE * SIDE
+NO_WAY = 255
 MOVES, STYLES = 5, 3
 TARGETS = MOVES + STYLES  # where they begin in a mask
 
@@ -36,7 +39,10 @@ def _find_ways(row: np.ndarray, lines: np.ndarray) -> None:
 
     A line of the crop is the bits of a number, so that a flood spreads along all of it at once.
     """
-    walkable, water, flooded, spread = lines[0], lines[1], lines[2], lines[3]
+    walkable = lines[0]
+    water = lines[1]
+    flooded = lines[2]
+    spread = lines[3]
     for y in range(SIDE):
         passable = wet = wooded = 0
         for x in range(SIDE):
@@ -44,9 +50,12 @@ def _find_ways(row: np.ndarray, lines: np.ndarray) -> None:
             passable |= ((tile != LAVA) & (tile != WATER) & (tile != STONE)) << x
             wet |= (tile == WATER) << x
             wooded |= (tile == FOREST) << x
-        walkable[y + 1], water[y + 1], flooded[y + 1] = passable, wet, wooded
+        walkable[y + 1] = passable
+        water[y + 1] = wet
+        flooded[y + 1] = wooded
     for need in range(2):
-        ways, source = WAYS + need * MOVES, water if need else flooded
+        ways = WAYS + need * MOVES
+        source = water if need else flooded
         row[ways : ways + MOVES] = NO_WAY
         for steps in range(-need, NO_WAY):  # water has to spread once to reach its shore
             for move in range(MOVES if steps >= 0 else 0):
@@ -58,7 +67,8 @@ def _find_ways(row: np.ndarray, lines: np.ndarray) -> None:
             for y in range(1, SIDE + 1):
                 spread[y] = (source[y] | source[y] << 1 | source[y] >> 1 | source[y - 1] | source[y + 1]) & walkable[y]
             for y in range(1, SIDE + 1):
-                grown, flooded[y] = grown | (spread[y] ^ source[y]), spread[y]
+                grown = grown | (spread[y] ^ source[y])
+                flooded[y] = spread[y]
             if not grown:
                 break
             source = flooded
@@ -76,49 +86,54 @@ def observe(
     mask: np.ndarray,
 ) -> None:
     """`seen` is given the seat that each row stands for."""
-    counts, first, following = (
-        np.zeros(len(tiles), np.uint8),
-        np.empty(len(tiles), np.int32),
-        np.empty(len(agents), np.int32),
-    )
+    counts = np.zeros(len(tiles), np.uint8)
+    first = np.empty(len(tiles), np.int32)
+    following = np.empty(len(agents), np.int32)
     stats = np.empty((len(agents), DOWN), np.uint8)
     for agent in range(len(agents)):
         cell = agents[agent, CELL]
         if cell == NONE:
             continue
         # Each cell has a list of its agents, oldest first.
-        earlier, later = NONE, first[cell] if counts[cell] else NONE
+        earlier = NONE
+        later = first[cell] if counts[cell] else NONE
         while later != NONE and agents[later, NUMBER] < agents[agent, NUMBER]:
-            earlier, later = later, following[later]
+            earlier = later
+            later = following[later]
         following[agent], counts[cell] = later, min(counts[cell] + 1, 255)
         if earlier == NONE:
             first[cell] = agent
         else:
             following[earlier] = agent
-        stats[agent, PRESENT], stats[agent, ROW], stats[agent, COLUMN] = (
-            1,
-            cell // side * 256 // side,
-            cell % side * 256 // side,
-        )
+        stats[agent, PRESENT] = 1
+        stats[agent, ROW] = cell // side * 256 // side
+        stats[agent, COLUMN] = cell % side * 256 // side
         for column in range(AGE, ROW):
             stats[agent, column] = min(agents[agent, rules.AGE + column - AGE], 255)
 
     lines = np.zeros((4, SIDE + 2), np.int32)
     steps = _NEAREST_FIRST[:, 0] * side + _NEAREST_FIRST[:, 1]
     for agent in range(len(agents)):
-        row, corner = observation[agent], agents[agent, CELL] - SIGHT * side - SIGHT
-        row[:], seen[agent, :], mask[agent, :] = 0, NONE, False
-        mask[agent, : TARGETS + 1 if combat else MOVES + 1], mask[agent, TARGETS] = True, True
+        row = observation[agent]
+        corner = agents[agent, CELL] - SIGHT * side - SIGHT
+        row[:] = 0
+        seen[agent, :] = NONE
+        mask[agent, :] = False
+        mask[agent, : TARGETS + 1 if combat else MOVES + 1] = True
+        mask[agent, TARGETS] = True
         if agents[agent, CELL] == NONE:
             continue
         in_sight = 0
         for y in range(SIDE):
             for x in range(SIDE):
-                cell, index = np.uint64(corner + y * side + x), np.uint64(y * SIDE + x)
+                cell = np.uint64(corner + y * side + x)
+                index = np.uint64(y * SIDE + x)
                 row[np.uint64(COUNTS) + index], row[np.uint64(TILES) + index] = counts[cell], tiles[cell]
                 in_sight += counts[cell]
         _find_ways(row, lines)
-        filled, place, other = 0, -1, agent
+        filled = 0
+        place = -1
+        other = agent
         while filled < min(in_sight, ROWS):
             if filled:
                 other = following[other] if place >= 0 else NONE
@@ -128,9 +143,12 @@ def observe(
                     other = first[cell] if counts[cell] else NONE
                 if other == agent:
                     continue
-            start, y, x = filled * FEATURES, _NEAREST_FIRST[max(place, 0), 0], _NEAREST_FIRST[max(place, 0), 1]
+            start = filled * FEATURES
+            y = _NEAREST_FIRST[max(place, 0), 0]
+            x = _NEAREST_FIRST[max(place, 0), 1]
             for column in range(DOWN):
                 row[start + column] = stats[other, column]
             row[start + DOWN], row[start + RIGHT], row[start + KIN] = y, x, kin[other] == kin[agent]
             mask[agent, TARGETS + filled] |= combat and max(abs(y - SIGHT), abs(x - SIGHT)) <= REACHES[-1]
-            seen[agent, filled], filled = other, filled + 1
+            seen[agent, filled] = other
+            filled = filled + 1

@@ -28,12 +28,15 @@ class Findings(NamedTuple):
 
 
 def observe(context: Context, settings: EnvSettings, *agents: Blob) -> Findings:
-    world, spec, policies = context.worlds.open(1)[0], context.spec, [context.policy(agent) for agent in agents]
+    world = context.worlds.open(1)[0]
+    spec = context.spec
+    policies = [context.policy(agent) for agent in agents]
     if not isinstance(world, Survival):
         raise InputError("A study needs env=builtin:survival.")
     if len(agents) > 1:
         require_sides(spec)
-    driver, lonely = Driver(world, spec, policies, settings.cap(spec)), list[Turn]()
+    driver = Driver(world, spec, policies, settings.cap(spec))
+    lonely = list[Turn]()
     counter = life_log.LifeLog(driver, life_log.blank(spec, len(spec.seats)), policies[0])
     driver.deal(np.array([0]), np.array([[episode_seeds(settings.seed, "evaluate", 1)[0], 0, 0]]), len(agents) - 1)
     land = world.land(0).copy()
@@ -58,17 +61,21 @@ def observe(context: Context, settings: EnvSettings, *agents: Blob) -> Findings:
     walkable = np.isin(land, (terrain.GRASS, terrain.SCRUB, terrain.FOREST))
     shares = [own / own.sum() for own in visits if own.any()]
     overlaps = [np.minimum(*pair).sum() for pair in combinations(shares, 2)]
-    coverage, overlap = float(visits[:, walkable].any(0).mean()), float(np.mean(overlaps)) if overlaps else None
+    coverage = float(visits[:, walkable].any(0).mean())
+    overlap = float(np.mean(overlaps)) if overlaps else None
     lives = [life_log.describe(life, spec) for life in counter.lives]
     return Findings(float(driver.outcomes[0, OWN_RETURN]), coverage, overlap, lives, drawn)
 
 
 def _dependence(policy: Any, situations: list[Turn]) -> np.ndarray:
     """How the value of an agent that is alone changes when a stranger just like it stands at each place."""
-    turn, side = Turn(*map(np.concatenate, zip(*situations, strict=True))), senses.SIDE
+    turn = Turn(*map(np.concatenate, zip(*situations, strict=True)))
+    side = senses.SIDE
     alone = turn.observation.copy()
-    alone[:, senses.FEATURES : senses.TILES], alone[:, senses.COUNTS + side * side // 2] = 0, 1
-    usual, changes = policy.values(turn._replace(observation=alone)).mean(), np.empty((side, side))
+    alone[:, senses.FEATURES : senses.TILES] = 0
+    alone[:, senses.COUNTS + side * side // 2] = 1
+    usual = policy.values(turn._replace(observation=alone)).mean()
+    changes = np.empty((side, side))
     for row, column in np.ndindex(side, side):
         met = alone.copy()
         stranger = met[:, senses.FEATURES : 2 * senses.FEATURES]

@@ -9,18 +9,21 @@ from scrimmage.core.seeds import stream
 LAVA, WATER, GRASS, SCRUB, FOREST, STONE = range(6)
 RING = 9  # its row and column, and so the depth of the lava
 WAVELENGTH = 5.0  # of the first octave, in tiles
-_STRETCH, _SQUISH = (3**-0.5 - 1) / 2, (3**0.5 - 1) / 2
+_STRETCH = (3**-0.5 - 1) / 2
+_SQUISH = (3**0.5 - 1) / 2
 _GRADIENTS = np.array([(a * x, b * y) for x, y in ((5, 2), (2, 5)) for a, b in product((1, -1), repeat=2)])
 
 
 def noise(points: np.ndarray, shuffle: np.ndarray) -> np.ndarray:
     """OpenSimplex's, between -1 and 1: a bump with a random slope around each corner of a triangular lattice."""
-    base, total = np.floor(points + _STRETCH * points.sum(-1, keepdims=True)).astype(np.int64), 0.0
+    base = np.floor(points + _STRETCH * points.sum(-1, keepdims=True)).astype(np.int64)
+    total = 0.0
     for step in ((0, 0), (1, 0), (0, 1), (1, 1), (1, -1), (-1, 1), (2, 0), (0, 2)):
         corner = base + step
         away = points - corner - _SQUISH * (corner[..., :1] + corner[..., 1:])
         slope = _GRADIENTS[shuffle[(shuffle[corner[..., 0] & 255] + corner[..., 1]) & 255] & 7]
-        down, right = away[..., 0], away[..., 1]
+        down = away[..., 0]
+        right = away[..., 1]
         bump = np.square(np.square(np.maximum(2 - down * down - right * right, 0)))
         total = total + bump * (slope[..., 0] * down + slope[..., 1] * right)
     return np.asarray(total) / 47

@@ -32,20 +32,22 @@ class SurvivalSettings(Typed):
 
 class Survival(CompiledWorld):
     Arguments = SurvivalSettings
-    frames_per_second, reborn = 10, True
+    frames_per_second = 10
+    reborn = True
 
     def __init__(self, games: int, settings: SurvivalSettings) -> None:
-        self.settings, cap = settings, settings.cap
+        self.settings = settings
+        cap = settings.cap
         seats = tuple(Seat(f"agent_{index}", ("even", "odd")[index % 2], 0) for index in range(cap))
         self.spec = Spec(
             (senses.ROLE,), seats, masked=True, time_limit=EVALUATION_TICKS, tallies=TALLIES, deaths=TALLIES[-3:]
         )
-        self.side, self._spawns = settings.side + 2 * terrain.RING + 2, settings.spawns or -(-cap // USUAL_CAP)
-        self.tiles, self.agents = (
-            np.zeros((games, self.side**2), np.uint8),
-            np.zeros((games, cap, rules.FIELDS), np.int64),
-        )
-        self._clocks, self._seen = np.zeros((games, 4), np.int64), np.zeros((games, cap, senses.ROWS), np.int64)
+        self.side = settings.side + 2 * terrain.RING + 2
+        self._spawns = settings.spawns or -(-cap // USUAL_CAP)
+        self.tiles = np.zeros((games, self.side**2), np.uint8)
+        self.agents = np.zeros((games, cap, rules.FIELDS), np.int64)
+        self._clocks = np.zeros((games, 4), np.int64)
+        self._seen = np.zeros((games, cap, senses.ROWS), np.int64)
         self._visited = np.zeros((games, cap, self.side**2 // 8 + 1), np.uint8)  # a bit for each tile
         super().__init__(games, tiles=self.tiles, agents=self.agents, clocks=self._clocks, visited=self._visited)
         del self._saved["observation"], self._saved["mask"]  # they follow from the rest
@@ -64,28 +66,36 @@ class Survival(CompiledWorld):
             if self.settings.draw_cap and is_for_training(seed):  # the same quota for each population
                 groups = len(np.unique(self.view.kin[self.rows(game)]))
                 cap = groups * int(stream(seed, "cap").integers(1, cap // groups, endpoint=True))
-            self.tiles[game], self._clocks[game] = terrain.generate(seed, self.settings.side).ravel(), (seed, 0, 0, cap)
-            self.agents[game], self._visited[game], self.view.over[game] = NONE, 0, False
+            self.tiles[game] = terrain.generate(seed, self.settings.side).ravel()
+            self._clocks[game] = (seed, 0, 0, cap)
+            self.agents[game] = NONE
+            self._visited[game] = 0
+            self.view.over[game] = False
             self._live(game)
 
     def step(self, actions: np.ndarray) -> None:
         view = self.view
         view.tally[:] = view.terminated[:] = view.truncated[:] = 0
         for game in np.flatnonzero(~view.over).tolist():
-            rows, where = self.rows(game), (self.tiles[game], self.side, self.agents[game])
+            rows = self.rows(game)
+            where = (self.tiles[game], self.side, self.agents[game])
             rules.act(*where, view.kin[rows], self._seen[game], actions[rows], self.settings.combat, view.tally[rows])
             self._live(game)
         view.reward[:] = self.settings.bounty * view.tally[:, rules.KILLS] - view.terminated
 
     def _live(self, game: int) -> None:
-        view, rows, where = self.view, self.rows(game), (self.tiles[game], self.side, self.agents[game])
+        view = self.view
+        rows = self.rows(game)
+        where = (self.tiles[game], self.side, self.agents[game])
         rules.live(
             *where, self._clocks[game], self._visited[game], self._spawns, view.tally[rows], view.terminated[rows]
         )
         self.show(game)
 
     def show(self, game: int) -> None:
-        view, rows, where = self.view, self.rows(game), (self.tiles[game], self.side, self.agents[game])
+        view = self.view
+        rows = self.rows(game)
+        where = (self.tiles[game], self.side, self.agents[game])
         senses.observe(
             *where, view.kin[rows], self.settings.combat, self._seen[game], view.observation[rows], view.mask[rows]
         )
@@ -98,7 +108,8 @@ class Survival(CompiledWorld):
         return True
 
     def _check_state(self, saved: Arrays) -> None:
-        tiles, cells = saved["tiles"].reshape(-1, self.side, self.side), saved["agents"][..., CELL].ravel()
+        tiles = saved["tiles"].reshape(-1, self.side, self.side)
+        cells = saved["agents"][..., CELL].ravel()
         inside = np.pad(np.ones((self.settings.side + 2,) * 2, bool), terrain.RING)
         require(((tiles != terrain.LAVA) == inside).all() and tiles.max() <= terrain.STONE, "a tile is out of place")
         require(np.isin(cells, np.append(np.flatnonzero(inside), NONE)).all(), "an agent is off the land")

@@ -18,9 +18,12 @@ class WorldModel(PolicyModule):
     places: Tensor
 
     def _add_heads(self) -> None:
-        blueprint, shape, actions = self.blueprint, self.blueprint.model, self.blueprint.role.actions
+        blueprint = self.blueprint
+        shape = self.blueprint.model
+        actions = self.blueprint.role.actions
         assert shape
-        self.shape, self._options = shape, actions.options
+        self.shape = shape
+        self._options = actions.options
         self.tower = tower = (
             ImageTower(shape, blueprint) if blueprint.encoder == "resnet" else VectorTower(shape, self.feature_width)
         )
@@ -37,8 +40,10 @@ class WorldModel(PolicyModule):
         self.policy = head(*tower.neck(), actions.options + 2 * actions.continuous)
         neck, inputs = tower.neck()
         if shape.value_prefix:
-            self.before_prefix, self.prefix = neck, nn.LSTMCell(inputs, shape.value_prefix)
-            neck, inputs = nn.Sequential(*normalised(shape.value_prefix)), shape.value_prefix
+            self.before_prefix = neck
+            self.prefix = nn.LSTMCell(inputs, shape.value_prefix)
+            neck = nn.Sequential(*normalised(shape.value_prefix))
+            inputs = shape.value_prefix
         self.reward = head(neck, inputs, shape.bins)
         if shape.projector:
             self.projector = mlp([tower.size, *shape.projector])
@@ -63,7 +68,8 @@ class WorldModel(PolicyModule):
         """The logits of the reward or its prefix, for the states of some steps in turn, and the LSTM's new state."""
         if not self.shape.value_prefix:
             return self.reward(states), memory
-        (hidden, cell), outputs = memory.chunk(2, 1), []
+        hidden, cell = memory.chunk(2, 1)
+        outputs = []
         for step in self.before_prefix(states).split(len(memory)):
             hidden, cell = self.prefix(step, (hidden, cell))
             outputs.append(hidden)

@@ -32,10 +32,14 @@ class Searcher:
         self, blueprint: Blueprint, weights: Arrays, greedy: bool, find_encoder: Callable[[str], Any], device: str
     ) -> None:
         assert blueprint.search and blueprint.model
-        self.model, self._device = WorldModel(blueprint, find_encoder, 0, weights), exact_device(device)
+        self.model = WorldModel(blueprint, find_encoder, 0, weights)
+        self._device = exact_device(device)
         self.model.to(self._device)
-        how, self._greedy, self._axes = blueprint.search, greedy, blueprint.role.actions.continuous
-        self._gamma, self._limits = how.gamma, self.model.limits.tolist()
+        how = blueprint.search
+        self._greedy = greedy
+        self._axes = blueprint.role.actions.continuous
+        self._gamma = how.gamma
+        self._limits = self.model.limits.tolist()
         scaling = how.c_visit, how.c_scale, how.tree_wide
         self._rules = Rules(how.simulations, how.considered, *scaling, blueprint.model.summed_steps)
         widest = max(self.model.tower.size, blueprint.actor_width // 16, blueprint.note_size, blueprint.model.bins, 256)
@@ -58,13 +62,21 @@ class Searcher:
 
     @torch.inference_mode()
     def _search_chunk(self, inputs: np.ndarray, legal: np.ndarray, keys: np.ndarray) -> SearchResult:
-        model, rules, axes, (reward_limit, value_limit) = self.model, self._rules, self._axes, self._limits
-        count, size, roots = len(keys), rules.simulations + 1, np.arange(len(keys))
+        model = self.model
+        rules = self._rules
+        axes = self._axes
+        reward_limit, value_limit = self._limits
+        count = len(keys)
+        size = rules.simulations + 1
+        roots = np.arange(len(keys))
         state = model.represent(self._tensor(inputs))
         value_logits, outputs = model.predict(state)
-        value, discount = model.number(value_logits, value_limit), np.full(count, self._gamma)
+        value = model.number(value_logits, value_limit)
+        discount = np.full(count, self._gamma)
         states, memories = (state.new_empty(size * count, n) for n in (state.shape[1], 2 * model.shape.value_prefix))
-        states[:count], memories[:count], depths = state, 0, np.zeros((size, count), np.int64)
+        states[:count] = state
+        memories[:count] = 0
+        depths = np.zeros((size, count), np.int64)
         if axes:
             candidates = self._normals(keys)
             _sample(outputs, candidates[:, : rules.considered])
@@ -79,7 +91,8 @@ class Searcher:
             return (node > 0) * (rules.considered + SAMPLES_BELOW_ROOT * (node - 1))
 
         def expand(node: int, parents: np.ndarray, actions: np.ndarray) -> Any:
-            before, new = self._tensor(parents * count + roots), slice(node * count, (node + 1) * count)
+            before = self._tensor(parents * count + roots)
+            new = slice(node * count, (node + 1) * count)
             action = candidates[roots, first_candidate(parents) + actions] if axes else actions[:, None]
             states[new] = after = model.advance(states.index_select(0, before), self._tensor(action))
             if model.shape.value_prefix:

@@ -34,8 +34,12 @@ class _Block(nn.Sequential):
 class VectorTower(nn.Module):
     def __init__(self, shape: Shape, features: int) -> None:
         super().__init__()
-        latent, width, blocks = shape.latent, shape.width, shape.blocks
-        self._shape, self.size, self.action_size = shape, latent, max(latent // 2, 2)
+        latent = shape.latent
+        width = shape.width
+        blocks = shape.blocks
+        self._shape = shape
+        self.size = latent
+        self.action_size = max(latent // 2, 2)
         first = nn.Linear(features, latent), nn.LayerNorm(latent), nn.Tanh()
         self.represent = nn.Sequential(*first, *(_Block(latent, width) for _ in range(max(blocks, 1))))
         joined = latent + self.action_size
@@ -61,7 +65,8 @@ def _convolution(inputs: int, outputs: int, size: int = 3, stride: int = 1) -> n
 class _Residual(nn.Module):
     def __init__(self, inputs: int, outputs: int, stride: int = 1) -> None:
         super().__init__()
-        first, second = _convolution(inputs, outputs, 3, stride), _convolution(outputs, outputs)
+        first = _convolution(inputs, outputs, 3, stride)
+        second = _convolution(outputs, outputs)
         self.body = nn.Sequential(first, nn.ReLU(), second)
         self.skip = nn.Conv2d(inputs, outputs, 3, stride, 1, bias=False) if stride > 1 else nn.Identity()
 
@@ -88,7 +93,10 @@ class ImageTower(nn.Module):
         super().__init__()
         field = next(field for field in blueprint.role.observations.fields if field.width)
         assert field.image
-        self._shape, self._image, self.action_size, channels = shape, field.image, HEAD_CHANNELS, shape.latent
+        self._shape = shape
+        self._image = field.image
+        self.action_size = HEAD_CHANNELS
+        channels = shape.latent
         picture = [field.image.height, field.image.width]
         halvings = max(math.ceil(math.log2(max(picture) / MOST_SIDE)), 0)
         self._sides = sides = [-(-side // 2**halvings) for side in picture]
@@ -97,11 +105,13 @@ class ImageTower(nn.Module):
         def blocks(width: int = channels, least: int = 0) -> list[nn.Module]:
             return [_Residual(width, width) for _ in range(max(shape.blocks, least))]
 
-        inputs, first = blueprint.actor_width // math.prod(picture), channels // 2 if halvings > 1 else channels
+        inputs = blueprint.actor_width // math.prod(picture)
+        first = channels // 2 if halvings > 1 else channels
         layers = [_convolution(inputs, first, 3, 1 + (halvings > 0)), nn.ReLU(), *blocks(first, 1)]
         for halving in range(1, halvings):
             layers += [_Residual(first, channels, 2) if halving == 1 else nn.AvgPool2d(3, 2, 1), *blocks()]
-        self.shrink, self.trunk = _Planes(picture, *layers), _Planes(sides, *blocks())
+        self.shrink = _Planes(picture, *layers)
+        self.trunk = _Planes(sides, *blocks())
         self.change = _Planes(sides, _convolution(channels + self.action_size, channels))
         self.settle = _Planes(sides, *blocks())
 

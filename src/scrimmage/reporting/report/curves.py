@@ -19,7 +19,8 @@ def read(run: Path) -> dict[str, np.ndarray]:
     points = defaultdict[str, list[Any]](list)
     for rows, is_evaluation in ((sample_rows(run, ROWS), False), (evaluation_rows(run, ROWS), True)):
         for row in rows:
-            steps, seconds = row.get("eval/steps" if is_evaluation else "steps"), row.get("time/seconds")
+            steps = row.get("eval/steps" if is_evaluation else "steps")
+            seconds = row.get("time/seconds")
             if _is_number(steps) and _is_number(seconds):
                 for name, value in row.items():
                     if "/" in name and name.startswith("eval/") == is_evaluation and _is_number(value):
@@ -44,12 +45,14 @@ def band(runs: list[np.ndarray], axis: int, count: int) -> dict[str, list[float]
     runs = [thinned(points, count) for points in runs]
     if len(runs) == 1:
         return {"x": rounded(runs[0][:, axis], 7), "mean": rounded(runs[0][:, VALUE])}
-    first, last = min(own[0, axis] for own in runs), max(own[-1, axis] for own in runs)
+    first = min(own[0, axis] for own in runs)
+    last = max(own[-1, axis] for own in runs)
     x = np.linspace(first, last, max(map(len, runs)))
     gap = (last - first) / len(x)  # runs that end within it count as ending together
     values = np.array([np.interp(x, own[:, axis], own[:, VALUE]) for own in runs])
     there = np.array([(x >= own[0, axis] - gap) & (x <= own[-1, axis] + gap) for own in runs])
-    values, x = np.where(there, values, math.nan)[:, there.any(0)], x[there.any(0)]
+    values = np.where(there, values, math.nan)[:, there.any(0)]
+    x = x[there.any(0)]
     summaries = {"mean": np.nanmean(values, 0), "low": np.nanmin(values, 0), "high": np.nanmax(values, 0)}
     return {"x": rounded(x, 7)} | {name: rounded(own) for name, own in summaries.items()}
 

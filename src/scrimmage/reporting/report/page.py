@@ -53,7 +53,8 @@ def picture(data: bytes, caption: object) -> Markup:
 def page(title: str, body: Iterable[Markup], charts: Any) -> bytes:
     from plotly.offline import get_plotlyjs
 
-    library, own = get_plotlyjs(), resources.files(__package__)
+    library = get_plotlyjs()
+    own = resources.files(__package__)
     script, style = (own.joinpath(name).read_text("utf-8") for name in ("report.js", "report.css"))
     # The browser is told to run these two scripts only, and to fetch nothing.
     hashes = (base64.b64encode(hashlib.sha256(text.encode()).digest()).decode() for text in (library, script))

@@ -37,7 +37,8 @@ class Group(NamedTuple):
 
 class Report:
     def __init__(self, groups: list[Group], comparison: Any) -> None:
-        self._groups, self._comparison = groups, comparison
+        self._groups = groups
+        self._comparison = comparison
         self._runs = [(index, run) for index, group in enumerate(groups) for run in group.runs]
         self._charts: list[dict[str, Any]] = []
         names = [{name for run in group.runs for name in run.curves} for group in groups]
@@ -57,8 +58,10 @@ class Report:
         def row(index: int, shown: Shown) -> list[object]:
             run = shown.run
             best = results.score(run.best) if run.best else ""
-            steps, speed = f"{run.steps:,} of {run.settings['steps']:,}", f"{run.steps_per_second:,.0f}"
-            exact, digest = "yes" if run.exact else f"no: {run.inexact}", (run.digest or "")[:12]
+            steps = f"{run.steps:,} of {run.settings['steps']:,}"
+            speed = f"{run.steps_per_second:,.0f}"
+            exact = "yes" if run.exact else f"no: {run.inexact}"
+            digest = (run.digest or "")[:12]
             return [swatch(index, shown.name), best, run.status, steps, clock(run.seconds), speed, exact, digest]
 
         heads = "Run", "Score of the best", "Status", "Steps", "Time", "Steps a second", "Exact", "Digest"
@@ -141,7 +144,8 @@ class Report:
         workers: list[list[object]] = []
         for index, shown in self._runs:
             own = sorted(shown.summary.get("workers", {}).items(), key=lambda item: -item[1][0])
-            total, room = sum(counts[0] for _, counts in own), max(MOST_WORKERS // len(self._runs), 4)
+            total = sum(counts[0] for _, counts in own)
+            room = max(MOST_WORKERS // len(self._runs), 4)
             if rest := [counts for _, counts in own[room:]]:
                 own[room:] = [(f"{len(rest)} others", [sum(column) for column in zip(*rest, strict=True)])]
             for name, (jobs, steps, seconds) in own:

@@ -20,7 +20,8 @@ class Acceptor:
     """When it is full, the connection that has been without a token for longest makes room."""
 
     def __init__(self, listener: socket.socket, tls: ssl.SSLContext | None) -> None:
-        self._listener, self._tls = listener, tls
+        self._listener = listener
+        self._tls = tls
         self._open: set[asyncio.Task[None]] = set()
         self._strangers: dict[Any, asyncio.Task[None]] = {}  # by their addresses, oldest first
         self._room = min(allow_open_files(2 * MOST_CONNECTIONS) // 2, MOST_CONNECTIONS)  # the rest is the run's
@@ -57,7 +58,9 @@ class Acceptor:
     async def _hold(
         self, connection: socket.socket, address: Any, make_protocol: Callable[[asyncio.Event], asyncio.Protocol]
     ) -> None:
-        task, lost, transport = asyncio.current_task(), asyncio.Event(), None
+        task = asyncio.current_task()
+        lost = asyncio.Event()
+        transport = None
         try:
             with contextlib.suppress(OSError):  # which a time-out is too
                 async with asyncio.timeout(STRANGER_SECONDS):

@@ -37,7 +37,10 @@ class Auditor:
     """
 
     def __init__(self, job_queue: JobQueue, checker: ResultChecker, bans: BanList, share: float | None) -> None:
-        self._job_queue, self._checker, self._bans, self._share = job_queue, checker, bans, share
+        self._job_queue = job_queue
+        self._checker = checker
+        self._bans = bans
+        self._share = share
         self._claimants: dict[str, str] = {}  # the party behind each job that is out to be confirmed
         self._largest: dict[str, float] = {}  # in each array of the results that passed
         self._threads = ThreadPoolExecutor(64, "audit")  # which wait for the trainer's workers

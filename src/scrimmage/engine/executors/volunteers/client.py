@@ -81,23 +81,27 @@ class Trainer:
         self._warned = False
         self.error: BaseException | None = None
         self.on_accepted: Callable[[Job, Result], None] = lambda *_: None
-        self.contribution, self.closed = messages.Contribution(), False
+        self.contribution = messages.Contribution()
+        self.closed = False
 
     def abort(self, error: BaseException) -> None:
         if not self.closed:
-            self.error, self.closed = error, True
+            self.error = error
+            self.closed = True
 
     def _request(self, worker: str, method: str, path: str, most: int = 0, body: bytes | None = None) -> httpx.Response:
         """One try. The answer's body is read only up to `most` bytes."""
         with self._http.stream(method, path, content=body, headers={messages.WORKER_HEADER: worker}) as answer:
-            data, most = bytearray(), most if answer.status_code == 200 else 1000
+            data = bytearray()
+            most = most if answer.status_code == 200 else 1000
             for chunk in answer.iter_raw():
                 data += chunk
                 if len(data) > most:
                     if answer.status_code == 200:
                         raise ScrimmageError(f"The trainer sent more than the {most:,} bytes that are allowed.")
                     break
-        status, reason = answer.status_code, data[:200].decode(errors="replace")
+        status = answer.status_code
+        reason = data[:200].decode(errors="replace")
         if status == 410:
             self.closed = True
         elif status == 401:
@@ -134,7 +138,8 @@ class Trainer:
     def claim(self, worker: str, takes: Takes) -> Job | None:
         self._leases.pop(worker, None)
         with contextlib.suppress(_GoneError):
-            answer, now = self._insist(worker, "POST", "/leases", messages.MOST_JOB_BYTES), time.monotonic()
+            answer = self._insist(worker, "POST", "/leases", messages.MOST_JOB_BYTES)
+            now = time.monotonic()
             if answer.status_code == 204:
                 time.sleep(0.01)
                 return None
@@ -181,12 +186,14 @@ class Trainer:
                 del self._blobs[next(iter(self._blobs))]
 
     def finish(self, worker: str, job: Job, result: Result) -> None:
-        lease, known = self._leases[worker], messages.pack_job(job)[1]
+        lease = self._leases[worker]
+        known = messages.pack_job(job)[1]
         self._keep((worker, job.lane), known | {blob.name: blob for blob in result.carry})
         if result.inexact and not self._warned:
             self._warned = True
             log.warning("The trainer may have to redo this computer's work: %s.", result.inexact)
-        upload, seconds = messages.pack_result(result, known), time.monotonic() - lease.began
+        upload = messages.pack_result(result, known)
+        seconds = time.monotonic() - lease.began
         with contextlib.suppress(_GoneError):
             answer = self._insist(worker, "PUT", f"/leases/{lease.id}/result", body=upload)
             with self._lock:

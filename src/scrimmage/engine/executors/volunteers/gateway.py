@@ -59,7 +59,8 @@ async def _failure(lease_manager: LeaseManager, volunteer: Volunteer, request: R
 async def _result(lease_manager: LeaseManager, volunteer: Volunteer, request: Request) -> Response:
     if request.path_params["id"] == volunteer.counted:
         return Response(status_code=204)  # a repeat counts once
-    lease, length = lease_manager.held(volunteer, request.path_params["id"]), request.headers.get("content-length", "")
+    lease = lease_manager.held(volunteer, request.path_params["id"])
+    length = request.headers.get("content-length", "")
     if not length.isdecimal() or "transfer-encoding" in request.headers:
         raise RefusalError(411, "An upload must state its length.")
     if len(length) > 20 or int(length) > lease.job.most_bytes:
@@ -75,7 +76,8 @@ async def _result(lease_manager: LeaseManager, volunteer: Volunteer, request: Re
 
 
 async def _body(request: Request, patience: float, length: int) -> bytes:
-    chunks, now = [], asyncio.get_running_loop().time
+    chunks = []
+    now = asyncio.get_running_loop().time
     end = now() + patience + length / LEAST_UPLOAD_SPEED
     try:
         async with asyncio.timeout(patience) as limit:
@@ -94,7 +96,8 @@ def application(lease_manager: LeaseManager, job_queue: JobQueue, welcome: Calla
         method: str, path: str, handle: Callable[[LeaseManager, Volunteer, Request], Awaitable[Response]]
     ) -> Route:
         async def endpoint(request: Request) -> Response:
-            volunteer, headers = None, request.headers
+            volunteer = None
+            headers = request.headers
             try:
                 volunteer = lease_manager.identify(
                     headers.get("authorization", ""), headers.get(messages.WORKER_HEADER, "")
@@ -118,7 +121,8 @@ def application(lease_manager: LeaseManager, job_queue: JobQueue, welcome: Calla
 
     @contextlib.asynccontextmanager
     async def lifespan(_: Starlette) -> AsyncIterator[None]:
-        loop, ticking = asyncio.get_running_loop(), asyncio.create_task(keep_ticking())
+        loop = asyncio.get_running_loop()
+        ticking = asyncio.create_task(keep_ticking())
         job_queue.on_offer = lambda: loop.call_soon_threadsafe(lease_manager.dispatch_soon)
         yield
         job_queue.on_offer = lambda: None
@@ -188,7 +192,8 @@ class Gateway:
     def __init__(
         self, lease_manager: LeaseManager, job_queue: JobQueue, address: str, certificate: str | None, key: str | None
     ) -> None:
-        self._lease_manager, (host, port) = lease_manager, split_address(address, "--listen")
+        self._lease_manager = lease_manager
+        host, port = split_address(address, "--listen")
         config = uvicorn.Config(
             application(lease_manager, job_queue, lambda address: self._server.acceptor.welcome(address)),
             log_config=None,
@@ -224,7 +229,8 @@ class Gateway:
 
     def say_farewell(self) -> None:
         """Stays until those who were here lately have heard that the run is over, and those who keep trying too."""
-        self._lease_manager.finished, began = True, time.monotonic()
+        self._lease_manager.finished = True
+        began = time.monotonic()
         time.sleep(1.0)
         while time.monotonic() - began < 2 * messages.WAIT_SECONDS + 1 and any(
             not volunteer.told and began - volunteer.seen < 2 * messages.WAIT_SECONDS

@@ -27,11 +27,15 @@ log = logging.getLogger("scrimmage")
 
 class Bucket:
     def __init__(self, per_second: float, burst: float) -> None:
-        self._per_second, self._burst, self._level, self._time = per_second, burst, burst, time.monotonic()
+        self._per_second = per_second
+        self._burst = burst
+        self._level = burst
+        self._time = time.monotonic()
 
     def spend(self, amount: float = 1) -> bool:
         now = time.monotonic()
-        self._level, self._time = min(self._level + (now - self._time) * self._per_second, self._burst), now
+        self._level = min(self._level + (now - self._time) * self._per_second, self._burst)
+        self._time = now
         allowed = self._level > 0
         self._level -= amount * allowed
         return allowed
@@ -69,7 +73,10 @@ class LeaseManager:
         audit: float | None,
         lease_seconds: float,
     ) -> None:
-        self._job_queue, self._checker, self._bans, self.lease_seconds = job_queue, checker, bans, lease_seconds
+        self._job_queue = job_queue
+        self._checker = checker
+        self._bans = bans
+        self.lease_seconds = lease_seconds
         self._shown = lru_cache(4)(checker.shown)
         self._shared = tokens.from_environment()
         self.auditor = Auditor(job_queue, checker, bans, audit)
@@ -77,7 +84,8 @@ class LeaseManager:
         self._waiting: dict[str, asyncio.Future[Lease]] = {}
         self._newcomers: dict[str, Bucket] = {}  # by token
         self._guesses = Bucket(20, 100)
-        self._dispatch_is_due, self._next_start = False, 0.0
+        self._dispatch_is_due = False
+        self._next_start = 0.0
         self.finished = False
 
     def identify(self, authorization: str, worker: str) -> Volunteer:
@@ -96,7 +104,8 @@ class LeaseManager:
         volunteer = self.volunteers[name]
         if not volunteer.requests.spend():
             raise RefusalError(429, "Slow down.")
-        volunteer.trusted, volunteer.seen = token.trusted, time.monotonic()  # any request is a heartbeat
+        volunteer.trusted = token.trusted
+        volunteer.seen = time.monotonic()  # any request is a heartbeat
         self._refuse_if_finished(volunteer)
         return volunteer
 
@@ -109,7 +118,8 @@ class LeaseManager:
         """None tells it to ask again: the learner has all the results that it can use for now."""
         if volunteer.is_new:
             # Volunteers that start together, as all do after a restart, would stay in step and queue in every round.
-            now, volunteer.is_new = time.monotonic(), False
+            now = time.monotonic()
+            volunteer.is_new = False
             self._next_start = min(max(self._next_start + START_GAP, now), now + WAIT_SECONDS)
             await asyncio.sleep(self._next_start - now)
         self._end_lease(volunteer)  # a worker has one job at a time, so it has lost any earlier one
@@ -136,11 +146,10 @@ class LeaseManager:
             name: partial(self._takes, self.volunteers[name]) for name in self._waiting if not self._bans.covers(name)
         }
         for name, job in self._job_queue.assign(idle, copies).items():
-            volunteer, lease = (
-                self.volunteers[name],
-                Lease(job, *pack_job(replace(job, setup=job.setup and self._shown(job.setup)))),
-            )
-            volunteer.lease, volunteer.seen = lease, time.monotonic()
+            volunteer = self.volunteers[name]
+            lease = Lease(job, *pack_job(replace(job, setup=job.setup and self._shown(job.setup))))
+            volunteer.lease = lease
+            volunteer.seen = time.monotonic()
             self._waiting.pop(name).set_result(lease)
 
     def _takes(self, volunteer: Volunteer, job: Job) -> bool:
@@ -183,12 +192,14 @@ class LeaseManager:
                 self._end_lease(volunteer, take_back=True)
             raise
         self.held(volunteer, lease.id)
-        volunteer.lease, volunteer.counted = None, lease.id
+        volunteer.lease = None
+        volunteer.counted = lease.id
         result.inexact = (
             result.inexact and f"the volunteer {volunteer.name} computes other bits, or could not restore its games"
         )
         is_final = volunteer.trusted and lease.job.trust != "confirming"
-        result.source, result.files = "" if is_final else volunteer.name, {}
+        result.source = "" if is_final else volunteer.name
+        result.files = {}
         if is_final or lease.job.trust == "confirming":
             self._job_queue.finish(volunteer.name, lease.job, result)
         elif self._job_queue.set_aside(volunteer.name, lease.job):
