@@ -261,6 +261,7 @@ def test_updates_follow_steps(ratio, layout):
 
 class Firm:
     memory_size = 0
+    populations = 1
 
     def act(self, turn):
         return Choice(np.zeros((len(turn.key), 1), np.float32), None, turn.memory)

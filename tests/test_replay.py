@@ -248,10 +248,10 @@ def test_a_batch_takes_its_share_of_successes_and_is_topped_up(share, count, exp
 
 def test_priorities_steer_the_draws_and_weights_undo_that():
     memories = memories_after(lambda: Diary([]), 1, horizon=9, priority=1, importance=0.5)
-    first = memories.draw(27, 0, ONE_STEP, 0)
+    first = memories.sample(27, 0, ONE_STEP, 0)
     memories.prioritise(first, np.where(first.slots[0] == 5, -74, 1))
     for progress, weight in ((0, 74**-0.5), (1, 1 / 74)):
-        batch = memories.draw(1000, 1, ONE_STEP, progress)
+        batch = memories.sample(1000, 1, ONE_STEP, progress)
         assert (batch.slots[0] == 5).mean() == pytest.approx(0.74, abs=0.01)
         np.testing.assert_allclose(batch.weight, np.where(batch.slots[0] == 5, weight, 1), rtol=2e-3)
 

@@ -15,7 +15,12 @@ from scrimmage.trainer.flags import Flags
 TESTS = Path(__file__).parent
 METHODS = {
     "Agent": ("act", "probabilities", "value", "reset"),
-    "parts.OnLanes": ("network", "update", "experience"),
+    "parts.OnLanes": ("network", "update", "experience", "observers"),
+    "parts.OnReplay": ("batches", "remember"),
+    "parts.ReplayBuffer": ("prioritise",),
+    "parts.StepObserver": ("on_decision", "on_step", "metrics"),
+    "parts.ActionDistribution": ("__init__", "backward"),
+    "parts.QValues": ("__init__", "best_action", "of"),
     "parts.TorchTrainee": ("__init__", "tensor", "measure", "descend", "weights", "state"),
     "parts.Experience": ("inputs",),
 }

@@ -26,8 +26,7 @@ and says what stays the same between releases.
 - `Player` is an `Agent`, a `Run`, or any [name of an agent](usage.md#agents). `Recipe` is a built-in name or a file.
 - `settings` is a dict of [settings](usage.md#settings-and-flags). Further keywords (`**`) are settings too, or
   [flags](#flags) where the command has them.
-- Of the members of the classes in `scrimmage.parts`, those that [extending.md](extending.md) names are kept between
-  releases. The others may change.
+- [Extending](extending.md) explains `scrimmage.parts`.
 """
 
 
@@ -107,12 +106,18 @@ def fields(kind):
                 yield f"`{node.target.id}`", f"`{annotation(node.annotation)}`", note
 
 
+def is_offered(kind, member):
+    """Of the classes in `parts`, only the members that the guide to them names are public."""
+    guide = PAGE.with_name("extending.md").read_text("utf-8")
+    return kind not in vars(scrimmage.parts).values() or bool(re.search(rf"[`.]{member}[`(]", guide))
+
+
 def members(kind):
     """Its public methods and properties, with those that it inherits from classes of ours."""
     found = {}
     for base in filter(is_ours, reversed(kind.__mro__)):
         for node in source(base)[1].body:
-            if isinstance(node, ast.FunctionDef) and not node.name.startswith("_"):
+            if isinstance(node, ast.FunctionDef) and not node.name.startswith("_") and is_offered(kind, node.name):
                 found[node.name] = vars(base)[node.name]
     return found
 

@@ -142,7 +142,7 @@ class OnLanes(ABC, Generic[L]):
             start = self._start(number, own_learners.thawed(state) if own_learners.MODULES in state else state, device)
             generators.seed(start.seed)  # for a user's own modules
             learners.append(self.network(start))
-            own_learners.restore(learners[-1], start.state)
+            own_learners.restore(learners[-1], start.state, start.blueprint)
         return learners
 
     def _start(self, number: int, state: State, device: str) -> Start:

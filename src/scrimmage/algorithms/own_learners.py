@@ -69,13 +69,24 @@ def saved(learner: Any) -> State:
     return _frozen({**own, **state, MODULES: modules}, "The learner's state()")
 
 
-def restore(learner: Any, state: State) -> None:
+def restore(learner: Any, state: State, blueprint: Blueprint) -> None:
     """After the learner has been made from a thawed state."""
+    if blueprint.own_actor and "weights" in state and MODULES not in state and not isinstance(learner, Network):
+        _start_from(learner, state["weights"])
     if state.get("progress") != {} and "$updates" in state and learner.updates != state["$updates"]:  # as after no fork
         learner.updates = state["$updates"]
     for name, item in _stateful(learner):
         if (own := state.get(MODULES, {}).get(name)) is not None:
             item.data.copy_(own) if _is_tensor(item) else item.load_state_dict(own)
+
+
+def _start_from(learner: Any, agent: Arrays) -> None:
+    """With init: writes an agent's weights into the learner's own, which a state_dict shares with its module."""
+    wanted = {name: agent[name if name == "log_std" else f"actor.{name}"] for name in learner.weights()}
+    for name, array in weights_of(learner).items():
+        array[...] = wanted[name]
+    if not all(np.array_equal(array, wanted[name]) for name, array in weights_of(learner).items()):
+        raise InputError('init needs a learner whose weights() are no copies, or that loads start.state["weights"].')
 
 
 def weights_of(learner: Any) -> Arrays:

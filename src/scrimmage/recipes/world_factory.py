@@ -163,5 +163,5 @@ class WorldFactory:
     def close(self) -> None:
         self._parked.clear()
         self._sample = Sample()
-        if "host" in vars(self):
+        if "env_pool" in vars(self):
             self.env_pool.close()
