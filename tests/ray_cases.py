@@ -109,7 +109,7 @@ def test_each_of_rays_errors_is_named_for_what_it_is(error, message):
     assert re.search(message, ray_actor._failure(ray.exceptions, error).brief())
 
 
-@pytest.mark.parametrize("workshop", [pickled(toy.Worker()), b"no pickle"], ids=["unschedulable", "broken"])
+@pytest.mark.parametrize("job_worker", [pickled(toy.Worker()), b"no pickle"], ids=["unschedulable", "broken"])
 def test_an_actor_that_cannot_start_ends_the_run(executor, job_worker):
     group = ray_actor.Group(ray, ray_actor.BlobCache(ray), job_worker, {"cpu": 0})
     if job_worker != b"no pickle":

@@ -1,4 +1,4 @@
-"""Elo ratings from a driver of results, with intervals from resampling the deals."""
+"""Elo ratings from a table of results, with intervals from resampling the deals."""
 
 import numpy as np
 

@@ -16,7 +16,7 @@ _CREDENTIAL = re.compile(
     r"secret|passw|passphrase|passcode|credential|(api|access|auth|private|session)(key|token)"
     r"|(\b|_)(keys?|tokens?|pass|pwd?|pin|creds|auth|authori[sz]ation|bearer|cookies?|jwt|dsn|webhook)(\b|_|\d)"
 )
-# Keys of dicts and keyboards, and the tokens of language models and queue games.
+# Keys of dicts and keyboards, and the tokens of language models and board games.
 _HARMLESS = re.compile(
     r"(\w+_)?(obs|observation|state|action|reward|goal|info|mask|image|sort|group|index|id|pad|eos|bos|unk|sep|stop"
     r"|start|end|player|first|quit|fire|jump)_(key|token)s?|\w+_pass_\w+|pass_(action|move)"

@@ -39,7 +39,7 @@ class _Range:
 
 
 class Inspection:
-    """A adapter's witness, which is also told of each step."""
+    """An adapter's witness, which is also told of each step."""
 
     def __init__(self, adapter: Adapter, spec: Spec) -> None:
         self._adapter = adapter

@@ -16,6 +16,7 @@ from scrimmage.core.jobs import Job, Result
 from scrimmage.engine.executors.failures import MOST_STRIKES, STRIKES, Failure
 
 Takes = Callable[[Job], bool]
+BARE_CARRY = 2  # pieces: the driver's state and the world's
 UNKNOWN_SECONDS = 10.0  # assumed for a kind of job that has not been timed yet
 
 log = logging.getLogger("scrimmage")
@@ -51,12 +52,19 @@ class JobQueue:
         self.on_offer: Callable[[], object] = lambda: None
         self.closed = False
 
+    def __contains__(self, id: str) -> bool:
+        return id in self._entries
+
     def submit(self, job: Job, sticky: bool = True) -> None:
         self._post(_Entry(job, job.lane if sticky else None, time.monotonic()))
 
     def submit_twin(self, job: Job, then: Callable[[Result | ScrimmageError], object]) -> None:
-        """A lane's job once more, which sticks to a worker of its own. `then` is called in place of `take`."""
-        self._post(_Entry(job, None if job.lane is None else ~job.lane, time.monotonic(), then=then))
+        """A lane's job once more. `then` is called in place of `take`.
+
+        It sticks to a worker of its own only if its carry has actions to replay. Otherwise any idle worker is sooner.
+        """
+        lane = ~job.lane if job.lane is not None and len(job.carry) > BARE_CARRY else None
+        self._post(_Entry(job, lane, time.monotonic(), then=then))
 
     def _post(self, entry: _Entry) -> None:
         with self._changed:
@@ -150,7 +158,7 @@ class JobQueue:
             home = None
         if entry.holders:
             # Evaluations grow longer as an agent improves, which must not be taken for straggling.
-            patience = 1 + restoring + 3 * (usual if entry.lane is not None else max(usual, UNKNOWN_SECONDS))
+            patience = 1 + restoring + 3 * (usual if job.lane is not None else max(usual, UNKNOWN_SECONDS))
             if now - max(entry.holders.values()) < patience * len(entry.holders):
                 return None
             home = None

@@ -4,9 +4,8 @@ import logging
 import secrets
 import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
-from typing import Any, Protocol
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from msgspec.structs import replace
@@ -30,6 +29,15 @@ class ResultChecker(Protocol):
     def agrees(self, job: Job, claim: Result, replay: Result) -> bool: ...
 
 
+class _Twin(NamedTuple):
+    """A second copy of a job, for another party than the `claimant`."""
+
+    id: str
+    of: Job
+    claimant: str
+    result: Future[Result | ScrimmageError]
+
+
 class Auditor:
     """A result is learned once another party has sent the same. Where two differ, the trainer's own is learned.
 
@@ -42,6 +50,7 @@ class Auditor:
         self._bans = bans
         self._share = share
         self._claimants: dict[str, str] = {}  # the party behind each job that is out to be confirmed
+        self._twins: dict[str, _Twin] = {}  # by the jobs whose claims have yet to come
         self._largest: dict[str, float] = {}  # in each array of the results that passed
         self._threads = ThreadPoolExecutor(64, "audit")  # which wait for the trainer's workers
         self._comparing = ThreadPoolExecutor(1, "compare")
@@ -51,14 +60,35 @@ class Auditor:
     def may_confirm(self, worker: str, job: Job) -> bool:
         return self._claimants.get(job.id) != party(worker)
 
+    def expect(self, worker: str, job: Job) -> None:
+        """An untrusted volunteer is working on a job. Another party begins to confirm it now, so that no lane waits."""
+        known = self._twins.get(job.id)
+        if self._share is not None or (known and known.of is job and known.claimant == party(worker)):
+            return
+        self._drop_twin(job.id)
+        twin = _Twin(f"{job.id} {secrets.token_hex(4)}", job, party(worker), Future())
+        self._twins[job.id] = twin
+        self._claimants[twin.id] = twin.claimant
+        self._job_queue.submit_twin(replace(job, id=twin.id, trust="confirming"), twin.result.set_result)
+
+    def prune(self) -> None:
+        """Calls off the twins of jobs that were settled in another way."""
+        for id in [id for id in self._twins if id not in self._job_queue]:
+            self._drop_twin(id)
+
+    def _drop_twin(self, id: str) -> None:
+        if twin := self._twins.pop(id, None):
+            self._job_queue.cancel(twin.id)
+            del self._claimants[twin.id]
+
     def admit(self, job: Job, claim: Result, on_probation: bool) -> None:
         # A failed self-test may mean another environment or another machine. Either way, only our own bits will do.
         if job.trust == "audited" or on_probation or claim.inexact:
             self._later(self._threads, self._settle, job, [claim])
         elif self._share is None:
-            twin = replace(job, id=f"{job.id} {secrets.token_hex(4)}", trust="confirming")
-            self._claimants[twin.id] = party(claim.source)
-            self._job_queue.submit_twin(twin, partial(self._later, self._comparing, self._compare, job, twin.id, claim))
+            self.expect(claim.source, job)
+            twin = self._twins.pop(job.id)
+            twin.result.add_done_callback(lambda _: self._later(self._comparing, self._compare, twin, claim))
         elif secrets.randbelow(10**6) < self._share * 10**6:  # after the upload: no seed or clock tells of it
             self._later(self._threads, self._settle, job, [claim])
         elif self._is_novel(job, claim):
@@ -76,8 +106,10 @@ class Auditor:
         if not self._job_queue.closed:
             threads.submit(call)
 
-    def _compare(self, job: Job, twin: str, claim: Result, second: Result | ScrimmageError) -> None:
-        del self._claimants[twin]
+    def _compare(self, twin: _Twin, claim: Result) -> None:
+        job = twin.of
+        second = twin.result.result()
+        del self._claimants[twin.id]
         if isinstance(second, ScrimmageError):
             raise second
         if _same(claim, second) and not (second.source and second.inexact):

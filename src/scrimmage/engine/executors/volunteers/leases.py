@@ -78,7 +78,7 @@ class LeaseManager:
         self._bans = bans
         self.lease_seconds = lease_seconds
         self._shown = lru_cache(4)(checker.shown)
-        self._shared = tokens.from_environment()
+        self._tokens = tokens.Tokens()
         self.auditor = Auditor(job_queue, checker, bans, audit)
         self.volunteers: dict[str, Volunteer] = {}
         self._waiting: dict[str, asyncio.Future[Lease]] = {}
@@ -89,7 +89,7 @@ class LeaseManager:
         self.finished = False
 
     def identify(self, authorization: str, worker: str) -> Volunteer:
-        if not (token := tokens.identify(authorization.removeprefix("Bearer "), self._shared)):
+        if not (token := self._tokens.identify(authorization.removeprefix("Bearer "))):
             raise RefusalError(*(401, "The token is not accepted.") if self._guesses.spend() else (429, "Slow down."))
         if not tokens.NAME.fullmatch(worker):
             raise RefusalError(400, "The worker's name must be 1 to 64 letters, digits, dots or dashes.")
@@ -151,6 +151,8 @@ class LeaseManager:
             volunteer.lease = lease
             volunteer.seen = time.monotonic()
             self._waiting.pop(name).set_result(lease)
+            if job.trust == "sampled" and not volunteer.trusted:
+                self.auditor.expect(name, job)
 
     def _takes(self, volunteer: Volunteer, job: Job) -> bool:
         if job.trust == "confirming":
@@ -165,6 +167,7 @@ class LeaseManager:
                 self._end_lease(volunteer)
             if not volunteer.lease and silence > FORGET_SECONDS:
                 del self.volunteers[volunteer.name]
+        self.auditor.prune()
         self._dispatch(copies=True)
 
     def _end_lease(self, volunteer: Volunteer, take_back: bool = False) -> None:

@@ -68,11 +68,20 @@ def revoke(name: str) -> None:
     paths[name].unlink()
 
 
-def identify(secret: str, shared: str) -> Token | None:
-    """Reads the disk each time, so that issuing and revoking act on a running trainer."""
-    if shared and hmac.compare_digest(secret.encode(), shared.encode()):
-        return Token(SHARED)
-    return _read(_path(secret))
+class Tokens:
+    """Looks at the disk for each request, so that issuing and revoking act on a running trainer."""
+
+    def __init__(self) -> None:
+        self._shared = from_environment()
+        self._seen: dict[str, tuple[str, Token]] = {}  # by secret: its file, which is dear to name and read again
+
+    def identify(self, secret: str) -> Token | None:
+        if self._shared and hmac.compare_digest(secret.encode(), self._shared.encode()):
+            return Token(SHARED)
+        if secret not in self._seen and (token := _read(path := _path(secret))):
+            self._seen[secret] = str(path), token
+        file, known = self._seen.get(secret, ("", None))
+        return known if os.path.exists(file) else None
 
 
 def party(worker: str) -> str:
