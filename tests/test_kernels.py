@@ -129,7 +129,9 @@ def test_ppos_gradient_on_both_kinds_of_network_is_autograds(plan, rows, seed):
     for network in (CompiledNetwork(start), twin):
         prepared = network.prepare(inputs)
         values = network.values(prepared)
-        gradient, statistics = network.gradient(prepared, minibatch, *PpoLearner(settings, start).loss(batch, 0.2, 1))
+        gradient, statistics = network.gradient(
+            prepared, minibatch, *PpoLearner(settings, start).choose_loss(batch, 0.2, 1)
+        )
         np.testing.assert_allclose(network.to_array(gradient), expected_gradient, rtol=1e-3, atol=1e-4)
         np.testing.assert_allclose(statistics, expected, rtol=1e-3, atol=1e-4)
         norm = network.step(expected_gradient.copy(), 1e-3, 0.4)

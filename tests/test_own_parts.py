@@ -1,5 +1,6 @@
 """What users build on: their own learners, actors and step observers, and the options of our network."""
 
+from collections import deque
 from pathlib import Path
 from typing import Annotated
 
@@ -11,7 +12,7 @@ from support import TESTS, cli, cli_json, finish, free_port, rows, start, train
 
 import scrimmage
 from scrimmage import InputError
-from scrimmage.parts import OnLanes, OnLanesSettings, Ppo, StepObserver, TorchTrainee, about, with_gradient
+from scrimmage.parts import Dqn, OnLanes, OnLanesSettings, Ppo, StepObserver, TorchTrainee, about, with_gradient
 from scrimmage.recipes import agents
 
 TD3 = f"{TESTS.parent}/examples/td3.py:Td3"
@@ -203,3 +204,86 @@ def test_an_encoder_takes_arguments():
     for wrong, complaint in (("width=3", "does not take"), ("widths=../a.pt", "no path"), ("api_key=a", "credential")):
         with pytest.raises(InputError, match=complaint):
             train("ppo", dict([f"encoder_args.{wrong}".split("=")]), encoder="nets.py:make", **SHORT)
+
+
+class Helper:
+    def __init__(self):
+        self.layer = torch.nn.Linear(3, 1)
+        self.optimiser = torch.optim.Adam(self.layer.parameters(), 0.01)
+
+
+class Forgetful(Plain):
+    """It keeps its state in every way that people do, and reports none of it."""
+
+    def __init__(self, rate=0.01):
+        self.helper, self.count, self.recent = Helper(), 0, deque(maxlen=2)
+        self.helper.optimiser.param_groups[0]["lr"] = rate
+        self.generator, self.mean = np.random.default_rng(0), np.zeros(1)
+
+    def weights(self):
+        return self.helper.layer.state_dict()
+
+    def learn(self):
+        self.count += 1
+        self.recent.append(self.generator.random())
+        self.mean += self.count
+        goal = sum(self.recent) + float(self.mean[0]) + getattr(self, "cached", 0)
+        self.helper.optimiser.zero_grad()
+        (self.helper.layer.bias - goal).square().sum().backward()
+        self.helper.optimiser.step()
+        self.cached = self.helper.layer.bias.detach().exp()
+
+
+class Noisy(torch.nn.Linear):
+    def __init__(self, blueprint):
+        super().__init__(3, 1)
+
+    def sample(self, inputs, noise):
+        return self(inputs) + torch.randn_like(noise)
+
+
+def forgetful(rate=0.01):
+    def update(self, done):
+        for learner, experience in self.experience(done):
+            learner.mean += experience.action.mean()
+            learner.learn()
+
+    own = algorithm(lambda _: Forgetful(rate), update)
+    own.Actor = Noisy
+    return own
+
+
+def test_a_learners_attributes_are_kept_and_a_fork_has_its_own_rate():
+    whole = train(forgetful(), **SHORT)
+    assert interrupted(forgetful(), **SHORT).digest == whole.digest
+    assert train(forgetful(rate=0.0), fork=whole.path, **SHORT).digest == whole.digest
+
+
+def test_a_subclass_of_a_built_in_learner_keeps_its_modules():
+    class Shifted(Dqn):
+        class Learner(Dqn.Learner):
+            def __init__(self, *arguments):
+                super().__init__(*arguments)
+                self.layer = torch.nn.Linear(1, 1)
+
+            def target(self, batch):
+                self.layer.bias.data += 0.1
+                return super().target(batch) + self.layer.bias.item()
+
+    settings = SHORT | {"env": "builtin:cartpole", "learning_starts": 20}
+    assert interrupted(Shifted, **settings).digest == train(Shifted, **settings).digest
+
+
+@pytest.mark.parametrize(
+    ("where", "name", "term", "complaint"),
+    [
+        ("Learner", "value_loss", with_gradient(lambda _, a, b: (a - b).square().mean()), "without a mean"),
+        ("Learner", "value_loss", lambda _, a, b: (a - b) ** 2, "a gradient for each row"),
+        ("Learner", "entropy_loss", with_gradient(lambda _, a: a), "no term entropy_loss"),
+        ("algorithm", "policy_loss", with_gradient(lambda _, a, b: a * b), "belongs in"),
+    ],
+)
+def test_a_wrong_term_is_named(where, name, term, complaint):
+    members = {"Learner": type("Learner", (Ppo.Learner,), {name: term})} if where == "Learner" else {name: term}
+    with pytest.raises(InputError, match=complaint):
+        train(type("Own", (Ppo,), members), **SHORT)

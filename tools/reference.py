@@ -109,7 +109,7 @@ def fields(kind):
 def is_offered(kind, member):
     """Of the classes in `parts`, only the members that the guide to them names are public."""
     guide = PAGE.with_name("extending.md").read_text("utf-8")
-    return kind not in vars(scrimmage.parts).values() or bool(re.search(rf"[`.]{member}[`(]", guide))
+    return kind not in vars(scrimmage.parts).values() or bool(re.search(rf"(?:[`.]|def ){member}[`(]", guide))
 
 
 def members(kind):

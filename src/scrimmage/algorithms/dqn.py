@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from scrimmage.algorithms.on_lanes import Learner, OnLanesSettings
 from scrimmage.algorithms.on_replay import OnReplay
+from scrimmage.algorithms.own_learners import loss_term, refuse_stray_terms
 from scrimmage.core.blob import Blob
 from scrimmage.core.checks import check_range
 from scrimmage.core.errors import InputError
@@ -71,6 +72,7 @@ class DqnLearner(Learner):
         self.target_network = make_network(start._replace(state={})) if settings.target_every else self.network
         self._choices = start.blueprint.role.actions.choices
         self._seed = start.seed
+        self._has_own_term = type(self).td_loss is not DqnLearner.td_loss
 
         progress = DqnProgress.load(start.state.get("progress"))
         if progress.unmeasured is None:
@@ -99,7 +101,10 @@ class DqnLearner(Learner):
                 self.target_network.load(self._target.arrays())
             batch = replay.sample(settings.minibatch, derive(self._seed, "batch", network.updates), returns, progress)
             errors = np.empty(len(batch.reward), np.float32)
-            data = batch, self.target(batch), errors
+            target = np.asarray(self.target(batch))
+            if target.shape != errors.shape:
+                raise InputError(f"target must return an array of shape {errors.shape}, not {target.shape}.")
+            data = batch, target, errors
             gradient, means = network.gradient(network.prepare(batch.observation), rows, self.loss, data)
             if settings.weight_decay:
                 network.shrink(max(1 - rate * settings.weight_decay, 0))
@@ -131,9 +136,9 @@ class DqnLearner(Learner):
         q, output_grads = QValues(self._choices, outputs.actor).of(batch.action.take(rows, 0))
         error = q - target[rows]
         errors[rows] = error
-        td_loss, error_grad = self.td_loss(error)
+        td_loss, error_grad = loss_term(self.td_loss, error) if self._has_own_term else self.td_loss(error)
         importance = batch.weight[rows]
-        q_grad = importance / np.float32(1 / weight) * error_grad
+        q_grad = importance / np.float32(1 / weight) * error_grad  # divided by the size of the batch
         grads = Outputs((q_grad[:, None] * output_grads).astype(np.float32), outputs.critic, outputs.log_std)
         return grads, np.array([importance @ td_loss, q.sum()])
 
@@ -166,6 +171,7 @@ class Dqn(OnReplay[DqnLearner]):
     def __init__(self, settings: DqnSettings, context: Context) -> None:
         if continuous := next((role for role in context.spec.roles if role.actions.continuous), None):
             raise InputError(f"dqn needs discrete actions, but the agent {continuous}. Use ppo.")
+        refuse_stray_terms(self, "td_loss", "target")
         super().__init__(settings, context)
         self._explorations = [Exploration(settings, blueprint) for blueprint in self._design.networks]
 

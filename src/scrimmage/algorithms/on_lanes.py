@@ -138,11 +138,16 @@ class OnLanes(ABC, Generic[L]):
 
     def _make_learners(self, states: list[State], device: str) -> list[L]:
         learners = []
+        self._own_states: dict[int, own_learners.OwnState] = {}
         for number, state in enumerate(states):
-            start = self._start(number, own_learners.thawed(state) if own_learners.MODULES in state else state, device)
+            start = self._start(
+                number, own_learners.thawed(state) if own_learners.ATTRIBUTES in state else state, device
+            )
             generators.seed(start.seed)  # for a user's own modules
             learners.append(self.network(start))
-            own_learners.restore(learners[-1], start.state, start.blueprint)
+            if not own_learners.is_ours(learners[-1]):
+                self._own_states[number] = own_learners.OwnState(learners[-1], self)
+                self._own_states[number].restore(start)
         return learners
 
     def _start(self, number: int, state: State, device: str) -> Start:
@@ -156,8 +161,8 @@ class OnLanes(ABC, Generic[L]):
         ).save()
 
     def _learner_state(self, number: int) -> State:
-        learner = self._learners[number]
-        return learner.state() if isinstance(learner, Learner) else own_learners.saved(learner)
+        own = self._own_states.get(number)
+        return own.save() if own else self._learners[number].state()
 
     def plan(self, round: int) -> list[Job]:
         self._planned += 1

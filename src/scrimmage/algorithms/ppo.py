@@ -13,6 +13,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from scrimmage.algorithms.on_lanes import Learner, OnLanes, OnLanesSettings
+from scrimmage.algorithms.own_learners import loss_term, refuse_stray_terms
 from scrimmage.core.blob import Arrays, prefixed, under
 from scrimmage.core.checks import check_arrays, require
 from scrimmage.core.errors import InputError
@@ -100,10 +101,12 @@ class Coefficients(NamedTuple):
     imitation: float
 
 
-# The batch, the coefficients, each choice's number of options, and the [2, rows] loss and gradient of a policy term and
-# of a value term that replace the usual ones. Those two are usually empty.
-LossData = tuple[Batch, Coefficients, np.ndarray, np.ndarray, np.ndarray]
-USUAL = np.empty((0, 0))
+class LossData(NamedTuple):
+    batch: Batch
+    coefficients: Coefficients
+    choices: np.ndarray  # the number of options in each discrete choice
+    own_policy: np.ndarray = np.empty((0, 0))  # [2, rows]: a subclass's policy loss and its gradient, if it has one
+    own_value: np.ndarray = np.empty((0, 0))  # likewise
 
 
 @kernel
@@ -214,7 +217,7 @@ class PpoLearner(Learner):
 
         prepared, units = self._prepare(experience, inputs)
         batch, critic_metrics = self.batch(experience, network.values(prepared))
-        loss, data = self.loss(batch, settings.clip, remaining)
+        loss, data = self.choose_loss(batch, settings.clip, remaining)
 
         minibatches = min(math.ceil(experience.decided.sum() / settings.minibatch), len(units))
         generator = stream(self._seed, "minibatches", network.updates)
@@ -228,14 +231,14 @@ class PpoLearner(Learner):
                 statistics.append(means)
         return self._metrics(statistics, norms, *critic_metrics)
 
-    def batch(self, experience: Experience, outputs: np.ndarray) -> tuple[Batch, tuple[float, float]]:
+    def batch(self, experience: Experience, critic: np.ndarray) -> tuple[Batch, tuple[float, float]]:
         """Advantages by GAE, from the critic's outputs. Also its mean value, and the variance that it explained."""
         settings = self.settings
         scale, offset, _ = self.value_units
-        value = outputs + offset / scale
+        value = critic + offset / scale  # the critic learns what there is beyond this constant level
         reward = experience.reward / scale
         advantage = returns.advantages(reward, value, experience.kind, settings.gamma, settings.gae_lambda)
-        target = advantage + outputs
+        target = advantage + critic
 
         played = experience.decided & ~experience.taught
         own = advantage[played]
@@ -251,11 +254,11 @@ class PpoLearner(Learner):
         batch = Batch(mask, experience.label, experience.log_prob, experience.taught, advantage, target)
         return batch, (float(value[experience.decided].mean()) * scale, explained)
 
-    def loss(self, batch: Batch, clip: float, remaining: float) -> tuple[Loss, LossData]:
+    def choose_loss(self, batch: Batch, clip: float, remaining: float) -> tuple[Loss, LossData]:
         """The loss for `Network.gradient`, and its data."""
         settings = self.settings
         weights = settings.entropy * remaining, settings.value_weight, settings.imitation_weight
-        data = batch, Coefficients(*map(float, (clip, *weights))), self._choices, USUAL, USUAL
+        data = LossData(batch, Coefficients(*map(float, (clip, *weights))), self._choices)
         has_other_terms = self.policy_loss or self.value_loss or settings.valid_weight
         return self._loss_with_other_terms if has_other_terms else ppo_loss, data
 
@@ -269,17 +272,17 @@ class PpoLearner(Learner):
         if self.policy_loss:
             policy = ActionDistribution(choices, outputs.actor, outputs.log_std, batch.mask, batch.action)
             ratio = np.exp((policy.log_prob - batch.log_prob) * played)
-            own_policy = np.array(self.policy_loss(ratio, batch.advantage), float)
+            own_policy = loss_term(self.policy_loss, ratio, batch.advantage)
         if self.value_loss:
-            own_value = np.array(self.value_loss(outputs.critic, batch.target), float)
+            own_value = loss_term(self.value_loss, outputs.critic, batch.target)
         if not (self.settings.valid_weight and len(choices)):
-            return ppo_loss((whole, coefficients, choices, own_policy, own_value), rows, outputs, weight)
+            return ppo_loss(LossData(whole, coefficients, choices, own_policy, own_value), rows, outputs, weight)
 
         # The critic learns nothing where the actor would have chosen an illegal action.
         valid_loss, valid_grad, invalid = valid_loss_of(outputs.actor, batch.mask, choices)
         outputs = outputs._replace(critic=np.where(invalid, batch.target, outputs.critic))
         own_value = own_value * ~invalid if len(own_value) else own_value
-        grads, sums = ppo_loss((whole, coefficients, choices, own_policy, own_value), rows, outputs, weight)
+        grads, sums = ppo_loss(LossData(whole, coefficients, choices, own_policy, own_value), rows, outputs, weight)
         grads.actor[played, : valid_grad.shape[1]] += self.settings.valid_weight * weight * valid_grad[played]
         sums[VALID] = valid_loss[played].sum()
         sums[INVALID_MOVES] = invalid[played].sum()
@@ -335,7 +338,7 @@ class PpoLearner(Learner):
         clip = self.settings.clip if self.settings.whole_lives else math.inf  # else these very weights played it all
         prepared, units = self._prepare(experience, inputs)
         batch, critic_metrics = self.batch(experience, self.network.values(prepared))
-        gradient, statistics = self.network.gradient(prepared, units, *self.loss(batch, clip, remaining))
+        gradient, statistics = self.network.gradient(prepared, units, *self.choose_loss(batch, clip, remaining))
         return {
             "gradient": self.network.to_array(gradient),
             "statistics": np.append(statistics, critic_metrics),
@@ -381,6 +384,7 @@ class Ppo(OnLanes[PpoLearner]):
     settings: PpoSettings
 
     def __init__(self, settings: PpoSettings, context: Context) -> None:
+        refuse_stray_terms(self, "policy_loss", "value_loss")
         self._on_workers = settings.compute == "gradients"
         self.usual_round = 1024 if self._on_workers else 2048  # a round of gradients is one update
         super().__init__(settings, context)

@@ -86,7 +86,7 @@ def _as_safetensors(agent: Agent) -> tuple[bytes, list[str]]:
             _compare([_act(own, blueprint, seat, step, values, mask) for own in (agent, twin)], [])
     agents.remember_export(blob, stored)
     notes = [
-        f"It holds no code, so load needs encoder= in place of {name}. ONNX would hold all."
+        f"It holds no code, so whoever loads it needs {name}, or passes encoder=. ONNX would hold all."
         for name in {*encoders.values()}
     ]
     if withheld:

@@ -24,6 +24,7 @@ def with_gradient(term: Callable[..., Tensor]) -> Callable[..., tuple[np.ndarray
         losses = term(self, first.requires_grad_(), *others)
         return losses.detach().numpy(), torch.autograd.grad(losses.sum(), first)[0].numpy()
 
+    differentiated.is_loss_term = True  # type: ignore[attr-defined]
     return differentiated
 
 

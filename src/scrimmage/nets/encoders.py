@@ -121,7 +121,8 @@ def own_actor(blueprint: Blueprint, source: Any) -> nn.Module:
     if not isinstance(actor, nn.Module):
         raise InputError(f"The algorithm's Actor made a {type(actor).__name__}, not an nn.Module.")
     with torch.no_grad():
-        shape = tuple(getattr(actor.eval()(torch.zeros(2, blueprint.actor_width)), "shape", ()))
-    if shape != (2, blueprint.outputs):
-        raise InputError(f"For 2 rows the Actor must give a tensor of shape (2, {blueprint.outputs}), not {shape}.")
+        outputs = actor.eval()(torch.zeros(2, blueprint.actor_width))
+    found = tuple(outputs.shape) if isinstance(outputs, Tensor) else f"a {type(outputs).__name__}"
+    if found != (2, blueprint.outputs):
+        raise InputError(f"For 2 rows the Actor must give a tensor of shape (2, {blueprint.outputs}), not {found}.")
     return actor

@@ -141,8 +141,9 @@ class PolicyModule(nn.Module):
     def load(self, weights: Arrays) -> None:
         """Weights that are not given stay as they are: an agent may have no critic."""
         own = self.state_dict()
+        hint = " A learner's weights() are the state_dict of its Actor." * self.blueprint.own_actor
         if odd := [name for name, array in weights.items() if name not in own or own[name].shape != array.shape]:
-            raise InputError(f"The weights do not have the shapes of their design: {odd[0]} differs.")
+            raise InputError(f"The weights do not have the shapes of their design: {odd[0]} differs.{hint}")
         self.load_state_dict({**own, **{name: torch.from_numpy(array) for name, array in weights.items()}})
 
     def forward(

@@ -71,7 +71,7 @@ class NetworkState(Stored):
 
 
 class Network(ABC):
-    """Its two kinds read each other's state."""
+    """An agent's network with its optimiser. `CompiledNetwork` and `TorchTrainee` can load each other's state."""
 
     learned: list[str]  # the names of the weights that training changes
 

@@ -83,7 +83,9 @@ class NetworkActor:
         if self._blueprint.own_actor and self._actor.samples_itself and len(first) and not self._greedy:
             noise, _ = sample(np.zeros_like(outputs), mask, self._choices, np.zeros_like(first), turn.key, False)
             continuous = slice(len(self._choices), None)
-            action[:, continuous] = self._actor.sample(self._blueprint.read(stacks), noise[:, continuous])
+            action[:, continuous] = self._actor.sample(
+                self._blueprint.read(stacks), noise[:, continuous], int(turn.key[0])
+            )
             log_prob[:] = 0  # which only the actor could tell
         for index, log_std in enumerate(others if len(first) else (), 1):  # continuous actions have their own spreads
             rows = turn.population == index

@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.func import functional_call
 
 from scrimmage.core.blob import Arrays
+from scrimmage.core.errors import InputError
 from scrimmage.nets.design import Blueprint
 from scrimmage.nets.module import PolicyModule
 from scrimmage.nets.optimiser import exact_device
@@ -35,8 +36,14 @@ class ModuleActor:
         self.samples_itself = self._module.samples_itself
 
     @torch.inference_mode()
-    def sample(self, inputs: np.ndarray, noise: np.ndarray) -> np.ndarray:
-        return self._module.sample(self._tensor(inputs), self._tensor(noise)).cpu().numpy()
+    def sample(self, inputs: np.ndarray, noise: np.ndarray, seed: int) -> np.ndarray:
+        """An own actor's continuous actions. The seed is for one that draws its own noise."""
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(seed)
+            actions = self._module.sample(self._tensor(inputs), self._tensor(noise))
+        if not isinstance(actions, Tensor) or actions.shape != noise.shape:
+            raise InputError("The Actor's sample must return one tensor of actions, which has the shape of the noise.")
+        return actions.cpu().numpy()
 
     def _tensor(self, array: np.ndarray) -> Tensor:
         return torch.from_numpy(array).to(self._device)

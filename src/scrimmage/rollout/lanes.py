@@ -21,7 +21,7 @@ from scrimmage.rollout import life_log
 from scrimmage.rollout.collector import Collector, Widths
 from scrimmage.rollout.driver import CAPPED, HERO, LENGTH, OWN_RETURN, RIVAL, Driver, lead, side_tallies
 from scrimmage.rollout.imitation import IMITATE, ImitationSettings, Teacher
-from scrimmage.rollout.observers import GameLog, Stakes, StepObserver
+from scrimmage.rollout.observers import GameLog, Stakes, StepObserver, checked, numbers_of
 from scrimmage.rollout.opponents import Opponents, OpponentSettings
 
 PLAY = "play"
@@ -176,7 +176,7 @@ class Lanes:
         observers: list[StepObserver] = [life_log.LifeLog(driver, life_sums, hero)] if spec.persistent else []
         observers += [Stakes(driver)] if spec.undecided else []
         observers += [GameLog(driver, self._settings.keep_games)] if self.keeps_games else []
-        users = list(self._make_observers())
+        users = checked(self._make_observers())
         collector = Collector(driver, self.widths, opened, teacher, observers + users)
 
         outcomes = [driver.outcomes[:0]]
@@ -200,7 +200,7 @@ class Lanes:
         if not is_own_play:
             counts |= {"own_decisions": 0, "lives": [], "stakes": 0.0}
         if users:
-            counts["observed"] = {str(name): float(value) for own in users for name, value in own.metrics().items()}
+            counts["observed"] = numbers_of(users)
         seated = sorted({HERO, *driver.games[:, RIVAL].tolist()})
         head = prefixed("table", driver.save(seated)) | prefixed("open", opened) | {"census": life_sums}
         return Result(

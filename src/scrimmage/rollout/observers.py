@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from scrimmage.core.errors import InputError
 from scrimmage.core.jobs import Metrics
 from scrimmage.core.protocols import Choice, Turn, View
 from scrimmage.core.seeds import stream
@@ -22,6 +23,20 @@ class StepObserver:
     def metrics(self) -> Metrics:
         """At the end of the job: numbers by name, such as `train/left_turns`. A round logs their means."""
         return {}
+
+
+def checked(observers: Any) -> list[StepObserver]:
+    if not isinstance(observers, list | tuple) or not all(isinstance(own, StepObserver) for own in observers):
+        raise InputError(f"observers() must return a list of StepObserver instances, but gave {observers!r:.100}.")
+    return list(observers)
+
+
+def numbers_of(observers: list[StepObserver]) -> dict[str, float]:
+    found = [observer.metrics() for observer in observers]
+    try:
+        return {str(name): float(value) for table in found for name, value in table.items()}
+    except (AttributeError, TypeError, ValueError):
+        raise InputError(f"An observer's metrics() must give a dict of numbers, but gave {found!r:.100}.") from None
 
 
 class Stakes(StepObserver):

@@ -169,7 +169,6 @@ def _differing(claimed: np.ndarray, seen: np.ndarray, tolerance: float) -> int:
 def _numbers_of(result: Result) -> Arrays:
     """Those of its arrays, its counts and its carry."""
     counts = {name: value for name, value in result.metrics.items() if name not in ("scores", "games", "observed")}
-    counts |= {f"observed {name}": value for name, value in result.metrics.get("observed", {}).items()}
     numbers = result.arrays | {f"counts/{name}": np.array(value) for name, value in counts.items()}
     for index, blob in enumerate(result.carry):
         numbers |= prefixed(f"carry {index}", blob.arrays())

@@ -159,7 +159,9 @@ class Adapter(ABC):
         try:
             reward = reward if type(reward) is float else float(np.asarray(reward).item())
         except (TypeError, ValueError, OverflowError):
-            raise ContractError(f"The reward is {reward!r:.80}, but must be one number.") from None
+            cure = " Several agents need PettingZoo's API, and several objectives a wrapper that weighs them."
+            hint = cure * isinstance(reward, list | tuple | dict | np.ndarray)
+            raise ContractError(f"The reward is {reward!r:.80}, but must be one number.{hint}") from None
         if MOST_REWARD < abs(reward) < math.inf:
             raise ContractError(f"The reward is {reward:g}. Beyond {MOST_REWARD:g} returns overflow, so scale it down.")
         self.rows.reward[seat] += reward
