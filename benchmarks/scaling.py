@@ -31,7 +31,7 @@ from scrimmage.engine.executors.volunteers.gateway import Gateway
 from scrimmage.engine.executors.volunteers.leases import LeaseManager
 from scrimmage.engine.executors.worker_pool import WorkerPool
 from scrimmage.engine.loop import Loop, LoopState
-from scrimmage.engine.schedules import Async, Exact
+from scrimmage.engine.schedules import Async, Exact, ScheduleState
 
 WEIGHTS = 10_000  # floats, as in the default network
 
@@ -118,7 +118,9 @@ def measure(job_queue, lanes, schedule, warm_up, seconds):
     """Results a second, and the trainer's processor time for each, over whole rounds."""
     training = Training(lanes, lag=int(schedule == "exact"))
     loop = Loop(
-        training, Exact(job_queue, None, None) if schedule == "exact" else Async(job_queue, None, None, 16), LoopState()
+        training,
+        Exact(job_queue, None, ScheduleState()) if schedule == "exact" else Async(job_queue, None, ScheduleState(), 16),
+        LoopState(),
     )
     for span in (warm_up, seconds):
         began, used, results = time.perf_counter(), time.process_time(), 0

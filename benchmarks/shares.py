@@ -22,7 +22,7 @@ PARTS = {
     "features": r"mahjong/world.py:(_show|_hear)|maze/world.py:_show|survival/world.py:show",
     "world": r"games/(?!.*(encoders|coach|bots|four_ways))|worlds/",
     "bots": r"games/.*bots",
-    "network": r"nets/|torch/|(ppo|dqn|mcq).py:(loss|target|batch)|efficientzero/l|games/",
+    "network": r"nets/|torch/|algorithms/\w+.py:(loss|target|batch)|games/",
     "engine": "",
 }
 PATTERNS = {name: re.compile(pattern) for name, pattern in PARTS.items()}

@@ -16,17 +16,16 @@ from tiny import Cue
 
 import scrimmage
 from scrimmage import InputError, ScrimmageError
-from scrimmage.algorithms.efficientzero.augment import augment
-from scrimmage.algorithms.efficientzero.efficientzero import EfficientZero
-from scrimmage.algorithms.efficientzero.loss import _surprise
-from scrimmage.algorithms.efficientzero.settings import EfficientZeroSettings
-from scrimmage.algorithms.efficientzero.unrolls import gather, targets
+from scrimmage.algorithms.efficientzero import EfficientZero, EfficientZeroSettings
 from scrimmage.core.blob import Blob, under
+from scrimmage.data.augment import augment
 from scrimmage.data.ring import FIRST, Entries, Ring
+from scrimmage.data.unrolls import gather, targets
 from scrimmage.engine.folder import RunFolder
 from scrimmage.kernels.returns import CONTINUES, SEEN, TERMINAL
 from scrimmage.nets.design import Blueprint, design_of
 from scrimmage.nets.planning import searcher, support
+from scrimmage.nets.planning.model import squashed_surprise
 from scrimmage.recipes import agents, environments
 from scrimmage.worlds.adapter import role_of
 
@@ -83,7 +82,7 @@ def test_the_density_of_a_squashed_gaussian():
     known = torch.distributions
     squashed = known.TransformedDistribution(known.Normal(mean, deviation), known.TanhTransform())
     torch.testing.assert_close(
-        _surprise((x - mean) / deviation, deviation.log(), x), -squashed.log_prob(x.tanh()).sum()
+        squashed_surprise((x - mean) / deviation, deviation.log(), x), -squashed.log_prob(x.tanh()).sum()
     )
 
 

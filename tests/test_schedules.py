@@ -13,7 +13,7 @@ from support import TINY, cli, cli_json, finish, start, train, wait_for_rows
 import scrimmage
 from scrimmage.algorithms.ppo import Ppo
 from scrimmage.core.jobs import Job, Result
-from scrimmage.engine.schedules import Async, Replay
+from scrimmage.engine.schedules import Async, Replay, ScheduleState
 from scrimmage.recipes import files
 from scrimmage.recipes.context import Context
 
@@ -47,7 +47,7 @@ def plan(round):
 @pytest.mark.parametrize(("slow", "staleness", "drops"), [(10, 4, True), (10, 12, False), (1, 0, True), (1, 2, False)])
 def test_async_does_not_wait_for_stragglers_bounds_staleness_and_can_be_replayed(slow, staleness, drops):
     executor, rounds, choices = Simulated(slow), [], []
-    schedule = Async(executor, None, None, staleness)
+    schedule = Async(executor, None, ScheduleState(), staleness)
     for round in range(40):
         rounds.append(schedule.collect(round, plan(round)))
         choices.append(schedule.choices)
@@ -56,7 +56,7 @@ def test_async_does_not_wait_for_stragglers_bounds_staleness_and_can_be_replayed
     assert any(choice["dropped"] for choice in choices) == drops
     assert executor.now < (50 if staleness else 81)
     assert len({job.seed for done in rounds for job, _ in done}) == 400
-    replay = Replay(Simulated(1), None, None, staleness, lambda round: choices[round]["taken"])
+    replay = Replay(Simulated(1), None, ScheduleState(), staleness, lambda round: choices[round]["taken"])
     assert [replay.collect(round, plan(round)) for round in range(40)] == rounds
 
 

@@ -133,6 +133,7 @@ def test_bad_files(text, message):
         ("anneal = False", "lower case"), ("steps = 1,000", "no commas"), ("steps = 1M", "digits alone"),
         ("gamma = .9", "each side of its point"), ("steps: 5", "in place of the colon"), ("seed = 2", "given twice"),
         ("hidden = (8, 8)", "square brackets"), ("target = None", "has no None"), ("steps =", "is missing"),
+        ("```toml", "Markdown"), ("steps\u00a0= 5", "unusual space"),
         ("env = \u201cA\u201d", "straight"), ("// steps", "begins with #"), ("hidden = [8, 8", "not closed"),
     ],
 )  # fmt: skip

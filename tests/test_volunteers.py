@@ -12,6 +12,7 @@ import types
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import forgers
 import numpy as np
 import pytest
 import trustme
@@ -402,3 +403,8 @@ def test_plain_http_beyond_loopback_is_warned_of(caplog):
     assert not caplog.text
     Trainer("http://trainer.invalid:1", "token", None)  # which connects to nothing yet
     assert re.search("plain HTTP", caplog.text)
+
+
+@pytest.mark.slow
+def test_three_honest_volunteers_and_a_forger_end_on_the_calm_digest():
+    assert forgers.attempt(0) == (True, True)

@@ -48,6 +48,13 @@ class EsState(Stored):
     updates: int = 0
 
 
+class TrialCounts(Stored, forbid_unknown_fields=True):
+    """The metrics of a trial. Its one array holds the mean `returns` of the two ways of the nudge."""
+
+    decisions: int
+    capped: int
+
+
 class Es:
     Settings = EsSettings
     busy = False
@@ -126,7 +133,7 @@ class Es:
             returns.append(outcomes[:, OWN_RETURN].mean())
             capped += match.capped(outcomes)
             decisions += match.decisions
-        return Result(arrays={"returns": np.array(returns)}, metrics={"decisions": int(decisions), "capped": capped})
+        return Result(arrays={"returns": np.array(returns)}, metrics=TrialCounts(int(decisions), capped).save())
 
     def learn(self, done: Done) -> Metrics:
         settings = self._settings
@@ -157,11 +164,9 @@ class Es:
         spec = self._context.spec
         check_arrays(result.arrays, {"returns": ("float64", (2,))})
         check_range("a return", result.arrays["returns"], -1e60, 1e60)
-        require({type(result.metrics.get(name)) for name in ("decisions", "capped")} == {int}, "a count is missing")
-        check_range("capped", result.metrics["capped"], 0, 2 * settings.trial_episodes)
-        check_range(
-            "decisions", result.metrics["decisions"], 0, 2 * settings.trial_episodes * settings.cap(spec) * spec.movers
-        )
+        counts = TrialCounts.load(result.metrics)
+        check_range("capped", counts.capped, 0, 2 * settings.trial_episodes)
+        check_range("decisions", counts.decisions, 0, 2 * settings.trial_episodes * settings.cap(spec) * spec.movers)
 
     def agrees(self, claim: Result, replay: Result) -> bool:
         return bool(np.array_equal(claim.arrays["returns"], replay.arrays["returns"]))

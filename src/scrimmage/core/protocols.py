@@ -143,8 +143,15 @@ class Life(NamedTuple):
     ended: bool  # or else the file was cut short
 
 
+class Recording(Protocol):
+    """A world that has an archive."""
+
+    def record(self, game: int) -> list[int]:
+        """A finished game, as numbers that begin with its seed."""
+
+
 class Archive(Protocol):
-    """A world's games as files, in its own format. Such a world has a method `record(game)`, which `write` takes."""
+    """A world's games as files, in its own format. `write` takes what a `Recording` world gives."""
 
     suffix: str
 

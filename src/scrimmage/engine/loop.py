@@ -11,7 +11,7 @@ from scrimmage.core.errors import ScrimmageError
 from scrimmage.core.jobs import Done, Job, Metrics
 from scrimmage.core.protocols import State
 from scrimmage.core.state import Stored
-from scrimmage.engine.schedules import Exact
+from scrimmage.engine.schedules import Exact, ScheduleState
 
 
 class Training(Protocol):
@@ -38,7 +38,7 @@ class LoopState(Stored):
     round: int = 0
     inexact: str = ""  # why the run is not exact
     on_trust: int = 0  # results that nobody confirmed
-    schedule: Any = None
+    schedule: ScheduleState = msgspec.field(default_factory=ScheduleState)
     training: Any = msgspec.field(default=None, name="course")
 
 

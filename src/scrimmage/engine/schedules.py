@@ -9,18 +9,25 @@ from msgspec.structs import asdict, replace
 
 from scrimmage.core.blob import Blob
 from scrimmage.core.jobs import Carry, Done, Job, Result
-from scrimmage.core.protocols import Executor, State
+from scrimmage.core.protocols import Executor
 from scrimmage.core.seeds import derive
+from scrimmage.core.state import Stored
+
+
+class ScheduleState(Stored):
+    carries: dict[int, Carry] = {}  # by lane
+    pending: list[dict[str, Any]] = []  # the fields of the jobs that are planned, and not yet consumed
+    recent: list[dict[str, Any]] = []  # likewise, of those that a `Replay` may yet repeat
 
 
 class Exact:
     """A round consumes the jobs that are due in it, in the order that they were planned."""
 
-    def __init__(self, executor: Executor, setup: Blob, state: State | None) -> None:
+    def __init__(self, executor: Executor, setup: Blob, state: ScheduleState) -> None:
         self._executor = executor
         self._setup = setup
-        self.carries: dict[int, Carry] = dict(state["carries"]) if state else {}
-        self._pending = {own["id"]: Job(**own | {"script": None}) for own in state["pending"]} if state else {}
+        self.carries = dict(state.carries)
+        self._pending = {own["id"]: replace(Job(**own), script=None) for own in state.pending}
         # A stored run may be a stranger's, so its jobs, and the first job from each of its carries, are checked.
         self._unchecked: set[object] = {*self._pending, *self.carries}
         self.check: Callable[[Job], None] = lambda _: None
@@ -28,8 +35,8 @@ class Exact:
         self.seconds = defaultdict[str, float](float)  # spent waiting for each kind of job
         self.choices: dict[str, Any] = {}  # of the last round, if they cannot be worked out from the settings
 
-    def state(self) -> State:
-        return {"carries": dict(self.carries), "pending": [asdict(job) for job in self._pending.values()]}
+    def state(self) -> ScheduleState:
+        return ScheduleState(dict(self.carries), [asdict(job) for job in self._pending.values()])
 
     def collect(self, round: int, planned: list[Job]) -> Done:
         self._pending |= {job.id: job for job in planned}
@@ -87,7 +94,7 @@ class Async(Exact):
     than `staleness` rounds old is dropped. Jobs without a lane are still due in their own round.
     """
 
-    def __init__(self, executor: Executor, setup: Blob, state: State | None, staleness: int) -> None:
+    def __init__(self, executor: Executor, setup: Blob, state: ScheduleState, staleness: int) -> None:
         super().__init__(executor, setup, state)
         self._staleness = staleness
 
@@ -123,15 +130,15 @@ class Replay(Exact):
     """Redoes an asynchronous run from the choices that it recorded."""
 
     def __init__(
-        self, executor: Executor, setup: Blob, state: State | None, staleness: int, taken: Callable[[int], list[str]]
+        self, executor: Executor, setup: Blob, state: ScheduleState, staleness: int, taken: Callable[[int], list[str]]
     ) -> None:
         super().__init__(executor, setup, state)
         self._staleness = staleness
         self._taken = taken
-        self._recent = {fields["id"]: Job(**fields) for fields in state["recent"]} if state else {}
+        self._recent = {fields["id"]: Job(**fields) for fields in state.recent}
 
-    def state(self) -> State:
-        return super().state() | {"recent": [asdict(job) for job in self._recent.values()]}
+    def state(self) -> ScheduleState:
+        return replace(super().state(), recent=[asdict(job) for job in self._recent.values()])
 
     def collect(self, round: int, planned: list[Job]) -> Done:
         self._recent = {id: job for id, job in self._recent.items() if round - _planned_in(id) <= self._staleness}

@@ -10,7 +10,7 @@ from scrimmage.core.blob import Arrays, Blob
 from scrimmage.core.checks import check_arrays, layout_of, require
 from scrimmage.core.errors import InputError
 from scrimmage.core.jobs import Carry
-from scrimmage.core.protocols import View
+from scrimmage.core.protocols import Archive, View
 from scrimmage.core.sketch import sketch
 from scrimmage.core.spec import Spec
 
@@ -18,6 +18,8 @@ from scrimmage.core.spec import Spec
 class CompiledWorld(ABC):
     spec: Spec
     frames_per_second: ClassVar[float]
+    Arguments: ClassVar[Any] = None  # the settings that are its env_args
+    archive: Archive | None = None  # its games' file format
     reborn = False  # a seat may have several lives in an episode
 
     def __init__(self, games: int, **state: np.ndarray) -> None:

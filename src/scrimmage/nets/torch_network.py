@@ -132,6 +132,10 @@ class TorchTrainee(Network):
 
         return add_up(self._shards(of_shard, units, chunks), weight)
 
+    def gradient_of(self, loss: Tensor) -> Tensor:
+        """The flat gradient of a loss of `module`, for `step`."""
+        return self._adam.gradient(loss)
+
     def autograd(
         self, loss: Callable[[Tensor], list[Tensor]], rows: np.ndarray, whole: bool = False
     ) -> tuple[Tensor, np.ndarray]:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from scrimmage.algorithms.dqn import Dqn
-from scrimmage.algorithms.efficientzero.efficientzero import EfficientZero
+from scrimmage.algorithms.efficientzero import EfficientZero
 from scrimmage.algorithms.es import Es
 from scrimmage.algorithms.mcq import Mcq
 from scrimmage.algorithms.ppo import Ppo
@@ -112,5 +112,5 @@ def portable(settings: Mapping[str, Any]) -> dict[str, Any]:
 
 def refuse_unused_arguments(settings: Mapping[str, Any], given: Iterable[str]) -> None:
     """Of a built-in world's arguments, those that the user has `given` must have an effect."""
-    if kind := getattr(WORLDS.get(settings["env"]), "Arguments", None):
+    if (world := WORLDS.get(settings["env"])) and (kind := world.Arguments):
         typed.parse(kind, settings["env_args"], "env_args.").strict(frozenset(given)).refuse_unused_arguments()

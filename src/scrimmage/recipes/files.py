@@ -30,6 +30,8 @@ _BACKSLASH = "Put a path with backslashes in 'single quotes'."
 # What is likely wrong with a line, which is followed here by the parser's message.
 _CAUSES = [
     (r"\x00", "It is not text. Save it as UTF-8."),
+    (r"\A\s*```", "That line belongs to Markdown. Delete it, and the one at the end."),
+    (r"\A[^#\n]*[\u00a0\u2000-\u200d\u202f\u3000]", "It has an unusual space, as web pages do. Type a plain one."),
     (r"Cannot (overwrite|declare)|Duplicate", "That is given twice."),
     (r"[“”‘’„]", 'Text goes in straight "quotes".'),  # noqa: RUF001
     (r'\A[^#\n]*"[^"\n]*\\', _BACKSLASH),

@@ -18,7 +18,7 @@ def parameters_of(env: Any, known: code.Code) -> Mapping[str, inspect.Parameter]
     from scrimmage.recipes import environments
 
     if env in WORLDS:
-        return inspect.signature(WORLDS[env].Arguments).parameters if hasattr(WORLDS[env], "Arguments") else {}
+        return inspect.signature(WORLDS[env].Arguments).parameters if WORLDS[env].Arguments else {}
     return environments.parameters(environments.factory_of(env, known)) if env else {}
 
 

@@ -125,7 +125,7 @@ class WorldFactory:
             check_carry(self.spec, games, self._settings.cap(self.spec), carry)
 
     def archive(self, purpose: str) -> Archive:
-        if not (archive := self._compiled and getattr(self._compiled(1), "archive", None)):
+        if not (archive := self._compiled and self._compiled(1).archive):
             raise InputError(f"{purpose} needs a world whose games have a file format, as builtin:mahjong's have.")
         return archive
 

@@ -13,8 +13,10 @@ from scrimmage.core.errors import InputError
 from scrimmage.core.jobs import Done, Job, Metrics, Result
 from scrimmage.core.protocols import Archive, Life, State
 from scrimmage.core.seeds import stream
+from scrimmage.core.state import Stored
 from scrimmage.kernels.returns import SEEN, TERMINAL
-from scrimmage.rollout.lanes import Lanes
+from scrimmage.rollout.driver import TALLIES
+from scrimmage.rollout.lanes import Lanes, PlayCounts
 from scrimmage.rollout.play_checks import entry_layout
 
 READ = "read"
@@ -23,8 +25,16 @@ MOST_WARNINGS, MOST_BAD_AT_FIRST = 10, 200
 log = logging.getLogger("scrimmage")
 
 
+class Position(Stored):
+    listing: str  # a hash of the files' names and sizes
+    files: int = 0  # that are done with
+    games: int = 0  # of the next one
+    read: int = 0
+    skipped: int = 0
+
+
 class Dataset:
-    """It goes through the files again and again, each time in a new order, and holds nothing of them but names."""
+    """A folder of recorded games. It is read again and again, each time in a new order."""
 
     def __init__(self, archive: Archive, folder: str, seed: int, state: State | None) -> None:
         self._archive = archive
@@ -35,36 +45,36 @@ class Dataset:
         for name in self._files:
             path = os.path.join(folder, name)
             listing.update(os.fsencode(f"{name}/{os.path.isfile(path) and os.path.getsize(path)}/"))
-        fresh = {"listing": listing.hexdigest(), "files": 0, "games": 0, "read": 0, "skipped": 0}
-        self._own: State = dict(state or fresh)  # `files` are done with, and so many `games` of the next
-        if self._own["listing"] != fresh["listing"]:
+        self._position = Position.load(state) if state else Position(listing.hexdigest())
+        if self._position.listing != listing.hexdigest():
             raise InputError(f"The logs in {folder} have changed since this run began. Put them back to carry on.")
         self._games = self._endless()
         self._warned = set[str]()
 
     def state(self) -> State:
-        return dict(self._own)
+        return self._position.save()
 
     def _endless(self) -> Iterator[tuple[str, int, bytes]]:
-        own = self._own
+        own = self._position
         count = len(self._files)
         barren = 0
         while True:
-            for index in stream(self._seed, "logs", own["files"] // count).permutation(count)[own["files"] % count :]:
+            for index in stream(self._seed, "logs", own.files // count).permutation(count)[own.files % count :]:
                 path = os.path.join(self._folder, self._files[index])
-                barren = barren + 1
+                barren += 1
                 try:
                     for number, game in enumerate(self._archive.games(path), 1):
                         barren = 0
-                        if number > own["games"]:
-                            own["games"] = number
+                        if number > own.games:
+                            own.games = number
                             yield path, *game
                 except InputError as error:
                     self._skip(str(error), is_hopeless=barren >= count)
-                own.update(files=own["files"] + 1, games=0)
+                own.files += 1
+                own.games = 0
 
     def _skip(self, reason: str, is_hopeless: bool) -> None:
-        self._own["skipped"] += 1
+        self._position.skipped += 1
         if is_hopeless:
             raise InputError(f"No game in {self._folder} could be used. For example: {reason}")
         if len(self._warned) < MOST_WARNINGS and reason not in self._warned:
@@ -80,10 +90,10 @@ class Dataset:
 
     def note(self, done: Done) -> Metrics:
         results = [result.metrics for job, result in done if job.kind == READ]
-        self._own["read"] += sum(own["read"] for own in results)
+        self._position.read += sum(own["read"] for own in results)
         for reason in (reason for own in results for reason in own["skipped"]):
-            self._skip(reason, not self._own["read"] and self._own["skipped"] >= MOST_BAD_AT_FIRST)
-        return {f"logs/{name}": self._own[name] for name in ("read", "skipped")}
+            self._skip(reason, not self._position.read and self._position.skipped >= MOST_BAD_AT_FIRST)
+        return {"logs/read": self._position.read, "logs/skipped": self._position.skipped}
 
 
 def read(job: Job, archive: Archive, lanes: Lanes) -> Result:
@@ -98,8 +108,8 @@ def read(job: Job, archive: Archive, lanes: Lanes) -> Result:
             skipped.append(str(error))
     arrays = _as_experience(lives, lanes)
     decisions = int((arrays["kind"] < SEEN).sum())
-    counts = {"decisions": decisions, "episodes": 0, "return": 0, "length": 0, "tallies": [0] * len(lanes.spec.tallies)}
-    counts |= {"capped": 0, "scores": [], "lives": [], "games": []}
+    no_episodes = np.zeros((0, TALLIES + 2 * len(lanes.spec.tallies)))
+    counts = PlayCounts.of(decisions, no_episodes, no_episodes[:, 0], []).save()
     return Result(
         arrays=arrays, metrics=counts | {"read": len(sources) - len(skipped), "skipped": skipped}, carry=job.carry
     )

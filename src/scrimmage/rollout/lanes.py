@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Annotated, Any
 
+import msgspec
 import numpy as np
 from msgspec.structs import replace
 
@@ -15,7 +16,7 @@ from scrimmage.core.seeds import derive, episode_seeds
 from scrimmage.core.settings import about
 from scrimmage.core.shards import split
 from scrimmage.core.spec import Spec
-from scrimmage.data.experience import Experience
+from scrimmage.core.state import Stored
 from scrimmage.nets.design import Blueprint, NetworkSettings
 from scrimmage.rollout import life_log
 from scrimmage.rollout.collector import Collector, Widths
@@ -53,6 +54,49 @@ class LaneSettings(OpponentSettings, ImitationSettings, NetworkSettings):
     @property
     def useful_workers(self) -> int:
         return (self.lanes or USUAL_LANES) + self.spare_workers
+
+
+_Count = Annotated[int, msgspec.Meta(ge=0, le=2**40)]
+_Sum = Annotated[float, msgspec.Meta(ge=-1e100, le=1e100)]
+
+
+class PlayCounts(Stored, forbid_unknown_fields=True, rename={"total": "return"}):
+    """The metrics of a job of play. Its arrays are an `Experience`, and the `moves` that the world was given."""
+
+    decisions: _Count
+    own_decisions: _Count  # that were not played by an expert
+    episodes: _Count
+    capped: _Count
+    total: _Sum  # the episodes' returns
+    length: _Sum
+    tallies: list[_Sum]
+    scores: list[tuple[str, _Sum, _Count]]  # for each rival: its name, and the learner's points in so many games
+    # From step observers:
+    stakes: _Sum
+    lives: list[list[_Sum]]
+    games: list[Annotated[list[_Count], msgspec.Meta(min_length=2)]]
+    observed: Annotated[dict[str, _Sum], msgspec.Meta(max_length=1000)] = {}
+
+    @classmethod
+    def of(cls, decisions: int, outcomes: np.ndarray, rivals: np.ndarray, agents: list[Blob]) -> "PlayCounts":
+        """From the driver's outcomes of the episodes that ended, and the number of each one's rival."""
+        points = (np.sign(lead(outcomes)) + 1) / 2
+        return cls(
+            decisions=decisions,
+            own_decisions=decisions,
+            episodes=len(outcomes),
+            capped=int(outcomes[:, CAPPED].sum()),
+            total=float(outcomes[:, OWN_RETURN].sum()),
+            length=float(outcomes[:, LENGTH].sum()),
+            tallies=side_tallies(outcomes)[:, 0].sum(0).tolist(),
+            scores=[
+                (agents[index].name, float(points[rivals == index].sum()), int((rivals == index).sum()))
+                for index in range(1, len(agents))
+            ],
+            stakes=0.0,
+            lives=[],
+            games=[],
+        )
 
 
 class Lanes:
@@ -194,7 +238,8 @@ class Lanes:
                 driver.deal(ended, deals[tick, ended], rival)
         experience, opened = collector.finish()
 
-        counts = _count(experience, np.concatenate(outcomes), np.concatenate(rivals), agents)
+        decisions = int(experience.decided.sum())
+        counts = PlayCounts.of(decisions, np.concatenate(outcomes), np.concatenate(rivals), agents).save()
         for observer in observers:
             counts |= observer.metrics()
         if not is_own_play:
@@ -245,26 +290,6 @@ def split_carry(carry: Carry) -> tuple[Arrays, Carry, Carry]:
         return {}, (), ()
     rivals = carry[0].meta
     return carry[0].arrays(), carry[1 : 1 + rivals], carry[1 + rivals :]
-
-
-def _count(experience: Experience, outcomes: np.ndarray, rivals: np.ndarray, agents: list[Blob]) -> Metrics:
-    points = (np.sign(lead(outcomes)) + 1) / 2
-    return {
-        "decisions": int(experience.decided.sum()),
-        "own_decisions": int(experience.decided.sum()),
-        "lives": [],
-        "games": [],
-        "stakes": 0.0,
-        "episodes": len(outcomes),
-        "capped": int(outcomes[:, CAPPED].sum()),
-        "return": float(outcomes[:, OWN_RETURN].sum()),
-        "length": float(outcomes[:, LENGTH].sum()),
-        "tallies": side_tallies(outcomes)[:, 0].sum(0).tolist(),
-        "scores": [
-            (agents[index].name, float(points[rivals == index].sum()), int((rivals == index).sum()))
-            for index in range(1, len(agents))
-        ],
-    }
 
 
 def gather(done: Done, spec: Spec) -> tuple[int, Metrics, list[tuple[str, float, int]]]:

@@ -1,12 +1,12 @@
 """Step observers: what watches a job's play besides the collector, and adds figures to its result."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from scrimmage.core.errors import InputError
 from scrimmage.core.jobs import Metrics
-from scrimmage.core.protocols import Choice, Turn, View
+from scrimmage.core.protocols import Choice, Recording, Turn, View
 from scrimmage.core.seeds import stream
 from scrimmage.rollout.driver import CAPPED, Driver
 
@@ -64,7 +64,7 @@ class GameLog(StepObserver):
 
     def on_step(self, view: View, ended: np.ndarray) -> None:
         driver = self._driver
-        world: Any = driver.world
+        world = cast(Recording, driver.world)
         for game in ended[driver.outcomes[ended, CAPPED] == 0]:
             seats = driver.heroes().reshape(len(driver.games), -1)[game]
             record = world.record(game)

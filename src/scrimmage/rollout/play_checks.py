@@ -1,6 +1,6 @@
 """Checks of play jobs and their results, for when the other side is a stranger. Each raises ValueError."""
 
-from typing import Annotated, Any
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -12,26 +12,9 @@ from scrimmage.core.spec import Spec
 from scrimmage.kernels.returns import CONTINUES, PAUSED, SEEN
 from scrimmage.rollout import life_log
 from scrimmage.rollout.driver import check_saved
-from scrimmage.rollout.lanes import Lanes, split_carry
+from scrimmage.rollout.lanes import Lanes, PlayCounts, split_carry
 
 TOLERANCE, ROUNDING = 1e-3, 1e-5
-_Count = Annotated[int, msgspec.Meta(ge=0, le=2**40)]
-_Sum = Annotated[float, msgspec.Meta(ge=-1e100, le=1e100)]
-
-
-class _Counts(msgspec.Struct, forbid_unknown_fields=True, rename={"total": "return"}):
-    decisions: _Count
-    own_decisions: _Count
-    episodes: _Count
-    capped: _Count
-    total: _Sum
-    length: _Sum
-    stakes: _Sum
-    tallies: list[_Sum]
-    scores: list[tuple[str, _Sum, _Count]]
-    lives: list[list[_Sum]]
-    games: list[Annotated[list[_Count], msgspec.Meta(min_length=2)]]
-    observed: Annotated[dict[str, _Sum], msgspec.Meta(max_length=1000)] = {}
 
 
 def check_job(lanes: Lanes, job: Job, designs: list[Any]) -> None:
@@ -48,7 +31,7 @@ def check_job(lanes: Lanes, job: Job, designs: list[Any]) -> None:
 
 def check_counts_and_carry(lanes: Lanes, job: Job, result: Result, stretches: int = 1) -> None:
     games, horizon = lanes.shape(job)
-    counts = msgspec.convert(result.metrics, _Counts)
+    counts = msgspec.convert(result.metrics, PlayCounts)
     check_range("episodes", [counts.episodes, sum(score[2] for score in counts.scores)], 0, stretches * games * horizon)
     check_range("decisions", counts.decisions, 0, stretches * lanes.most_entries(job))
     check_range("the number of kept games", len(counts.games), 0, lanes.keeps_games * stretches * games * horizon)

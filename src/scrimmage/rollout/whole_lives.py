@@ -13,7 +13,7 @@ from scrimmage.core.seeds import derive
 from scrimmage.data.experience import Experience
 from scrimmage.kernels.returns import CONTINUES, PAUSED
 from scrimmage.rollout import play_checks
-from scrimmage.rollout.lanes import Lanes
+from scrimmage.rollout.lanes import Lanes, means
 
 _HELD = tuple(name for name in Experience._fields if name not in ("kind", "recalls", "memory"))
 MOST_STRETCHES = 10_000  # in case nobody acts
@@ -38,7 +38,7 @@ def work(job: Job, play: Callable[[Job], Result], enough: int, cap: int) -> Resu
         row = np.append(row[kept], new["row"])
         kind = np.append(kind[kept], new["kind"])
         source = np.append(source[kept], total + np.arange(len(new["row"])))
-        total = total + len(new["row"])
+        total += len(new["row"])
         parts.append(new)
         order = np.argsort(row, kind="stable")
         row = row[order]
@@ -69,9 +69,13 @@ def work(job: Job, play: Callable[[Job], Result], enough: int, cap: int) -> Resu
 
 
 def _summed(counts: list[Metrics]) -> Metrics:
-    """Numbers add up, and lists are joined."""
-    sums = {name: sum((own[name] for own in counts[1:]), first) for name, first in counts[0].items()}
-    return sums | {"tallies": np.sum([own["tallies"] for own in counts], 0).tolist()}
+    """Numbers add up, lists are joined, and observers' figures are averaged."""
+    firsts = {name: first for name, first in counts[0].items() if name != "observed"}
+    sums = {name: sum((own[name] for own in counts[1:]), first) for name, first in firsts.items()}
+    return sums | {
+        "observed": means([own["observed"] for own in counts]),
+        "tallies": np.sum([own["tallies"] for own in counts], 0).tolist(),
+    }
 
 
 def check_held(lanes: Lanes, job: Job, held: Arrays, cap: int) -> None:

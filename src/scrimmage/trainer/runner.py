@@ -138,7 +138,7 @@ class Runner:
     def _state_without_workers(self) -> LoopState:
         """The jobs that are under way are called off, so that they are done anew as they would be after a kill."""
         state = self.loop.state()
-        for job in state.schedule["pending"]:
+        for job in state.schedule.pending:
             self._executor.cancel(job["id"])
         return state
 
@@ -156,7 +156,7 @@ class Runner:
             log.warning(
                 "By its first rewards, this game is played %s.", "as opponent=self" if competitive else "together"
             )
-            state.schedule["pending"] = [job for job in state.schedule["pending"] if job["kind"] != EVALUATE]
+            state.schedule.pending = [job for job in state.schedule.pending if job["kind"] != EVALUATE]
             state.training["referee"] = None  # its evaluations had another opponent
         self._given = frozenset()
         seconds = self.loop.schedule.seconds

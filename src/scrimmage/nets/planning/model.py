@@ -1,5 +1,7 @@
 """The learned model: it turns observations into states, advances those by actions, and predicts from them."""
 
+import math
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -96,3 +98,9 @@ def gaussian(outputs: Tensor) -> tuple[Tensor, Tensor]:
     """The mean and deviation of a continuous action, before tanh."""
     mean, spread = outputs.chunk(2, -1)
     return 5 * (mean / 5).tanh(), softplus(spread + 1) + 0.1
+
+
+def squashed_surprise(z: Tensor, log_deviation: Tensor, before_tanh: Tensor) -> Tensor:
+    """Minus the log density of a squashed Gaussian's sample, which lies z deviations from the mean."""
+    log_slope = 2 * (math.log(2) - before_tanh - nn.functional.softplus(-2 * before_tanh))
+    return (z.square() / 2 + log_deviation + math.log(2 * math.pi) / 2 + log_slope).sum(-1)

@@ -198,5 +198,5 @@ def _same_arrays(claim: Result, truth: Result) -> bool:
 
 def _same(claim: Result, truth: Result) -> bool:
     carries = [[blob.name for blob in result.carry] for result in (claim, truth)]
-    counts = [result.metrics | {"observed": None} for result in (claim, truth)]  # an observer's may be timings
+    counts = [result.metrics | {"observed": 0} for result in (claim, truth)]  # an observer's may be timings
     return _same_arrays(claim, truth) and counts[0] == counts[1] and carries[0] == carries[1]

@@ -1,15 +1,37 @@
 """Stretches of replay to learn from, and the targets that they get once their positions are reanalysed."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from scrimmage.algorithms.efficientzero.settings import EfficientZeroSettings
 from scrimmage.core.actions import Actions
 from scrimmage.data.ring import Ring
 from scrimmage.kernels.returns import TERMINAL
 
 _GOLDEN = 0.6180339887  # its multiples never bunch up
+
+
+class UnrollSettings(Protocol):
+    """Those of EfficientZero's settings that are read here."""
+
+    @property
+    def clip_rewards(self) -> bool: ...
+    @property
+    def gamma(self) -> float: ...
+    @property
+    def n_step(self) -> int: ...
+    @property
+    def prefix_steps(self) -> int: ...
+    @property
+    def reanalyse(self) -> float: ...
+    @property
+    def recent_steps(self) -> int: ...
+    @property
+    def search_value_after(self) -> int: ...
+    @property
+    def unroll(self) -> int: ...
+    @property
+    def value_prefix(self) -> int: ...
 
 
 class Unrolls(NamedTuple):
@@ -56,7 +78,7 @@ def gather(
     actions: Actions,
     slots: np.ndarray,
     weight: np.ndarray,
-    settings: EfficientZeroSettings,
+    settings: UnrollSettings,
     updates: int,
 ) -> Unrolls:
     """`slots` are [batch, unroll], and `updates` come before the first batch."""
@@ -91,7 +113,7 @@ def targets(
     values: np.ndarray,
     notes: np.ndarray,
     actions: Actions,
-    settings: EfficientZeroSettings,
+    settings: UnrollSettings,
     generator: np.random.Generator,
 ) -> Targets:
     """From each position's value, and the searched ones' new notes.
