@@ -147,7 +147,7 @@ def test_an_exported_agent_imports_its_environment_only_for_its_trainer(monkeypa
 
 def test_an_own_encoder_is_left_out_of_safetensors_and_that_is_said():
     written = scrimmage.export(lively("ppo", env=tiny.Cue, encoder=torch.nn.Linear(3, 5)), out="a.safetensors")
-    assert "load needs encoder=" in written.notes[0]
+    assert "or passes encoder=" in written.notes[0]
     assert scrimmage.load(written, encoder=torch.nn.Linear(3, 5)).act([1, 0, 0]) in range(3)
 
 

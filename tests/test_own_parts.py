@@ -287,3 +287,11 @@ def test_a_wrong_term_is_named(where, name, term, complaint):
     members = {"Learner": type("Learner", (Ppo.Learner,), {name: term})} if where == "Learner" else {name: term}
     with pytest.raises(InputError, match=complaint):
         train(type("Own", (Ppo,), members), **SHORT)
+
+
+def test_a_class_with_described_settings_reaches_workers_from_memory():
+    class Described(Ppo):
+        class Settings(Ppo.Settings):
+            k: Annotated[int, about("k", ge=1)] = 1
+
+    assert train(Described, workers=1, k=2, **SHORT).digest == train("ppo", **SHORT).digest

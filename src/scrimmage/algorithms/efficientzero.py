@@ -30,7 +30,6 @@ from scrimmage.data.unrolls import Targets, Unrolls, gather, targets
 from scrimmage.nets.design import Blueprint, Hidden
 from scrimmage.nets.network import Start
 from scrimmage.nets.planning import design
-from scrimmage.nets.planning.support import to_bins
 from scrimmage.rollout.lanes import MOST_ROUND_BYTES, Lag
 
 if TYPE_CHECKING:  # PyTorch takes longer to import than many runs of other algorithms take
@@ -252,6 +251,8 @@ class EfficientZeroLearner(Learner):
         Returns the loss, the STATISTICS, and the logits of the first step's values.
         """
         import torch
+
+        from scrimmage.nets.planning.support import to_bins
 
         tensor = self.network.tensor
         model = self.network.module

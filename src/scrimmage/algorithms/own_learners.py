@@ -75,9 +75,8 @@ def _is_data(value: Any) -> bool:
 def _is_helper(value: Any) -> bool:
     """An object of one of the user's own classes. A library's, such as a file or a logger, is none of our business."""
     module = type(value).__module__
-    is_library = module.partition(".")[0] in sys.stdlib_module_names - {"__main__"} or "-packages" in str(
-        sys.modules.get(module)
-    )
+    is_standard = module.partition(".")[0] in sys.stdlib_module_names - {"__main__"}
+    is_library = is_standard or "-packages" in str(sys.modules.get(module))
     return hasattr(value, "__dict__") and (isinstance(value, SimpleNamespace) or not is_library)
 
 
@@ -96,9 +95,9 @@ def _attributes(owner: Any, path: str, seen: set[int]) -> Iterator[tuple[str, An
 
 
 def _places(learner: Any, algorithm: Any) -> dict[str, tuple[Any, Any]]:
-    found = (
-        _attributes(learner, "self", {id(algorithm), id(algorithm.settings)}) if hasattr(learner, "__dict__") else ()
-    )
+    if not hasattr(learner, "__dict__"):
+        return {}
+    found = _attributes(learner, "self", {id(algorithm), id(algorithm.settings)})
     return {path: (table, key) for path, table, key in found}
 
 

@@ -1,5 +1,6 @@
 """Typed settings: those of every recipe, and reading any of them from what users type."""
 
+import copyreg
 import dataclasses
 import math
 import os
@@ -33,6 +34,14 @@ _OTHERS_NAMES = {
 def about(description: str, **limits: Any) -> Meta:
     """Describes a setting, as in `Annotated[int, about("...", ge=1)]`. Its limits are ge, gt, le, lt and max_length."""
     return Meta(description=description, **limits)
+
+
+def _meta(fields: dict[str, Any]) -> Meta:
+    return Meta(**fields)
+
+
+# A class that is defined in a script or a notebook reaches workers by value, with its annotations.
+copyreg.pickle(Meta, lambda meta: (_meta, (dict(meta.__rich_repr__()),)))
 
 
 @dataclass_transform(frozen_default=True, kw_only_default=True, field_specifiers=(dataclasses.field,))
