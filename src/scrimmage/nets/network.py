@@ -204,11 +204,12 @@ def _through(loss: Loss) -> Any:
     def shard_gradient(
         actor: Any, critic: Any, log_std: np.ndarray, inputs: np.ndarray, rows: np.ndarray, data: Any, weight: float
     ) -> tuple[np.ndarray, np.ndarray]:
-        outputs, actor_tape = mlp.forward(actor, inputs, rows, True)
+        keep: Any = np.bool_(True)  # for a plain True, Numba would compile `forward` a second time
+        outputs, actor_tape = mlp.forward(actor, inputs, rows, keep)
         values = np.empty(0, np.float32)
         actor_end = critic_end = len(actor[0])
         if critic is not None:
-            critic_outputs, critic_tape = mlp.forward(critic, inputs, rows, True)
+            critic_outputs, critic_tape = mlp.forward(critic, inputs, rows, keep)
             values = critic_outputs.reshape(len(rows))
             critic_end += len(critic[0])
 
