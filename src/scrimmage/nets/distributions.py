@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from scrimmage.kernels import distributions
-from scrimmage.kernels.jit import helper, kernel
+from scrimmage.kernels.jit import kernel
 
 
 class ActionDistribution:
@@ -76,7 +76,7 @@ def _best_action(choices: np.ndarray, outputs: np.ndarray, mask: np.ndarray) -> 
 def _q(choices: np.ndarray, outputs: np.ndarray, action: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     q = np.zeros(len(outputs))
     grads = np.ones(outputs.shape, np.float32)
-    is_dueling = outputs.shape[1] > _total(choices)
+    is_dueling = outputs.shape[1] > choices.sum()
     for row in range(len(outputs)):
         start = 0
         for head in range(len(choices)):
@@ -87,11 +87,3 @@ def _q(choices: np.ndarray, outputs: np.ndarray, action: np.ndarray) -> tuple[np
         for output in range(outputs.shape[1]):
             q[row] += grads[row, output] * outputs[row, output]
     return q, grads
-
-
-@helper
-def _total(choices: np.ndarray) -> int:
-    options = 0
-    for count in choices:
-        options += count
-    return options

@@ -44,7 +44,6 @@ class TorchTrainee(Network):
         named = {name: parameter for name, parameter in self.module.named_parameters() if parameter.requires_grad}
         self.learned = list(dict.fromkeys([*head_shapes(self.blueprint, 1), *named]))  # in the compiled one's order
         self._adam = Adam([named[name] for name in self.learned], start.state.get("moments"))
-        self._choices = self.blueprint.role.actions.choices.tolist()
 
     def tensor(self, array: np.ndarray) -> Tensor:
         """An array, on the learner's device."""
