@@ -1,7 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run check test lint pytest setup browser
+PLATFORMS ?= .platforms
+export PLATFORMS
+
+.PHONY: run check test lint pytest setup browser test-windows test-arm test-floors gpu-wheels gpu-check
 
 run: .venv/core
 	$(BIN)/scrimmage train cartpole --out runs/cartpole
@@ -24,6 +27,38 @@ lint:
 
 pytest:
 	$(BIN)/pytest -q -n 3 --dist worksteal $(PYTEST_FLAGS)
+
+# Other systems, under Wine and QEMU. These take minutes, and their first time downloads some hundred MB.
+ELSEWHERE := -m pytest -q --noconftest -p no:cacheprovider
+test-windows: .venv/core
+	tools/windows.sh $(ELSEWHERE) tests/test_platforms.py
+
+test-arm: .venv/core
+	tools/arm.sh $(ELSEWHERE) tests/test_platforms.py -k digest_is_the_same
+	tools/arm.sh -m pytest -q -p no:cacheprovider tests/test_kernels.py -m "not slow"
+
+# The lowest versions that pyproject.toml allows. It keeps a PyTorch that PYTHON has, if that is the one.
+test-floors:
+	$(PYTHON) -m venv --system-site-packages $(PLATFORMS)/lowest
+	$(PLATFORMS)/lowest/bin/python -m pip install --quiet --editable . hypothesis pytest \
+		$$($(PYTHON) tools/requirements.py --floors)
+	NUMBA_CACHE_DIR=$(abspath $(PLATFORMS))/lowest/numba $(PLATFORMS)/lowest/bin/python -m pytest -q \
+		tests/test_kernels.py tests/test_platforms.py tests/test_devices.py -k "not mortal"
+
+# For a machine with a GPU, PyTorch, Numba and pytest, but no network. Make gpu-wheels first, and take .wheels along.
+SMALL := ale-py beautifulsoup4 cloudpickle execnet farama-notifications filelock gymnasium hypothesis msgspec psutil \
+	pytest-xdist rich riichienv sortedcontainers soupsieve stable-baselines3 threadpoolctl tomlkit
+gpu-wheels:
+	$(PYTHON) -m pip download --quiet --no-deps --only-binary :all: --python-version 3.12 --dest .wheels \
+		$(foreach glibc,17 27 28 34,--platform manylinux_2_$(glibc)_x86_64) --platform manylinux2014_x86_64 \
+		--constraint constraints.txt $(SMALL)
+
+gpu-check: export PYTHONPATH := $(abspath src):$(abspath .wheels/unpacked)
+gpu-check:
+	$(PYTHON) -m pip install --quiet --no-index --no-deps --upgrade --target .wheels/unpacked .wheels/*.whl
+	$(PYTHON) -c "import torch; torch.cuda.get_device_name()"
+	timeout 240 $(PYTHON) -m pytest -q -n 8 tests/test_cuda.py; status=$$?; \
+		timeout 210 $(PYTHON) benchmarks/gpu.py && exit $$status
 
 setup: .venv/all
 

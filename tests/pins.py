@@ -35,6 +35,20 @@ RUNS = {
     "efficientzero": ("efficientzero", SEARCH | {"env": "builtin:cartpole"}),
     "es": ("es", {"env": "builtin:cartpole", "steps": 100, "pairs": 2, "eval_every": 0}),
 }
+# These have one digest on every machine. Python's arithmetic in tiny.py is exact.
+TINY = f"{Path(__file__).with_name('tiny.py')}:Unbounded"
+RUNS |= {
+    "ppo maze mlp": (
+        "ppo",
+        RUNS["ppo maze"][1] | {"encoder": "mlp", "env_args": {"agents": 2, "shield": True}, "expert": None},
+    ),
+    "ppo wide": ("ppo", SMALL | {"env": TINY, "hidden": [40, 40], "layer_norm": True, "residual": True, "steps": 256}),
+    "cartpole": ("cartpole", {"steps": 8192}),
+}
+PORTABLE = [
+    *("ppo", "ppo gradients", "ppo connect4", "ppo valid", "ppo survival", "ppo maze mlp", "ppo wide"),
+    *("cartpole", "dqn", "es"),
+]
 
 
 def trained(name):

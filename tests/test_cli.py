@@ -158,3 +158,19 @@ def test_metrics_have_one_row_for_each_round():
 @pytest.mark.slow
 def test_continuous_actions_learn_pendulum():
     assert scrimmage.evaluate(train("pendulum", steps=100_000), episodes=20).mean > -400
+
+
+def test_a_notebook_shows_one_output_that_is_redrawn(monkeypatch, capsys):
+    from IPython.core.interactiveshell import InteractiveShell
+
+    shell, shown = InteractiveShell.instance(), []
+    try:
+        shell.kernel = object()
+        monkeypatch.setattr(shell.display_pub, "publish", lambda data, **options: shown.append((data, options)))
+        scrimmage.train("cartpole", steps=4096, workers=0, out="<b>run")
+    finally:
+        InteractiveShell.clear_instance()
+    assert [options.get("update", False) for _, options in shown] == [False] + [True] * (len(shown) - 1)
+    assert len({options["transient"]["display_id"] for _, options in shown}) == 1
+    assert "4,096 of 4,096 steps" in shown[-1][0]["text/html"] and "<b>" not in shown[-1][0]["text/html"]
+    assert "steps/s" not in capsys.readouterr().err

@@ -1,10 +1,11 @@
-"""Every learner and every built-in encoder on a GPU."""
+"""Every learner and every built-in encoder on a real GPU. make gpu-check runs these."""
 
 import numpy as np
 import pytest
 import tiny
 import torch
-from support import train
+from support import TINY, start, train, wait_for_rows
+from test_devices import Awkward
 
 import scrimmage
 from scrimmage.core.protocols import Turn
@@ -20,6 +21,7 @@ CASES = {
     "ppo": ("ppo", {"env": tiny.Spaces, "steps": 6144}),
     "recurrent ppo": ("ppo", {"env": tiny.Spaces, "lstm": 16, "steps": 6144}),
     "ppo on images": ("ppo", {**IMAGES, "steps": 6144}),
+    "own encoder": ("ppo", {**IMAGES, "env_args": {"sees": "small image"}, "encoder": Awkward, "steps": 6144}),
     "workers' gradients": ("ppo", {"env": tiny.Spaces, "compute": "gradients", "steps": 4096}),
     "dqn": ("dqn", {**IMAGES, "priority": 0.6, "success_reward": 0, "steps": 3072}),
     "mcq": ("mcq", {"env": tiny.Spaces, "steps": 6144}),
@@ -54,6 +56,18 @@ def test_a_run_resumes_exactly_and_goes_on_without_the_gpu(case):
     assert train(recipe, out="broken", **settings).digest == whole.digest
     longer = scrimmage.resume(whole, steps=whole.steps * 2, device="cpu", workers=0, quiet=True)
     assert longer.updates > whole.updates > 0
+
+
+@pytest.mark.parametrize("case", ["ppo on images", "efficientzero"])
+def test_a_run_with_workers_that_is_killed_ends_on_the_digest_of_one_without(case):
+    recipe, settings = CASES[case]
+    settings = settings | {"env": f"{TINY}:Spaces" if case == "ppo on images" else settings["env"], "eval_every": 0}
+    words = [f"{key}={value}" for key, value in settings.items()]
+    process = start("train", recipe, *words, "--out=killed", "--device=cuda", "--workers=2", forked=False)
+    wait_for_rows("killed", 1)
+    process.kill()
+    process.wait()
+    assert scrimmage.resume("killed", workers=2, quiet=True).digest == train(recipe, settings, device="cuda").digest
 
 
 @pytest.mark.parametrize("settings", [{}, {"lstm": 16}, IMAGES], ids=["mlp", "lstm", "cnn"])

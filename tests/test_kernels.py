@@ -1,32 +1,42 @@
 """Every compiled kernel against a slow, obvious twin."""
 
+import gc
 import itertools
+import json
+import math
+import os
 import subprocess
 import sys
 from pathlib import Path
 
+import numba
 import numpy as np
+import pins
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from scrimmage.algorithms.ppo import Batch, PpoLearner, PpoSettings
+import scrimmage
+from scrimmage.algorithms.ppo import Batch, PpoLearner, PpoSettings, ppo_loss
+from scrimmage.core.actions import _sinh
 from scrimmage.core.spaces import Box, Choices, Group
 from scrimmage.core.spec import Role
-from scrimmage.kernels import returns
+from scrimmage.kernels import elementary, mlp, returns, simd
 from scrimmage.kernels.adam import adam_step
+from scrimmage.kernels.jit import kernel
 from scrimmage.kernels.moments import column_moments
 from scrimmage.kernels.returns import CONTINUES, SEEN, TERMINAL
 from scrimmage.kernels.sampling import sample, sample_uniformly
 from scrimmage.nets.design import Blueprint
 from scrimmage.nets.mlp import Mlp, MlpActor, flatten, head_shapes
 from scrimmage.nets.module import PolicyModule
-from scrimmage.nets.network import CompiledNetwork, Start
+from scrimmage.nets.network import CompiledNetwork, Start, _fused
 from scrimmage.nets.normaliser import Normaliser
 from scrimmage.nets.torch_actor import ModuleActor
 from scrimmage.parts import TorchTrainee, log_prob_and_entropy
+from scrimmage.trainer import rehearsal
 from scrimmage.worlds import adapted
 
 
@@ -317,3 +327,61 @@ def test_of_two_processes_that_need_a_kernel_only_one_compiles_it():
     Path("slow.py").write_text(SLOW_TO_COMPILE)
     both = [subprocess.Popen([sys.executable, "slow.py"], stdout=subprocess.PIPE, text=True) for _ in range(2)]
     assert sorted(process.communicate()[0] for process in both) == ["1 0\n", "1 1\n"]
+
+
+@pytest.mark.slow
+def test_a_new_machine_says_that_it_compiles_and_the_cache_is_then_hit(tmp_path):
+    """On x86 it compiles for AVX2, so that this machine's wider vectors are also seen to change no bit."""
+    script = """if True:
+        import gc, json, numba, pins, scrimmage
+        digest = scrimmage.train("cartpole", steps=8192, workers=0).digest
+        kernels = [own for own in gc.get_objects() if isinstance(own, numba.core.dispatcher.Dispatcher)]
+        stats = [own.stats for own in kernels if own.stats.cache_path]
+        print(json.dumps([digest, *map(sum, zip(*((len(s.cache_hits), len(s.cache_misses)) for s in stats)))]))
+    """
+    variables = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache"), "PYTHONPATH": os.pathsep.join(sys.path)}
+    if "avx2" in simd.instructions():
+        variables |= {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma"}
+        variables["NPY_DISABLE_CPU_FEATURES"] = "X86_V4 AVX512_ICL AVX512_SPR AVX512F AVX512_SKX"
+    cold, warm = (
+        subprocess.run([sys.executable, "-c", script], env=variables, capture_output=True, text=True) for _ in range(2)
+    )
+    assert "Compiling" in cold.stderr and "Compiling" not in warm.stderr
+    digest, hits, misses = json.loads(warm.stdout)
+    assert hits > 10 and misses == 0
+    assert digest == json.loads(cold.stdout)[0] == json.loads(pins.FILE.read_text())["cartpole"]["digest"]
+
+
+def test_the_rehearsal_compiles_what_a_run_calls():
+    scrimmage.train("cartpole", steps=1, workers=0, quiet=True)
+    kernels = _fused(ppo_loss), adam_step, mlp.forward
+    before = [list(own.signatures) for own in kernels]
+    rehearsal.rehearse()
+    assert [own.signatures for own in kernels] == before
+
+
+def test_a_users_own_numba_functions_compile_as_ever():
+    adam_step(f32([1]), f32([[0], [0]]), f32([1]), 1, 0.1, 1.0)
+    assert numba.cfunc("float64(int64)")(lambda count: np.ones(count).sum()).ctypes(3) == 3
+    assert gc.isenabled()
+
+
+@kernel
+def sines_and_cosines(angles):
+    found = np.empty((len(angles), 2))
+    for index, angle in enumerate(angles):
+        found[index, 0], found[index, 1] = elementary.sine_and_cosine(angle)
+    return found
+
+
+def test_our_elementary_functions_are_within_two_units_of_the_systems():
+    generator = np.random.default_rng(0)
+    x = np.concatenate([generator.uniform(-700, 700, 10**4), generator.normal(size=10**4), [0, 1e-200]])
+    np.testing.assert_array_max_ulp(elementary.exp_of(x), np.array([math.exp(own) for own in x]), 2)
+    np.testing.assert_array_max_ulp(elementary.log_of(np.exp(x)), np.array([math.log(own) for own in np.exp(x)]), 2)
+    np.testing.assert_array_max_ulp(sines_and_cosines(x), np.array([(math.sin(own), math.cos(own)) for own in x]), 2)
+    np.testing.assert_equal(elementary.exp_of([0, -800, 800, -np.inf, np.nan]), [1, 0, np.inf, 0, np.nan])
+    np.testing.assert_equal(elementary.log_of([1, 0, -1, np.inf, np.nan]), [0, -np.inf, np.nan, np.inf, np.nan])
+    np.testing.assert_allclose(elementary.power([0, 0.3, 7], 0.6), np.power([0, 0.3, 7], 0.6), 1e-15)
+    assert elementary.power(0.0, 0) == 1
+    np.testing.assert_allclose(_sinh(x.clip(-50, 50)), np.sinh(x.clip(-50, 50)), 1e-12)

@@ -15,9 +15,10 @@ from support import cli, cli_json, finish, start
 import scrimmage
 from scrimmage import InputError
 from scrimmage.games.mahjong import mjai
+from scrimmage.games.mahjong.decisions import decisions
 from scrimmage.games.mahjong.logs import Log
 from scrimmage.games.mahjong.seat import action_of, event_of
-from scrimmage.games.mahjong.tiles import ABORT, PASS
+from scrimmage.games.mahjong.tiles import ABORT, PASS, WIN
 from scrimmage.reporting.placings import WINDOW, Placings
 
 READY = "1m 2m 3m 4p 5pr 6p 7s 8s 9s 2s 3s E E"
@@ -296,3 +297,15 @@ def test_placings_cover_the_last_batch_and_a_window():
     last, window = (" ".join(line.split()) for line in placings.lines())
     assert last == "last batch placings 75% 0% 0% 25% average rank 1.75 rank points +33.8 of 4"
     assert window.endswith("average rank 2.00 rank points +45.0 of 2,004")
+
+
+def test_a_claim_that_a_win_overruled_is_no_decision():
+    count = 0
+    for text, _, _ in wild_games():
+        log = Log("", 1, text)
+        events = dict(log.events())
+        for decision in decisions(log, range(4), 8):
+            if isinstance(events.get(decision.line + 1), mjai.Win):
+                assert decision.prompt.mask[WIN]
+                count += 1
+    assert count

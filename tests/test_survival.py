@@ -79,7 +79,7 @@ def test_a_hit_hurts_and_pilfers_within_its_range_and_the_young_lose_no_health(s
 
 def test_a_bounty_is_paid_for_killing_strangers_alone():
     world = meadow((5, 5), (5, 6), (5, 7), bounty=0.25)
-    world.view.kin[2], world.agents[0, 1, HEALTH] = 1, 4
+    world.kin[2], world.agents[0, 1, HEALTH] = 1, 4
     step(world, (0, RANGE, 1), (0, 0, 0), (0, RANGE, 1))
     assert world.view.reward.tolist() == [0, -1, 0.25]
 
@@ -132,7 +132,7 @@ def slow_view(world, seat):
     table, counts = np.zeros((17, 12), int), np.zeros((15, 15), int)
     for index, other in enumerate(order):
         counts[tuple(offsets[other] + 7)] += 1
-        kin = world.view.kin[other] == world.view.kin[seat]
+        kin = world.kin[other] == world.kin[seat]
         table[index : index + 1] = (
             1,
             *agents[other, AGE:].clip(0, 255),
@@ -214,7 +214,7 @@ def test_ticks_and_observations_agree_with_their_twins():
 
 def test_no_seat_is_favoured_because_seats_do_not_matter():
     world, bot, generator = world_of(cap=40, side=10, spawns=3), Scripted(True, True), np.random.default_rng(0)
-    world.view.kin[:] = np.arange(40)  # all are strangers
+    world.kin[:] = np.arange(40)  # all are strangers
 
     def advance(own):
         view, numbers = own.view, own.agents[0, :, NUMBER]
@@ -249,7 +249,7 @@ def test_a_forged_world_is_refused():
 
 def test_only_training_draws_its_cap_and_in_whole_quotas():
     world, drawn = Survival.maker({"cap": 12, "side": 4, "draw_cap": True})(1), {}
-    world.view.kin[:] = np.arange(12) % 3
+    world.kin[:] = np.arange(12) % 3
     for seed in (*range(5), *range(2**30, 2**30 + 25)):
         world.reset(np.array([0]), np.array([seed]))
         drawn.setdefault(seed >= 2**30, set()).add(world.save()[0].arrays()["clocks"][0, rules.CAP])

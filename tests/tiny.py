@@ -123,6 +123,22 @@ class Spaces(Cue):
             self.score = lambda action: score(action, self.cue)
 
 
+class Unbounded(Cue):
+    action_space = Box(-1e9, 1e9, (2,), np.float64)
+
+    def score(self, action):
+        return -abs(action[0] - self.cue)
+
+
+class Parent(Cue):
+    """Starts a process that would sleep on. Its own number and that one's are written down."""
+
+    def __init__(self):
+        super().__init__()
+        child = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(300)"])
+        Path(f"{os.getpid()}-{child.pid}.family").touch()
+
+
 class Masked(Cue):
     """Four of the actions are legal, the right one among them. An illegal one is an error."""
 

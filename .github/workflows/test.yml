@@ -22,3 +22,18 @@ jobs:
       - name: Let the tests of Ray make a network namespace
         run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
       - run: make test
+
+  platforms:
+    strategy:
+      fail-fast: false
+      matrix:
+        system: [windows-2025, macos-15, ubuntu-24.04-arm]
+    runs-on: ${{ matrix.system }}
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - run: python -m pip install --constraint constraints.txt . pytest
+      - run: python -m pytest -q --noconftest tests/test_platforms.py

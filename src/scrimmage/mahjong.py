@@ -93,7 +93,7 @@ class _Thinker:
 
         choice = self._policy.act(turn, note) if isinstance(self._policy, NetworkPolicy) else self._policy.act(turn)
         self._memory = choice.memory
-        self._count = self._count + 1
+        self._count += 1
         action = int(choice.action[0, 0])
         weights = np.exp((found[0] - found[0].max()) / self._temperature) if found else np.eye(len(prompt.mask))[action]
         return action, weights / weights.sum()
@@ -146,7 +146,7 @@ def stats(*paths: PathLike) -> Stats:
     skipped = 0
     for found in (found for path in paths for found in _counted(os.path.expanduser(path))):
         if isinstance(found, InputError):
-            skipped = skipped + 1
+            skipped += 1
             complaint = found
             if skipped <= MOST_WARNINGS:
                 log.warning("A game is skipped. %s", found)

@@ -10,8 +10,8 @@ from typing import Annotated, Any
 import numpy as np
 from msgspec.structs import replace
 
-from scrimmage.algorithms.on_lanes import Learner, OnLanesSettings
-from scrimmage.algorithms.on_replay import OnReplay
+from scrimmage.algorithms.on_lanes import Learner
+from scrimmage.algorithms.on_replay import NStep, OnReplay, OnReplaySettings
 from scrimmage.algorithms.own_learners import loss_term, refuse_stray_terms
 from scrimmage.core.blob import Blob
 from scrimmage.core.checks import check_range
@@ -33,18 +33,16 @@ from scrimmage.rollout.lanes import Lag
 STATISTICS = ("td", "q")
 
 
-class DqnSettings(ExplorationSettings, SuccessReplaySettings, OnLanesSettings):
+class DqnSettings(ExplorationSettings, SuccessReplaySettings, OnReplaySettings):
     hidden: Hidden = (128, 128)
     activation: Activation = "relu"
     lag: Lag = 1
     expert_plays: Annotated[float, about("DQN learns from the expert's own play, so this is 1.", ge=1, le=1)] = 1.0
-    minibatch: Annotated[int, about("Transitions in each update.", ge=1, le=2**20)] = 128
     learning_rate: Annotated[float, about("Adam's step size.", gt=0)] = 1e-3
     anneal: Annotated[bool, about("Lower the learning rate to zero over the run.")] = True
     weight_decay: Annotated[float, about("AdamW's. It helps where most inputs are of no use.", ge=0, le=100)] = 0.0
     max_grad_norm: Annotated[float, about("Longer gradients are shortened to this.", gt=0)] = 10.0
-    gamma: Annotated[float, about("Discount per decision.", ge=0, le=1)] = 0.99
-    n_step: Annotated[int, about("Rewards that are added up before a value takes over.", ge=1, le=10_000)] = 3
+    n_step: NStep = 3
     dueling: Annotated[bool, about("Q is the state's value, plus the action's advantage over the mean.")] = True
     double: Annotated[bool, about("The learner picks the next action, and the target network values it.")] = True
     target_every: Annotated[int, about("Updates between copies to the target network; 0 for none.", ge=0)] = 200

@@ -391,8 +391,10 @@ class EfficientZero(OnReplay[EfficientZeroLearner]):
     def work(self, job: Job) -> Result:
         if job.kind != REANALYSE:
             return super().work(job)
-        from scrimmage.nets.planning.searcher import Searcher  # which imports PyTorch
+        from scrimmage.nets.devices import exact_device  # which imports PyTorch
+        from scrimmage.nets.planning.searcher import Searcher
 
+        exact_device(self._context.device)
         index = job.arguments["network"]
         context = self._context
         unrolls = Unrolls(**job.inputs["unrolls"].arrays())

@@ -11,7 +11,6 @@ from scrimmage.algorithms import own_learners
 from scrimmage.algorithms.origins import inherited
 from scrimmage.core import generators
 from scrimmage.core.blob import Arrays, Blob, prefixed, under
-from scrimmage.core.errors import InputError
 from scrimmage.core.jobs import Done, Job, Metrics, Result
 from scrimmage.core.protocols import Context, State, ValueUnits
 from scrimmage.core.seeds import derive
@@ -21,7 +20,7 @@ from scrimmage.nets.design import design
 from scrimmage.nets.network import Network, Start
 from scrimmage.rollout import lanes, play_checks
 from scrimmage.rollout.imitation import IMITATE, find_expert
-from scrimmage.rollout.observers import StepObserver
+from scrimmage.rollout.observers import StepObserver, as_numbers
 from scrimmage.rollout.opponents import League, Opponents
 
 
@@ -170,7 +169,8 @@ class OnLanes(ABC, Generic[L]):
 
     def learn(self, done: Done) -> Metrics:
         generators.seed(derive(self.settings.seed, "update", self._planned))  # for a user's own draws
-        found = _as_numbers(self.update(done))
+        given = self.update(done)
+        found = as_numbers([given] if isinstance(given, Mapping) else list(given or ()), "update")
         played = [(job, result) for job, result in done if job.lane is not None]
         decisions, metrics, scores = lanes.gather(played, self._context.spec) if played else (0, {}, [])
         self.steps += decisions
@@ -225,14 +225,3 @@ class OnLanes(ABC, Generic[L]):
 
     def agrees(self, claim: Result, replay: Result) -> bool:
         return play_checks.agrees(claim, replay)
-
-
-def _as_numbers(found: Any) -> list[dict[str, float]]:
-    """What a user's `update` gave, which may be one dict or nothing, and may hold tensors."""
-    tables = [found] if isinstance(found, Mapping) else list(found or ())
-    try:
-        return [{str(name): float(value) for name, value in (table or {}).items()} for table in tables]
-    except (AttributeError, TypeError, ValueError, RuntimeError):
-        raise InputError(
-            f"update must yield dicts with one number for each metric, but gave {tables!r:.200}."
-        ) from None

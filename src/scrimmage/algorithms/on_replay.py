@@ -14,13 +14,15 @@ from scrimmage.data.experience import Experience
 from scrimmage.data.replay import Batch, ReplayBuffer, ReplaySettings, check_replay
 from scrimmage.data.ring import Returns
 
+NStep = Annotated[int, about("Rewards that are added up before a value takes over.", ge=1, le=10_000)]
+
 
 class OnReplaySettings(ReplaySettings, OnLanesSettings):
     """The settings that `OnReplay` reads."""
 
     minibatch: Annotated[int, about("Transitions in each update.", ge=1, le=2**20)] = 128
     gamma: Annotated[float, about("Discount per decision.", ge=0, le=1)] = 0.99
-    n_step: Annotated[int, about("Rewards that are added up before a value takes over.", ge=1, le=10_000)] = 1
+    n_step: NStep = 1
 
 
 class OnReplay(OnLanes[L]):

@@ -25,6 +25,7 @@ from scrimmage.core.shards import split
 from scrimmage.core.spec import Role, Spec
 from scrimmage.data.experience import Experience
 from scrimmage.kernels import distributions, returns
+from scrimmage.kernels.elementary import exp, exp_of, log_of
 from scrimmage.kernels.jit import kernel
 from scrimmage.kernels.moments import column_moments
 from scrimmage.nets.design import Lstm, Widths
@@ -133,7 +134,7 @@ def ppo_loss(data: LossData, rows: np.ndarray, outputs: Outputs, weight: float) 
 
         # The clipped surrogate: nothing is gained by moving the ratio further than `clip` from 1.
         log_ratio = log_prob[i] - batch.log_prob[row]
-        ratio = math.exp(log_ratio)
+        ratio = exp(log_ratio)
         advantage = batch.advantage[row]
         gain = ratio * advantage
         clipped_gain = min(max(ratio, 1 - coefficients.clip), 1 + coefficients.clip) * advantage
@@ -271,7 +272,7 @@ class PpoLearner(Learner):
         played = ~batch.taught
         if self.policy_loss:
             policy = ActionDistribution(choices, outputs.actor, outputs.log_std, batch.mask, batch.action)
-            ratio = np.exp((policy.log_prob - batch.log_prob) * played)
+            ratio = exp_of((policy.log_prob - batch.log_prob) * played)
             own_policy = loss_term(self.policy_loss, ratio, batch.advantage)
         if self.value_loss:
             own_value = loss_term(self.value_loss, outputs.critic, batch.target)
@@ -369,11 +370,11 @@ def valid_loss_of(outputs: np.ndarray, mask: np.ndarray, choices: np.ndarray) ->
     """Each row's cross-entropy of the logits' sigmoids with the mask, its gradient, and if its favourite is illegal."""
     logits = outputs[:, : choices.sum()]
     legal = mask[:, : choices.sum()]
-    softplus = np.logaddexp(0, logits)
+    softplus = np.maximum(logits, 0) + log_of(1 + exp_of(-np.abs(logits)))
     invalid = np.zeros(len(logits), bool)
     for start, count in zip(choices.cumsum() - choices, choices, strict=True):
         invalid |= ~legal[np.arange(len(logits)), start + logits[:, start : start + count].argmax(1)]
-    return (softplus - logits * legal).mean(1), (np.exp(logits - softplus) - legal) / choices.sum(), invalid
+    return (softplus - logits * legal).mean(1), (exp_of(logits - softplus) - legal) / choices.sum(), invalid
 
 
 class Ppo(OnLanes[PpoLearner]):
@@ -488,7 +489,8 @@ class Ppo(OnLanes[PpoLearner]):
         if job.kind != GRADIENT:
             super().check_result(job, result)
             return
-        job, rest = replace(job, carry=job.carry[bool(self._whole_lives) :]), self._without_held(job, result.carry)
+        rest = self._without_held(job, result.carry)
+        job = replace(job, carry=job.carry[bool(self._whole_lives) :])
         stretches = whole_lives.MOST_STRETCHES + 1 if self._whole_lives else 1
         play_checks.check_counts_and_carry(self._lanes, job, replace(result, carry=rest), stretches)
         unclaimed = dict(result.arrays)

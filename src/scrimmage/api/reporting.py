@@ -2,7 +2,6 @@
 
 import os
 import pkgutil
-import shlex
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
@@ -25,6 +24,7 @@ from scrimmage.recipes import agents, code, commands, sharing
 from scrimmage.recipes.catalogue import STUDIES
 from scrimmage.reporting.report import curves
 from scrimmage.reporting.report.sections import Group, Report, Shown
+from scrimmage.reporting.text import shell_line
 
 MOST_RUNS = 1000
 MOST_FILMS, FILM_BYTES, FILM_FRAMES, FILM_SIDE = 4, 600_000, 150, 320  # the bytes are for all films together
@@ -115,7 +115,7 @@ def _read(path: Path, name: str) -> Shown:
         lines.append("# What is named callable: was passed from Python. Name its file, or pass it again.")
     if len(record.history) > 1 or record.settings.get("schedule") == "async":
         lines.append("# The run was changed on the way, or asynchronous, so only this gives the very same weights:")
-        lines.append(shlex.join(["scrimmage", "reproduce", name]))
+        lines.append(shell_line("scrimmage", "reproduce", name))
     return Shown(name, describe(folder, summary), summary, league, curves.read(path), lines)
 
 

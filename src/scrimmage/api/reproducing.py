@@ -50,10 +50,7 @@ def reproduce(run: str | os.PathLike[str], /, *, allow_env: bool = False, **opti
         history = [msgspec.structs.replace(change, device=flags.device) for change in record.history]
         record = msgspec.structs.replace(record, history=history)
     known = with_players_code(record.settings, agents.trusted_code(folder, allow_env) | known, fresh=True)
-    differences = machine.differences(record.history[0].machine, machine.describe(record.at(0).device))
-    differences += [text for change in record.history for text in change.differences]
-    if differences := differences + changes_on_disk(record, known):
-        log.warning("The bits may differ from the run's: %s.", "; ".join(differences))
+    here = machine.describe(record.at(0).device, bool(flags.ray))
     settings = files.parse(record.current_settings(), known)
     journal = read_journal(folder.path)
     entry = dict[str, Any]()
@@ -63,7 +60,11 @@ def reproduce(run: str | os.PathLike[str], /, *, allow_env: bool = False, **opti
         stack.enter_context(machine.borrowed_process())
         context = stack.enter_context(closing(Context(settings, known)))
         executor = stack.enter_context(open_executor(flags, [settings], known, None))
-        findings = probe(settings_at(record, 0, context), executor).findings
+        findings = probe(settings_at(record, 0, context), executor, record.at(0).device).findings
+        differences = machine.differences(record.history[0].machine, here, findings["portable"])
+        differences += [text for change in record.history for text in change.differences]
+        if differences := differences + changes_on_disk(record, known):
+            log.warning("The bits may differ from the run's: %s.", "; ".join(differences))
         runner = Runner(record, context, executor, findings, taken=lambda _: entry.get("taken", []))
         if changed := [name for name, then in summary["sources"].items() if runner.sources.get(name) != then]:
             raise InputError(f"This run cannot be redone: it began from {changed[0]}, which has changed since.")

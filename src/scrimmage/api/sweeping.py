@@ -141,7 +141,7 @@ def _try_out(cells: list[_Cell], known: dict[str, Any], device: str, executor: E
             try:
                 scoped = Scoped(executor, f"trial{index}.{len(own)}")
                 settings = files.parse(plan.chosen, known)
-                findings = probe(settings, scoped).findings
+                findings = probe(settings, scoped, device).findings
                 Runner(record, Context(settings, known), scoped, findings, given=plan.given.difference(own))
                 break
             except UnusedError as error:

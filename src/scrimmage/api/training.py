@@ -63,7 +63,8 @@ def train(
 
 def plan_of(recipe: Recipe, overrides: dict[str, Any]) -> Plan:
     if isinstance(recipe, type):
-        recipe, overrides = "ppo", {"algorithm": recipe} | overrides
+        overrides = {"algorithm": recipe} | overrides
+        recipe = "ppo"
     if not isinstance(recipe, str | os.PathLike):
         raise InputError(f"The recipe is {recipe!r:.80}, but must be one name or file.")
     if recipe in ALGORITHMS and (other := overrides.get("algorithm", recipe)) != recipe:

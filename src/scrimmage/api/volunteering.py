@@ -67,9 +67,9 @@ def join(
     if not (token := tokens.from_environment()):
         raise InputError(f"Set {tokens.VARIABLE} to the token that the run's owner gave you.")
     if flags.device not in (None, "cpu"):
-        from scrimmage.nets.optimiser import exact_device
+        from scrimmage.nets.devices import find_device
 
-        exact_device(flags.device or "")
+        find_device(flags.device or "")
     allowed = [code.anchored(name) for name in ([allow_env] if isinstance(allow_env, str) else allow_env)]
     hire = partial(Process, pickled(Guest(allowed, flags.device or "cpu", env_args)))
     with Interrupts(), closing(Trainer(url, token, tls_ca)) as trainer:

@@ -83,7 +83,7 @@ def _commands() -> tuple[_Parser, dict[str, _Parser]]:
     for parser in (train, resume, sweep, reproduce, join):
         add = parser.add_argument
         add("--workers", metavar="N", help="processes, or Ray actors; 0 runs all in one (default: suits the machine)")
-        add("--device", metavar="D", help="where networks compute: cpu (default), cuda or cuda:N")
+        add("--device", metavar="D", help="where networks compute: cpu (default), cuda, cuda:N or mps (untested)")
         add("--patience", metavar="SECONDS", help="time without progress until a worker is replaced (default: 20)")
         add("--quiet", action="store_true", help="show no progress")
     for parser in (train, resume, sweep, reproduce):

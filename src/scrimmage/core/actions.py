@@ -60,14 +60,21 @@ class Continuous:
     def decode(self, actions: np.ndarray) -> Any:
         values = actions[:, self.columns]
         if self._stretches:
-            values = np.where(
-                self.stretched, np.sinh(values.astype(np.float64).clip(-MOST_STRETCHED, MOST_STRETCHED)), values
-            )
+            values = np.where(self.stretched, _sinh(values), values)
         values = (self.centre + self.scale * values).clip(self.low, self.high)
         if self.low.dtype.kind != "f":
             values = np.rint(values)
         # Rounding to the space's dtype can cross a bound again.
         return values.astype(self.leaf.dtype).clip(self.low, self.high).reshape(len(actions), *self.leaf.shape)
+
+
+def _sinh(values: np.ndarray) -> np.ndarray:
+    """By its series and by doubling, since NumPy's rounds differently on each kind of processor."""
+    x = values.astype(np.float64).clip(-MOST_STRETCHED, MOST_STRETCHED) / 2**10
+    result = x + x * x * x / 6 * (1 + x * x / 20 * (1 + x * x / 42))
+    for _ in range(10):
+        result = 2 * result * np.sqrt(1 + result * result)
+    return result
 
 
 def _decoder(leaf: Leaf, opens: bool) -> Chosen | Continuous:

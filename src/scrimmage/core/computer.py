@@ -5,10 +5,12 @@ import contextlib
 import gc
 import math
 import os
+import sys
 from pathlib import Path
 
 # Set before NumPy is imported, these keep it from starting threads that would only spin.
-ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+_THREADS = "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"
+ONE_THREAD = dict.fromkeys(_THREADS, "1")
 
 
 def cores() -> int:
@@ -18,9 +20,10 @@ def cores() -> int:
 
 
 def memory() -> float:
-    limits = [2.0**40]
-    with contextlib.suppress(AttributeError, ValueError, OSError):
-        limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+    """In bytes, that this process may have."""
+    import psutil  # which --help does without
+
+    limits = [psutil.virtual_memory().total]
     for path in ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"):
         with contextlib.suppress(ValueError, OSError):
             limits.append(int(Path(path).read_text()))
@@ -38,6 +41,17 @@ def _left_to_process() -> float:
             if (limit := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
                 left = min(left, max(limit - int(used) * resource.getpagesize(), 0))
     return left
+
+
+def sync_file(descriptor: int) -> None:
+    """Waits until a file or folder is on the disk. On macOS, fsync leaves it in the drive's cache."""
+    if sys.platform == "darwin":
+        import fcntl
+
+        with contextlib.suppress(OSError):  # a network drive
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+            return
+    os.fsync(descriptor)
 
 
 def allow_open_files(wanted: int) -> int:

@@ -110,8 +110,13 @@ class Observations:
             self.fields.append(Field(path, leaf, self.fields[-1].columns.stop if self.fields else 0))
         only_bytes = all(isinstance(field.leaf, Box) and field.leaf.dtype == "uint8" for field in self.fields)
         self.dtype = np.dtype(np.uint8 if only_bytes else np.float32)
+        is_plain = type(space) is Box and self.fields[0].origin is None
+        self._plain = (np.dtype(space.dtype), space.shape) if isinstance(space, Box) and is_plain else None
 
     def write(self, observation: Any, row: np.ndarray) -> None:
+        if type(observation) is np.ndarray and (observation.dtype, observation.shape) == self._plain:  # the usual case
+            row[: self.width] = observation.ravel()
+            return
         for field in self.fields:
             try:
                 field.write(observation, row)

@@ -29,7 +29,6 @@ class View:
     tally: np.ndarray  # likewise, a column for each of the spec's tallies
     terminated: np.ndarray  # the row's life ended in this step
     truncated: np.ndarray  # the row's life was cut short in this step
-    kin: np.ndarray  # written by its user: equal for rows of one player and population, in this life or the next
     over: np.ndarray  # for each game: it waits for a reset, and steps leave it alone
 
     @classmethod
@@ -43,7 +42,6 @@ class View:
             tally=np.zeros((rows, len(spec.tallies)), np.float32),
             terminated=np.zeros(rows, bool),
             truncated=np.zeros(rows, bool),
-            kin=np.zeros(rows, np.int64),
             over=np.ones(games, bool),
         )
 
@@ -74,6 +72,14 @@ class World(Protocol):
         """What a seat may know of the game, for a person."""
 
     def close(self) -> None: ...
+
+
+@runtime_checkable
+class KnowsPlayers(Protocol):
+    """A world whose rules depend on who plays each seat."""
+
+    def seat_players(self, players: np.ndarray) -> None:
+        """Is given a number for each row's present or next life. Those of one player and population are equal."""
 
 
 class Turn(NamedTuple):

@@ -63,6 +63,7 @@ class Spec(msgspec.Struct, frozen=True, dict=True):
     competitive: bool = False  # one side's gain was seen to be the others' loss
     undecided: bool = False  # no reward was seen, so that is a guess
     masked: bool = False  # masks were seen outside the observation
+    mask_attributes: bool = True  # the environment may have attributes that are named like masks
     mask_path: Path = MASK_PATH  # where an observation holds its mask; empty if none is to be used
     tables: tuple[str, ...] = ()  # the parts of observations that have an image's axes, but columns of unlike scales
     time_limit: int | None = None

@@ -15,6 +15,7 @@ from scrimmage.core.spec import Role
 from scrimmage.core.state import Stored
 from scrimmage.data.experience import Experience
 from scrimmage.data.ring import FIRST, UNKNOWN, Entries, Returns, Ring, Transitions, entry_bytes
+from scrimmage.kernels.elementary import power
 from scrimmage.kernels.returns import PAUSED, SEEN, TERMINAL
 from scrimmage.nets.design import Blueprint
 
@@ -191,7 +192,8 @@ class ReplayBuffer:
                 if self._is_success(last, total):
                     self._keep(np.full(3, -1), last, self._settings.success_window or normal.capacity)
         self.forget_lives(rows)
-        self._lives[own_rows[~ended]], self._returns[own_rows[~ended]] = lives[~ended], returns[~ended]
+        self._lives[own_rows[~ended]] = lives[~ended]
+        self._returns[own_rows[~ended]] = returns[~ended]
 
     def forget_lives(self, rows: slice) -> None:
         """What these rows do next is not linked to what they have done."""
@@ -284,12 +286,12 @@ class ReplayBuffer:
         """They undo the bias of priorities."""
         if not self._settings.priority:
             return np.ones(len(slots), np.float32)
-        power = self._settings.importance + (1 - self._settings.importance) * progress
+        exponent = self._settings.importance + (1 - self._settings.importance) * progress
         priorities = memory.priorities(slots)
-        return ((priorities.min() / priorities) ** power).astype(np.float32)
+        return power(priorities.min() / priorities, exponent).astype(np.float32)
 
     def priorities(self, errors: np.ndarray) -> np.ndarray:
-        return (np.abs(np.nan_to_num(errors)).clip(max=1e6) + LEAST_ERROR) ** self._settings.priority
+        return power(np.abs(np.nan_to_num(errors)).clip(max=1e6) + LEAST_ERROR, self._settings.priority)
 
     def prioritise(self, batch: Batch, errors: np.ndarray) -> None:
         """With the setting `priority`, a batch's transitions are drawn from now on by the size of these errors."""

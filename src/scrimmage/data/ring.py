@@ -117,8 +117,8 @@ class Ring:
                 self._tree, self._ring.kind, self._ring.back, self._ahead,
                 self._start, self.total, count, self.capacity, self.frames, self._highest,
             )  # fmt: skip
-            self.total = self.total + count
-            at = at + count
+            self.total += count
+            at += count
 
     def take(self, numbers: np.ndarray) -> Entries:
         return Entries(*(ring.take(numbers % self._slots, 0) for ring in self._ring))
@@ -261,7 +261,8 @@ def _admit(
                 slot = (slot + ahead[slot]) % slots
         slot = number % slots
         oldest = max(number + 1 - capacity, start)
-        ahead[slot], before = 0, number - back[slot]
+        ahead[slot] = 0
+        before = number - back[slot]
         if oldest <= before < number:
             ahead[before % slots] = back[slot]
             if _has_stack(back, before, oldest, frames):

@@ -18,7 +18,7 @@ from scrimmage.core.errors import DamageError
 from scrimmage.core.formats import BLOBS, CHECKPOINTS, JOURNAL, METRICS, RECIPE
 from scrimmage.core.protocols import State, ValueUnits
 from scrimmage.engine import migrations
-from scrimmage.engine.store import Store, read_text, sync_folder, write_whole
+from scrimmage.engine.store import Store, discard, read_text, sync_folder, write_whole
 
 T = TypeVar("T")
 Summary = dict[str, Any]  # JSON, in which a blob becomes its name: what can be read without loading the state
@@ -109,7 +109,7 @@ class Checkpoints:
         previous_path, previous_names = self._previous
         self._previous = path, names
         for stale in set(older) - {previous_path}:
-            stale.unlink(missing_ok=True)
+            discard(stale)
         self.store.keep_only({*names, *previous_names})
 
     def load(self) -> tuple[State, Summary] | None:

@@ -16,9 +16,9 @@ from scrimmage.core.errors import InputError
 from scrimmage.core.formats import LOCK, RECIPE, RECORD
 from scrimmage.engine import migrations
 from scrimmage.engine.checkpoints import Checkpoints
-from scrimmage.engine.store import read_text, sync_folder, write_whole
+from scrimmage.engine.store import discard, read_text, sync_folder, write_whole
 
-DEVICE = r"cpu|cuda(:\d{1,2})?"
+DEVICE = r"cpu|mps|cuda(:\d{1,2})?"
 
 
 class Change(msgspec.Struct, frozen=True):
@@ -93,7 +93,7 @@ class RunFolder:
         for name in (formats.BLOBS, formats.CHECKPOINTS, formats.TENSORBOARD):
             shutil.rmtree(self.path / name, ignore_errors=True)
         for name in (formats.METRICS, formats.JOURNAL, formats.LIVES, formats.BARRED, RECIPE, RECORD):
-            (self.path / name).unlink(missing_ok=True)
+            discard(self.path / name)
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:

@@ -12,6 +12,8 @@ _UNSCORED = {"low": None, "high": None, "episodes": 0, "samples": False, "units"
 
 def record(stored: dict[str, Any]) -> dict[str, Any]:
     """Format 1 knew its code only by a part of the hash of each file that a setting names."""
+    for change in stored["history"]:
+        change["machine"].setdefault("arithmetic", "1")
     if stored["format"] > 1:
         return stored
     places = {}
@@ -21,7 +23,8 @@ def record(stored: dict[str, Any]) -> dict[str, Any]:
             name = stored["settings"][key.removesuffix(" code")]
             hash = change["machine"].pop(key)
             if (file := name.rpartition(":")[0]).endswith(".py"):
-                places[name], files[file] = str(PurePath(file).parent), hash[:12]
+                places[name] = str(PurePath(file).parent)
+                files[file] = hash[:12]
     return stored | {
         "settings": SETTINGS | stored["settings"],
         "environment": {"places": places, "files": files},

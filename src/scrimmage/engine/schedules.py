@@ -105,7 +105,8 @@ class Async(Exact):
         def go_on(lane: int | None) -> None:
             assert lane is not None
             job = _repeat(latest[lane], repeats[lane])
-            self._pending[job.id], repeats[lane] = job, repeats[lane] + 1
+            self._pending[job.id] = job
+            repeats[lane] += 1
 
         running = {job.lane: id for id, job in self._pending.items() if job.lane is not None}
         dropped = [id for id in running.values() if round - _planned_in(id) > self._staleness]

@@ -4,8 +4,10 @@ import contextlib
 import os
 import re
 import stat
-from collections.abc import Iterable
+import time
+from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import TypeVar
 
 import msgspec
 
@@ -16,13 +18,16 @@ from scrimmage.core.errors import DamageError, InputError
 
 BLOB_NAME = re.compile(r"[0-9a-f]{64}")
 MOST_TEXT_BYTES = 2**26
+HELD_SECONDS = 60
+
+T = TypeVar("T")
 
 
 def read_text(path: Path) -> bytes:
     """Raises OSError or ValueError, and reads nothing, unless it is a file of a likely size."""
     if _size(path) > MOST_TEXT_BYTES:
         raise ValueError(f"it is larger than {MOST_TEXT_BYTES // 2**20} MB")
-    return path.read_bytes()
+    return _patiently(path.read_bytes)
 
 
 def read_blob(path: Path) -> Blob:
@@ -57,16 +62,37 @@ def write_whole(path: Path, data: bytes) -> None:
     """Survives a kill at once, and a power cut after `sync_folder`."""
     partial = path.with_name(path.name + ".partial")
     try:
-        partial.unlink(missing_ok=True)
+        _patiently(lambda: partial.unlink(missing_ok=True))
         with partial.open("xb") as file:
             file.write(data)
             file.flush()
-            os.fsync(file.fileno())
+            computer.sync_file(file.fileno())
+        _patiently(lambda: _replace(partial, path, data))
+    finally:
+        discard(partial)
+
+
+def _replace(partial: Path, path: Path, data: bytes) -> None:
+    try:
         partial.replace(path)
-    except OSError:
-        with contextlib.suppress(OSError):
-            partial.unlink()
-        raise
+    except PermissionError:
+        if not (path.is_file() and path.read_bytes() == data):
+            raise
+
+
+def _patiently(action: Callable[[], T]) -> T:
+    """Windows refuses to replace or delete a file while a reader or a virus scanner has it open."""
+    for _ in range(HELD_SECONDS * 20 if os.name == "nt" else 0):
+        with contextlib.suppress(PermissionError):
+            return action()
+        time.sleep(0.05)
+    return action()
+
+
+def discard(path: Path) -> None:
+    """Deletes a file that is no longer needed. One that is held open stays until the next time."""
+    with contextlib.suppress(OSError):
+        path.unlink()
 
 
 def user_folder() -> Path:
@@ -90,7 +116,7 @@ def sync_folder(path: Path) -> None:
     if os.name == "posix":
         descriptor = os.open(path, os.O_RDONLY)
         try:
-            os.fsync(descriptor)
+            computer.sync_file(descriptor)
         finally:
             os.close(descriptor)
 
@@ -126,5 +152,5 @@ class Store:
     def keep_only(self, names: set[str]) -> None:
         for path in self._folder.iterdir():
             if path.name not in names and BLOB_NAME.match(path.name):
-                path.unlink(missing_ok=True)
+                discard(path)
         self._sound &= names

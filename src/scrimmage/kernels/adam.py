@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from scrimmage.kernels.elementary import exp, log
 from scrimmage.kernels.jit import kernel
 
 BETA_1, BETA_2, EPSILON = 0.9, 0.999, 1e-5
@@ -19,10 +20,13 @@ def adam_step(
     for start in range(0, len(gradient), SUMS):
         for place, grad in enumerate(gradient[start : start + SUMS]):
             squares[place] += np.float64(grad) * grad
-    norm = math.sqrt(squares.sum())
+    total = 0.0
+    for part in squares:
+        total += part
+    norm = math.sqrt(total)
     shrink = np.float32(min(1.0, max_norm / (norm + 1e-6)))
-    size = np.float32(rate / (1.0 - BETA_1 ** float(step)))
-    unbias = np.float32(1.0 / (1.0 - BETA_2 ** float(step)))
+    size = np.float32(rate / (1.0 - exp(step * log(BETA_1))))
+    unbias = np.float32(1.0 / (1.0 - exp(step * log(BETA_2))))
     first = moments[0]
     second = moments[1]
     zero = np.float32(0.0)

@@ -1,14 +1,13 @@
 """The log-probability and entropy of masked categorical choices and a diagonal Gaussian, and their gradients."""
 
-import math
-
 import numpy as np
 
-from scrimmage.kernels.jit import kernel, variable
+from scrimmage.kernels.elementary import exp
+from scrimmage.kernels.jit import helper
 from scrimmage.kernels.sampling import LOG_ROOT_TWO_PI, masked_softmax
 
 
-@kernel
+@helper
 def evaluate(
     choices: np.ndarray,
     outputs: np.ndarray,
@@ -30,7 +29,7 @@ def evaluate(
     for row in range(len(outputs)):
         for option in range(len(logits)):
             logits[option] = outputs[row, option]
-        start = variable(0)
+        start = 0
         for head in range(len(choices)):
             stop = start + choices[head]
             log_mass = masked_softmax(logits, mask, rows[row], start, stop, softmax)
@@ -44,13 +43,13 @@ def evaluate(
             entropies[row] += entropy
             start = stop
         for axis in range(len(log_std)):
-            z = (action[rows[row], len(choices) + axis] - logits[start + axis]) * math.exp(-log_std[axis])
+            z = (action[rows[row], len(choices) + axis] - logits[start + axis]) * exp(-np.float64(log_std[axis]))
             log_probs[row] -= 0.5 * z * z + log_std[axis] + LOG_ROOT_TWO_PI
             entropies[row] += 0.5 + log_std[axis] + LOG_ROOT_TWO_PI
     return log_probs, entropies, probabilities, surprises
 
 
-@kernel
+@helper
 def backward(
     choices: np.ndarray,
     outputs: np.ndarray,
@@ -75,7 +74,7 @@ def backward(
                 grads[row, option] = from_log_prob - entropy_grad[row] * p * surprises[row, option]
             start += choices[head]
         for axis in range(len(log_std)):
-            precision = math.exp(-log_std[axis])
+            precision = exp(-np.float64(log_std[axis]))
             z = (action[rows[row], len(choices) + axis] - outputs[row, start + axis]) * precision
             grads[row, start + axis] = log_prob_grad[row] * z * precision
             log_std_grad[axis] += log_prob_grad[row] * (z * z - 1.0) + entropy_grad[row]

@@ -1,21 +1,27 @@
-"""The decorator that compiles every kernel, and keeps the machine code on disk where it can."""
+"""The decorators that compile every kernel, and keep the machine code on disk where they can.
+
+Numba's cache has no public way to be extended. So pyproject.toml bounds its version, and the tests see that it is hit.
+"""
 
 import contextlib
 import hashlib
+import pickle
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 from numba.core.caching import FunctionCache
-from numba.core.runtime import rtsys
 
 from scrimmage.core import pulse
+from scrimmage.kernels.linking import helpers_only_linked
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 WAIT_SECONDS = 15  # for another process to compile a kernel
+_DAMAGED = OSError, EOFError, pickle.UnpicklingError  # such an entry is compiled again
+_njit = partial(numba.njit, error_model="numpy", no_cfunc_wrapper=True)
 
 
 @cache
@@ -27,11 +33,16 @@ class _Cache(FunctionCache):
     """Numba's cache, made safe for callees in other files, a full disk and several writers."""
 
     def _index_key(self, signature: Any, codegen: Any) -> Any:
-        """A closure over other kernels is known by their names, since Numba's own key for it is new in each process."""
+        """A closure over helpers is known by their names, since Numba's own key for it is new in each process."""
         inner = [cell.cell_contents.py_func for cell in self._py_func.__closure__ or ()]
         folders = {Path(own.__code__.co_filename).parent for own in (self._py_func, *inner)}
         names = [own.__qualname__ for own in inner]
         return signature, codegen.magic_tuple(), *names, *map(_sources, [Path(__file__).parent, *sorted(folders)])
+
+    def has_entry(self, codegen: Any) -> bool:
+        with contextlib.suppress(*_DAMAGED):
+            return any(key[1:] == self._index_key(None, codegen)[1:] for key in self._cache_file._load_index())
+        return False
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         """After a miss, Numba compiles and saves. Other processes wait for that, in place of compiling too."""
@@ -48,9 +59,8 @@ class _Cache(FunctionCache):
 
     def _load(self, signature: Any, context: Any) -> Any:
         pulse.beat()
-        with contextlib.suppress(Exception):  # an unreadable entry is compiled again
-            # Numba's own way first imports all that compiling needs, which is a third of a process's start.
-            rtsys.initialize(context)
+        with contextlib.suppress(*_DAMAGED):
+            # Numba's load_overload first imports all that compiling needs, which is a third of a process's start.
             loaded = self._load_overload(signature, context)
             # Two processes that save different signatures at once can pick the same file name.
             if loaded is not None and loaded.signature.args == tuple(signature):
@@ -58,15 +68,22 @@ class _Cache(FunctionCache):
         return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
-        with self._turn, contextlib.suppress(Exception):
-            super().save_overload(signature, compiled)
+        with self._turn, contextlib.suppress(OSError):
+            try:
+                super().save_overload(signature, compiled)
+            except (EOFError, pickle.UnpicklingError):
+                self.flush()
 
 
 def kernel(function: F) -> F:
-    """Compiles without the GIL and without fast-math, so sums keep the order they are written in."""
-    compiled: Any = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
+    """Compiles without the GIL and without fast-math, so sums keep the order they are written in.
+
+    Given a helper, it makes a kernel of the same code. `helper` does the reverse.
+    """
+    compiled: Any = _njit(nogil=True)(getattr(function, "py_func", function))
+    compiled.compile = helpers_only_linked(compiled.targetctx)(compiled.compile)
     with contextlib.suppress(RuntimeError):  # no writable folder: compile in every process
-        compiled._cache = _Cache(function)
+        compiled._cache = _Cache(compiled.py_func)
     return cast(F, compiled)
 
 
@@ -74,12 +91,14 @@ def is_kernel(function: Any) -> bool:
     return isinstance(function, numba.core.dispatcher.Dispatcher)
 
 
+def is_yet_to_be_cached(compiled: Any) -> bool:
+    return isinstance(compiled._cache, _Cache) and not compiled._cache.has_entry(compiled.targetctx.codegen())
+
+
 def helper(function: F) -> F:
     """For functions that only kernels call, which compile sooner without a Python entry point."""
-    return cast(F, numba.njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)(function))
-
-
-@helper
-def variable(value: int) -> int:
-    """Hides a constant from Numba, which would compile the helpers that it is passed to once more for it."""
-    return int(value) + 0
+    compiled: Any = _njit(no_cpython_wrapper=True, forceinline=True)(getattr(function, "py_func", function))
+    template = compiled.get_call_template
+    # Numba would compile it once more for each constant that it is passed.
+    compiled.get_call_template = lambda types, named: template(tuple(map(numba.types.unliteral, types)), named)
+    return cast(F, compiled)

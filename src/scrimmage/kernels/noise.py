@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from scrimmage.kernels.elementary import log, sine_and_cosine
 from scrimmage.kernels.jit import helper, kernel
 
 
@@ -25,7 +26,7 @@ def uniform(key: int, index: int) -> float:
 @helper
 def normal(key: int, index: int) -> float:
     own = mixed(key, index)
-    return math.sqrt(-2.0 * math.log(1.0 - uniform(own, 0))) * math.cos(2.0 * math.pi * uniform(own, 1))
+    return math.sqrt(-2.0 * log(1.0 - uniform(own, 0))) * sine_and_cosine(2.0 * math.pi * uniform(own, 1))[1]
 
 
 @kernel
@@ -34,5 +35,5 @@ def draws(keys: np.ndarray, count: int, gumbel: bool) -> np.ndarray:
     drawn = np.empty((len(keys), count))
     for row, key in enumerate(keys):
         for index in range(count):
-            drawn[row, index] = -math.log(-math.log(uniform(key, index) + 1e-300)) if gumbel else normal(key, index)
+            drawn[row, index] = -log(-log(uniform(key, index) + 1e-300)) if gumbel else normal(key, index)
     return drawn

@@ -1,13 +1,12 @@
 """Drawing actions from a policy's outputs: masked categorical choices, then a diagonal Gaussian."""
 
-import math
-
 import numpy as np
 
-from scrimmage.kernels.jit import helper, kernel, variable
+from scrimmage.kernels.elementary import exp, log
+from scrimmage.kernels.jit import helper, kernel
 from scrimmage.kernels.noise import normal, uniform
 
-LOG_ROOT_TWO_PI = 0.5 * math.log(2.0 * math.pi)
+LOG_ROOT_TWO_PI = 0.9189385332046727
 
 
 @helper
@@ -21,12 +20,11 @@ def masked_softmax(
             top = max(top, logits[option])
     mass = 0.0
     for option in range(start, stop):
-        is_top = logits[option] == top  # which spares a call
-        probabilities[option] = (1.0 if is_top else math.exp(logits[option] - top)) if mask[row, option] else 0.0
+        probabilities[option] = exp(logits[option] - top) if mask[row, option] else 0.0
         mass += probabilities[option]
     for option in range(start, stop):
         probabilities[option] /= mass
-    return top + math.log(mass)
+    return top + log(mass)
 
 
 @kernel
@@ -38,7 +36,7 @@ def sample(
     log_probs = np.empty(len(outputs), np.float32)
     probabilities = np.empty(outputs.shape[1])
     for row in range(len(outputs)):
-        start = variable(0)
+        start = 0
         log_prob = 0.0
         for head in range(len(choices)):
             stop = start + choices[head]
@@ -55,7 +53,7 @@ def sample(
             start = stop
         for axis in range(len(log_std)):
             z = 0.0 if greedy else normal(keys[row], len(choices) + axis)
-            actions[row, len(choices) + axis] = outputs[row, start + axis] + z * math.exp(log_std[axis])
+            actions[row, len(choices) + axis] = outputs[row, start + axis] + z * exp(np.float64(log_std[axis]))
             log_prob -= 0.5 * z * z + log_std[axis] + LOG_ROOT_TWO_PI
         log_probs[row] = log_prob
     return actions, log_probs

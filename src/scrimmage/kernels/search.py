@@ -3,14 +3,14 @@
 Simulation t adds node t + 1 to every tree, so a model is called once for each, on the whole batch.
 """
 
-import math
 from collections.abc import Callable
 from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
-from scrimmage.kernels.jit import helper, kernel, variable
+from scrimmage.kernels.elementary import exp
+from scrimmage.kernels.jit import helper, kernel
 
 # The columns of a node. Its reward, discount and prior are those of the edge that leads to it.
 _VALUE, _SUM, _REWARD, _DISCOUNT, _PREFIX, _PRIOR = range(6)
@@ -46,7 +46,7 @@ def _schedules(simulations: int, considered: int) -> np.ndarray:
     for count in range(1, considered + 1):
         visits = list[int]()
         left = count
-        phases = max(math.ceil(math.log2(count)), 1)
+        phases = max((count - 1).bit_length(), 1)
         while len(visits) < simulations:
             for _ in range(max(simulations // (phases * left), 1)):
                 visits += [visits[-1] + 1 if visits else 0] * left
@@ -145,7 +145,7 @@ def _softmax(scores: np.ndarray, width: int) -> None:
     for action in range(width):
         top = max(top, scores[action])
     for action in range(width):
-        scores[action] = math.exp(scores[action] - top)
+        scores[action] = exp(scores[action] - top)
         mass += scores[action]
     for action in range(width):
         scores[action] /= mass
@@ -212,13 +212,16 @@ def _simulate(
             action = links[root, new, _ACTION]
             earlier = nodes[root, parent, _PREFIX] if links[root, parent, _DEPTH] % prefix_steps else 0.0
             behind = np.float64(priors[root, parent, action]) - priors[root, parent, links[root, parent, _LIKELIEST]]
-            children[root, parent, action], links[root, new, _DEPTH] = new, links[root, parent, _DEPTH] + 1
-            nodes[root, new, _PREFIX], nodes[root, new, _REWARD] = reward[root], reward[root] - earlier
+            children[root, parent, action] = new
+            links[root, new, _DEPTH] = links[root, parent, _DEPTH] + 1
+            nodes[root, new, _PREFIX] = reward[root]
+            nodes[root, new, _REWARD] = reward[root] - earlier
             nodes[root, new, _DISCOUNT] = discount[root]
-            nodes[root, new, _PRIOR] = max(math.exp(behind), 1e-38)
+            nodes[root, new, _PRIOR] = max(exp(behind), 1e-38)
         while node:
             total = nodes[root, node, _REWARD] + nodes[root, node, _DISCOUNT] * total
-            bounds[root, 0], bounds[root, 1] = min(bounds[root, 0], total), max(bounds[root, 1], total)
+            bounds[root, 0] = min(bounds[root, 0], total)
+            bounds[root, 1] = max(bounds[root, 1], total)
             node = links[root, node, _PARENT]
             nodes[root, node, _SUM] += total
             links[root, node, _COUNT] += 1
@@ -262,7 +265,7 @@ def _conclude(
     for root in range(len(nodes)):
         scores = policy[root]
         most = 0
-        top = variable(0)
+        top = 0
         for option in range(len(scores)):
             child = children[root, 0, option]
             if child:

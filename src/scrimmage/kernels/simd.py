@@ -1,12 +1,14 @@
-"""Vectors of floats for Numba, as wide as the processor's registers.
+"""Pointers, and vectors of floats as wide as the processor's registers, for Numba.
 
-Numba's own vectoriser cannot keep a tile of a matrix product in registers, and reorders sums.
+Numba's own vectoriser cannot keep a tile of a matrix product in registers, and reorders sums. Pointers compile several
+times sooner than slices of arrays. Nothing here checks a bound, and a pointer does not keep its array alive.
 """
 
 import contextlib
 from collections.abc import Callable
 from typing import Any
 
+import numba
 from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
@@ -14,14 +16,19 @@ from numba.extending import intrinsic, models, register_model
 
 
 def instructions() -> set[str]:
-    with contextlib.suppress(RuntimeError):
-        return {name for name, present in binding.get_host_cpu_features().items() if present}
-    return set()
+    """That kernels are compiled for."""
+    features = numba.config.CPU_FEATURES
+    with contextlib.suppress(RuntimeError):  # a system on which LLVM cannot tell
+        features = binding.get_host_cpu_features().flatten() if features is None else features
+    return {name[1:] for name in (features or "").split(",") if name.startswith("+")}
 
 
-WIDTH = 16 if "avx512f" in instructions() else 8  # it changes the bits of totals, and of nothing else
-_FLOATS = ir.VectorType(ir.FloatType(), WIDTH)
+WIDTH = 16 if "avx512f" in instructions() else 8  # it changes no result
+CACHE_LINE = 16  # floats
+FLOATS = ir.VectorType(ir.FloatType(), WIDTH)
 _LANE = ir.IntType(32)
+
+Pointer = Any
 
 
 class _Vector(types.Type):
@@ -32,135 +39,123 @@ class _Vector(types.Type):
 @register_model(_Vector)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, numba_type: Any) -> None:
-        super().__init__(manager, numba_type, _FLOATS)
+        super().__init__(manager, numba_type, FLOATS)
 
 
 _vector = _Vector()
+floats = types.CPointer(types.float32)
 
 
-def _address(context: Any, builder: Any, array_type: Any, array: Any, index: Any) -> Any:
-    data = context.make_array(array_type)(context, builder, array).data
-    return builder.gep(data, [index])
+# These emit instructions, for the intrinsics below and in products.py.
 
 
-def _wide(builder: Any, address: Any) -> Any:
-    return builder.bitcast(address, _FLOATS.as_pointer())
+def emit_load(builder: Any, pointer: Any, index: Any) -> Any:
+    return builder.load(builder.bitcast(builder.gep(pointer, [index]), FLOATS.as_pointer()), align=4)
 
 
-def _shuffled(builder: Any, a: Any, b: Any, lanes: list[int]) -> Any:
+def emit_store(builder: Any, pointer: Any, index: Any, vector: Any) -> None:
+    builder.store(vector, builder.bitcast(builder.gep(pointer, [index]), FLOATS.as_pointer()), align=4)
+
+
+def emit_shuffle(builder: Any, a: Any, b: Any, lanes: list[int]) -> Any:
     return builder.shuffle_vector(a, b, ir.Constant(ir.VectorType(_LANE, len(lanes)), lanes))
 
 
-def _filled(builder: Any, number: Any) -> Any:
-    first = builder.insert_element(_FLOATS(ir.Undefined), number, _LANE(0))
-    return _shuffled(builder, first, first, [0] * WIDTH)
+def emit_fill(builder: Any, number: Any) -> Any:
+    first = builder.insert_element(FLOATS(ir.Undefined), number, _LANE(0))
+    return emit_shuffle(builder, first, first, [0] * WIDTH)
 
 
-def _totals(builder: Any, vectors: list[Any]) -> Any:
-    """Adds the halves of each vector until one lane is left of it, with as many in a register as fit."""
-    packed = list(vectors)
-    span = WIDTH
-    while span > 1:
-        pairs = list(zip(packed[::2], packed[1::2], strict=True)) if len(packed) > 1 else [(packed[0], packed[0])]
-        lanes = packed[0].type.count * min(len(packed), 2)
-        span = span // 2
-        halves = [[lane for lane in range(lanes) if lane // span % 2 == half] for half in (0, 1)]
-        packed = [builder.fadd(*(_shuffled(builder, a, b, half) for half in halves)) for a, b in pairs]
-    return packed[0]
+def emit_multiply_add(builder: Any, *operands: Any) -> Any:
+    """Rounded once, on every processor."""
+    kind = operands[0].type
+    name = f"llvm.fma.v{WIDTH}f32" if kind == FLOATS else "llvm.fma.f64"
+    function = cgutils.get_or_insert_function(builder.module, ir.FunctionType(kind, [kind] * 3), name)
+    return builder.call(function, operands)
 
 
 @intrinsic
-def load(_: Any, array: Any, index: Any) -> Any:
-    """Floats of a contiguous array, from a flat index. Nothing checks the bounds."""
+def address(_: Any, source: Any, index: Any) -> Any:
+    """A pointer to an element of a contiguous array, or so many elements past another pointer."""
+    is_array = isinstance(source, types.Array)
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        return builder.load(_wide(builder, _address(context, builder, array, *values)), align=4)
+        first = context.make_array(source)(context, builder, values[0]).data if is_array else values[0]
+        return builder.gep(first, [values[1]])
 
-    return _vector(array, types.intp), emit
-
-
-@intrinsic
-def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
-    def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
-        builder.store(values[2], _wide(builder, _address(context, builder, array, *values[:2])), align=4)
-
-    return types.void(array, types.intp, _vector), emit
+    if is_array and source.layout != "C":
+        return None  # which Numba refuses
+    return types.CPointer(source.dtype)(source, types.intp), emit
 
 
 @intrinsic
-def transpose(_: Any, source: Any, rows: Any, column: Any, line: Any, target: Any) -> Any:
-    """target[line + i, column + k] = source[rows[column + k], line + i], for i and k below WIDTH."""
+def aligned(_: Any, pointer: Any) -> Any:
+    """The next address at which a cache line begins, so that no vector lies across two."""
 
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        def cell(argument: int, *indices: Any) -> Any:
-            kind = signature.args[argument]
-            array = context.make_array(kind)(context, builder, values[argument])
-            return cgutils.get_item_pointer(context, builder, kind, array, indices)
+    def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        number = builder.ptrtoint(values[0], cgutils.intp_t)
+        rounded = builder.and_(builder.add(number, number.type(4 * CACHE_LINE - 1)), number.type(-4 * CACHE_LINE))
+        return builder.inttoptr(rounded, values[0].type)
 
-        column, line = values[2:4]
+    return floats(floats), emit
+
+
+@intrinsic
+def load(_: Any, pointer: Any, index: Any) -> Any:
+    return _vector(floats, types.intp), lambda _, builder, __, values: emit_load(builder, *values)
+
+
+@intrinsic
+def store(_: Any, pointer: Any, index: Any, vector: Any) -> Any:
+    return types.void(floats, types.intp, _vector), lambda _, builder, __, values: emit_store(builder, *values)
+
+
+@intrinsic
+def transpose(_: Any, source: Any, rows: Any, row_step: Any, target: Any, line_step: Any) -> Any:
+    """target[i * line_step + k] = source[rows[k] * row_step + i], for i and k below WIDTH."""
+
+    def emit(_: Any, builder: Any, __: Any, values: Any) -> None:
+        source, rows, row_step, target, line_step = values
         half = WIDTH // 2
-        chosen = (builder.load(cell(1, builder.add(column, column.type(k)))) for k in range(WIDTH))
-        vectors = [builder.load(_wide(builder, cell(0, row, line)), align=4) for row in chosen]
+        chosen = (builder.load(builder.gep(rows, [row_step.type(k)])) for k in range(WIDTH))
+        vectors = [emit_load(builder, source, builder.mul(row, row_step)) for row in chosen]
         zips = [[start + lane // 2 + lane % 2 * WIDTH for lane in range(WIDTH)] for start in (0, half)]
         for _ in range(half.bit_length()):
-            vectors = [_shuffled(builder, vectors[k], vectors[k + half], lanes) for k in range(half) for lanes in zips]
+            pairs = zip(vectors[:half], vectors[half:], strict=True)
+            vectors = [emit_shuffle(builder, a, b, lanes) for a, b in pairs for lanes in zips]
         for i, vector in enumerate(vectors):
-            builder.store(vector, _wide(builder, cell(4, builder.add(line, line.type(i)), column)), align=4)
+            emit_store(builder, target, builder.mul(line_step, line_step.type(i)), vector)
 
-    if (source.layout, source.dtype, rows.dtype) != ("C", types.float32, types.intp):
-        return None  # which Numba refuses
-    return types.void(source, rows, types.intp, types.intp, target), emit
-
-
-@intrinsic
-def spread(_: Any, array: Any, index: Any) -> Any:
-    """Copies of the float at a flat index."""
-
-    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        return _filled(builder, builder.load(_address(context, builder, array, *values)))
-
-    return _vector(array, types.intp), emit
+    return types.void(floats, types.CPointer(types.intp), types.intp, floats, types.intp), emit
 
 
 @intrinsic
 def fill(_: Any, number: Any) -> Any:
-    return _vector(types.float32), lambda _, builder, __, values: _filled(builder, values[0])
-
-
-@intrinsic
-def total(_: Any, vector: Any) -> Any:
-    def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
-        return builder.extract_element(_totals(builder, values), _LANE(0))
-
-    return types.float32(_vector), emit
-
-
-@intrinsic
-def add_totals(_: Any, array: Any, index: Any, count: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
-    """Adds the totals of the first `count` of the vectors to the floats from a flat index on."""
-
-    def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
-        sums = _totals(builder, values[3:])
-        first = _address(context, builder, array, *values[:2])
-        with builder.if_else(builder.icmp_signed(">=", values[2], values[2].type(4)), likely=True) as (whole, edge):
-            with whole:
-                four = builder.bitcast(first, sums.type.as_pointer())
-                builder.store(builder.fadd(builder.load(four, align=4), sums), four, align=4)
-            with edge, cgutils.for_range(builder, values[2]) as loop:
-                one = builder.gep(first, [loop.index])
-                builder.store(builder.fadd(builder.load(one), builder.extract_element(sums, loop.index)), one)
-
-    return types.void(array, types.intp, types.intp, *[_vector] * 4), emit
+    return _vector(types.float32), lambda _, builder, __, values: emit_fill(builder, values[0])
 
 
 @intrinsic
 def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
-    def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
-        signature = ir.FunctionType(_FLOATS, [_FLOATS] * 3)
-        name = f"llvm.fmuladd.v{WIDTH}f32"
-        return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), values)
+    """a * b + c, of vectors or of numbers."""
+    kind = _vector if a == _vector else types.float64
+    return kind(kind, kind, kind), lambda _, builder, __, values: emit_multiply_add(builder, *values)
 
-    return _vector(_vector, _vector, _vector), emit
+
+@intrinsic
+def polynomial(_: Any, x: Any, coefficients: Any) -> Any:
+    """Of a vector or a number, by Horner's rule. The tuple of coefficients begins with the highest power's."""
+    kind = _vector if x == _vector else types.float64
+
+    def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        result, *others = (
+            emit_fill(builder, builder.fptrunc(own, ir.FloatType())) if kind == _vector else own
+            for own in cgutils.unpack_tuple(builder, values[1])
+        )
+        for coefficient in others:
+            result = emit_multiply_add(builder, result, values[0], coefficient)
+        return result
+
+    return kind(kind, coefficients), emit
 
 
 def _binary(operation: Callable[[Any, Any, Any], Any]) -> Any:
@@ -179,5 +174,5 @@ divide = _binary(lambda builder, a, b: builder.fdiv(a, b))
 at_least = _binary(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), b, a))
 at_most = _binary(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), b, a))
 where_positive = _binary(
-    lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, _FLOATS(None)), b, _FLOATS(None))
+    lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, FLOATS(None)), b, FLOATS(None))
 )

@@ -10,6 +10,9 @@ import numpy as np
 from scrimmage.kernels import distributions
 from scrimmage.kernels.jit import kernel
 
+_evaluate = kernel(distributions.evaluate)
+_backward = kernel(distributions.backward)
+
 
 class ActionDistribution:
     """A masked categorical distribution for each choice, and a diagonal Gaussian, at the actions that were taken.
@@ -26,12 +29,8 @@ class ActionDistribution:
     ) -> None:
         outputs = np.ascontiguousarray(outputs)
         rows = np.arange(len(outputs))
-        self.log_prob, self.entropy, probabilities, surprises = distributions.evaluate(
-            choices, outputs, log_std, mask, action, rows
-        )
-        self._backward = partial(
-            distributions.backward, choices, outputs, log_std, action, rows, probabilities, surprises
-        )
+        self.log_prob, self.entropy, probabilities, surprises = _evaluate(choices, outputs, log_std, mask, action, rows)
+        self._backward = partial(_backward, choices, outputs, log_std, action, rows, probabilities, surprises)
 
     def backward(self, log_prob_grad: np.ndarray, entropy_grad: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The gradients of `outputs` and `log_std`, from the [rows] gradients of `log_prob` and `entropy`."""

@@ -3,6 +3,7 @@
 import copy
 import inspect
 import math
+from contextlib import nullcontext
 from typing import Any
 
 import torch
@@ -13,6 +14,7 @@ from scrimmage.core.errors import InputError
 from scrimmage.core.observations import Field
 from scrimmage.core.spaces import assemble, to_gymnasium
 from scrimmage.nets.design import Blueprint
+from scrimmage.nets.devices import UnorderedOnCpu
 
 MOST_CELLS = 144  # of the last feature map
 
@@ -99,7 +101,7 @@ class OwnEncoder(nn.Module):
             module = source(*space, **arguments)
         if not isinstance(module, nn.Module):
             raise InputError(f"The encoder {blueprint.encoder} made a {type(module).__name__}, not an nn.Module.")
-        self.module = module
+        self.module = module.cpu()  # where its weights are drawn and its width is tried
 
     def forward(self, inputs: Tensor) -> Tensor:
         rows = inputs.reshape(-1, self._layout.width)
@@ -107,7 +109,8 @@ class OwnEncoder(nn.Module):
             rows[:, field.columns] if field.one_hot else rows[:, field.columns].reshape(-1, *field.leaf.shape)
             for field in self._layout.fields
         )
-        return self.module(assemble(self._layout.space, parts)).reshape(inputs.shape[0], -1)
+        with nullcontext() if inputs.is_cpu else UnorderedOnCpu():
+            return self.module(assemble(self._layout.space, parts)).reshape(inputs.shape[0], -1)
 
 
 class Floats(nn.Module):
@@ -121,7 +124,7 @@ def own_actor(blueprint: Blueprint, source: Any) -> nn.Module:
     if not isinstance(actor, nn.Module):
         raise InputError(f"The algorithm's Actor made a {type(actor).__name__}, not an nn.Module.")
     with torch.no_grad():
-        outputs = actor.eval()(torch.zeros(2, blueprint.actor_width))
+        outputs = actor.cpu().eval()(torch.zeros(2, blueprint.actor_width))
     found = tuple(outputs.shape) if isinstance(outputs, Tensor) else f"a {type(outputs).__name__}"
     if found != (2, blueprint.outputs):
         raise InputError(f"For 2 rows the Actor must give a tensor of shape (2, {blueprint.outputs}), not {found}.")

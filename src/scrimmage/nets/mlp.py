@@ -1,5 +1,6 @@
 """The compiled network, which needs no PyTorch: dense layers, layer normalisation and residual links."""
 
+import math
 from collections.abc import Callable, Sequence
 from itertools import pairwise
 
@@ -10,6 +11,7 @@ from scrimmage.kernels import mlp
 from scrimmage.nets.design import Blueprint
 
 Shapes = dict[str, tuple[int, ...]]
+_NO_GRADIENT = np.empty(0, np.float32)
 
 
 def layer_shapes(sizes: Sequence[int], layer_norm: bool, prefix: str = "") -> Shapes:
@@ -37,8 +39,8 @@ def initial_layers(shapes: Shapes, last_gain: float, generator: np.random.Genera
     matrices = [name for name in shapes if name.endswith("weight")]
     for name in matrices:
         outputs, inputs = shapes[name]
-        gain = last_gain if name == matrices[-1] else 2**0.5
-        deviation = gain / max(inputs, outputs if gain > 1 else 1) ** 0.5
+        gain = last_gain if name == matrices[-1] else math.sqrt(2)
+        deviation = gain / math.sqrt(max(inputs, outputs if gain > 1 else 1))
         weights[name] = generator.normal(0, deviation, shapes[name]).astype(np.float32)
     return weights
 
@@ -81,11 +83,11 @@ class Mlp:
         residual: bool = False,
     ) -> None:
         # The kernels check no bounds, and an agent may be a stranger's.
-        needed = sum(np.prod(shape) for shape in layer_shapes(sizes, layer_norm).values())
+        needed = sum(math.prod(shape) for shape in layer_shapes(sizes, layer_norm).values())
         if len(parameters) != needed or min(sizes) < 1 or normaliser[1].size < sizes[0]:
             raise ValueError("the weights do not have the shapes of their design")
-        extras = layer_norm * mlp.LAYER_NORM + residual * mlp.RESIDUAL
-        self.arguments = parameters, np.array(sizes), activation == "relu", extras or None, normaliser
+        layout = mlp.lay_out(sizes, layer_norm, residual)
+        self.arguments = parameters, *layout, activation == "relu", layer_norm or residual or None, normaliser
 
     @classmethod
     def of(cls, blueprint: Blueprint, head: str, parameters: np.ndarray, normaliser: np.ndarray) -> "Mlp":
@@ -100,11 +102,13 @@ class Mlp:
     def forward(self, inputs: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, Callable[..., np.ndarray]]:
         """The outputs for some rows of the inputs, and `backward(output_grads, gradient, to_inputs=False)`.
 
-        That adds the gradient of the parameters to `gradient`, and with `to_inputs` returns that of the inputs.
+        That adds the gradient of the parameters to `gradient`, if given. With `to_inputs` it returns the inputs'.
         """
         outputs, tape = mlp.forward(self.arguments, inputs, rows, True)
 
-        def backward(output_grads: np.ndarray, gradient: np.ndarray, to_inputs: bool = False) -> np.ndarray:
+        def backward(
+            output_grads: np.ndarray, gradient: np.ndarray = _NO_GRADIENT, to_inputs: bool = False
+        ) -> np.ndarray:
             output_grads = np.ascontiguousarray(output_grads, np.float32).reshape(outputs.shape)
             return mlp.backward(self.arguments, tape, output_grads, gradient, to_inputs)
 

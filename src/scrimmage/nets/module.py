@@ -14,6 +14,7 @@ from scrimmage.core.blob import Arrays
 from scrimmage.core.errors import InputError
 from scrimmage.kernels.mlp import INPUT_LIMIT, NORM_EPSILON
 from scrimmage.nets.design import BUILT_IN_ENCODERS, Blueprint
+from scrimmage.nets.devices import seeded, without_randomness
 from scrimmage.nets.encoders import ConvolutionalEncoder, Floats, OwnEncoder, own_actor
 
 
@@ -92,9 +93,8 @@ class PolicyModule(nn.Module):
         self.blueprint = blueprint
         torch.set_num_threads(1)  # the bits of a sum depend on the threads that share it
         is_ours = blueprint.encoder in BUILT_IN_ENCODERS or blueprint.encoder.startswith("builtin:")
-        with torch.random.fork_rng(devices=[]), _no_larger_than(weights) if weights and is_ours else nullcontext():
-            torch.default_generator.manual_seed(seed)
-            self.encoder = self._encoder(find_encoder).eval()
+        with seeded(seed), _no_larger_than(weights) if weights and is_ours else nullcontext():
+            self.encoder = without_randomness(self._encoder(find_encoder))
             own = getattr(self.encoder, "module", None)
             self._raw = getattr(own, "raw", blueprint.own_actor)
             self._scored = getattr(own, "scored", range(0))

@@ -22,8 +22,9 @@ from scrimmage.core.shards import sharded
 from scrimmage.core.state import Stored
 from scrimmage.kernels import mlp
 from scrimmage.kernels.adam import adam_step
-from scrimmage.kernels.jit import is_kernel, kernel
+from scrimmage.kernels.jit import helper, is_kernel, kernel
 from scrimmage.kernels.moments import column_moments
+from scrimmage.kernels.products import BLOCK
 from scrimmage.nets.design import Blueprint
 from scrimmage.nets.mlp import Mlp, flatten, head_shapes, initial_heads
 from scrimmage.nets.normaliser import Normaliser
@@ -198,29 +199,36 @@ def make_network(start: Start) -> Network:
     return TorchTrainee(start)
 
 
-def _through(loss: Loss) -> Any:
+def _through(loss: Loss, backward: Any) -> Any:
     """Forward, the loss, and backward, for a shard. The MLPs are given as the `arguments` of an `Mlp`."""
 
     def shard_gradient(
         actor: Any, critic: Any, log_std: np.ndarray, inputs: np.ndarray, rows: np.ndarray, data: Any, weight: float
     ) -> tuple[np.ndarray, np.ndarray]:
         keep: Any = np.bool_(True)  # for a plain True, Numba would compile `forward` a second time
-        outputs, actor_tape = mlp.forward(actor, inputs, rows, keep)
-        values = np.empty(0, np.float32)
-        actor_end = critic_end = len(actor[0])
+        critic_start = critic_end = len(actor[0])
         if critic is not None:
-            critic_outputs, critic_tape = mlp.forward(critic, inputs, rows, keep)
-            values = critic_outputs.reshape(len(rows))
             critic_end += len(critic[0])
-
-        grads, sums = loss(data, rows, Outputs(outputs, values, log_std), weight)
-
         gradient = np.zeros(critic_end + len(log_std), np.float32)
-        for axis in range(len(log_std)):
-            gradient[critic_end + axis] = grads.log_std[axis]
-        if critic is not None:
-            mlp.backward(critic, critic_tape, grads.critic.reshape(len(rows), 1), gradient[actor_end:], False)
-        mlp.backward(actor, actor_tape, grads.actor, gradient, False)
+        sums = np.zeros(0)
+        for start in range(0, len(rows), BLOCK):  # so that the tapes stay in the cache
+            block = rows[start : start + BLOCK]
+            outputs, actor_tape = mlp.forward(actor, inputs, block, keep)
+            values = gradient[:0]
+            if critic is not None:
+                critic_outputs, critic_tape = mlp.forward(critic, inputs, block, keep)
+                values = critic_outputs.reshape(len(block))
+
+            grads, own_sums = loss(data, block, Outputs(outputs, values, log_std), weight)
+
+            if critic is not None:
+                backward(critic, critic_tape, grads.critic.reshape(len(block), 1), gradient[critic_start:], False)
+            backward(actor, actor_tape, grads.actor, gradient, False)
+            for axis in range(len(log_std)):
+                gradient[critic_end + axis] += grads.log_std[axis]
+            for index in range(len(sums)):
+                own_sums[index] += sums[index]
+            sums = own_sums
         return gradient, sums
 
     return shard_gradient
@@ -229,7 +237,7 @@ def _through(loss: Loss) -> Any:
 @cache
 def _fused(loss: Loss) -> Any:
     """A loss that is a kernel is compiled into one call with the network, in which threads do not wait for the GIL."""
-    return kernel(_through(loss))
+    return kernel(_through(helper(loss), helper(mlp.backward)))
 
 
 class CompiledNetwork(Network):
@@ -266,7 +274,7 @@ class CompiledNetwork(Network):
 
     def gradient(self, prepared: np.ndarray, units: np.ndarray, loss: Loss, data: Any) -> tuple[np.ndarray, np.ndarray]:
         weight = 1 / len(units)
-        of_shard = _fused(loss) if is_kernel(loss) else _through(loss)
+        of_shard = _fused(loss) if is_kernel(loss) else _through(loss, mlp.backward)
         network = self._actor.arguments, self._critic and self._critic.arguments, self._log_std
         size = mlp.SHARD if self._critic else len(units)  # a replay's batch is too small to be worth sharing
         return add_up(

@@ -52,14 +52,14 @@ class Normaliser:
     def adopt(self, array: np.ndarray) -> None:
         """Carries on from a network's mean and scale, so that its weights keep their meaning."""
         mean, scale = array.astype(np.float64)
-        self.update(np.stack([mean, scale**-2.0]), ADOPTED_ROWS)
+        self.update(np.stack([mean, 1 / (scale * scale)]), ADOPTED_ROWS)
 
     def array(self) -> np.ndarray:
         """The [2, columns] mean and scale that a network applies."""
         count, mean, variance = self.state[:, self._groups]
         measured = (self._groups != _LEFT_ALONE) & (count > 0)
         varied = measured & (variance > 1e-14 * mean**2 + 1e-60)  # by more than rounding could explain
-        scale = np.where(varied, np.maximum(variance, 1e-60) ** -0.5, self._plain_scale)
+        scale = np.where(varied, 1 / np.sqrt(np.maximum(variance, 1e-60)), self._plain_scale)
         return np.stack([np.where(measured, mean, 0.0), scale]).astype(np.float32)
 
 

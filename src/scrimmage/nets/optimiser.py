@@ -1,27 +1,12 @@
 """Adam for PyTorch modules, with the same arithmetic and the same flat state as the compiled kernel."""
 
-import os
 from collections.abc import Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from scrimmage.core.errors import InputError
 from scrimmage.kernels.adam import BETA_1, BETA_2, EPSILON
-
-
-def exact_device(name: str) -> torch.device:
-    """The device, set up so that it computes the same bits every time."""
-    device = torch.device(name)
-    if device.type == "cuda":
-        if (device.index or 0) >= torch.cuda.device_count():
-            found = f"{torch.cuda.device_count()} CUDA devices" if torch.version.cuda else "no CUDA support"
-            raise InputError(f"The device {name} is not available: PyTorch {torch.__version__} here has {found}.")
-        os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
-        torch.backends.cudnn.benchmark = False
-        torch.use_deterministic_algorithms(True)
-    return device
 
 
 class Adam:

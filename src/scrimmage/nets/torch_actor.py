@@ -11,17 +11,17 @@ from torch.func import functional_call
 from scrimmage.core.blob import Arrays
 from scrimmage.core.errors import InputError
 from scrimmage.nets.design import Blueprint
+from scrimmage.nets.devices import find_device, seeded
 from scrimmage.nets.module import PolicyModule
-from scrimmage.nets.optimiser import exact_device
+from scrimmage.nets.spares import lend
 
 
 class ModuleActor:
     def __init__(
         self, blueprint: Blueprint, populations: list[Arrays], find_encoder: Callable[[str], Any], device: str = "cpu"
     ) -> None:
-        self._module = PolicyModule(blueprint, find_encoder, 0, populations[0])
-        self._device = exact_device(device)
-        self._module.to(self._device)
+        self._device = find_device(device)
+        self._module = lend(self, PolicyModule, blueprint, populations[0], find_encoder, self._device)
         self._count = len(populations)
         self._at_once = True
         if self._count > 1:
@@ -38,8 +38,7 @@ class ModuleActor:
     @torch.inference_mode()
     def sample(self, inputs: np.ndarray, noise: np.ndarray, seed: int) -> np.ndarray:
         """An own actor's continuous actions. The seed is for one that draws its own noise."""
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(seed)
+        with seeded(seed):
             actions = self._module.sample(self._tensor(inputs), self._tensor(noise))
         if not isinstance(actions, Tensor) or actions.shape != noise.shape:
             raise InputError("The Actor's sample must return one tensor of actions, which has the shape of the noise.")

@@ -10,10 +10,11 @@ from torch import Tensor
 from scrimmage.core.blob import Arrays
 from scrimmage.core.jobs import Metrics
 from scrimmage.core.shards import sharded, split
+from scrimmage.nets.devices import exact_device
 from scrimmage.nets.mlp import head_shapes
 from scrimmage.nets.module import PolicyModule, Sequences
 from scrimmage.nets.network import Loss, Network, Outputs, Start, add_up
-from scrimmage.nets.optimiser import Adam, exact_device
+from scrimmage.nets.optimiser import Adam
 from scrimmage.nets.sequences import Chunks, places
 
 T = TypeVar("T")

@@ -26,6 +26,7 @@ from scrimmage.games.survival.world import Survival
 from scrimmage.nets.random import RandomPolicy
 
 ALGORITHMS: dict[str, type[Algorithm]] = {"ppo": Ppo, "dqn": Dqn, "mcq": Mcq, "efficientzero": EfficientZero, "es": Es}
+COMPILED_ALGORITHMS = "ppo", "dqn", "es"  # which train an MLP without PyTorch
 WORLDS: dict[str, Any] = {
     "builtin:cartpole": CartPole,
     "builtin:connect4": connect4.ConnectFour,

@@ -1,7 +1,6 @@
 """The shortest command that trains a run's settings again."""
 
 import json
-import shlex
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,6 +8,7 @@ from scrimmage.core.arguments import PYTHON, decode, source
 from scrimmage.core.literals import Unquoted, literal
 from scrimmage.recipes import code, files
 from scrimmage.recipes.catalogue import RECIPES
+from scrimmage.reporting.text import shell_line
 
 _TABLES = "env_args", "encoder_args"
 
@@ -26,7 +26,7 @@ def command(settings: dict[str, Any], withheld: Sequence[str] = ()) -> str:
             for name, usual in recipes.items()
             if usual["algorithm"] == algorithm and usual["env_args"].keys() <= settings["env_args"].keys()
         ]
-    return shlex.join(["scrimmage", "train", *min(options, key=len, default=[algorithm])])
+    return shell_line("scrimmage", "train", *min(options, key=len, default=[algorithm]))
 
 
 def _words(settings: dict[str, Any], usual: dict[str, Any]) -> list[str]:

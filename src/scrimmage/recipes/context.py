@@ -64,7 +64,12 @@ class Context:
     def _make_policy(self, agent: Blob, greedy: bool) -> Player:
         if name := agent.meta.get("bot"):
             return make_bot(name, self._settings.env, self.spec)
-        return NetworkPolicy(agent, design_of(agent).seating(self.spec), greedy, self.code, self.device)
+        design = design_of(agent)
+        if not all(network.is_mlp for network in design.networks):
+            from scrimmage.nets.devices import exact_device
+
+            exact_device(self.device)
+        return NetworkPolicy(agent, design.seating(self.spec), greedy, self.code, self.device)
 
     def code(self, name: str) -> Any:
         return code.find(name, self._code)

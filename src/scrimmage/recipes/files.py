@@ -23,6 +23,7 @@ from scrimmage.core.text import text_of
 from scrimmage.recipes import code, imports
 from scrimmage.recipes.catalogue import ALGORITHMS, RECIPES
 from scrimmage.recipes.parameters import parameters_of
+from scrimmage.reporting.text import shell_line
 
 MOST_BYTES = 2**23
 _ESCAPES = {"\n": "a line break", "\t": "a tab", "\r": "a carriage return", "\b": "a backspace", "\f": "a form feed"}
@@ -85,7 +86,7 @@ def read(recipe: str | os.PathLike[str]) -> dict[str, Any]:
         raise InputError(f"Say what the file holds: {name}:CLASS for an algorithm, or ppo env={name}:NAME.")
     path = Path(name).expanduser()
     if os.path.isdir(path) and os.path.exists(path / RECORD):
-        raise InputError(f"{name} is a run, not a recipe. Carry it on with: scrimmage resume {name}")
+        raise InputError(f"{name} is a run, not a recipe. Carry it on with: {shell_line('scrimmage', 'resume', name)}")
     if not os.path.exists(path) or os.path.isdir(path):
         hint = suggestion(name, [*RECIPES, *glob.glob("*.toml")])
         hint = hint or f" The built-in ones are {', '.join(RECIPES)}; for an id, use ppo env=ID."

@@ -15,18 +15,19 @@ from scrimmage.core.spec import Spec
 from scrimmage.evaluation.evaluator import Evaluator
 from scrimmage.recipes import code, files, sharing
 from scrimmage.recipes.context import Context
-from scrimmage.recipes.self_test import fingerprint
+from scrimmage.recipes.self_test import fingerprint, is_portable
 from scrimmage.recipes.user_files import Reads
 from scrimmage.recipes.world_factory import probed_steps
 
 PROBE, RECHECK = "probe", "recheck"  # the first and the last job of a run
+_OF_CONTEXT = *code.WORKERS_CODE, "env_args", "episode_cap", "mask", "keep_normalizers"  # the settings that it reads
 
 
-def setup_of(settings: Settings, findings: dict[str, Any] | None) -> Blob:
+def setup_of(settings: Settings, findings: dict[str, Any] | None, device: str = "cpu") -> Blob:
     """`findings` are the probe's: the `spec`, the `trace`, and the self-test's `fingerprint` where the run began."""
     # As text, because a blob sorts its keys and the order of env_args may matter to an environment.
     text = json.dumps(msgspec.to_builtins(settings))
-    return Blob.of({}, {"format": formats.WIRE, "settings": text, "findings": findings})
+    return Blob.of({}, {"format": formats.WIRE, "settings": text, "findings": findings, "device": device})
 
 
 def training_of(settings: Settings, context: Context, findings: dict[str, Any]) -> Evaluator:
@@ -35,7 +36,8 @@ def training_of(settings: Settings, context: Context, findings: dict[str, Any]) 
 
 
 class Worker:
-    def __init__(self, known: code.Code, device: str = "cpu") -> None:
+    def __init__(self, known: code.Code, device: str | None = None) -> None:
+        """Without a `device` of its own, it uses the run's."""
         self._code = known
         self._device = device
         self._context: Context | None = None
@@ -62,7 +64,12 @@ class Worker:
 
     def _probe(self, context: Context) -> Result:
         spec = context.worlds.probe(probed_steps(self._settings.steps))
-        findings = {"spec": spec, "trace": context.worlds.trace, "fingerprint": fingerprint(self._settings, context)}
+        findings = {
+            "spec": spec,
+            "trace": context.worlds.trace,
+            "fingerprint": fingerprint(self._settings, context),
+            "portable": is_portable(self._settings, context),
+        }
         found = msgspec.to_builtins(
             {"findings": findings, "origin": context.worlds.origin(), "remarks": context.worlds.remarks}
         )
@@ -79,16 +86,12 @@ class Worker:
             known = self._code_for(values)
             values["env_args"] |= self._supplied(job.setup.meta.get("withheld", []))
             self._settings = files.parse(values, known)
-            context_key = json.dumps(
-                [
-                    values.get(name)
-                    for name in (*code.WORKERS_CODE, "env_args", "episode_cap", "mask", "keep_normalizers")
-                ]
-            )
+            device = self._device or job.setup.meta.get("device", "cpu")
+            context_key = json.dumps([device, *map(values.get, _OF_CONTEXT)])
             if not self._context or self._context_key != context_key:
                 self.close()
                 self._context_key = context_key
-                self._context = Context(self._settings, known, self._device)
+                self._context = Context(self._settings, known, device)
             if findings := job.setup.meta["findings"]:
                 self._set_up(self._context, findings)
             self._setup = job.setup.name
@@ -113,7 +116,7 @@ class ResultChecker(Worker):
     """On the trainer: checks volunteers' results, from any thread. It makes no environment."""
 
     def __init__(self, known: code.Code) -> None:
-        super().__init__(known)
+        super().__init__(known, "cpu")
         self._lock = threading.Lock()
 
     def _training_for(self, job: Job) -> Evaluator:

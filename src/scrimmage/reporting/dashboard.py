@@ -40,8 +40,7 @@ def curve(points: list[tuple[int, float]], total: int, width: int, blocks: str) 
 
 class Dashboard:
     def __init__(self, progress: Progress, console: Console | None = None) -> None:
-        self._progress = progress
-        self._live = Live(self, console=console or Console(stderr=True), refresh_per_second=4)
+        self._live = Live(Summary(progress), console=console or Console(stderr=True), refresh_per_second=4)
         self._live.start()
 
     def update(self, row: Metrics) -> None:
@@ -49,6 +48,13 @@ class Dashboard:
 
     def close(self) -> None:
         self._live.stop()
+
+
+class Summary:
+    """The picture of a run, for Rich to draw."""
+
+    def __init__(self, progress: Progress) -> None:
+        self._progress = progress
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         progress = self._progress

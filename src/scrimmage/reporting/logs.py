@@ -12,6 +12,7 @@ from typing import Any, BinaryIO
 
 import msgspec
 
+from scrimmage.core.computer import sync_file
 from scrimmage.core.formats import EVENTS, JOURNAL, LIVES, METRICS, TENSORBOARD
 from scrimmage.core.jobs import Metrics
 from scrimmage.reporting import tensorboard
@@ -55,7 +56,7 @@ class Logs:
 
     def sync(self) -> None:
         for file in self._files.values():
-            os.fsync(file.fileno())
+            sync_file(file.fileno())
 
     def close(self) -> None:
         for file in self._files.values():

@@ -1,5 +1,9 @@
 """Small pieces of text that several views share."""
 
+import os
+import re
+import shlex
+import subprocess
 from collections.abc import Sequence
 from typing import Any
 
@@ -22,3 +26,11 @@ def columns(rows: Sequence[Sequence[Any]]) -> str:
 def clock(seconds: float) -> str:
     minutes, seconds = divmod(round(seconds), 60)
     return f"{minutes // 60}:{minutes % 60:02}:{seconds:02}"
+
+
+def shell_line(*words: str) -> str:
+    """A command, quoted for this system's shell. On Windows that is for both cmd and PowerShell."""
+    if os.name != "nt":
+        return shlex.join(words)
+    quoted = (subprocess.list2cmdline([f"{word} "]) if re.search(r"[^\w=.:/\\+-]|^$", word) else word for word in words)
+    return " ".join(re.sub(r'(\\*) "\Z', r'\1\1"', word) for word in quoted)  # the space had it quoted

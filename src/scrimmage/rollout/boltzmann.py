@@ -3,7 +3,7 @@
 import numpy as np
 
 from scrimmage.core.protocols import Choice, Turn
-from scrimmage.kernels.jit import kernel, variable
+from scrimmage.kernels.jit import kernel
 from scrimmage.kernels.noise import uniform
 from scrimmage.kernels.sampling import masked_softmax
 from scrimmage.nets.policy import NetworkPolicy
@@ -38,7 +38,7 @@ def nucleus(
     kept = np.zeros_like(mask)
     chances = np.empty(logits.shape[1])
     for row in range(len(logits)):
-        start = variable(0)
+        start = 0
         wanted = top_p if uniform(keys[row], _OWN_DRAW) < share else 0.0
         for options in choices:
             masked_softmax(logits[row], mask, row, start, start + options, chances)

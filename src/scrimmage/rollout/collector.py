@@ -64,7 +64,8 @@ class Collector:
         self._were_alive = driver.alive()
         if opened:
             self._add(_Entries(*(opened[name] for name in _Entries._fields)), _OPEN)
-            self._first_memory[opened["row"]], self._owed = opened["memory"], opened["reward"]
+            self._first_memory[opened["row"]] = opened["memory"]
+            self._owed = opened["reward"]
         self._last_memory = self._first_memory.copy()  # before each row's latest decision
 
     def _add(self, entries: _Entries, kind: int) -> None:

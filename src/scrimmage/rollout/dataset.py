@@ -126,5 +126,6 @@ def _as_experience(lives: list[Life], lanes: Lanes) -> Arrays:
             arrays[name][own] = getattr(life, name)
         arrays["row"][own] = life.seat
         arrays["kind"][stop - 1] = TERMINAL if life.ended else SEEN
-    arrays["lesson"][:, 0], arrays["lesson"][:, 1:] = 1, arrays["action"]
+    arrays["lesson"][:, 0] = 1
+    arrays["lesson"][:, 1:] = arrays["action"]
     return arrays | {"recalls": np.full(count, -1, np.int32), "memory": np.zeros((1, lanes.widths.memory), np.float32)}

@@ -7,7 +7,7 @@ import numpy as np
 from scrimmage.core import pulse
 from scrimmage.core.blob import Arrays
 from scrimmage.core.checks import check_arrays, check_range
-from scrimmage.core.protocols import Choice, Planner, Player, Turn, World
+from scrimmage.core.protocols import Choice, KnowsPlayers, Planner, Player, Turn, World
 from scrimmage.core.spec import Spec
 from scrimmage.kernels.jit import kernel
 from scrimmage.kernels.noise import mixed, uniform
@@ -49,16 +49,18 @@ class Driver:
         self._shown = Turn(self.view.observation, self.view.mask, self.memory, self.seats, self._keys, self.populations)
         self._population_counts = np.array([player.populations for player in players])
         self._has_populations = self._population_counts.max() > 1
-        self._name_kin()
+        self._listener = world if isinstance(world, KnowsPlayers) else None
+        self._tell_players()
 
-    def _name_kin(self) -> None:
-        self.view.kin[:] = self.populations * len(self._population_counts) + self._rows[:, _OWNER]
+    def _tell_players(self) -> None:
+        if self._listener:
+            self._listener.seat_players(self.populations * len(self._population_counts) + self._rows[:, _OWNER])
 
     def _enlist(self, rows: np.ndarray) -> None:
         """Gives these rows the populations of their next lives."""
         if self._has_populations:
             _enlist(self.games, self._rows, self._population_counts, rows)
-        self._name_kin()
+        self._tell_players()
 
     def save(self, players: list[int]) -> Arrays:
         """For a next driver, whose list of players will be these ones of this driver's."""
@@ -66,7 +68,8 @@ class Driver:
         renumbered[players] = np.arange(len(players))
         games = self.games.copy()
         rows = self._rows.copy()
-        games[:, RIVAL], rows[:, _OWNER] = renumbered[games[:, RIVAL]], renumbered[rows[:, _OWNER]]
+        games[:, RIVAL] = renumbered[games[:, RIVAL]]
+        rows[:, _OWNER] = renumbered[rows[:, _OWNER]]
         return {"games": games, "rows": rows, "returns": self._returns, "memory": self.memory}
 
     def heroes(self) -> np.ndarray:
@@ -91,7 +94,7 @@ class Driver:
         The rival plays all other sides, and may be the hero itself.
         """
         _deal(self.games, self._rows, self._returns, self.memory, self._spec.sides, games, deals, rival)
-        if self._has_populations or self._spec.persistent:
+        if self._has_populations or self._listener:
             self._enlist((games[:, None] * len(self._spec.seats) + np.arange(len(self._spec.seats))).ravel())
         self.world.reset(games, np.ascontiguousarray(deals[:, 0]))
 
@@ -192,7 +195,9 @@ def _deal(
     rival: int,
 ) -> None:
     for index, game in enumerate(dealt):
-        games[game, RIVAL], games[game, _AGE], games[game, _OPENING] = rival, 0, deals[index, 2]
+        games[game, RIVAL] = rival
+        games[game, _AGE] = 0
+        games[game, _OPENING] = deals[index, 2]
         for seat in range(len(sides)):
             row = game * len(sides) + seat
             rows[row, _OWNER] = HERO if sides[seat] == deals[index, 1] else rival
@@ -283,11 +288,11 @@ def _tally(
                     memory[row, column] = 0.0
             if rows[row, _TOOK_PART] or returns[row, 0]:
                 if rows[row, _OWNER] == HERO:
-                    own = own + returns[row, 0]
-                    own_seats = own_seats + 1
+                    own += returns[row, 0]
+                    own_seats += 1
                 else:
-                    others = others + returns[row, 0]
-                    other_seats = other_seats + 1
+                    others += returns[row, 0]
+                    other_seats += 1
         if over[game]:
             outcomes[game, OWN_RETURN] = own / max(own_seats, 1)
             outcomes[game, RIVAL_RETURN] = others / max(other_seats, 1)

@@ -8,6 +8,7 @@ import numpy as np
 from scrimmage.core.errors import InputError
 from scrimmage.core.protocols import Choice, Policy, Turn
 from scrimmage.core.settings import Settings, about
+from scrimmage.kernels.elementary import power
 from scrimmage.kernels.jit import kernel
 from scrimmage.kernels.noise import mixed, uniform
 from scrimmage.nets.design import Blueprint, Options, check_options
@@ -35,8 +36,8 @@ class ExplorationSettings(Settings):
 
     def epsilon(self, steps: int) -> float:
         done = min(steps / (self.epsilon_steps or self.steps / 10), 1.0)
-        if self.epsilon_decay == "exponential":
-            return float(self.epsilon_start ** (1 - done) * self.epsilon_end**done)
+        if self.epsilon_decay == "exponential" and done < 1:
+            return float(self.epsilon_start * power(self.epsilon_end / self.epsilon_start, done))
         return self.epsilon_start * (1 - done) + self.epsilon_end * done
 
 

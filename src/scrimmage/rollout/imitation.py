@@ -12,7 +12,7 @@ from scrimmage.core.settings import Settings, about
 from scrimmage.rollout.driver import Driver
 
 IMITATE = "imitate"
-_GOLDEN = (5**0.5 - 1) / 2  # its multiples spread evenly over the unit interval
+_GOLDEN = 0.6180339887498949  # its multiples spread evenly over the unit interval
 
 
 class ImitationSettings(Settings):

@@ -22,7 +22,7 @@ from scrimmage.rollout import life_log
 from scrimmage.rollout.collector import Collector, Widths
 from scrimmage.rollout.driver import CAPPED, HERO, LENGTH, OWN_RETURN, RIVAL, Driver, lead, side_tallies
 from scrimmage.rollout.imitation import IMITATE, ImitationSettings, Teacher
-from scrimmage.rollout.observers import GameLog, Stakes, StepObserver, checked, numbers_of
+from scrimmage.rollout.observers import GameLog, Stakes, StepObserver, as_numbers, checked
 from scrimmage.rollout.opponents import Opponents, OpponentSettings
 
 PLAY = "play"
@@ -245,7 +245,7 @@ class Lanes:
         if not is_own_play:
             counts |= {"own_decisions": 0, "lives": [], "stakes": 0.0}
         if users:
-            counts["observed"] = numbers_of(users)
+            counts["observed"] = means(as_numbers([own.metrics() for own in users], "An observer's metrics()"))
         seated = sorted({HERO, *driver.games[:, RIVAL].tolist()})
         head = prefixed("table", driver.save(seated)) | prefixed("open", opened) | {"census": life_sums}
         return Result(

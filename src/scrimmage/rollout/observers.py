@@ -31,12 +31,12 @@ def checked(observers: Any) -> list[StepObserver]:
     return list(observers)
 
 
-def numbers_of(observers: list[StepObserver]) -> dict[str, float]:
-    found = [observer.metrics() for observer in observers]
+def as_numbers(tables: list[Any], source: str) -> list[dict[str, float]]:
+    """Users' metrics, which may hold tensors."""
     try:
-        return {str(name): float(value) for table in found for name, value in table.items()}
-    except (AttributeError, TypeError, ValueError):
-        raise InputError(f"An observer's metrics() must give a dict of numbers, but gave {found!r:.100}.") from None
+        return [{str(name): float(value) for name, value in (table or {}).items()} for table in tables]
+    except (AttributeError, TypeError, ValueError, RuntimeError):
+        raise InputError(f"{source} must give dicts with one number for each metric, not {tables!r:.200}.") from None
 
 
 class Stakes(StepObserver):

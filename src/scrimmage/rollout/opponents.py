@@ -10,6 +10,7 @@ from scrimmage.core.protocols import Context
 from scrimmage.core.seeds import stream
 from scrimmage.core.settings import OWN_SIDES, Settings, about
 from scrimmage.core.state import Stored
+from scrimmage.kernels.elementary import power
 
 REMEMBERED_GAMES = 200  # older results fade, since the learner keeps changing
 LEAST_WEIGHT = 0.01  # so that a beaten member is still checked now and then
@@ -72,7 +73,7 @@ class Opponents:
         by_name = {member.agent.name: member for member in self._members}
         for name, points, games in scores:
             if member := by_name.get(name):
-                kept = (1 - 1 / REMEMBERED_GAMES) ** games
+                kept = float(power(1 - 1 / REMEMBERED_GAMES, games))
                 member.points = member.points * kept + points
                 member.games = member.games * kept + games
         metrics = {"opponents/win_rate": float(self._win_rates().mean())} if self._members else {}

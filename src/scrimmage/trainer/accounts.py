@@ -27,8 +27,8 @@ class Pace:
             self.state["warm_seconds"] += seconds
             self.state["warm_steps"] += steps - self._steps
         self._steps = steps
-        self._rows = self._rows + 1
-        self._time = self._time + seconds
+        self._rows += 1
+        self._time += seconds
         return {"time/seconds": self.state["seconds"], "time/steps_per_second": self.speed}
 
     @property

@@ -53,8 +53,9 @@ def open_executor(
             # Without workers, one process still does what volunteers may not: probes, evaluations and audits.
             takes: Callable[[Job], bool] = lambda job: bool(workers) or job.trust not in ("audited", "sampled")  # noqa: E731
             names = [f"local {number}" for number in range(workers or 1)]
+            worker = Worker(code, "cpu" if flags.listen else None)  # it has to agree with volunteers
             job_queue.pools.append(
-                WorkerPool(job_queue, partial(Process, pickled(Worker(code))), names, flags.patience, takes)
+                WorkerPool(job_queue, partial(Process, pickled(worker)), names, flags.patience, takes)
             )
         yield job_queue
         if gateway:
@@ -119,6 +120,6 @@ def _refuse_what_is_not_here(gpus: int, names: set[str]) -> None:
     if custom := sorted(names - {"cpu", "gpu"}):
         raise InputError(f"--ray local has no resource {custom[0]}. It has cpu and gpu.")
     if gpus:
-        from scrimmage.nets.optimiser import exact_device
+        from scrimmage.nets.devices import find_device
 
-        exact_device(f"cuda:{gpus - 1}")
+        find_device(f"cuda:{gpus - 1}")

@@ -22,7 +22,7 @@ class WorkerFlags(Typed):
 
     def __post_init__(self) -> None:
         if self.device is not None and not re.fullmatch(DEVICE, self.device):
-            raise InputError(f"The device is {self.device!r}, but must be cpu, cuda or cuda:N.")
+            raise InputError(f"The device is {self.device!r}, but must be cpu, cuda, cuda:N or mps.")
 
 
 class Flags(WorkerFlags):

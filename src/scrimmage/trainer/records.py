@@ -18,6 +18,7 @@ from scrimmage.engine.store import read_text
 from scrimmage.recipes import agents, code, files, identity, trust
 from scrimmage.recipes.user_files import hash_of
 from scrimmage.trainer import machine
+from scrimmage.trainer.flags import Flags
 from scrimmage.trainer.runner import Probed
 
 
@@ -66,13 +67,13 @@ def changes_on_disk(record: Record, known: code.Code) -> list[str]:
 class RecordKeeper:
     """Holds the record of a run that is being trained, and writes it when it has changed."""
 
-    def __init__(self, folder: RunFolder, chosen: dict[str, Any], known: code.Code, device: str | None) -> None:
+    def __init__(self, folder: RunFolder, chosen: dict[str, Any], known: code.Code, flags: Flags) -> None:
         self._folder = folder
         self._chosen = chosen
         self._known = known
         self._written = stored = folder.record() if folder.holds_run() else None
-        self._device = device or (stored.history[-1].device if stored else "cpu")
-        self._machine = machine.describe(self._device)
+        self.device = flags.device or (stored.history[-1].device if stored else "cpu")
+        self._machine = machine.describe(self.device, bool(flags.ray or flags.listen))
         self._is_own = not stored or agents.is_own(stored)
         self._edited: set[str] = set()
         self.record = stored or Record(chosen, "", [self._change(0, [])], self._identify(identity.Origin(), []))
@@ -80,7 +81,7 @@ class RecordKeeper:
             self.write()
 
     def _change(self, round: int, differences: list[str]) -> Change:
-        return Change(round, self._chosen["steps"], self._device, self._machine, differences)
+        return Change(round, self._chosen["steps"], self.device, self._machine, differences)
 
     def _identify(self, origin: identity.Origin, trace: list[int]) -> Environment:
         return identity.identify(self._chosen, self._known, self._folder.path, origin, trace)
@@ -100,17 +101,13 @@ class RecordKeeper:
         differences = self.changes(probed) if round else []
         if findings:
             _refuse_other_spaces(self._folder, findings, probed.findings)
-            differences += machine.differences(
-                last.machine | {"device": last.device}, self._machine | {"device": self._device}
-            )
-            if (
-                not differences
-                and findings["trace"]
-                and probed.findings["trace"]
-                and findings["fingerprint"] != probed.findings["fingerprint"]
-            ):
+            is_portable = probed.findings["portable"] and self.device == "cpu"
+            then = last.machine | {"device": last.device}
+            differences += machine.differences(then, self._machine | {"device": self.device}, is_portable)
+            is_tested = is_portable or (findings["trace"] and probed.findings["trace"])
+            if not differences and is_tested and findings["fingerprint"] != probed.findings["fingerprint"]:
                 differences.append("this machine computes other bits")
-        if differences or not round or last.steps != self._chosen["steps"]:
+        if differences or not round or last.machine != self._machine or last.steps != self._chosen["steps"]:
             self._add(self._change(round, differences))
 
         before = identity.as_found(self.record.environment, self._known) if round else Environment()

@@ -36,8 +36,8 @@ class Probed(NamedTuple):
     remarks: Remarks
 
 
-def probe(settings: Settings, executor: Executor) -> Probed:
-    executor.submit(Job(kind=PROBE, seed=0, due=0, id=PROBE, setup=setup_of(settings, None)))
+def probe(settings: Settings, executor: Executor, device: str) -> Probed:
+    executor.submit(Job(kind=PROBE, seed=0, due=0, id=PROBE, setup=setup_of(settings, None, device)))
     result = executor.take([PROBE])[1]
     return msgspec.convert(
         [*map(result.metrics.get, ("findings", "origin")), result.files, result.metrics["remarks"]], Probed
@@ -97,7 +97,7 @@ class Runner:
         self.settings = settings = settings_at(self._record, round, self._context).strict(self._given)
         self.training = training_of(settings, self._context, self._findings)
         self.training.load(state.training, self.change.device)
-        self._setup = setup_of(settings, self._findings)
+        self._setup = setup_of(settings, self._findings, self.change.device)
         basis = self._executor, self._setup, state.schedule
         if settings.schedule == "exact":
             settings.refuse_unused("schedule is not async", "staleness")

@@ -21,15 +21,17 @@ from scrimmage.recipes import files
 from scrimmage.recipes.code import Code
 from scrimmage.recipes.context import Context
 from scrimmage.reporting.logs import Logs, count_on_trust, last_rows, read_journal, sample_rows
+from scrimmage.reporting.notebook import NotebookView, is_in_notebook
 from scrimmage.reporting.placings import Placings
 from scrimmage.reporting.progress import Lines, Progress
-from scrimmage.reporting.text import one_line
+from scrimmage.reporting.text import one_line, shell_line
 from scrimmage.trainer import machine
 from scrimmage.trainer.accounts import Ledger, Pace
 from scrimmage.trainer.executors import open_executor
 from scrimmage.trainer.flags import Flags
 from scrimmage.trainer.game_logs import keep_games
 from scrimmage.trainer.records import RecordKeeper, changed_error
+from scrimmage.trainer.rehearsal import compiling_ahead
 from scrimmage.trainer.runner import Runner, probe
 
 MOST_NAMED = 100
@@ -64,7 +66,7 @@ class Session:
         self._chosen = chosen
         self._code = code
         self._flags = flags
-        self._records = RecordKeeper(folder, chosen, code, flags.device)
+        self._records = RecordKeeper(folder, chosen, code, flags)
         self._unsaved: tuple[State, Summary] | None = None
         self._bans = shared.bans if shared else BanList(folder.path)
         self._bans_seen = 0
@@ -81,6 +83,7 @@ class Session:
         self._only_lanes = not settings.spare_workers
         with ExitStack() as stack:
             self._interrupts = stack.enter_context(Interrupts())
+            stack.enter_context(compiling_ahead(self._flags.quiet))
             stack.enter_context(machine.borrowed_process())
             self._context = context = stack.enter_context(closing(Context(settings, self._code)))
             if self._shared:
@@ -89,7 +92,7 @@ class Session:
                 executor = stack.enter_context(open_executor(self._flags, [settings], self._code, self._bans))
             self._interrupts.listen()  # Ray puts in handlers of its own
 
-            probed = probe(settings, executor)
+            probed = probe(settings, executor, self._records.device)
             round_number = summary.get("round", 0)
             changes = self._records.changes(probed)
             if changes and round_number and not takes_changes:
@@ -122,6 +125,8 @@ class Session:
             stack.push(self._last_words)
             for text in (*probed.remarks.refusals, *probed.remarks.faults):
                 log.warning("%s", text)
+            if self._records.device == "mps":
+                log.warning("The device mps is untested, so this run may not repeat.")
             audited = context.spec.repeats and any(context.algorithm(settings.algorithm).job_kinds(settings).values())
             if self._flags.listen and not audited:
                 log.warning("This run's jobs cannot be confirmed, so only volunteers with a trusted token get any.")
@@ -155,6 +160,8 @@ class Session:
         if settings.is_self_play(context.spec):
             self._progress.curve_of = "eval/return"  # against itself, the return stays level
         self._progress.add(sample_rows(self._folder.path, 500))
+        if is_in_notebook():
+            return NotebookView(self._progress)
         if not sys.stderr.isatty():
             return Lines(self._progress)
         from scrimmage.reporting.dashboard import Dashboard
@@ -247,4 +254,5 @@ class Session:
                 if not isinstance(error, OSError):
                     log.warning("The last rounds could not be saved: %s. Resuming will redo them.", failure.strerror)
             if error:
-                error.add_note(f"The last good state is saved. Carry on with: scrimmage resume {self._folder.path}")
+                command = shell_line("scrimmage", "resume", str(self._folder.path))
+                error.add_note(f"The last good state is saved. Carry on with: {command}")

@@ -96,6 +96,7 @@ class AdaptedWorld:
     def _call(self, game: int, method: Callable[[Any], None], argument: Any) -> None:
         if self._guarded:
             generators.seed(derive(self._seeds[game], self._ages[game]))
+        pulse.beats += 1
         try:
             method(argument)
         except ScrimmageError as error:
@@ -103,7 +104,6 @@ class AdaptedWorld:
         except Exception as error:
             error.add_note(f"It failed {self._when(game)}:")
             raise
-        pulse.beat()
 
     def _hash(self, games: np.ndarray) -> None:
         _fold(self._shown, games, self.checks, self.view.over, self._ended)

@@ -82,12 +82,15 @@ class Adapter(ABC):
         rows = slice(game * len(spec.seats), (game + 1) * len(spec.seats))
         self.rows = View(
             view.observation[rows], view.mask[rows], view.acting[rows], view.reward[rows], view.tally[rows],
-            view.terminated[rows], view.truncated[rows], view.kin[rows], view.over[game : game + 1],
+            view.terminated[rows], view.truncated[rows], view.over[game : game + 1],
         )  # fmt: skip
         self._roles = [spec.role(seat) for seat in range(len(spec.seats))]
         self._tallies = spec.tallies
         self._observations = list(self.rows.observation)
+        self._acting: Any = self.rows.acting.data  # a memory view sets one item several times sooner
+        self._rewards: Any = self.rows.reward.data
         self.pays_late = False
+        self.masks.looks_at_attributes = spec.mask_attributes
 
     @abstractmethod
     def reset(self, seed: int) -> None: ...
@@ -134,14 +137,14 @@ class Adapter(ABC):
                 raise
             raise ContractError(f"The environment needs reset(self, *, seed=None, options=None): {error}.") from None
 
-    def _show(self, seat: int, observation: Any) -> None:
-        self._roles[seat].observations.write(observation, self._observations[seat])
-
     def _ask(self, seat: int, observation: Any, info: Any) -> None:
         """Shows a seat its observation and its legal actions, and has it act in the next step."""
-        self._show(seat, observation)
-        self.rows.acting[seat] = True
-        mask = self._mask(seat, observation, info)
+        self._roles[seat].observations.write(observation, self._observations[seat])
+        self._acting[seat] = True
+        could_hold_mask = (
+            self._masked or type(observation) is not np.ndarray or not self.masks.only_in_tables or info != {}
+        )
+        mask = self._mask(seat, observation, info) if could_hold_mask else None
         if self.witness:
             self.witness.asked(seat, observation, info, mask)
 
@@ -164,7 +167,7 @@ class Adapter(ABC):
             raise ContractError(f"The reward is {reward!r:.80}, but must be one number.{hint}") from None
         if MOST_REWARD < abs(reward) < math.inf:
             raise ContractError(f"The reward is {reward:g}. Beyond {MOST_REWARD:g} returns overflow, so scale it down.")
-        self.rows.reward[seat] += reward
+        self._rewards[seat] += reward
 
     def _count(self, seat: int, info: Any) -> None:
         for column, name in enumerate(self._tallies):
@@ -180,7 +183,7 @@ class Adapter(ABC):
             self.rows.terminated[seat] = True
         else:
             self.rows.truncated[seat] = True
-            self._show(seat, observation)
+            self._roles[seat].observations.write(observation, self._observations[seat])
             try:  # the value of the last observation is that of its best legal action
                 self._mask(seat, observation, info)
             except Exception:  # but no environment has to know which those are once it has ended
@@ -199,4 +202,6 @@ def reset_values(returned: Any) -> Any:
 
 
 def step_values(returned: Any) -> Any:
+    if type(returned) is tuple and len(returned) == 5:
+        return returned
     return unpacked(returned, "step", "observation", "reward", "terminated", "truncated", "info")

@@ -6,7 +6,7 @@ import numpy as np
 from pettingzoo import ParallelEnv
 
 from scrimmage.core.errors import InputError
-from scrimmage.core.protocols import World
+from scrimmage.core.protocols import KnowsPlayers, World
 from scrimmage.core.seeds import episode_seeds
 from scrimmage.core.spaces import to_gymnasium
 from scrimmage.core.spec import Spec
@@ -23,7 +23,8 @@ class AsZoo(ParallelEnv):  # type: ignore[misc]
         self._role = spec.roles[0]
         self._spaces = to_gymnasium(self._role.observation), to_gymnasium(self._role.action)
         self._seats: dict[str, int] = {}
-        world.view.kin[:] = np.arange(len(spec.seats))  # nothing says who shares a policy
+        if isinstance(world, KnowsPlayers):
+            world.seat_players(np.arange(len(spec.seats)))  # nothing says who shares a policy
         self._generator = np.random.default_rng()
         self.agents = list[str]()
         if not reborn:

@@ -33,7 +33,7 @@ class _Range:
             self.squares = 0.0 * values
         self.least = np.minimum(self.least, values)
         self.most = np.maximum(self.most, values)
-        self.count = self.count + 1
+        self.count += 1
         self.sum = self.sum + values
         self.squares = self.squares + values**2
 
@@ -108,7 +108,7 @@ class Inspection:
     def stepped(self) -> None:
         rows = self._adapter.rows
         self._paid.update(np.flatnonzero(rows.reward).tolist())
-        self._steps = self._steps + 1
+        self._steps += 1
         self._is_reset = bool(rows.over[0])
         self._rewarded |= bool(self._paid or self._promised)
         if self._is_reset:

@@ -59,7 +59,20 @@ class Masks:
             "" if name.lower() == "auto" or self.is_off else re.sub(r"^(observation|info|env)\.|\(\)$", "", name)
         )
         self._attributes: dict[str, Any] | None = None  # with their owners, which have them only after a reset
+        self.looks_at_attributes = True  # which leaves an object's own code some percent slower
+        self.only_in_tables = False  # it is known that only an observation or an info could hold a mask
         self.hidden: Callable[[], Any] | None = None  # gives the observation as it was before a wrapper flattened it
+
+    @property
+    def has_attributes(self) -> bool:
+        """That could be masks, as far as is known."""
+        return self._attributes != {}
+
+    def _may_hold(self, table: Any) -> bool:
+        """A quick look, since most environments have no mask."""
+        if type(table) is dict and not self.name:
+            return any(_is_usual(key) or isinstance(value, Mapping) for key, value in table.items())
+        return type(table) is not np.ndarray
 
     def _is_meant(self, path: Path) -> bool:
         if self.name:
@@ -68,7 +81,8 @@ class Masks:
 
     def _find_attributes(self, is_meant: Callable[[str], bool]) -> dict[str, Any]:
         """A plain attribute that is called mask is the environment's own business."""
-        found = {name: layer for layer in reversed(self._layers) for name in dir(layer) if is_meant(name)}
+        layers = reversed(self._layers) if self.looks_at_attributes else ()
+        found = {name: layer for layer in layers for name in dir(layer) if is_meant(name)}
         bare = [name for name, owner in found.items() if _letters(name) in ("mask", "masks") and name in vars(owner)]
         return {name: owner for name, owner in found.items() if self.name or name not in bare}
 
@@ -104,7 +118,8 @@ class Masks:
             return None
         if self._attributes is None:
             self._attributes = self._find_attributes(lambda name: self._is_meant((name,)))
-        if type(observation) is np.ndarray and type(info) is dict and not (info or self._attributes or self.hidden):
+            self.only_in_tables = not (self._attributes or self.hidden)
+        if self.only_in_tables and not (self._may_hold(observation) or self._may_hold(info)):
             return None
         for source, get in self._candidates(agent, observation, info, self._is_meant, self._attributes):
             try:

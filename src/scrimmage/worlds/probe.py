@@ -44,6 +44,7 @@ def probe(env_pool: EnvPool, steps: int) -> Survey:
             adapter.witness = None
     remarks = inspection.remarks()
     spec = replace(spec, masked=inspection.masked, mask_path=inspection.mask_path, tables=inspection.tables)
+    spec = replace(spec, mask_attributes=adapter.masks.has_attributes)
 
     repeats = hashes(env_pool, spec, steps) == first
     short = first[:SHORT]

@@ -143,7 +143,8 @@ class JobQueue:
                     del idle[worker]
                     if entry.lane is not None and not entry.holders:
                         lanes[self._homes.get(entry.lane, "")] -= 1
-                        self._homes[entry.lane], self._takes[worker] = worker, workers[worker]
+                        self._homes[entry.lane] = worker
+                        self._takes[worker] = workers[worker]
                     entry.holders[worker] = now
                     given[worker] = entry.job
             return given

@@ -14,7 +14,7 @@ from scrimmage.core.computer import ONE_THREAD
 from scrimmage.core.errors import InputError
 from scrimmage.core.jobs import Job, Result
 from scrimmage.core.shards import core_taken
-from scrimmage.engine.executors import wire
+from scrimmage.engine.executors import windows, wire
 from scrimmage.engine.executors.conversation import Asker
 from scrimmage.engine.executors.failures import Failure
 
@@ -26,6 +26,11 @@ GRACE = 3.0  # seconds for an idle worker to close its environments
 
 def mark_as_worker() -> None:
     os.environ[IN_WORKER] = "1"
+
+
+def child_environment() -> dict[str, str]:
+    path = os.pathsep.join(os.path.abspath(entry) for entry in sys.path)
+    return {"PYTHONHASHSEED": "0", **os.environ, **ONE_THREAD, "PYTHONPATH": path, IN_WORKER: "1"}
 
 
 def pickled(job_worker: object) -> bytes:
@@ -40,17 +45,17 @@ class Process:
 
     def __init__(self, job_worker: bytes) -> None:
         lifeline, self._lifeline = os.pipe()
-        path = os.pathsep.join(os.path.abspath(entry) for entry in sys.path)
         options: dict[str, Any] = {"pass_fds": [lifeline]} if os.name == "posix" else {"creationflags": 0x200}
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-m", "scrimmage.engine.executors.worker", str(lifeline)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env={"PYTHONHASHSEED": "0", **os.environ, **ONE_THREAD, "PYTHONPATH": path, IN_WORKER: "1"},
+            env=child_environment(),
             start_new_session=True,
             **options,
         )
         os.close(lifeline)
+        self._tree = windows.ProcessTree(getattr(self._process, "_handle", 0))
         self._input: Any = self._process.stdin
         self._output: Any = self._process.stdout
         self._greeting = job_worker
@@ -95,7 +100,7 @@ class Process:
         status = self._process.wait()
         if self._hung:
             return Failure.hang(self._patience)
-        if os.name == "posix" and -status in (signal.SIGKILL, signal.SIGTERM):
+        if status in windows.KILLED or (os.name == "posix" and -status in (signal.SIGKILL, signal.SIGTERM)):
             return Failure("killed", "Its worker was killed, perhaps for lack of memory.")
         how = f"from signal {-status} ({signal.strsignal(-status)})" if status < 0 else f"with exit status {status}"
         return Failure("crashed", f"Its worker died {how}.")
@@ -121,6 +126,7 @@ class Process:
             if hasattr(os, "killpg"):
                 os.killpg(self._process.pid, signal.SIGKILL)
             self._process.kill()
+        self._tree.close()
 
     def close(self) -> None:
         with contextlib.suppress(OSError):

@@ -109,7 +109,7 @@ class Actor:
     def _note_false_start(self, error: Exception) -> None:
         errors = self._ray.exceptions
         self._actor = None
-        self._false_starts = self._false_starts + 1
+        self._false_starts += 1
         is_final = isinstance(error, (errors.ActorUnschedulableError, errors.RuntimeEnvSetupError))
         if is_final or self._false_starts >= MOST_FALSE_STARTS:
             hint = " Is scrimmage on every node?" * ("creation task" in str(error))

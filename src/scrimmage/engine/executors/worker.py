@@ -11,7 +11,7 @@ import time
 from typing import BinaryIO, NoReturn
 
 from scrimmage.core import computer, pulse
-from scrimmage.engine.executors import wire
+from scrimmage.engine.executors import windows, wire
 from scrimmage.engine.executors.conversation import Answerer
 
 BEAT_SECONDS = 0.25
@@ -26,6 +26,7 @@ def main() -> None:
     os.dup2(2, 1)
     faulthandler.enable()
     computer.spare_the_collector()
+    windows.ProcessTree()  # a virtual environment's python.exe may have started us before the learner made its own
     if sys.platform == "linux":
         _die_with(int(sys.argv[1]))
     if hasattr(signal, "SIGUSR1"):

@@ -9,6 +9,7 @@ from scrimmage.core.checks import check_range, require
 from scrimmage.core.spaces import Box, discrete
 from scrimmage.core.spec import Role, Spec
 from scrimmage.games.compiled import CompiledWorld
+from scrimmage.kernels.elementary import sine_and_cosine
 from scrimmage.kernels.jit import kernel
 from scrimmage.kernels.noise import uniform
 
@@ -100,8 +101,7 @@ def _step(
         speed = state[game, 1]
         angle = state[game, 2]
         spin = state[game, 3]
-        sine = math.sin(angle)
-        cosine = math.cos(angle)
+        sine, cosine = sine_and_cosine(angle)
         force = PUSH if actions[game, 0] == 1 else -PUSH
         drive = (force + POLE_MASS * HALF_POLE * (spin * spin) * sine) / TOTAL_MASS
         inertia = HALF_POLE * (4.0 / 3.0 - POLE_MASS * (cosine * cosine) / TOTAL_MASS)

@@ -12,7 +12,7 @@ from scrimmage.core.sketch import sketch
 from scrimmage.core.spaces import Box, Group, discrete
 from scrimmage.core.spec import Role, Seat, Spec
 from scrimmage.games.compiled import CompiledWorld
-from scrimmage.kernels.jit import helper, kernel, variable
+from scrimmage.kernels.jit import helper, kernel
 from scrimmage.kernels.noise import uniform
 
 ROWS, COLUMNS = 6, 7
@@ -210,14 +210,14 @@ def _worth(own: int, other: int, column: int, depth: int, floor: int, ceiling: i
 def _best_moves(observation: np.ndarray, depth: int, keys: np.ndarray) -> np.ndarray:
     actions = np.empty((len(observation), 1), np.float32)
     for index in range(len(observation)):
-        own = other = variable(0)
+        own = other = 0
         for row in range(ROWS):
             for column in range(COLUMNS):
                 at = COLUMNS + 2 * (row * COLUMNS + column)
                 own |= _cell(row, column) * int(observation[index, at])
                 other |= _cell(row, column) * int(observation[index, at + 1])
         best = -np.inf
-        limit = variable(2 * _WIN)
+        limit = 2 * _WIN
         for column in range(COLUMNS):
             if _landing(own | other, column):
                 worth = _worth(own, other, column, depth, -limit, limit) + 0.5 * uniform(keys[index], column)

@@ -207,7 +207,9 @@ def _follow(board: Any, event: int) -> bool:
     if kind == DORA:
         return _reveal(board, tile)
     if kind == ACCEPTED:
-        board.riichi[actor], board.scores[actor], board.sticks = STANDS, board.scores[actor] - 1000, board.sticks + 1
+        board.riichi[actor] = STANDS
+        board.scores[actor] -= 1000
+        board.sticks += 1
         return True
     if board.last == DISCARD or board.last == ADDED_KAN:
         for player in range(4):

@@ -58,7 +58,9 @@ class Coach(nn.Module):
         next_place = np.where(is_final, final, np.where(goes_on, np.roll(now[lasts, PLACE], -1).clip(0, 3), _UNKNOWN))
         rewards = np.zeros_like(reward)
         labels = np.full((len(kind), 2), _UNKNOWN)
-        rewards[lasts], labels[:, 0], labels[lasts[is_final], 1] = after - worth, next_place[hands], final[is_final]
+        rewards[lasts] = after - worth
+        labels[:, 0] = next_place[hands]
+        labels[lasts[is_final], 1] = final[is_final]
         return rewards, np.where(ends_hand, np.uint8(TERMINAL), kind), labels
 
     def loss(self, inputs: Tensor, features: Tensor, labels: Tensor) -> Tensor:

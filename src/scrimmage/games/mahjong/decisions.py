@@ -31,7 +31,8 @@ def decisions(log: Log, seats: Sequence[int], rounds: int) -> Iterator[Decision]
                     action = _answer(seat, prompt, event)
                     if prompt and action is not None and prompt.mask.sum() > 1:
                         yield Decision(seat, asked_at, prompt, action)
-                    if action is not None or not isinstance(event, mjai.Win):  # a second winner may follow
+                    may_win_too = isinstance(event, mjai.Win) and prompt and prompt.mask[WIN]
+                    if action is not None or not may_win_too:
                         asked.pop(seat, None)
                 if prompt := follower.follow(event):
                     asked[seat] = line, prompt

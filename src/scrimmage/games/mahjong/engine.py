@@ -55,7 +55,7 @@ class Game:
         """The same hand of two games of one seed has the same wall, however they went before."""
         env = self._env
         self._hand = (env.oya, env.honba)
-        self.hands = self.hands + 1
+        self.hands += 1
         wall = stream(self.record[0], "wall", env.round_wind, *self._hand).permutation(136).tolist()
         table = {"oya": env.oya, "round_wind": env.round_wind, "honba": env.honba, "kyotaku": env.riichi_sticks}
         waiting: dict[int, Any] = env.reset(**table, scores=env.scores(), wall=wall)

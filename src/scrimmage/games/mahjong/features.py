@@ -121,7 +121,9 @@ def _best_discard(board: Any, table: np.ndarray, hand: np.ndarray, melds: int, b
 @helper
 def _describe_tile(board: Any, option: np.ndarray, tile: int) -> None:
     kind = KIND[tile]
-    option[TILE], option[DORA], option[HELD] = kind, board.dora[kind] + (tile >= KINDS), board.hand[kind]
+    option[TILE] = kind
+    option[DORA] = board.dora[kind] + (tile >= KINDS)
+    option[HELD] = board.hand[kind]
     option[VALUE] = _value(board, kind)
     option[UNSEEN] = _unseen(board, kind)
     for other in range(max(kind - 2, kind // 9 * 9), min(kind + 3, kind // 9 * 9 + 9) if kind < HONOURS else 0):
@@ -192,7 +194,7 @@ def _describe(
         kind = KIND[board.tile]
         lowest = kind - (action - CHI)
         barred = barred_after(kind, lowest, action < PON)
-        melds = melds + 1
+        melds += 1
         hand[kind] += 1
         for place in range(3):
             hand[kind if action == PON else lowest + place] -= 1
@@ -232,7 +234,8 @@ def _red_in_melds(board: Any, player: int) -> int:
 @helper
 def _table(board: Any, planes: np.ndarray, state: np.ndarray) -> None:
     for kind in range(KINDS):
-        planes[_HAND, kind], planes[_REDS, kind] = board.hand[kind], RED[kind] != kind and board.tiles[RED[kind]] > 0
+        planes[_HAND, kind] = board.hand[kind]
+        planes[_REDS, kind] = RED[kind] != kind and board.tiles[RED[kind]] > 0
         planes[_DORA, kind] = board.dora[kind]
         planes[_UNSEEN, kind] = _unseen(board, kind)
         planes[_LATEST, kind] = kind == KIND[board.tile]
@@ -242,7 +245,8 @@ def _table(board: Any, planes: np.ndarray, state: np.ndarray) -> None:
         own = planes[_RIVERS + 4 * offset :]
         columns = state[PLAYERS + PLAYER * offset :]
         for kind in range(KINDS):
-            own[0, kind], own[1, kind] = board.discarded_at[player, kind], board.from_hand[player] >> kind & 1
+            own[0, kind] = board.discarded_at[player, kind]
+            own[1, kind] = board.from_hand[player] >> kind & 1
             own[2, kind] = (board.river[player] | board.passed[player]) >> kind & 1
         columns[MELD_DORA] = _red_in_melds(board, player)
         for index, place in np.ndindex(board.meld_count[player], 4):
@@ -251,10 +255,13 @@ def _table(board: Any, planes: np.ndarray, state: np.ndarray) -> None:
                 own[3, KIND[tile]] += 1
                 columns[MELD_DORA] += board.dora[KIND[tile]]
         columns[SCORE] = min(max(board.scores[player] // SCORE_UNIT, 0), 255)
-        columns[IN_RIICHI], columns[MELDS] = board.riichi[player] > 0, board.meld_count[player]
-        columns[DEALS], columns[TURNS] = player == board.dealer, board.turns[player]
+        columns[IN_RIICHI] = board.riichi[player] > 0
+        columns[MELDS] = board.meld_count[player]
+        columns[DEALS] = player == board.dealer
+        columns[TURNS] = board.turns[player]
         state[THREATS] += offset > 0 and board.riichi[player] > 0
-    state[WALL], state[HANDS_LEFT] = max(board.wall, 0), max(board.rounds - board.history[-1, ROUND], 1)
+    state[WALL] = max(board.wall, 0)
+    state[HANDS_LEFT] = max(board.rounds - board.history[-1, ROUND], 1)
     state[WIND] = board.wind
     state[STICKS] = min(board.sticks, 255)
     state[CLAIMING] = board.last != moves.DRAW and board.actor != board.seat
@@ -298,7 +305,8 @@ def observe(boards: np.ndarray, table: np.ndarray, rows: np.ndarray, mask: np.nd
         for action in range(PASS + 1):
             if mask[row, action] and count < MOST_OPTIONS:
                 for kind in range(KINDS):
-                    hand[kind], melded[kind] = board.hand[kind], planes[_RIVERS + 3, kind]
+                    hand[kind] = board.hand[kind]
+                    melded[kind] = planes[_RIVERS + 3, kind]
                 _describe(board, table, action, options[count], hand, melded, safe * (state[THREATS] > 0))
                 count += 1
         _compare(options[:count], state)

@@ -124,7 +124,8 @@ def _claims(board: Any, table: np.ndarray, mask: np.ndarray) -> None:
     # Four kans end the hand after this discard, unless one player made them all.
     is_last = board.wall <= 0 or (board.kans == 4 and not _has_four_kans(board))
     if board.last == moves.DISCARD and not is_last and not board.riichi[seat]:
-        mask[PON], mask[KAN + kind] = hand[kind] >= 2, hand[kind] == 3 and board.kans < 4
+        mask[PON] = hand[kind] >= 2
+        mask[KAN + kind] = hand[kind] == 3 and board.kans < 4
         for place in range(3 if kind < HONOURS and (board.actor + 1) % 4 == seat else 0):
             if 0 <= kind % 9 - place <= 6:
                 lowest = kind - place

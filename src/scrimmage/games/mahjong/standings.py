@@ -7,6 +7,7 @@ from itertools import permutations
 import numpy as np
 
 from scrimmage.games.mahjong.mjai import StartHand
+from scrimmage.kernels.elementary import exp_of
 
 POINTS = (90, 45, 0, -135)
 SPREAD = 3800  # of a score over one hand, as the scale of a Gumbel distribution
@@ -27,7 +28,7 @@ def places(scores: Sequence[int]) -> list[int]:
 def chances(scores: Sequence[int], hands_left: int) -> np.ndarray:
     """[seat, place], by Plackett and Luce's model: the places are drawn in turn, by strengths that grow with scores."""
     lead = (np.array(scores) - max(scores)) / (SPREAD * math.sqrt(hands_left))
-    strengths = np.exp(lead.clip(-50))[_ORDERS]
+    strengths = exp_of(lead.clip(-50))[_ORDERS]
     of_orders = (strengths / strengths[:, ::-1].cumsum(1)[:, ::-1]).prod(1)
     return (of_orders[:, None, None] * _PLACED).sum(0)
 

@@ -138,7 +138,8 @@ class Mahjong:
         rows = np.arange(4 * game, 4 * game + 4)
         places = standings.places(self._games[game].scores())
         view.reward[rows] += np.take(POINTS, places) - standings.expected_points(self._standings[game])
-        view.tally[rows, places], view.tally[rows, -1] = 1, self._games[game].hands
+        view.tally[rows, places] = 1
+        view.tally[rows, -1] = self._games[game].hands
         view.terminated[rows] = view.over[game] = True
 
     def record(self, game: int) -> list[int]:

@@ -32,7 +32,7 @@ def _share(
         if cell != NONE:
             gains[agent] = min(max(tables[agent, cell] - tables[agent, to[cell, moves[agent]]], -MOST_GAIN), MOST_GAIN)
             usual = usual + gains[agent]
-            count = count + 1
+            count += 1
     credit = np.zeros(len(to))
     left = 0.0
     for agent, cell in enumerate(was):

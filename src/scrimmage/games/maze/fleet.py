@@ -132,7 +132,8 @@ def _move(to: np.ndarray, moves: np.ndarray, at: np.ndarray, came_from: np.ndarr
             stayer = follower
     for agent in range(count):
         if at[agent] != NONE and moves[agent] != STAY and not failed[agent]:
-            came_from[agent], at[agent] = at[agent], wanted[agent]
+            came_from[agent] = at[agent]
+            at[agent] = wanted[agent]
     return failed
 
 

@@ -59,13 +59,13 @@ def _regions(to: np.ndarray, free: np.ndarray) -> tuple[np.ndarray, np.ndarray, 
             continue
         region[first] = regions
         members[found] = first
-        found = found + 1
+        found += 1
         while visited < found:
             for cell in to[members[visited]]:
                 if cell != NONE and region[cell] == NONE:
                     region[cell] = regions
                     members[found] = cell
-                    found = found + 1
+                    found += 1
             visited += 1
         regions += 1
         bounds[regions] = found

@@ -47,7 +47,8 @@ def plan(
         )
 
     def take(agent: int, move: int) -> None:
-        moves[agent], target[agent] = move, to[at[agent], move]
+        moves[agent] = move
+        target[agent] = to[at[agent], move]
         reserved[target[agent]] = True
 
     def way_on(behind: int, front: int) -> tuple[int, int]:
@@ -58,7 +59,7 @@ def plan(
             cell = to[front, move]
             is_parked = degree[cell] == 1 and occupant[cell] != NONE and goal[occupant[cell]] == cell
             if NONE < cell != behind and not is_parked:
-                exits = exits + 1
+                exits += 1
                 found = cell
         return exits, found
 
@@ -109,7 +110,8 @@ def plan(
                         while slot and regret[agent, ranked[agent, slot - 1]] <= regret[agent, move]:
                             ranked[agent, slot] = ranked[agent, slot - 1]
                             slot = slot - 1
-                        ranked[agent, slot], left[agent] = move, left[agent] + 1
+                        ranked[agent, slot] = move
+                        left[agent] += 1
 
                 # `partner` is the move to an agent that this one has to change places with.
                 best = ranked[agent, left[agent] - 1]

@@ -163,8 +163,15 @@ def _replan(
 
         table = tables[agent]
         own = (tolls[agent, 0], tolls[agent, 1], tolls[agent, 2], tolls[agent, 3], tolls[agent, 4])
-        table[:], heads[:], goals[agent], reach[agent] = FAR, NONE, goal[agent], FAR
-        table[goal[agent]], toward[goal[agent]], queue[0, 0], queue[0, 1], heads[0] = 0, STAY, goal[agent], NONE, 0
+        table[:] = FAR
+        heads[:] = NONE
+        goals[agent] = goal[agent]
+        reach[agent] = FAR
+        table[goal[agent]] = 0
+        toward[goal[agent]] = STAY
+        queue[0, 0] = goal[agent]
+        queue[0, 1] = NONE
+        heads[0] = 0
         used = 1
         waiting = 1
         bucket = 0
@@ -188,10 +195,13 @@ def _replan(
                     if total < table[far]:
                         if table[far] >= int(total) + 1:
                             slot = int(total) & (BUCKETS - 1)
-                            queue[used, 0], queue[used, 1], heads[slot] = far, heads[slot], used
-                            used = used + 1
-                            waiting = waiting + 1
-                        table[far], toward[far] = total, BACK[move]
+                            queue[used, 0] = far
+                            queue[used, 1] = heads[slot]
+                            heads[slot] = used
+                            used += 1
+                            waiting += 1
+                        table[far] = total
+                        toward[far] = BACK[move]
             bucket += 1
 
         cell = firsts[agent] = here

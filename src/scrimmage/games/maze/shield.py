@@ -4,6 +4,7 @@ It sees five *slots*: waiting, then its route's four best moves. So nothing that
 is north, on the size of the map, or on whether there are diagonals. Actions of zero are PIBT as it is.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from scrimmage.games.maze import pibt
 from scrimmage.games.maze.fleet import Fleet
 from scrimmage.games.maze.grid import BACK, NONE, STAY
 from scrimmage.games.maze.routes import Guide, Routes, Tolls
+from scrimmage.kernels.elementary import log_of
 from scrimmage.kernels.jit import kernel
 
 SLOTS, PER_SLOT, OWN, OF_FLEET = 5, 24, 8, 2  # the last of an agent's own numbers are about the whole fleet
@@ -31,7 +33,7 @@ class Shield:
     role = Role(Box((OWN + SLOTS * PER_SLOT,), "float32"), Box((SLOTS + 1 + len(TOLLS),), "float32"))
 
     def routes(self, fleet: Fleet) -> Routes:
-        refresh = min(max(int(len(fleet.grid.free) ** 0.5 / 4), 16), 64)  # on a large map, a path is dear and lasts
+        refresh = min(max(math.isqrt(len(fleet.grid.free)) // 4, 16), 64)  # on a large map, a path is dear and lasts
         return Routes.of(fleet, Guide(refresh=refresh, noise=0.12, downhill_first=True, horizon=64))
 
     def show(self, fleet: Fleet, observation: np.ndarray, mask: np.ndarray) -> None:
@@ -66,7 +68,7 @@ class Shield:
 def _standing(fleet: Fleet) -> np.ndarray:
     """Priorities before the bonus. Luck that lasts a while keeps two equals from giving way in turn for ever."""
     luck = fleet.fractions.take(np.arange(len(fleet.at)) + fleet.age // LUCKY_STEPS, mode="wrap")
-    return np.log1p(fleet.elapsed) + LUCK * luck
+    return log_of(1.0 + fleet.elapsed) + LUCK * luck
 
 
 @kernel
@@ -128,8 +130,10 @@ def _draw(
             continue
         row = observation[agent]
         table = tables[agent]
-        row[0], row[1] = squash(table[here] / 4), priorities[agent] / 4
-        row[2], row[3] = before[agent] == here, table[here] == 0
+        row[0] = squash(table[here] / 4)
+        row[1] = priorities[agent] / 4
+        row[2] = before[agent] == here
+        row[3] = table[here] == 0
         for move in range(1, moves):
             other = occupant[to[here, move]]
             if other != NONE and paths[other, 0] == here:
@@ -140,7 +144,8 @@ def _draw(
             column = OWN + slot * PER_SLOT
             if cell == NONE:
                 continue
-            row[column], row[column + 1] = 1.0, regret[agent, move] / 2
+            row[column] = 1.0
+            row[column + 1] = regret[agent, move] / 2
             row[column + 2] = squash(table[cell] - table[here])
             row[column + 3] = squash(traffic[here, move] / 2)
             row[column + 4] = squash(traffic[cell, BACK[move]] / 2)

@@ -179,5 +179,6 @@ def _pay(
     for agent in range(len(acted)):
         cost = COLLISION_REWARD if failed[agent] else STEP_REWARD * acted[agent]
         reward[agent] = GOAL_REWARD if arrived[agent] else cost
-        tally[agent, 0], tally[agent, 2] = arrived[agent], failed[agent]
+        tally[agent, 0] = arrived[agent]
+        tally[agent, 2] = failed[agent]
         tally[agent, 1] = acted[agent] and moves[agent] == STAY

@@ -60,7 +60,8 @@ def act(
         own = agents[agent]
         if own[CELL] == NONE:
             continue
-        tally[agent, _TICKS], move = 1, 0 if own[FREEZE] else int(actions[agent, 0])
+        tally[agent, _TICKS] = 1
+        move = 0 if own[FREEZE] else int(actions[agent, 0])
         cell = own[CELL] + DOWNS[move] * side + RIGHTS[move]
         own[CELL] = own[CELL] if tiles[cell] == WATER or tiles[cell] == STONE else cell
         own[DAMAGE] = min(lost[agent], MOST_HEALTH)
@@ -89,7 +90,7 @@ def live(
     for agent in range(clock[CAP]):
         if agents[agent, CELL] == NONE:
             free[room] = agent
-            room = room + 1
+            room += 1
     edge = side - 2 * RING - 1
     for birth in range(min(spawns, room)):
         index = int(uniform(mixed(key, 0), birth) * room)
@@ -100,7 +101,8 @@ def live(
         row, column = ((0, along), (along, edge), (edge, edge - along), (edge - along, 0))[quarter]
         agents[agent, :] = 0
         visited[agent, :] = 0
-        agents[agent, CELL], agents[agent, NUMBER] = (RING + row) * side + RING + column, clock[BIRTHS]
+        agents[agent, CELL] = (RING + row) * side + RING + column
+        agents[agent, NUMBER] = clock[BIRTHS]
         agents[agent, HEALTH] = MOST_HEALTH
         agents[agent, FOOD] = FULL
         agents[agent, DRINK] = FULL
@@ -140,7 +142,8 @@ def live(
             for store in (FOOD, DRINK):
                 own[store] = max(own[store] - 1, 0)
                 own[HEALTH] -= own[store] == 0
-            own[AGE], own[FREEZE] = own[AGE] + 1, max(own[FREEZE] - 1, 0)
+            own[AGE] += 1
+            own[FREEZE] = max(own[FREEZE] - 1, 0)
             cause = _STARVATION if own[HEALTH] <= 0 else NONE
         if cause != NONE:
             own[CELL] = NONE

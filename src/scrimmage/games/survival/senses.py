@@ -100,7 +100,8 @@ def observe(
         while later != NONE and agents[later, NUMBER] < agents[agent, NUMBER]:
             earlier = later
             later = following[later]
-        following[agent], counts[cell] = later, min(counts[cell] + 1, 255)
+        following[agent] = later
+        counts[cell] = min(counts[cell] + 1, 255)
         if earlier == NONE:
             first[cell] = agent
         else:
@@ -128,7 +129,8 @@ def observe(
             for x in range(SIDE):
                 cell = np.uint64(corner + y * side + x)
                 index = np.uint64(y * SIDE + x)
-                row[np.uint64(COUNTS) + index], row[np.uint64(TILES) + index] = counts[cell], tiles[cell]
+                row[np.uint64(COUNTS) + index] = counts[cell]
+                row[np.uint64(TILES) + index] = tiles[cell]
                 in_sight += counts[cell]
         _find_ways(row, lines)
         filled = 0
@@ -148,7 +150,9 @@ def observe(
             x = _NEAREST_FIRST[max(place, 0), 1]
             for column in range(DOWN):
                 row[start + column] = stats[other, column]
-            row[start + DOWN], row[start + RIGHT], row[start + KIN] = y, x, kin[other] == kin[agent]
+            row[start + DOWN] = y
+            row[start + RIGHT] = x
+            row[start + KIN] = kin[other] == kin[agent]
             mask[agent, TARGETS + filled] |= combat and max(abs(y - SIGHT), abs(x - SIGHT)) <= REACHES[-1]
             seen[agent, filled] = other
-            filled = filled + 1
+            filled += 1

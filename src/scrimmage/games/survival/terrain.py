@@ -1,5 +1,6 @@
 """The map: ridged noise inside a ring of grass, inside lava."""
 
+import math
 from itertools import product
 
 import numpy as np
@@ -9,8 +10,8 @@ from scrimmage.core.seeds import stream
 LAVA, WATER, GRASS, SCRUB, FOREST, STONE = range(6)
 RING = 9  # its row and column, and so the depth of the lava
 WAVELENGTH = 5.0  # of the first octave, in tiles
-_STRETCH = (3**-0.5 - 1) / 2
-_SQUISH = (3**0.5 - 1) / 2
+_STRETCH = (math.sqrt(1 / 3) - 1) / 2
+_SQUISH = (math.sqrt(3) - 1) / 2
 _GRADIENTS = np.array([(a * x, b * y) for x, y in ((5, 2), (2, 5)) for a, b in product((1, -1), repeat=2)])
 
 
@@ -36,7 +37,7 @@ def generate(seed: int, side: int) -> np.ndarray:
     shuffle = generator.permutation(256)
     height = 1 - np.abs(noise(points, shuffle))
     for octave in range(1, 8):
-        height += height * 0.5**octave * (1 - np.abs(noise(points * 2**octave, shuffle)))
+        height += height / 2**octave * (1 - np.abs(noise(points * 2**octave, shuffle)))
     inside = height[RING + 1 : -RING - 1, RING + 1 : -RING - 1] / height.max()
     land = np.array([WATER, GRASS, FOREST, STONE], np.uint8)[np.digitize(inside, (0.3, 0.57, 0.715))]
     return np.pad(np.pad(land, 1, constant_values=GRASS), RING, constant_values=LAVA)

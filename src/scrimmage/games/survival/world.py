@@ -51,7 +51,10 @@ class Survival(CompiledWorld):
         self._visited = np.zeros((games, cap, self.side**2 // 8 + 1), np.uint8)  # a bit for each tile
         super().__init__(games, tiles=self.tiles, agents=self.agents, clocks=self._clocks, visited=self._visited)
         del self._saved["observation"], self._saved["mask"]  # they follow from the rest
-        self._saved["kin"] = self.view.kin
+        self.kin = self._saved["kin"] = np.zeros(games * cap, np.int64)
+
+    def seat_players(self, players: np.ndarray) -> None:
+        self.kin[:] = players
 
     @classmethod
     def maker(cls, arguments: Mapping[str, Any]) -> Callable[[int], CompiledWorld]:
@@ -64,7 +67,7 @@ class Survival(CompiledWorld):
         for game, seed in zip(games.tolist(), seeds.tolist(), strict=True):
             cap = self.settings.cap
             if self.settings.draw_cap and is_for_training(seed):  # the same quota for each population
-                groups = len(np.unique(self.view.kin[self.rows(game)]))
+                groups = len(np.unique(self.kin[self.rows(game)]))
                 cap = groups * int(stream(seed, "cap").integers(1, cap // groups, endpoint=True))
             self.tiles[game] = terrain.generate(seed, self.settings.side).ravel()
             self._clocks[game] = (seed, 0, 0, cap)
@@ -79,7 +82,7 @@ class Survival(CompiledWorld):
         for game in np.flatnonzero(~view.over).tolist():
             rows = self.rows(game)
             where = (self.tiles[game], self.side, self.agents[game])
-            rules.act(*where, view.kin[rows], self._seen[game], actions[rows], self.settings.combat, view.tally[rows])
+            rules.act(*where, self.kin[rows], self._seen[game], actions[rows], self.settings.combat, view.tally[rows])
             self._live(game)
         view.reward[:] = self.settings.bounty * view.tally[:, rules.KILLS] - view.terminated
 
@@ -97,7 +100,7 @@ class Survival(CompiledWorld):
         rows = self.rows(game)
         where = (self.tiles[game], self.side, self.agents[game])
         senses.observe(
-            *where, view.kin[rows], self.settings.combat, self._seen[game], view.observation[rows], view.mask[rows]
+            *where, self.kin[rows], self.settings.combat, self._seen[game], view.observation[rows], view.mask[rows]
         )
         view.acting[rows] = self.agents[game, :, CELL] != NONE
 
@@ -135,5 +138,5 @@ class Survival(CompiledWorld):
         from scrimmage.games.survival.pictures import scene
 
         seats, rows, columns = self.places(game)
-        groups = np.unique(self.view.kin[self.rows(game)], return_inverse=True)[1]
+        groups = np.unique(self.kin[self.rows(game)], return_inverse=True)[1]
         return scene(self.land(game), rows, columns, groups[seats])

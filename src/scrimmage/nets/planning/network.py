@@ -5,6 +5,7 @@ import torch
 from torch import Tensor
 from torch.nn.utils import parameters_to_vector
 
+from scrimmage.nets.devices import without_randomness
 from scrimmage.nets.network import Start
 from scrimmage.nets.planning.model import WorldModel
 from scrimmage.nets.torch_network import TorchTrainee
@@ -23,7 +24,7 @@ class ModelNetwork(TorchTrainee):
         super().__init__(start)
         self._optimiser = optimiser
         self._weight_decay = weight_decay
-        self.module.train().encoder.eval()
+        without_randomness(self.module.train().encoder)
         if not start.state.get("progress"):  # bins that came with another run's weights are never narrowed
             least = self.module.limits * ("weights" in start.state)
             wanted = limits[0] * self.module.shape.summed_steps, limits[1]

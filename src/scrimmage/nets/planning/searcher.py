@@ -13,8 +13,9 @@ from scrimmage.core.errors import ScrimmageError
 from scrimmage.kernels.noise import draws
 from scrimmage.kernels.search import Rules, search
 from scrimmage.nets.design import Blueprint
-from scrimmage.nets.optimiser import exact_device
+from scrimmage.nets.devices import find_device
 from scrimmage.nets.planning.model import MOST_ACTION, WorldModel, gaussian
+from scrimmage.nets.spares import lend
 
 SAMPLES_BELOW_ROOT = 2
 WIDER, NARROW_SHARE = 3.0, 4  # in training, all but a quarter of a root's samples are spread wider
@@ -32,9 +33,8 @@ class Searcher:
         self, blueprint: Blueprint, weights: Arrays, greedy: bool, find_encoder: Callable[[str], Any], device: str
     ) -> None:
         assert blueprint.search and blueprint.model
-        self.model = WorldModel(blueprint, find_encoder, 0, weights)
-        self._device = exact_device(device)
-        self.model.to(self._device)
+        self._device = find_device(device)
+        self.model = lend(self, WorldModel, blueprint, weights, find_encoder, self._device)
         how = blueprint.search
         self._greedy = greedy
         self._axes = blueprint.role.actions.continuous
