@@ -4,7 +4,7 @@ BIN := .venv/bin
 PLATFORMS ?= .platforms
 export PLATFORMS
 
-.PHONY: run check test lint pytest setup browser test-windows test-arm test-floors gpu-wheels gpu-check
+.PHONY: run check test lint pytest setup programs test-windows test-arm test-floors gpu-wheels gpu-check
 
 run: .venv/core
 	$(BIN)/scrimmage train cartpole --out runs/cartpole
@@ -13,7 +13,7 @@ run: .venv/core
 # The tests compile the modules that they import, which is far quicker than compiling all that are installed.
 unexport PYTHONDONTWRITEBYTECODE
 test:
-	$(MAKE) -j 2 setup browser INSTALL_FLAGS=--no-compile
+	$(MAKE) -j 2 setup programs INSTALL_FLAGS=--no-compile
 	$(MAKE) -j 2 lint pytest
 
 check: setup
@@ -62,11 +62,12 @@ gpu-check:
 
 setup: .venv/all
 
-# The report's tests need Chromium.
-browser:
-	@command -v chromium || command -v chromium-browser || command -v google-chrome || \
-		(apt-get update -qq && apt-get install -qq -y --no-install-recommends chromium > /dev/null) || \
-		(echo "Install Chromium, and try again." && false)
+# The report's tests need Chromium, and those of MuJoCo's films need OSMesa.
+programs:
+	@command -v chromium || command -v chromium-browser || command -v google-chrome || $(call install,chromium)
+	@ldconfig -p | grep OSMesa || $(call install,libosmesa6)
+install = (apt-get update -qq && apt-get install -qq -y --no-install-recommends $(1) > /dev/null) || \
+	(echo "Install $(1), and try again." && false)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

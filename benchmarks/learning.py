@@ -14,12 +14,23 @@ import numpy as np
 
 import scrimmage
 
+PARKING = {"env": "highway_env:parking-v0", "steps": 30_000}
+MAZE = {"env": "gymnasium_robotics:PointMaze_Medium-v3", "steps": 60_000}
 THREES = [(0, 1, 2), (3, 4, 5), (6, 7, 8), (0, 3, 6), (1, 4, 7), (2, 5, 8), (0, 4, 8), (2, 4, 6)]
 
 
 def alone(run, **settings):
     found = scrimmage.evaluate(run, episodes=100, **settings)
     return {"score": found.mean, "interval": [found.low, found.high]}
+
+
+def robot(run):
+    found = scrimmage.evaluate(run, episodes=20)
+    return {"score": found.mean, "interval": [found.low, found.high]}
+
+
+def successes(run):
+    return {"score": scrimmage.evaluate(run, episodes=100).tallies["success_rate"]}
 
 
 def atari(run, games=30):
@@ -90,6 +101,19 @@ TASKS = {
     "dqn-cartpole": ("dqn", {"env": "CartPole-v1"}, alone),
     "dqn-acrobot": ("dqn", {"env": "Acrobot-v1"}, alone),
     "dqn-mountaincar": ("dqn", {"env": "MountainCar-v0"}, alone),
+    "sac-pendulum": ("sac", {"env": "Pendulum-v1", "steps": 10_000}, alone),
+    "sac-mountaincar": ("sac", {"env": "MountainCarContinuous-v0", "steps": 50_000}, alone),
+    "sac-bipedal": ("sac", {"env": "BipedalWalker-v3"}, robot),
+    "sac-cheetah": ("sac", {"env": "HalfCheetah-v5"}, robot),
+    "sac-hopper": ("sac", {"env": "Hopper-v5"}, robot),
+    "sac-walker": ("sac", {"env": "Walker2d-v5"}, robot),
+    "sac-ant": ("sac", {"env": "Ant-v5"}, robot),
+    "sac-humanoid": ("sac", {"env": "Humanoid-v5", "steps": 1_000_000}, robot),
+    # These need highway-env and gymnasium-robotics.
+    "parking": ("sac", PARKING, successes),
+    "parking-plain": ("sac", PARKING | {"hindsight": 0}, successes),
+    "pointmaze": ("sac", MAZE, successes),
+    "pointmaze-plain": ("sac", MAZE | {"hindsight": 0}, successes),
     "tennis": ("tennis", {}, atari),
     "tennis-ram": ("tennis-ram", {}, functools.partial(atari, games=12)),
     "boxing": ("atari-ram", {"env": "ALE/Boxing-v5"}, atari),

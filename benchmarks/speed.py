@@ -15,6 +15,7 @@ from pathlib import Path
 from timing import HERE, OURS, compare, peer_python, show, timed, train
 
 PEERS = ["stable-baselines3==2.9.2", "sbx-rl==0.28.0", "jax==0.10.2", "gymnax==1.1.0", "ale-py==0.12.1"]
+PEERS += ["gymnasium[mujoco]"]
 SB3, SBX = "stable_baselines3", "sbx"
 PROFILES = {
     "workload-a": "steps=1.5e6",
@@ -76,6 +77,22 @@ def pixels():
     race("PPO, Pong from pixels", "workload-c steps=5000", peers)
 
 
+def control():
+    peers = {SBX: partial(peer, SBX, "cheetah-in-bursts", 2), SB3: partial(peer, SB3, "cheetah", 2)}
+    race("SAC, HalfCheetah", "workload-e", peers)
+
+
+def gallop():
+    """Ours is timed until the first evaluation that reaches the score, with its evaluations on the clock."""
+
+    def ours(seed):
+        return timed(sys.executable, HERE / "until.py", 5000, "sac", "env=HalfCheetah-v5", f"seed={seed}")
+
+    train("sac", "env=HalfCheetah-v5", "steps=2000", "eval_every=0")
+    rounds = [(ours(seed), peer(SBX, "gallop", seed)) for seed in range(arguments.repeats)]
+    compare("Whole process to HalfCheetah 5,000: seconds", "process_seconds", 2, rounds, SBX)
+
+
 def planning():
     cores = os.sched_getaffinity(0)
     train("workload-d", "steps=520")
@@ -120,7 +137,9 @@ def shares():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (native, stock, solve, tennis, pixels, planning, start, shares)}
+    parts = {
+        part.__name__: part for part in (native, stock, solve, tennis, pixels, control, gallop, planning, start, shares)
+    }
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("parts", nargs="*", default=parts, help=", ".join(parts))
     parser.add_argument("--repeats", type=int, default=3)

@@ -43,11 +43,12 @@ RUNS |= {
         RUNS["ppo maze"][1] | {"encoder": "mlp", "env_args": {"agents": 2, "shield": True}, "expert": None},
     ),
     "ppo wide": ("ppo", SMALL | {"env": TINY, "hidden": [40, 40], "layer_norm": True, "residual": True, "steps": 256}),
+    "sac": ("sac", REPLAY | {"env": f"{Path(__file__).with_name('tiny.py')}:Bounded", "pink_noise": True}),
     "cartpole": ("cartpole", {"steps": 8192}),
 }
 PORTABLE = [
     *("ppo", "ppo gradients", "ppo connect4", "ppo valid", "ppo survival", "ppo maze mlp", "ppo wide"),
-    *("cartpole", "dqn", "es"),
+    *("cartpole", "dqn", "sac", "es"),
 ]
 
 

@@ -24,6 +24,7 @@ REPLAY = LANES | {"learning_starts": 8, "minibatch": 4, "replay": 100}
 OWN = {
     "ppo": LANES,
     "dqn": REPLAY,
+    "sac": REPLAY,
     "mcq": LANES,
     "efficientzero": REPLAY | {"simulations": 2, "latent": 4, "updates_per_step": 0.125},
     "es": {"pairs": 2},
@@ -68,6 +69,7 @@ def check_rows(name, **options):
     flags, bans, rows = Flags(quiet=True, **options), BanList(Path()), [row for row in table(1) if row[0] == name]
     assert [schedule for _, schedule, _ in rows] == ["exact", "async"]
     settings = {algorithm: SMALL | own | {"env": "builtin:cartpole"} for algorithm, own in OWN.items()}
+    settings["sac"]["env"] = "Pendulum-v1"
     kinds = [files.parse(plan_of(*item).chosen) for item in settings.items()]
     with open_executor(flags, kinds, {}, bans) as executor:
         for _, schedule, cells in rows:

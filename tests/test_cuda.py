@@ -24,6 +24,7 @@ CASES = {
     "own encoder": ("ppo", {**IMAGES, "env_args": {"sees": "small image"}, "encoder": Awkward, "steps": 6144}),
     "workers' gradients": ("ppo", {"env": tiny.Spaces, "compute": "gradients", "steps": 4096}),
     "dqn": ("dqn", {**IMAGES, "priority": 0.6, "success_reward": 0, "steps": 3072}),
+    "sac": ("sac", {**IMAGES, "env_args": {"sees": "image, channels last", "acts": "scalar"}, "steps": 1536}),
     "mcq": ("mcq", {"env": tiny.Spaces, "steps": 6144}),
     "efficientzero": ("efficientzero", {"env": "Pendulum-v1", "priority": 1, **PLANNING}),
     "efficientzero on images": ("efficientzero", {**IMAGES, "encoder": "resnet", "value_prefix": 8, **PLANNING}),

@@ -15,6 +15,8 @@ from scrimmage import InputError
 from scrimmage.nets.module import PolicyModule
 from scrimmage.trainer import machine
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*non-meta parameter")
+
 SHORT = {"env": tiny.Spaces, "envs": 2, "lanes": 1, "horizon": 4, "steps": 16, "eval_every": 0}
 PPO = SHORT | {"epochs": 1}
 REPLAY = SHORT | {"learning_starts": 8, "minibatch": 4}
@@ -46,6 +48,7 @@ CASES = {
     "cnn": ("ppo", PPO | IMAGES | {"encoder": "cnn"}, BOTH),
     "own encoder": ("ppo", PPO | IMAGES | {"encoder": Awkward}, BOTH),
     "dqn": ("dqn", REPLAY | {"priority": 0.6, "weight_decay": 0.1}, {"learning"}),
+    "sac": ("sac", REPLAY | {"env_args": {"sees": "small image", "acts": "scalar"}, "encoder": "cnn"}, BOTH),
     "mcq": ("mcq", SHORT, {"learning"}),
     "efficientzero": ("efficientzero", PLANNING | CONTINUOUS | {"priority": 1}, BOTH),
     "resnet": ("efficientzero", PLANNING | IMAGES | {"encoder": "resnet", "value_prefix": 4, "prefix_steps": 2}, BOTH),

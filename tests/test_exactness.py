@@ -57,6 +57,10 @@ RECIPES = {
         *("success_return=-31", "success_window=5", "hidden=16", "learning_starts=200", "target_every=20"),
         *("steps=4000", "envs=6", "lanes=3", "horizon=20", "eval_episodes=2"),
     ),
+    "twin critics and drifting noise": (
+        *("sac", "env=Pendulum-v1", "episode_cap=30", "hidden=16", "minibatch=16", "replay=900", "learning_starts=200"),
+        *("steps=3000", "envs=6", "lanes=3", "horizon=20", "eval_episodes=2", "priority=0.6"),
+    ),
     "populations with lives in progress": (
         *(
             "ppo",

@@ -163,7 +163,7 @@ def test_the_gradient_of_the_inputs_is_autograds(plan, rows):
     _, backward = Mlp.of(plan, "actor", parameters, weights["normaliser"]).forward(
         inputs.detach().numpy(), np.arange(rows)
     )
-    found = backward(output_grads, np.zeros_like(parameters), to_inputs=True)
+    found = backward(output_grads, np.zeros_like(parameters), to_inputs=plan.actor_width)
     assert np.isclose(found, inputs.grad, rtol=1e-2, atol=1e-4).all(1).mean() > 0.99  # a ReLU may be on its very edge
 
 

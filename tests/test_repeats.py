@@ -137,3 +137,18 @@ def test_no_clock_decides(seconds):
 @pytest.mark.slow
 def test_check_and_train_agree(env, repeats):
     assert scrimmage.check(env).repeatable == train(env=env, steps=9000, epochs=1, eval_every=0).exact == repeats
+
+
+@pytest.mark.parametrize(
+    ("change", "settings", "exact"),
+    [
+        ({"processor": "Darwin arm64"}, {}, True),
+        ({"processor": "Darwin arm64"}, {"lstm": 2}, False),
+        ({"arithmetic": "9"}, {}, False),
+    ],
+)
+def test_a_run_of_compiled_networks_stays_exact_on_another_processor(change, settings, exact, monkeypatch):
+    train("ppo", settings, env="builtin:cartpole", envs=2, horizon=8, steps=32, eval_every=0, out="run")
+    here = machine.describe()
+    monkeypatch.setattr(machine, "describe", lambda *_: here | change)
+    assert scrimmage.resume("run", steps=64, workers=0, quiet=True).exact == exact

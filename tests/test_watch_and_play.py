@@ -2,15 +2,17 @@
 
 import io
 import json
+import os
 import subprocess
 from pathlib import Path
 
+import av
 import numpy as np
 import pytest
 import tiny
 import tiny_zoo
 from PIL import Image, ImageSequence
-from support import cli, cli_json, start
+from support import cli, cli_json, finish, start
 
 import scrimmage
 from scrimmage import InputError
@@ -30,6 +32,33 @@ def test_worlds_are_drawn_without_a_screen(env, monkeypatch):
     assert 3 <= len(frames) <= 12
     assert 200 <= max(frames[0].shape) <= 600
     assert (frames[0] != frames[-1]).any()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("env", ["Hopper-v5", "dm_control/cartpole-swingup-v0"])
+def test_mujoco_is_drawn_without_a_screen_or_else_says_what_to_install(env, monkeypatch):
+    monkeypatch.delenv("DISPLAY", raising=False)
+    finish(start("watch", "bot:random", f"env={env}", "--frames", 3, "--out", "film.gif"))
+    first, *_, last = frames_of("film.gif")
+    assert first.std() > 10 and (first != last).any()
+    monkeypatch.setattr("ctypes.util.find_library", lambda name: None)
+    with pytest.raises(InputError, match="apt install libosmesa6"):
+        scrimmage.watch("bot:random", env=env, out="film.gif")
+    assert "MUJOCO_GL" not in os.environ
+
+
+def test_an_mp4_has_the_frames_and_the_pace_of_the_gif_and_replaces_only_its_own_kind():
+    for name in ("film.gif", "film.mp4", "film.mp4"):
+        scrimmage.watch("bot:alphabeta:3", against="bot:random", out=name)
+    with av.open("film.mp4") as video:
+        *decoded, held = video.decode(video=0)
+    assert [frame.time for frame in decoded] == [0.5 * index for index in range(len(decoded))]
+    assert held.time == decoded[-1].time + 1.5
+    for frame, drawn in zip(decoded, frames_of("film.gif"), strict=True):
+        assert np.abs(frame.to_ndarray(format="rgb24") - drawn.astype(int)).mean() < 8
+    Path("film.mp4").write_bytes(Path("film.mp4").read_bytes().replace(b"scrimmage", b"a holiday"))
+    with pytest.raises(InputError, match="--force"):
+        scrimmage.watch("bot:random", env="builtin:cartpole", out="film.mp4")
 
 
 def test_a_film_of_connect_four_has_a_frame_for_each_disc():

@@ -130,6 +130,10 @@ class Unbounded(Cue):
         return -abs(action[0] - self.cue)
 
 
+class Bounded(Unbounded):
+    action_space = Box(-3, 3, (2,), np.float64)
+
+
 class Parent(Cue):
     """Starts a process that would sleep on. Its own number and that one's are written down."""
 

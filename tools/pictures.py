@@ -8,13 +8,14 @@ import re
 import tempfile
 from pathlib import Path
 
+import numpy as np
 from PIL import Image, ImageSequence
 from rich.console import Console
 
 import scrimmage
 from scrimmage.engine.folder import RunFolder
+from scrimmage.reporting import film
 from scrimmage.reporting.dashboard import Dashboard
-from scrimmage.reporting.film import gif
 from scrimmage.reporting.progress import Progress
 
 PICTURES = Path(__file__).parents[1] / "docs/pictures"
@@ -40,8 +41,8 @@ def dashboard(folder):
 def timeline(path):
     """A film's frame at each tick, all of one height."""
     frames, clock = [], 0
-    with Image.open(path) as film:
-        for frame in ImageSequence.Iterator(film):
+    with Image.open(path) as gif:
+        for frame in ImageSequence.Iterator(gif):
             clock += frame.info["duration"] / 1000
             scaled = frame.convert("RGB").resize((frame.width * HEIGHT // frame.height, HEIGHT), Image.Resampling.BOX)
             frames += [scaled] * (round(clock / TICK) - len(frames))
@@ -54,7 +55,7 @@ def agents(folder, cartpole):
         scrimmage.watch("builtin:connect4", against="bot:alphabeta:4", episodes=2, out=folder / "b.gif"),
         scrimmage.watch(cartpole, out=folder / "c.gif"),
     ]
-    timelines, frames = [timeline(film.path) for film in films], []
+    timelines, frames = [timeline(own.path) for own in films], []
     for tick in range(round(SECONDS / TICK)):
         parts, left = [own[tick % len(own)] for own in timelines], 0
         whole = Image.new("RGB", (sum(part.width + GAP for part in parts) - GAP, HEIGHT), "white")
@@ -63,8 +64,9 @@ def agents(folder, cartpole):
             left += part.width + GAP
         frames.append(whole)
     palette = frames[len(frames) // 2].quantize(64)
-    frames = [frame.quantize(palette=palette, dither=Image.Dither.NONE) for frame in frames]
-    (PICTURES / "agents.gif").write_bytes(gif(frames, [TICK] * len(frames)))
+    frames = [own.quantize(palette=palette, dither=Image.Dither.NONE).convert("RGB") for own in frames]
+    frames = [film.frame(np.asarray(own), own.width) for own in frames]
+    (PICTURES / "agents.gif").write_bytes(film.gif(frames, [TICK] * len(frames)))
 
 
 if __name__ == "__main__":

@@ -28,6 +28,7 @@ MAZE = {"agents": 2, "size": 10, "steps": 8}
 RUNS = {
     "ppo": ("ppo", SMALL | {"env": "CartPole-v1", "lstm": 2, "frames": 2}),
     "dqn": ("dqn", SMALL | REPLAY | {"env": "builtin:cartpole", "success_reward": 0}),
+    "sac": ("sac", SMALL | REPLAY | {"env": "Pendulum-v1", "episode_cap": 8}),
     "mcq": ("mcq", SMALL | {"env": "builtin:connect4", "opponent": "league", "champion_seeds": 20}),
     "efficientzero": ("efficientzero", SMALL | REPLAY | MODEL | {"env": "Pendulum-v1", "episode_cap": 8}),
     "es": ("es", {"env": "builtin:cartpole", "pairs": 2, "hidden": [], "steps": 1000, "eval_episodes": 1}),

@@ -21,6 +21,7 @@ jobs:
           cache-dependency-path: constraints.txt
       - name: Let the tests of Ray make a network namespace
         run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
+      - run: sudo apt-get update && sudo apt-get install -y libosmesa6
       - run: make test
 
   platforms:

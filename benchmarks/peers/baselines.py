@@ -13,6 +13,7 @@ import numpy as np
 import torch
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecEnv, VecFrameStack
 
 library, task, number = importlib.import_module(sys.argv[1]), sys.argv[2], int(sys.argv[3])
@@ -124,11 +125,37 @@ def solve(seed):
     return found
 
 
-torch.set_num_threads(1 if task == "solve" else number)  # one thread is its best on small minibatches
+def cheetah(every):
+    """The usual SAC. Its updates come so many at a time."""
+    model = library.SAC("MlpPolicy", "HalfCheetah-v5", learning_starts=500, train_freq=every, gradient_steps=every)
+    return speed(model, 1000, 15)
+
+
+def gallop(seed):
+    """Its defaults, until 3 greedy episodes average 5,000. Tried every 5,000 steps, off the clock."""
+    model = library.SAC("MlpPolicy", "HalfCheetah-v5", seed=seed)
+    test, found = make_vec_env("HalfCheetah-v5", 3, seed=seed + 1000), {"off_the_clock": 0.0}
+
+    def go_on(steps):
+        if not steps or steps % 5000:
+            return True
+        began, (score, _) = time.perf_counter(), evaluate_policy(model, test, 3)
+        found.update(off_the_clock=found["off_the_clock"] + time.perf_counter() - began, steps=steps)
+        print(f"{steps:,} steps: {score:,.0f}", file=sys.stderr)
+        return score < 5000
+
+    model.learn(300_000, EachRound(go_on))
+    return found
+
+
+torch.set_num_threads(1 if task in ("solve", "gallop") else number)  # one thread is its best on small minibatches
 tasks = {
     "solve": lambda: solve(number),
     "batched": lambda: cartpole(Batched(64)),
     "stock": lambda: cartpole(make_vec_env("CartPole-v1", 64)),
+    "cheetah": lambda: cheetah(1),
+    "cheetah-in-bursts": lambda: cheetah(16),
+    "gallop": lambda: gallop(number),
     "tennis": tennis,
     "pixels": lambda: pixels(DummyVecEnv),
     "pixels-in-processes": lambda: pixels(lambda makers: SubprocVecEnv(makers, "fork")),

@@ -105,7 +105,7 @@ def _thinker(agent: Player, allow_env: bool) -> Iterator[_Thinker]:
     with open_context([stored], {"env": WORLD}) as (context, chosen):
         policy = context.policy(stored.blob)
         rounds = typed.parse(MahjongSettings, chosen.env_args).rounds
-        has_values = "bot" not in stored.blob.meta and design_of(stored.blob).networks[0].head != "policy"
+        has_values = "bot" not in stored.blob.meta and design_of(stored.blob).networks[0].learns_values
         yield _Thinker(policy, Q_TEMPERATURE if has_values else 1, rounds, samples(stored.blob))
 
 

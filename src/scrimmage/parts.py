@@ -4,12 +4,13 @@ from scrimmage.algorithms.dqn import Dqn
 from scrimmage.algorithms.on_lanes import OnLanes, OnLanesSettings
 from scrimmage.algorithms.on_replay import OnReplay, OnReplaySettings
 from scrimmage.algorithms.ppo import Ppo
+from scrimmage.algorithms.sac import Sac
 from scrimmage.core.settings import about
 from scrimmage.data.experience import Experience
 from scrimmage.data.replay import Batch, ReplayBuffer
 from scrimmage.kernels.returns import CONTINUES, PAUSED, SEEN, TERMINAL, advantages
 from scrimmage.nets.autograd import log_prob_and_entropy, with_gradient
-from scrimmage.nets.distributions import ActionDistribution, QValues
+from scrimmage.nets.distributions import ActionDistribution, QValues, SquashedGaussian
 from scrimmage.nets.torch_network import TorchTrainee
 from scrimmage.rollout.observers import StepObserver
 
@@ -29,6 +30,8 @@ __all__ = [
     "Ppo",
     "QValues",
     "ReplayBuffer",
+    "Sac",
+    "SquashedGaussian",
     "StepObserver",
     "TorchTrainee",
     "about",

@@ -10,14 +10,13 @@ from typing import Annotated, Any
 import numpy as np
 from msgspec.structs import replace
 
-from scrimmage.algorithms.on_lanes import Learner
-from scrimmage.algorithms.on_replay import NStep, OnReplay, OnReplaySettings
+from scrimmage.algorithms.on_replay import NStep, OnReplay, OnReplaySettings, ReplayLearner
 from scrimmage.algorithms.own_learners import loss_term, refuse_stray_terms
 from scrimmage.core.blob import Blob
 from scrimmage.core.checks import check_range
 from scrimmage.core.errors import InputError
-from scrimmage.core.jobs import Done, Job, Metrics, Result
-from scrimmage.core.protocols import Context, State
+from scrimmage.core.jobs import Done, Job, Metrics
+from scrimmage.core.protocols import Context, Policy, State
 from scrimmage.core.seeds import derive
 from scrimmage.core.settings import about
 from scrimmage.core.spec import Role, Spec
@@ -55,28 +54,19 @@ class DqnSettings(ExplorationSettings, SuccessReplaySettings, OnReplaySettings):
 
 
 class DqnProgress(Stored):
-    updates: int = 0
-    unmeasured: int | None = None  # decisions that the scaling of the inputs has yet to count
     target: Blob | None = None  # the target network's weights
 
 
-class DqnLearner(Learner):
+class DqnLearner(ReplayLearner):
     """Trains one Q network from its replay buffer."""
 
     def __init__(self, settings: DqnSettings, start: Start, replay: ReplayBuffer) -> None:
+        super().__init__(settings, start, replay)
         self.settings = settings
-        self.replay = replay
-        self.network = make_network(start)
         self.target_network = make_network(start._replace(state={})) if settings.target_every else self.network
         self._choices = start.blueprint.role.actions.choices
-        self._seed = start.seed
         self._has_own_term = type(self).td_loss is not DqnLearner.td_loss
-
-        progress = DqnProgress.load(start.state.get("progress"))
-        if progress.unmeasured is None:
-            progress.unmeasured = 0 if "inputs" in start.state else len(replay)
-        self._measured = replay.decisions - progress.unmeasured
-        self._target = progress.target
+        self._target = DqnProgress.load(start.state.get("progress")).target
         if self._target:
             self.target_network.load(self._target.arrays())
 
@@ -85,9 +75,9 @@ class DqnLearner(Learner):
         settings = self.settings
         network = self.network
         replay = self.replay
-        if replay.earned <= network.updates or not len(replay):
+        if not self.owes_updates:
             return replay.metrics()
-        self._measure_inputs()
+        self.measure_inputs()
         returns = Returns(settings.n_step, settings.gamma, settings.clip_rewards, settings.reward_ends_return)
         rate = settings.learning_rate * (1 - progress if settings.anneal else 1)
         rows = np.arange(settings.minibatch)
@@ -97,7 +87,7 @@ class DqnLearner(Learner):
             if settings.target_every and network.updates % settings.target_every == 0:
                 self._target = Blob.of(network.weights())
                 self.target_network.load(self._target.arrays())
-            batch = replay.sample(settings.minibatch, derive(self._seed, "batch", network.updates), returns, progress)
+            batch = replay.sample(settings.minibatch, derive(self.seed, "batch", network.updates), returns, progress)
             errors = np.empty(len(batch.reward), np.float32)
             target = np.asarray(self.target(batch))
             if target.shape != errors.shape:
@@ -146,17 +136,9 @@ class DqnLearner(Learner):
         clipped = np.minimum(np.maximum(error, -limit), limit)
         return clipped * (error - clipped / 2), clipped
 
-    def _measure_inputs(self) -> None:
-        """From a sample of the replay, which counts for as much as the decisions since the last one."""
-        unmeasured = self.replay.decisions - self._measured
-        if self.settings.normalize_observations and unmeasured:
-            key = derive(self._seed, "inputs", self.updates)
-            self.network.measure(self.replay.observations(int(np.clip(unmeasured, 256, 2048)), key), unmeasured)
-        self._measured = self.replay.decisions
-
     def state(self) -> State:
-        progress = DqnProgress(self.updates, self.replay.decisions - self._measured, self._target)
-        return self.network.state() | {"progress": progress.save()}
+        state = super().state()
+        return state | {"progress": state["progress"] | DqnProgress(self._target).save()}
 
 
 class Dqn(OnReplay[DqnLearner]):
@@ -177,11 +159,11 @@ class Dqn(OnReplay[DqnLearner]):
         return self.Learner(self.settings, start, self.replays[start.number])
 
     def plan(self, round: int) -> list[Job]:
-        return [replace(job, arguments={"epsilon": self.settings.epsilon(self.steps)}) for job in super().plan(round)]
+        epsilon = {"epsilon": self.settings.epsilon(self.steps)}
+        return [replace(job, arguments=job.arguments | epsilon) for job in super().plan(round)]
 
-    def work(self, job: Job) -> Result:
-        epsilon = float(job.arguments["epsilon"])
-        return self._lanes.work(job, lambda policy: Exploring(policy, self._explorations, self._seating, epsilon))
+    def explore(self, job: Job, policy: Any) -> Policy:
+        return Exploring(policy, self._explorations, self._seating, float(job.arguments["epsilon"]))
 
     def update(self, done: Done) -> list[Metrics]:
         self.remember(done)

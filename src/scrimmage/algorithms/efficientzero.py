@@ -13,7 +13,6 @@ from msgspec.structs import replace
 from scrimmage.algorithms.on_lanes import Learner, OnLanes, OnLanesSettings
 from scrimmage.algorithms.on_replay import OnReplay
 from scrimmage.core import pulse
-from scrimmage.core.actions import Continuous
 from scrimmage.core.blob import Blob, under
 from scrimmage.core.checks import check_arrays, require
 from scrimmage.core.errors import InputError
@@ -27,7 +26,7 @@ from scrimmage.data.augment import augment
 from scrimmage.data.experience import Experience
 from scrimmage.data.replay import LearningStarts, ReplayBuffer, ReplaySettings, UpdatesPerStep
 from scrimmage.data.unrolls import Targets, Unrolls, gather, targets
-from scrimmage.nets.design import Blueprint, Hidden
+from scrimmage.nets.design import Blueprint, Hidden, require_bounds
 from scrimmage.nets.network import Start
 from scrimmage.nets.planning import design
 from scrimmage.rollout.lanes import MOST_ROUND_BYTES, Lag
@@ -123,12 +122,7 @@ class EfficientZeroSettings(ReplaySettings, OnLanesSettings):
                 f"efficientzero needs one choice of up to {MOST_OPTIONS:,} actions, or only continuous ones, "
                 f"but the agent {role}. Use ppo."
             )
-        if not all(
-            np.abs([own.low, own.high]).max() < 2.0**62 for own in actions.decoders if isinstance(own, Continuous)
-        ):
-            raise InputError(f"efficientzero needs bounds on continuous actions, but the agent {role}. Use ppo.")
-        if role.opens:
-            raise InputError(f"efficientzero needs real bounds, but the agent {role}. Wrap it in RescaleAction.")
+        require_bounds("efficientzero", role)
         if self.value_prefix and self.prefix_steps > self.unroll:
             raise InputError(
                 f"prefix_steps is {self.prefix_steps}, but only unroll={self.unroll} steps would be learned."

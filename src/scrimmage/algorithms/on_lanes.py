@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
 import numpy as np
@@ -12,7 +12,7 @@ from scrimmage.algorithms.origins import inherited
 from scrimmage.core import generators
 from scrimmage.core.blob import Arrays, Blob, prefixed, under
 from scrimmage.core.jobs import Done, Job, Metrics, Result
-from scrimmage.core.protocols import Context, State, ValueUnits
+from scrimmage.core.protocols import Context, Policy, State, ValueUnits
 from scrimmage.core.seeds import derive
 from scrimmage.core.state import Stored
 from scrimmage.data.experience import Experience
@@ -209,7 +209,11 @@ class OnLanes(ABC, Generic[L]):
         return {lanes.PLAY: True} | ({IMITATE: True} if settings.expert else {})
 
     def work(self, job: Job) -> Result:
-        return self._lanes.work(job)
+        return self._lanes.work(job, partial(self.explore, job))
+
+    def explore(self, job: Job, policy: Any) -> Policy:
+        """The policy that plays a job in training, given the agent's own."""
+        return policy
 
     def check_job(self, job: Job) -> None:
         play_checks.check_job(self._lanes, job, self._designs)

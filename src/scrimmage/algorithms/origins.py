@@ -58,7 +58,8 @@ def _weights(what: str, agent: Blob, context: Context, design: Design) -> list[S
     weights = agent.arrays()
     for ours, source in zip(design.networks, sources, strict=True):
         theirs = design_of(agent).networks[source]
-        if (theirs.head == "policy") != (ours.head == "policy") or bool(theirs.model) != bool(ours.model):
+        is_alike = theirs.head == ours.head or (theirs.learns_values and ours.learns_values)
+        if not is_alike or bool(theirs.model) != bool(ours.model):
             raise InputError(f"{what} was trained by another algorithm, whose network has other outputs.")
         needed = {name: getattr(theirs, name) for name in _SHAPING if getattr(theirs, name) != getattr(ours, name)}
         if PurePath(theirs.encoder).name == PurePath(ours.encoder).name:  # an agent does not name its folder

@@ -221,7 +221,7 @@ def published(weights: Arrays, blueprint: Blueprint) -> Arrays:
         weights = {"weight" if array.ndim == 2 else "bias": array for array in weights.values()}
     if blueprint.own_actor:
         weights = {name if name == "log_std" else f"actor.{name}": array for name, array in weights.items()}
-    width = blueprint.actor_width + blueprint.overview
+    width = blueprint.critic_width
     unscaled = np.stack([np.zeros(width, np.float32), np.ones(width, np.float32)])
     return {"normaliser": unscaled, "log_std": np.zeros(blueprint.role.actions.continuous, np.float32)} | weights
 

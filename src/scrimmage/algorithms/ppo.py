@@ -28,7 +28,7 @@ from scrimmage.kernels import distributions, returns
 from scrimmage.kernels.elementary import exp, exp_of, log_of
 from scrimmage.kernels.jit import kernel
 from scrimmage.kernels.moments import column_moments
-from scrimmage.nets.design import Lstm, Widths
+from scrimmage.nets.design import CriticHidden, Lstm
 from scrimmage.nets.distributions import ActionDistribution
 from scrimmage.nets.network import Loss, Outputs, Start, make_network
 from scrimmage.nets.sequences import Chunks
@@ -75,7 +75,7 @@ class PpoSettings(OnLanesSettings):
         float, about("Continuous actions: the first log deviation; the range is -1 to 1.", ge=-10, le=3)
     ] = -0.5
     central_critic: Annotated[bool, about("The critic also sees every other agent's observation.")] = False
-    critic_hidden: Annotated[Widths, about("The critic's layer widths. auto: as hidden.", max_length=32)] | None = None
+    critic_hidden: CriticHidden | None = None
     lstm: Lstm = 0
     bptt: Annotated[int, about("With an LSTM: the steps that gradients flow back through.", ge=1, le=2**16)] = 32
 
@@ -499,7 +499,7 @@ class Ppo(OnLanes[PpoLearner]):
                 shapes = {
                     "gradient": ("float32", (self._parameter_counts[index // self._design.populations],)),
                     "statistics": ("float64", (len(STATISTICS) + 2,)),
-                    "inputs": ("float64", (2, blueprint.actor_width + blueprint.overview)),
+                    "inputs": ("float64", (2, blueprint.critic_width)),
                     "entries": ("int64", ()),
                     "sums": ("float64", (len(ReturnSums._fields),)),
                 }

@@ -12,13 +12,14 @@ from scrimmage.core.errors import InputError
 from scrimmage.core.protocols import Context
 from scrimmage.engine.store import write_whole
 
-MOST_HEAD_BYTES = 2**16
+MOST_HEAD_BYTES = 2**18
 # How each kind of output begins.
 _BEGINNINGS = {
     ".safetensors": rb'.{8}\{"__metadata__":\{"scrimmage":',
     ".onnx": rb"\x08.\x12\x09scrimmage",
     ".html": rb"<!doctype html>\n.{0,2000}<title>scrimmage: ",
     ".gif": rb"GIF89a.{0,1000}!\xfe\x09scrimmage",
+    ".mp4": rb".{4}ftyp.*\xa9cmt.{16}scrimmage",
     ".png": rb"\x89PNG.{0,1000}Software\x00scrimmage",
     ".csv": rb"population,lifetime,value,",
     "plan": rb"0:(\(\d+,\d+\),)+(\n|[(\d,)]*\Z)",

@@ -2,6 +2,8 @@
 
 import importlib.util
 import os
+import re
+import sys
 from collections.abc import Mapping
 from contextlib import closing
 from typing import Any, NamedTuple
@@ -17,13 +19,14 @@ from scrimmage.core.seeds import episode_seeds
 from scrimmage.evaluation.match import require_sides
 from scrimmage.recipes import agents
 from scrimmage.rollout.driver import OWN_RETURN, Driver
+from scrimmage.worlds.screenless import OPENGL_CURE, without_screen
 
 MOST_FRAMES, SIDE = 5000, 600
 PAUSE_SECONDS = 1.5  # at the end of an episode
 
 
 class Film(NamedTuple):
-    frames: list[Any]  # Pillow's images
+    frames: list[bytes]
     seconds: list[float]
     returns: list[float]  # of the episodes that ended
 
@@ -41,29 +44,29 @@ def watch(
     allow_env: bool = False,
     **options: Any,
 ) -> Written:
-    """Writes a GIF of the agent at play, with a frame for each step. It needs no screen.
+    """Writes a GIF or an MP4 of the agent at play, with a frame for each step. It needs no screen.
 
     Keywords are the settings of `evaluate`.
     """
-    path = outputs.destination(out, force, ".gif")
+    path = outputs.destination(out, force, ".gif", ".mp4")
+    if is_video := path.suffix.lower() == ".mp4":
+        require_extra("MP4", "report", "av")
     episodes = whole(episodes)
     frames = whole(frames, "frames", MOST_FRAMES)
     players = find_players([agent, against], allow_env)
     film = shoot(players, typed.merge(settings or {}, options), episodes, frames, SIDE)
-    from scrimmage.reporting.film import gif
+    from scrimmage.reporting.film import gif, mp4
 
     notes = [f"The agent's returns: {', '.join(f'{value:,.4g}' for value in film.returns[:20])}."] * bool(film.returns)
     notes += [f"It was cut after {frames:,} frames; --frames allows more."] * (len(film.returns) < episodes)
-    return outputs.write(path, gif(film.frames, film.seconds), notes)
+    return outputs.write(path, (mp4 if is_video else gif)(film.frames, film.seconds), notes)
 
 
 def shoot(players: list[agents.Stored], given: Mapping[str, Any], episodes: int, frames: int, side: int) -> Film:
     require_extra("Drawing", "report", "PIL")
     from scrimmage.reporting.film import frame
 
-    for name in ("SDL_VIDEODRIVER", "SDL_AUDIODRIVER"):
-        os.environ.setdefault(name, "dummy")
-    with open_context(players, given) as (context, chosen):
+    with without_screen(), open_context(players, given) as (context, chosen):
         spec = context.spec
         film = Film([], [], [])
         seeds = episode_seeds(chosen.seed, "evaluate", episodes)
@@ -89,7 +92,8 @@ def _picture(world: Any, env: str) -> np.ndarray | str:
     except Exception as error:
         if "pygame" in str(error) and not importlib.util.find_spec("pygame"):
             raise missing_extra(f"Drawing {env}", "report") from None
-        raise InputError(f"{env} could not be drawn: {type(error).__name__}: {error}") from error
+        cure = f" {OPENGL_CURE}" if "mujoco" in sys.modules and re.search("GL|OSMesa", repr(error)) else ""
+        raise InputError(f"{env} could not be drawn: {type(error).__name__}: {error}{cure}") from error
     if picture is None:
         raise InputError(
             f'{env} cannot be drawn. List "rgb_array" or "ansi" in its metadata["render_modes"], '

@@ -51,7 +51,7 @@ def _commands() -> tuple[_Parser, dict[str, _Parser]]:
 
     grid = "KEY=A,B,C tries each value; a list goes in brackets"
     sweep = command("sweep", "train a grid of settings over seeds, and compare", "RECIPE", "as for train", grid)
-    watch = command("watch", "film an agent as a GIF", "AGENT", AGENT, played)
+    watch = command("watch", "film an agent, as a GIF or an MP4", "AGENT", AGENT, played)
     play = command("play", "play a turn-based game against an agent", "AGENT", AGENT, played)
     report = command("report", "write an HTML report", "RUN", "run folders, or a folder of them", nargs="+")
     export = command("export", "write an agent as one file", "AGENT", "a run folder, RUN:latest or builtin:NAME")
@@ -72,7 +72,7 @@ def _commands() -> tuple[_Parser, dict[str, _Parser]]:
     train.add_argument("--out", metavar="RUN", help="the run's folder (default: a new one in runs/)")
     sweep.add_argument("--out", metavar="FOLDER", required=True, help="for its runs; the same command carries it on")
     sweep.add_argument("--seeds", metavar="N", type=whole_number, default=5, help="for each combination (default: 5)")
-    watch.add_argument("--out", metavar="FILE.gif", required=True)
+    watch.add_argument("--out", metavar="FILE", required=True, help="ending in .gif or .mp4")
     watch.add_argument("--episodes", metavar="N", type=whole_number, default=1, help="(default: 1)")
     watch.add_argument("--frames", metavar="N", type=whole_number, default=500, help="at most (default: 500)")
     play.add_argument("--seat", metavar="SEAT", default="0", help="yours, by name or number (default: the first)")

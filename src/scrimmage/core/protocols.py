@@ -74,6 +74,29 @@ class World(Protocol):
     def close(self) -> None: ...
 
 
+class Relabelled(NamedTuple):
+    """Stretches of an episode under other goals, with an entry in each row, as in `Experience`."""
+
+    observation: np.ndarray
+    mask: np.ndarray
+    action: np.ndarray
+    reward: np.ndarray
+    kind: np.ndarray
+    age: np.ndarray  # the entry's step in its episode
+
+
+class HasGoals(Protocol):
+    """A world whose spec has `goals`. Both methods are about a game that has just ended."""
+
+    def relabel(self, game: int, stretches: np.ndarray, ends_at_goal: bool) -> Relabelled:
+        """Each row of `stretches` is a first step, the step after the last, and the step by which a goal was achieved.
+
+        `ends_at_goal` is assumed where the environment cannot say whether a goal ends an episode.
+        """
+
+    def goes_on_at_goal(self, game: int) -> bool: ...
+
+
 @runtime_checkable
 class KnowsPlayers(Protocol):
     """A world whose rules depend on who plays each seat."""

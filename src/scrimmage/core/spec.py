@@ -11,6 +11,7 @@ from scrimmage.core.observations import Observations
 from scrimmage.core.spaces import Path, Space, describe
 
 MASK_PATH: Path = ("action_mask",)
+SUCCESS_RATE = "success_rate"  # a tally: whether an episode's last info said that it succeeded
 
 
 class Role(msgspec.Struct, frozen=True, dict=True, omit_defaults=True):
@@ -75,6 +76,7 @@ class Spec(msgspec.Struct, frozen=True, dict=True):
     places: tuple[int, ...] = ()  # in a game that ranks its seats: each place's points. The first tallies count them
     usual_games: int = 16  # that are worth playing at once
     dealt: bool = False  # chance makes each game different, so none needs a random opening
+    goals: bool = False  # its observations hold a goal, and it can tell the reward under another
     hidden: bool = False  # it is played in turns, and keeps a deal or a move from a player
     game_tallies: tuple[str, ...] = ()  # those that count for a whole game, so that each side has the same total
 

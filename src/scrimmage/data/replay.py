@@ -2,24 +2,24 @@
 
 import math
 from collections.abc import Callable
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from scrimmage.core import computer
 from scrimmage.core.errors import InputError
 from scrimmage.core.jobs import Metrics
-from scrimmage.core.protocols import State
+from scrimmage.core.protocols import Relabelled, State
 from scrimmage.core.settings import Typed, about, fields
 from scrimmage.core.spec import Role
 from scrimmage.core.state import Stored
 from scrimmage.data.experience import Experience
-from scrimmage.data.ring import FIRST, UNKNOWN, Entries, Returns, Ring, Transitions, entry_bytes
+from scrimmage.data.ring import FIRST, PRIORITY_BYTES, UNKNOWN, Entries, Returns, Ring, Transitions, entry_bytes
 from scrimmage.kernels.elementary import power
-from scrimmage.kernels.returns import PAUSED, SEEN, TERMINAL
+from scrimmage.kernels.returns import CONTINUES, PAUSED, SEEN, TERMINAL
 from scrimmage.nets.design import Blueprint
 
-USUAL_ENTRIES = 200_000
+HINDSIGHT = "hindsight"
 USUAL_BYTES = 2**31
 USUAL_WINDOW = 64
 LEAST_ERROR = 1e-3  # so that every entry keeps some priority
@@ -48,6 +48,8 @@ class ReplaySettings(Typed):
 
 
 class SuccessReplaySettings(ReplaySettings):
+    usual_replay: ClassVar[int] = 200_000
+
     success_reward: Annotated[float, about("A reward above this is a success. auto: none is.")] | None = None
     success_return: Annotated[float, about("An episode that returns more is a success. auto: none is.")] | None = None
     success_function: (
@@ -67,7 +69,7 @@ class SuccessReplaySettings(ReplaySettings):
         return self
 
     def capacities(self, role: Role, notes: int = 0) -> list[int]:
-        normal = self.replay or min(USUAL_ENTRIES, max(USUAL_BYTES // entry_bytes(role, notes), 1))
+        normal = self.replay or min(self.usual_replay, max(USUAL_BYTES // entry_bytes(role, notes), 1))
         rules = self.success_reward, self.success_return, self.success_function
         has_rule = any(rule is not None for rule in rules)
         return [normal, self.success_replay or normal] if has_rule and self.success_share else [normal]
@@ -83,7 +85,7 @@ def check_replay(settings: SuccessReplaySettings, roles: list[Role], frames: int
         settings.refuse_unused("priority is 0", "importance")
     if min(capacities) <= frames:
         raise InputError(f"A memory of {min(capacities)} is too small for one transition with frames={frames}.")
-    sizes = [entry_bytes(role, notes) + 4 * (settings.priority > 0) for role in roles]
+    sizes = [entry_bytes(role, notes) + PRIORITY_BYTES * (settings.priority > 0) for role in roles]
     needed = sum(sum(settings.capacities(role, notes)) * size for role, size in zip(roles, sizes, strict=True))
     if needed > (room := 0.8 * computer.memory()):
         raise InputError(
@@ -105,6 +107,10 @@ class Batch(NamedTuple):
     weight: np.ndarray  # [rows]: what undoes the bias of priorities
     slots: list[np.ndarray]  # where they lie in each ring
 
+    def part(self, rows: slice) -> "Batch":
+        """Some of its rows, without their slots."""
+        return Batch._make([*(column[rows] for column in self[:-1]), []])
+
 
 class ReplayProgress(Stored):
     """What a new run does not inherit."""
@@ -116,12 +122,21 @@ class ReplayProgress(Stored):
 
 
 class ReplayBuffer:
-    """One network's latest transitions, and perhaps a second ring with its successes. `OnReplay` makes and fills it."""
+    """One network's latest transitions, and perhaps rings of successes and hindsight. `OnReplay` makes and fills it."""
 
     def __init__(
-        self, settings: SuccessReplaySettings, blueprint: Blueprint, rows: int, state: State, find: Callable[[str], Any]
+        self,
+        settings: SuccessReplaySettings,
+        blueprint: Blueprint,
+        rows: int,
+        state: State,
+        find: Callable[[str], Any],
+        hindsight: float = 0.0,
     ) -> None:
-        """`state` may be another run's. Then it has no `progress`, and no life goes on from its entries."""
+        """`state` may be another run's. Then it has no `progress`, and no life goes on from its entries.
+
+        `hindsight` is the share of a batch that comes from a further ring, of relabelled transitions.
+        """
         self._settings = settings
         self._blueprint = blueprint
         self._role = blueprint.role
@@ -131,6 +146,13 @@ class ReplayBuffer:
             Ring(self._role, capacity, blueprint.frames, settings.priority > 0, own, self._notes)
             for capacity, own in zip(settings.capacities(self._role, self._notes), saved, strict=False)
         ]
+        self._successes = self.all[1] if len(self.all) > 1 else None
+        self._shares = {"successes": settings.success_share} if self._successes is not None else {}
+        if hindsight:
+            capacity = self.all[0].capacity
+            self.all.append(Ring(self._role, capacity, blueprint.frames, settings.priority > 0, state.get(HINDSIGHT)))
+            self._shares[HINDSIGHT] = hindsight
+        self.ends_at_goal: bool = state.get("ends_at_goal", True)  # until an episode is seen to go on there
         progress = ReplayProgress(np.full((rows, 3), -1), np.zeros(rows), min(len(self) - settings.learning_starts, 0))
         if state.get("progress"):
             progress = ReplayProgress.load(state["progress"])
@@ -152,11 +174,23 @@ class ReplayBuffer:
         return max(math.floor(self.decisions * self._settings.updates_per_step + 1e-6), 0)
 
     def metrics(self) -> Metrics:
-        return {f"replay/{name}": len(ring) for name, ring in zip(("size", "successes"), self.all, strict=False)}
+        return {f"replay/{name}": len(ring) for name, ring in zip(("size", *self._shares), self.all, strict=True)}
 
     def state(self) -> State:
         progress = ReplayProgress(self._lives.copy(), self._returns.copy(), self.decisions, self.sampled)
-        return {"memories": [ring.state() for ring in self.all], "progress": progress.save()}
+        rings = [ring.state() for ring in self.all]
+        relabelled = {HINDSIGHT: rings.pop(), "ends_at_goal": self.ends_at_goal} if HINDSIGHT in self._shares else {}
+        return {"memories": rings, "progress": progress.save()} | relabelled
+
+    def go_on_at_goals(self) -> None:
+        """Reaching a goal has turned out not to end an episode, so what was relabelled as if it did is forgotten."""
+        self.ends_at_goal = False
+        self.all[-1] = Ring(self._role, self.all[0].capacity, self._blueprint.frames, self._settings.priority > 0, None)
+
+    def add_relabelled(self, new: Relabelled) -> None:
+        is_start = np.append(True, new.kind[:-1] != CONTINUES)
+        back = np.where(is_start, np.where(new.age == 0, FIRST, UNKNOWN), 1)
+        self.all[-1].append(Entries(new.observation, np.packbits(new.mask, 1), new.action, new.reward, new.kind, back))
 
     def add(self, experience: Experience, rows: slice) -> None:
         """Takes a job of the lane that has these rows. An entry at which it paused comes again with the next job."""
@@ -185,7 +219,7 @@ class ReplayBuffer:
         normal.append(Entries(seen, mask, chosen, new.reward, new.kind, back[kept]))
 
         ended = kept[lasts]
-        if len(self.all) > 1:
+        if self._successes is not None:
             runs = np.arange(len(starts)).repeat(lengths)
             self._keep_rewarded(numbers[kept], back[kept], runs[kept], lives)
             for last, total in zip(lives[ended, _TAIL].tolist(), returns[ended].tolist(), strict=True):
@@ -244,7 +278,7 @@ class ReplayBuffer:
 
         `last` is one of those steps if it ended the life and `is_step`. Otherwise it is what the agent saw next.
         """
-        normal, successes = self.all
+        normal, successes, *_ = self.all
         is_step = is_step and normal.column("kind", np.array(last)) == TERMINAL
         numbers = normal.life(last, int(life[_COPIED]), window + normal.frames - is_step)
         entries = normal.take(numbers)
@@ -264,12 +298,13 @@ class ReplayBuffer:
         return self._blueprint.read(normal.stacks(normal.draw(count, seed)))
 
     def sample(self, count: int, seed: int, returns: Returns, progress: float) -> Batch:
-        """The normal ring tops up what the successes are short of. `progress` through the run is from 0 to 1."""
-        key = seed >> 1  # so that the next one is a 64-bit number too
+        """The normal ring tops up what the others are short of. `progress` through the run is from 0 to 1."""
+        key = seed >> 1  # so that the next ones are 64-bit numbers too
         blueprint = self._blueprint
-        settings = self._settings
-        successes = [min(round(settings.success_share * count), len(memory)) for memory in self.all[1:]]
-        counts = [count - sum(successes), *successes]
+        counts = [count]
+        for share, memory in zip(self._shares.values(), self.all[1:], strict=True):
+            counts.append(min(round(share * counts[0]), len(memory)))
+            counts[0] -= counts[-1]
         slots = [memory.draw(n, key + index) for index, (memory, n) in enumerate(zip(self.all, counts, strict=True))]
         drawn = [(memory, own) for memory, own in zip(self.all, slots, strict=True) if len(own)]
         parts = [memory.transitions(own, returns) for memory, own in drawn]
@@ -297,6 +332,6 @@ class ReplayBuffer:
         """With the setting `priority`, a batch's transitions are drawn from now on by the size of these errors."""
         if not self._settings.priority:
             return
-        parts = np.split(self.priorities(errors), [len(batch.slots[0])])
+        parts = np.split(self.priorities(errors), np.cumsum([len(own) for own in batch.slots[:-1]], dtype=int))
         for memory, slots, own in zip(self.all, batch.slots, parts, strict=False):
             memory.prioritise(slots, own)

@@ -15,10 +15,12 @@ from scrimmage.core.protocols import State
 from scrimmage.core.spec import Role
 from scrimmage.kernels import sum_tree
 from scrimmage.kernels.jit import helper, kernel
+from scrimmage.kernels.noise import uniform
 from scrimmage.kernels.returns import CONTINUES, SEEN, TERMINAL
 
 FIRST = 0  # `back` at the start of a life
 UNKNOWN = -1  # `back` of an entry whose past was not kept
+PRIORITY_BYTES = 16 + 4  # in the tree, and in a checkpoint
 CHUNKS = 256
 LEAST_CHUNK_BYTES = 2**16
 MOST_CHUNK_BYTES = 2**25
@@ -63,8 +65,8 @@ def _blank(role: Role, notes: int, count: int) -> Entries:
 
 
 def entry_bytes(role: Role, notes: int = 0) -> int:
-    """With its link forward and its share of the tree."""
-    return sum(array.nbytes for array in _blank(role, notes, 1)) + 4 + 16
+    """With its link forward, and its flag that it can be drawn. A priority takes PRIORITY_BYTES more."""
+    return sum(array.nbytes for array in _blank(role, notes, 1)) + 4 + 1
 
 
 class Ring:
@@ -87,7 +89,8 @@ class Ring:
         self._slots = (-(-capacity // self._chunk) + 1) * self._chunk  # so that the oldest chunk stays whole
         self._ring = _blank(role, notes, self._slots)
         self._ahead = np.zeros(self._slots, np.int32)
-        self._tree = np.zeros(2 * self._slots)
+        self._can_draw = np.zeros(self._slots, bool)
+        self._tree = np.zeros(2 * self._slots * prioritised)
         self._lent: dict[int, tuple[int, Blob]] = {}  # by a chunk's number: the entry that it ends before, and its blob
         self._start = self.total = state["start"] if state else 0
         self._drawable = 0
@@ -114,7 +117,7 @@ class Ring:
             for ring, new in zip(self._ring, entries, strict=True):
                 ring[slot : slot + count] = new[at : at + count]
             self._drawable += _admit(
-                self._tree, self._ring.kind, self._ring.back, self._ahead,
+                self._tree, self._can_draw, self._ring.kind, self._ring.back, self._ahead,
                 self._start, self.total, count, self.capacity, self.frames, self._highest,
             )  # fmt: skip
             self.total += count
@@ -129,7 +132,9 @@ class Ring:
 
     def draw(self, count: int, key: int) -> np.ndarray:
         """Slots of the ring."""
-        return sum_tree.draw(self._tree, count, key)
+        if self._prioritised:
+            return sum_tree.draw(self._tree, count, key)
+        return _draw_uniformly(self._can_draw, self.oldest, self.total, count, key)
 
     def stacks(self, slots: np.ndarray) -> np.ndarray:
         return self._ring.observation.take(_frames(self._ring.back, slots, self.frames), 0).reshape(len(slots), -1)
@@ -158,10 +163,11 @@ class Ring:
     def drawable(self, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Which of these entries can still be drawn, and the slots of those."""
         slots = numbers % self._slots
-        return (kept := (numbers >= self.oldest) & (self.priorities(slots) > 0)), slots[kept]
+        return (kept := (numbers >= self.oldest) & self._can_draw[slots]), slots[kept]
 
     def priorities(self, slots: np.ndarray) -> np.ndarray:
-        return self._tree[self._slots + slots]
+        """Without any, each entry that can be drawn has 1."""
+        return self._tree[self._slots + slots] if self._prioritised else self._can_draw[slots].astype(float)
 
     def prioritise(self, slots: np.ndarray, priorities: np.ndarray) -> None:
         """New entries get the highest priority that there has been."""
@@ -230,16 +236,33 @@ def _has_stack(back: np.ndarray, number: int, oldest: int, frames: int) -> bool:
 
 
 @helper
-def _weigh(tree: np.ndarray, slot: int, weight: float) -> int:
+def _weigh(tree: np.ndarray, can_draw: np.ndarray, slot: int, weight: float) -> int:
     """Returns the change in the number of entries that can be drawn."""
-    before = tree[len(tree) // 2 + slot]
-    sum_tree.put(tree, slot, weight)
-    return int(weight > 0) - int(before > 0)
+    change = int(weight > 0) - int(can_draw[slot])
+    can_draw[slot] = weight > 0
+    if len(tree):
+        sum_tree.put(tree, slot, weight)
+    return change
+
+
+@kernel
+def _draw_uniformly(can_draw: np.ndarray, oldest: int, total: int, count: int, key: int) -> np.ndarray:
+    """One slot from each of `count` equal stretches, or else from anywhere. At least one must be drawable."""
+    slots = np.empty(count, np.int64)
+    tries = count
+    for index in range(count):
+        share = (index + uniform(key, index)) / count
+        slots[index] = (oldest + int(share * (total - oldest))) % len(can_draw)
+        while not can_draw[slots[index]]:
+            slots[index] = (oldest + int(uniform(key, tries) * (total - oldest))) % len(can_draw)
+            tries += 1
+    return slots
 
 
 @kernel
 def _admit(
     tree: np.ndarray,
+    can_draw: np.ndarray,
     kind: np.ndarray,
     back: np.ndarray,
     ahead: np.ndarray,
@@ -257,7 +280,7 @@ def _admit(
         if number - capacity >= start:
             slot = (number - capacity) % slots
             for _ in range(frames):
-                change += _weigh(tree, slot, 0.0)
+                change += _weigh(tree, can_draw, slot, 0.0)
                 slot = (slot + ahead[slot]) % slots
         slot = number % slots
         oldest = max(number + 1 - capacity, start)
@@ -266,9 +289,9 @@ def _admit(
         if oldest <= before < number:
             ahead[before % slots] = back[slot]
             if _has_stack(back, before, oldest, frames):
-                change += _weigh(tree, before % slots, priority)
+                change += _weigh(tree, can_draw, before % slots, priority)
         if kind[slot] == TERMINAL and _has_stack(back, number, oldest, frames):
-            change += _weigh(tree, slot, priority)
+            change += _weigh(tree, can_draw, slot, priority)
     return change
 
 

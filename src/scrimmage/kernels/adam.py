@@ -40,3 +40,10 @@ def adam_step(
         parameters[i] -= size * mean / (np.sqrt(square * unbias) + np.float32(EPSILON))
         parameters[i] = zero if abs(parameters[i]) < np.float32(1e-20) else parameters[i]  # so would decayed weights
     return norm
+
+
+@kernel
+def approach(parameters: np.ndarray, others: np.ndarray, share: float) -> None:
+    """Moves the parameters by a share of the way to the others, in place."""
+    for i in range(len(parameters)):
+        parameters[i] += np.float32(share) * (others[i] - parameters[i])

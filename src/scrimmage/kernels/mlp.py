@@ -216,11 +216,12 @@ def forward(network: Arguments, inputs: np.ndarray, rows: np.ndarray, keep: bool
 
 @kernel
 def backward(
-    network: Arguments, tape: np.ndarray, output_grads: np.ndarray, gradient: np.ndarray, to_inputs: bool
+    network: Arguments, tape: np.ndarray, output_grads: np.ndarray, gradient: np.ndarray, wanted: int
 ) -> np.ndarray:
-    """Adds d loss / d parameters to `gradient`, unless that is empty. `to_inputs`: returns d loss / d inputs."""
+    """Adds d loss / d parameters to `gradient`, unless that is empty. Returns that of the last `wanted` inputs."""
     parameters, layers, size, relu, extras, normaliser = network
-    input_grads = np.empty((len(output_grads) * to_inputs, address(layers, 0)[_INPUTS]), np.float32)
+    input_grads = np.empty((len(output_grads), wanted), np.float32)
+    first = address(layers, 0)[_INPUTS] - wanted
     grads = aligned(address(tape, 0))  # laid out as a block's activations are
     for start in range(0, len(output_grads), BLOCK):
         count = len(output_grads) - start if len(output_grads) - start < BLOCK else BLOCK
@@ -259,15 +260,16 @@ def backward(
                     address(gradient, bias)[o] += dot(address(own, o * LINE), None, columns)
                 source = address(buffer, layer[_SOURCE])
                 add_dots(own, outputs, source, width, address(gradient, layer[_WEIGHT]), columns)
-            if index > 0 or to_inputs:
-                multiply_lines(address(parameters, layer[_WEIGHT]), 1, width, own, outputs, below, width, columns)
+            skipped = 0 if index else first
+            weight = address(parameters, layer[_WEIGHT] + skipped)
+            multiply_lines(weight, 1, width, own, outputs, address(below, skipped * LINE), width - skipped, columns)
             if layer[_ACTIVATED] != layer[_TARGET]:
                 _add_lines(extras, below, above, below, width, columns)
 
         scales = address(normaliser, normaliser.shape[1])
-        for column in range(count * to_inputs):
-            row = address(input_grads, (start + column) * input_grads.shape[1])
-            for i in range(input_grads.shape[1]):
+        for i in range(first, first + wanted):
+            for column in range(count):
                 is_clipped = abs(buffer[i * LINE + column]) >= INPUT_LIMIT
-                row[i] = np.float32(0) if is_clipped else grads[i * LINE + column] * scales[i]
+                grad = np.float32(0) if is_clipped else grads[i * LINE + column] * scales[i]
+                address(input_grads, (start + column) * wanted)[i - first] = grad
     return input_grads

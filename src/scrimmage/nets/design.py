@@ -9,6 +9,7 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
+from scrimmage.core.actions import Continuous
 from scrimmage.core.arguments import names_nothing
 from scrimmage.core.blob import Blob
 from scrimmage.core.errors import InputError
@@ -23,6 +24,7 @@ BUILT_IN_ENCODERS = ("auto", "mlp", "cnn", "resnet")
 SMALL_IMAGE = 1024  # up to this many numbers, an MLP reads an image well enough and far faster
 MOST_PARAMETERS = 2**28
 MOST_POPULATIONS = 256
+CRITICS = "critic", "twin"
 
 # They are settings and parts of a blueprint, so a stranger's agent is held to the same limits.
 Widths = tuple[Annotated[int, msgspec.Meta(ge=1, le=16384)], ...]
@@ -30,6 +32,8 @@ Hidden = Annotated[Widths, about("Layer widths.", max_length=32)]
 Activation = Annotated[Literal["tanh", "relu"], about("tanh or relu.")]
 ImageFeatures = Annotated[int, about("Width of the layer that follows a cnn's convolutions.", ge=1, le=8192)]
 Frames = Annotated[int, about("How many of its latest observations the agent sees.", ge=1, le=256)]
+CriticHidden = Annotated[Widths, about("The critic's layer widths. auto: as hidden.", max_length=32)]
+LayerNorm = Annotated[bool, about("Normalise each hidden layer before its activation.")]
 Lstm = Annotated[int, about("Width of an LSTM memory; 0 for none.", ge=0, le=8192)]
 Options = tuple[Annotated[int, msgspec.Meta(ge=0)], ...]
 
@@ -44,7 +48,7 @@ class NetworkSettings(Typed):
     encoder_args: Annotated[dict[str, Any], about("Arguments of your encoder: encoder_args.NAME=VALUE.")] = (
         dataclasses.field(default_factory=dict)
     )
-    layer_norm: Annotated[bool, about("Normalise each hidden layer before its activation.")] = False
+    layer_norm: LayerNorm = False
     residual: Annotated[bool, about("Add each hidden layer's input to its output, where they have one width.")] = False
     image_features: ImageFeatures = 256
     frames: Frames = 1
@@ -72,6 +76,7 @@ class Blueprint(msgspec.Struct, frozen=True, dict=True, omit_defaults=True):
     """One network. It is shown `frames` observations, oldest first; a critic is also shown `overview` columns.
 
     The actor's outputs are a policy's logits and means, or each option's value. Dueling adds the state's value.
+    A squashed policy gives means and log deviations, and has two CRITICS, which are also shown an action.
     One with a `model` has neither actor nor critic, and chooses by a `search`.
     """
 
@@ -82,7 +87,7 @@ class Blueprint(msgspec.Struct, frozen=True, dict=True, omit_defaults=True):
     lstm: Lstm = 0
     frames: Frames = 1
     overview: Annotated[int, msgspec.Meta(ge=0)] = 0
-    head: Literal["policy", "values", "dueling"] = "policy"
+    head: Literal["policy", "values", "dueling", "squashed"] = "policy"
     image_features: ImageFeatures = 256
     inputs: tuple[str, ...] = ()
     only_actions: Options = ()
@@ -133,7 +138,21 @@ class Blueprint(msgspec.Struct, frozen=True, dict=True, omit_defaults=True):
 
     @property
     def outputs(self) -> int:
-        return self.role.actions.options + self.role.actions.continuous + (self.head == "dueling")
+        return self.role.actions.options + self.role.actions.continuous + self.acted + (self.head == "dueling")
+
+    @property
+    def learns_values(self) -> bool:
+        """In place of a policy."""
+        return self.head in ("values", "dueling")
+
+    @property
+    def acted(self) -> int:
+        """The columns of an action that its critics are shown."""
+        return self.role.actions.continuous if self.head == "squashed" else 0
+
+    @property
+    def critic_width(self) -> int:
+        return self.actor_width + self.overview + self.acted
 
     @property
     def frame_memory(self) -> int:
@@ -159,8 +178,9 @@ class Blueprint(msgspec.Struct, frozen=True, dict=True, omit_defaults=True):
         if self.model or self.own_actor:
             return {}
         critic_hidden = self.hidden if self.critic_hidden is None else self.critic_hidden
-        critic = {"critic": [features + self.overview, *critic_hidden, 1]} if self.head == "policy" else {}
-        return {"actor": [features, *self.hidden, self.outputs], **critic}
+        critics = CRITICS[: {"policy": 1, "squashed": 2}.get(self.head, 0)]
+        critic = [features + self.overview + self.acted, *critic_hidden, 1]
+        return {"actor": [features, *self.hidden, self.outputs], **dict.fromkeys(critics, critic)}
 
 
 class Design(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -174,7 +194,7 @@ class Design(msgspec.Struct, frozen=True, omit_defaults=True):
     @property
     def can_sample(self) -> bool:
         """A network of values gives no probabilities to draw by."""
-        return all(network.head == "policy" for network in self.networks)
+        return not any(network.learns_values for network in self.networks)
 
     def with_own_actor(self, name: str) -> "Design":
         """The `Actor` of the algorithm with this name, in place of each network."""
@@ -253,6 +273,16 @@ def check_options(name: str, options: Options, role: Role) -> None:
         raise InputError(f"The setting {name} needs a Discrete action space, but the agent {role}.")
     if options and max(options) >= role.actions.options:
         raise InputError(f"The setting {name} names action {max(options)}; they are 0 to {role.actions.options - 1}.")
+
+
+def require_bounds(algorithm: str, role: Role) -> None:
+    """For an algorithm that squashes its continuous actions into their bounds."""
+    bounds = ([own.low, own.high] for own in role.actions.decoders if isinstance(own, Continuous))
+    if role.opens:
+        raise InputError(f"{algorithm} needs real bounds, but the agent {role}. Wrap it in RescaleAction.")
+    if not all(np.abs(own).max() < 2.0**62 for own in bounds):
+        cure = "Give its action_space the range in which useful actions lie, or use ppo."
+        raise InputError(f"{algorithm} needs bounds on continuous actions, but the agent {role}. {cure}")
 
 
 def _blueprint(settings: NetworkSettings, spec: Spec, role: Role) -> Blueprint:

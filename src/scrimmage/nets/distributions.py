@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from scrimmage.kernels import distributions
+from scrimmage.kernels import distributions, squashed
 from scrimmage.kernels.jit import kernel
 
 _evaluate = kernel(distributions.evaluate)
@@ -35,6 +35,27 @@ class ActionDistribution:
     def backward(self, log_prob_grad: np.ndarray, entropy_grad: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The gradients of `outputs` and `log_std`, from the [rows] gradients of `log_prob` and `entropy`."""
         return self._backward(np.asarray(log_prob_grad, float), np.asarray(entropy_grad, float))
+
+
+class SquashedGaussian:
+    """An action drawn as tanh(mean + deviation * noise), so that gradients flow through it.
+
+    `outputs` is [rows, 2 * continuous]: the means, then the log deviations. `noise` is [rows, continuous].
+    """
+
+    action: np.ndarray  # [rows, continuous], between -1 and 1
+    log_prob: np.ndarray  # [rows]
+
+    def __init__(self, outputs: np.ndarray, noise: np.ndarray) -> None:
+        self._outputs = np.ascontiguousarray(outputs)
+        self.action, self.log_prob, self._offsets = squashed.draw(
+            self._outputs, np.ascontiguousarray(noise, np.float32)
+        )
+
+    def backward(self, action_grad: np.ndarray, log_prob_grad: np.ndarray) -> np.ndarray:
+        """The gradient of `outputs`, from those of `action` and `log_prob`."""
+        grads = (np.ascontiguousarray(own, np.float32) for own in (action_grad, log_prob_grad))
+        return squashed.backward(self._outputs, self.action, self._offsets, *grads)
 
 
 class QValues:

@@ -48,7 +48,7 @@ def initial_layers(shapes: Shapes, last_gain: float, generator: np.random.Genera
 def initial_heads(blueprint: Blueprint, features: int, log_std: float, generator: np.random.Generator) -> Arrays:
     """The actor starts out nearly uniform, and the critic at zero."""
     weights = {"log_std": np.full(blueprint.role.actions.continuous, log_std, np.float32)}
-    for (name, sizes), last_gain in zip(blueprint.sizes(features).items(), (0.01, 0.0), strict=False):
+    for (name, sizes), last_gain in zip(blueprint.sizes(features).items(), (0.01, 0.0, 0.0), strict=False):
         weights |= initial_layers(layer_shapes(sizes, blueprint.layer_norm, f"{name}."), last_gain, generator)
     return weights
 
@@ -63,7 +63,7 @@ def has_own_critic(blueprint: Blueprint, weights: Arrays) -> bool:
 
 
 def has_value(blueprint: Blueprint, weights: Arrays) -> bool:
-    return bool(blueprint.model) or blueprint.head != "policy" or has_own_critic(blueprint, weights)
+    return bool(blueprint.model) or blueprint.learns_values or has_own_critic(blueprint, weights)
 
 
 class Mlp:
@@ -100,15 +100,13 @@ class Mlp:
         return mlp.forward(self.arguments, inputs, np.arange(len(inputs)), False)[0]
 
     def forward(self, inputs: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, Callable[..., np.ndarray]]:
-        """The outputs for some rows of the inputs, and `backward(output_grads, gradient, to_inputs=False)`.
+        """The outputs for some rows of the inputs, and `backward(output_grads, gradient, to_inputs=0)`.
 
-        That adds the gradient of the parameters to `gradient`, if given. With `to_inputs` it returns the inputs'.
+        That adds the parameters' gradient to `gradient`, if given, and returns that of the last `to_inputs` inputs.
         """
         outputs, tape = mlp.forward(self.arguments, inputs, rows, True)
 
-        def backward(
-            output_grads: np.ndarray, gradient: np.ndarray = _NO_GRADIENT, to_inputs: bool = False
-        ) -> np.ndarray:
+        def backward(output_grads: np.ndarray, gradient: np.ndarray = _NO_GRADIENT, to_inputs: int = 0) -> np.ndarray:
             output_grads = np.ascontiguousarray(output_grads, np.float32).reshape(outputs.shape)
             return mlp.backward(self.arguments, tape, output_grads, gradient, to_inputs)
 
@@ -120,6 +118,7 @@ class MlpActor:
 
     def __init__(self, blueprint: Blueprint, populations: list[Arrays]) -> None:
         self._outputs = blueprint.outputs
+        self._acted = blueprint.acted
         self._mlps: dict[str, list[Mlp]] = {}
         shapes = head_shapes(blueprint, blueprint.actor_width)
         for head in ("actor", "critic") if has_own_critic(blueprint, populations[0]) else ("actor",):
@@ -134,6 +133,8 @@ class MlpActor:
     ) -> tuple[np.ndarray, np.ndarray]:
         inputs = np.ascontiguousarray(inputs, np.float32)
         mlps = self._mlps["critic" if critic else "actor"]
+        if critic and self._acted:  # it values the likeliest action
+            inputs = np.hstack([inputs, np.tanh(self(inputs, memory, population)[0][:, : self._acted])])
         if len(mlps) == 1:
             return mlps[0](inputs), memory
         outputs = np.empty((len(inputs), 1 if critic else self._outputs), np.float32)

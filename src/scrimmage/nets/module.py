@@ -13,6 +13,7 @@ from torch.nn.functional import layer_norm, linear, pad
 from scrimmage.core.blob import Arrays
 from scrimmage.core.errors import InputError
 from scrimmage.kernels.mlp import INPUT_LIMIT, NORM_EPSILON
+from scrimmage.kernels.squashed import LEAST_LOG_STD, MOST_LOG_STD
 from scrimmage.nets.design import BUILT_IN_ENCODERS, Blueprint
 from scrimmage.nets.devices import seeded, without_randomness
 from scrimmage.nets.encoders import ConvolutionalEncoder, Floats, OwnEncoder, own_actor
@@ -110,7 +111,7 @@ class PolicyModule(nn.Module):
             if blueprint.own_actor:
                 self.actor = own_actor(blueprint, find_encoder(blueprint.encoder))
         self.log_std = nn.Parameter(torch.zeros(blueprint.role.actions.continuous))
-        self.register_buffer("normaliser", torch.ones(2, blueprint.actor_width + blueprint.overview))
+        self.register_buffer("normaliser", torch.ones(2, blueprint.critic_width))
         if weights:
             self.load(weights)
 
@@ -161,14 +162,23 @@ class PolicyModule(nn.Module):
             hidden = emit.sigmoid() * cell.tanh()
             features = torch.cat([features, hidden], 1)
             memory = torch.cat([hidden, cell], 1)
+        if critic and self.blueprint.acted:  # it values the likeliest action
+            features = torch.cat([features, self.likeliest(self.actor(features))], 1)
         if critic:
             return self.critic(features), memory
         return self._scored_outputs(features, scores), memory
 
-    def drawn(self, inputs: Tensor, likeliest: Tensor) -> Tensor:
-        """Continuous actions, drawn around the likeliest ones."""
-        noise = torch.randn_like(likeliest)
-        return self.sample(inputs, noise) if self.samples_itself else likeliest + noise * self.log_std.exp()
+    def likeliest(self, outputs: Tensor) -> Tensor:
+        """Continuous actions, from the outputs that follow the options'."""
+        return outputs[:, : self.blueprint.acted].tanh() if self.blueprint.acted else outputs
+
+    def drawn(self, inputs: Tensor, outputs: Tensor) -> Tensor:
+        """The same, but drawn at random."""
+        if self.blueprint.acted:
+            mean, log_std = torch.split(outputs, self.blueprint.acted, 1)
+            return (mean + torch.randn_like(mean) * log_std.clamp(LEAST_LOG_STD, MOST_LOG_STD).exp()).tanh()
+        noise = torch.randn_like(outputs)
+        return self.sample(inputs, noise) if self.samples_itself else outputs + noise * self.log_std.exp()
 
     @property
     def samples_itself(self) -> bool:

@@ -21,14 +21,17 @@ from scrimmage.core.seeds import stream
 from scrimmage.core.shards import sharded
 from scrimmage.core.state import Stored
 from scrimmage.kernels import mlp
-from scrimmage.kernels.adam import adam_step
+from scrimmage.kernels.adam import adam_step, approach
 from scrimmage.kernels.jit import helper, is_kernel, kernel
 from scrimmage.kernels.moments import column_moments
 from scrimmage.kernels.products import BLOCK
 from scrimmage.nets.design import Blueprint
+from scrimmage.nets.graph import CompiledGraph, Graph
 from scrimmage.nets.mlp import Mlp, flatten, head_shapes, initial_heads
 from scrimmage.nets.normaliser import Normaliser
 from scrimmage.nets.sequences import Chunks
+
+SHARD_PRODUCTS = 2**24  # rows times parameters
 
 
 class Start(NamedTuple):
@@ -89,7 +92,7 @@ class Network(ABC):
     def _first_weights(self, start: Start, features: int) -> Arrays:
         blueprint = self.blueprint
         given = start.state.get("weights", {})
-        shapes = {"normaliser": (2, blueprint.actor_width + blueprint.overview), **head_shapes(blueprint, features)}
+        shapes = {"normaliser": (2, blueprint.critic_width), **head_shapes(blueprint, features)}
         # Kernels check no bounds, and the weights may be a stranger's.
         if odd := [name for name in shapes if name in given and given[name].shape != shapes[name]]:
             raise InputError(f"The weights do not have the shapes of their design: {odd[0]} differs.")
@@ -146,6 +149,18 @@ class Network(ABC):
 
         Threads share the rows. Each calls the loss, with `data` as its first argument.
         """
+
+    @abstractmethod
+    def graph(self, inputs: np.ndarray, learns: bool = True) -> Graph:
+        """In place of `gradient`, where critics are shown an action. It has no gradients unless it `learns`."""
+
+    @abstractmethod
+    def shard_rows(self, rows: int) -> int:
+        """Of a batch for `graph`: about how many rows are worth a thread of their own."""
+
+    @abstractmethod
+    def approach(self, other: Any, share: float) -> None:
+        """Moves the learned weights by a share of the way to those of another network of the same design."""
 
     @abstractmethod
     def shrink(self, factor: float) -> None:
@@ -222,8 +237,8 @@ def _through(loss: Loss, backward: Any) -> Any:
             grads, own_sums = loss(data, block, Outputs(outputs, values, log_std), weight)
 
             if critic is not None:
-                backward(critic, critic_tape, grads.critic.reshape(len(block), 1), gradient[critic_start:], False)
-            backward(actor, actor_tape, grads.actor, gradient, False)
+                backward(critic, critic_tape, grads.critic.reshape(len(block), 1), gradient[critic_start:], 0)
+            backward(actor, actor_tape, grads.actor, gradient, 0)
             for axis in range(len(log_std)):
                 gradient[critic_end + axis] += grads.log_std[axis]
             for index in range(len(sums)):
@@ -241,7 +256,7 @@ def _fused(loss: Loss) -> Any:
 
 
 class CompiledNetwork(Network):
-    """Its flat parameters are the actor's, the critic's if there is one, and the log deviations."""
+    """Its flat parameters are the actor's, then any critics', and then the log deviations."""
 
     def __init__(self, start: Start) -> None:
         super().__init__(start)
@@ -255,11 +270,14 @@ class CompiledNetwork(Network):
         if (moments := start.state.get("moments")) is not None:
             self._moments[...] = moments
 
-        actor_end = sum(weights[name].size for name in self.learned if name.startswith("actor."))
-        critic_end = len(self._parameters) - weights["log_std"].size
-        actor, critic, self._log_std = np.split(self._parameters, [actor_end, critic_end])
-        self._actor = Mlp.of(blueprint, "actor", actor, self._normaliser)
-        self._critic = Mlp.of(blueprint, "critic", critic, self._normaliser) if len(critic) else None
+        self._heads: dict[str, tuple[Mlp, slice]] = {}
+        end = 0
+        for head in blueprint.sizes(blueprint.actor_width):
+            part = slice(end, end := end + sum(weights[name].size for name in self.learned if name.startswith(head)))
+            self._heads[head] = Mlp.of(blueprint, head, self._parameters[part], self._normaliser), part
+        self._log_std = self._parameters[end:]
+        self._actor = self._heads["actor"][0]
+        self._critic = self._heads["critic"][0] if "critic" in self._heads else None
 
     def prepare(self, inputs: np.ndarray, chunks: Chunks | None = None) -> np.ndarray:
         return np.ascontiguousarray(inputs, np.float32)
@@ -280,6 +298,16 @@ class CompiledNetwork(Network):
         return add_up(
             sharded(lambda part: of_shard(*network, prepared, units[part], data, weight), len(units), size), weight
         )
+
+    def graph(self, inputs: np.ndarray, learns: bool = True) -> Graph:
+        return CompiledGraph(self._heads, self.prepare(inputs), np.zeros(learns * len(self._parameters), np.float32))
+
+    def shard_rows(self, rows: int) -> int:
+        return max(SHARD_PRODUCTS // len(self._parameters), 128)
+
+    def approach(self, other: "CompiledNetwork", share: float) -> None:
+        approach(self._parameters, other._parameters, share)
+        self._normaliser[...] = other._normaliser
 
     def weights(self) -> Arrays:
         weights = {"normaliser": self._normaliser}

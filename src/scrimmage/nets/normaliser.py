@@ -12,7 +12,7 @@ ADOPTED_ROWS = 100_000  # the weight of statistics that came with another run's 
 class Normaliser:
     """Columns share statistics in groups: an image's channel is one, and so is a number in each of its frames.
 
-    Flags and one-hot columns are left alone.
+    Flags, one-hot columns and actions are left alone.
     """
 
     def __init__(self, blueprint: Blueprint, state: np.ndarray | None = None) -> None:
@@ -33,14 +33,15 @@ class Normaliser:
         if blueprint.inputs:
             groups = 1 + np.arange(blueprint.actor_width)
             plain_scale = np.full(len(groups), plain_scale.min())
-        self._groups = np.concatenate([groups, groups.max() + 1 + np.arange(blueprint.overview)])
-        self._plain_scale = np.concatenate([plain_scale, np.ones(blueprint.overview)])
+        actions = np.full(blueprint.acted, _LEFT_ALONE)
+        self._groups = np.concatenate([groups, groups.max() + 1 + np.arange(blueprint.overview), actions])
+        self._plain_scale = np.concatenate([plain_scale, np.ones(blueprint.overview + blueprint.acted)])
         self._sizes = np.bincount(self._groups).clip(1)
         self.state = np.zeros((3, len(self._sizes))) if state is None else state  # count, mean, variance
 
     def update(self, moments: np.ndarray, rows: int) -> None:
         """Takes each column's mean and variance over some more rows."""
-        column_mean, column_variance = moments
+        column_mean, column_variance = np.pad(moments, [(0, 0), (0, len(self._groups) - moments.shape[1])])
         mean = np.bincount(self._groups, column_mean) / self._sizes
         variance = np.bincount(self._groups, column_variance + (column_mean - mean[self._groups]) ** 2) / self._sizes
         count, old_mean, old_variance = self.state

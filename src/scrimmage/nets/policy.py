@@ -7,12 +7,16 @@ import numpy as np
 
 from scrimmage.core.blob import Arrays, Blob, under
 from scrimmage.core.protocols import Choice, Turn, ValueUnits
+from scrimmage.kernels.noise import draws
 from scrimmage.kernels.sampling import sample
 from scrimmage.nets.design import Blueprint, design_of
+from scrimmage.nets.distributions import SquashedGaussian
 from scrimmage.nets.mlp import MlpActor, has_own_critic
 
 # From a network's outputs, the mask, each choice's count of options and the keys: the logits and the mask to draw by.
 Adjust = Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
+# From the keys and a count: so many standard normal numbers for each, as a squashed policy's noise.
+Draw = Callable[[np.ndarray, int], np.ndarray]
 
 
 class NetworkActor:
@@ -40,7 +44,7 @@ class NetworkActor:
         self._blueprint = blueprint
         actions = blueprint.role.actions
         self._choices = actions.choices
-        self._greedy = greedy or blueprint.head != "policy"
+        self._greedy = greedy or blueprint.learns_values
         self._log_stds = [own["log_std"].reshape(actions.continuous) for own in populations]
         self._width = blueprint.role.observations.width
         self._frames = blueprint.frames
@@ -61,10 +65,13 @@ class NetworkActor:
         count = len(self._log_stds)
         return self._actor(self._blueprint.read(stacks), memory, turn.population % count if count > 1 else None, critic)
 
-    def act(self, turn: Turn, adjust: Adjust | None) -> Choice:
+    def act(self, turn: Turn, adjust: Adjust | None, draw: Draw | None) -> Choice:
         stacks = self._stacked(turn)
         mask = self._blueprint.legal(turn.mask)
-        choice = self._plan(stacks, mask, turn) if self._blueprint.model else self._sample(stacks, mask, turn, adjust)
+        if self._blueprint.model:
+            choice = self._plan(stacks, mask, turn)
+        else:
+            choice = self._sample(stacks, mask, turn, adjust, draw)
         if self._frames == 1:
             return choice
         memory = np.hstack([np.ones_like(turn.memory[:, :1]), stacks[:, self._width :], choice.memory])
@@ -74,9 +81,15 @@ class NetworkActor:
         action, note, _ = self._actor.search(self._blueprint.read(stacks), mask, turn.key)
         return Choice(action, np.zeros(len(action), np.float32), turn.memory[:, :0], note)
 
-    def _sample(self, stacks: np.ndarray, mask: np.ndarray, turn: Turn, adjust: Adjust | None) -> Choice:
+    def _sample(
+        self, stacks: np.ndarray, mask: np.ndarray, turn: Turn, adjust: Adjust | None, draw: Draw | None
+    ) -> Choice:
         outputs, memory = self._ask(stacks, turn, False)
         first, *others = self._log_stds
+        if axes := self._blueprint.acted:
+            noise = draw(turn.key, axes) if draw else draws(turn.key, axes, False) * (not self._greedy)
+            drawn = SquashedGaussian(outputs, noise)
+            return Choice(drawn.action, drawn.log_prob, memory)
         if adjust:
             outputs, mask = adjust(outputs, mask, self._choices, turn.key)
         action, log_prob = sample(outputs, mask, self._choices, first, turn.key, self._greedy and not adjust)
@@ -120,7 +133,7 @@ class NetworkActor:
         """The discounted return that it expects: the critic's, or else the value of the best legal action."""
         blueprint = self._blueprint
         options = self._blueprint.role.actions.options
-        if blueprint.head == "policy":
+        if not blueprint.learns_values:
             return np.asarray(self.values(turn)) * units.scale + units.offset
         outputs = self._ask(self._stacked(turn), turn, False)[0]
         mask = blueprint.legal(turn.mask)[:, :options]
@@ -169,16 +182,16 @@ class NetworkPolicy:
             rows = np.flatnonzero(networks == index)
             yield self._members[index], rows, Turn(*(part[rows] for part in turn))
 
-    def act(self, turn: Turn, adjust: Adjust | None = None) -> Choice:
+    def act(self, turn: Turn, adjust: Adjust | None = None, draw: Draw | None = None) -> Choice:
         if len(self._members) == 1:
-            return self._members[0].act(turn, adjust)
+            return self._members[0].act(turn, adjust, draw)
         count = len(turn.seat)
         actions, memories, notes = (
             np.zeros((count, width), np.float32) for width in (self._action_width, self.memory_size, self._note_size)
         )
         log_prob = np.zeros(count, np.float32)
         for member, rows, own in self._shares(turn):
-            action, log_prob[rows], memory, note = member.act(own, adjust)
+            action, log_prob[rows], memory, note = member.act(own, adjust, draw)
             actions[rows, : action.shape[1]] = action
             memories[rows, : memory.shape[1]] = memory
             if note is not None:

@@ -85,12 +85,12 @@ class Portable(nn.Module):
         scores = outputs[:, : actions.options]
         means = outputs[:, actions.options :]
         scores = scores if legal is None else torch.where(legal, scores, -torch.inf)
-        greedy = list(self._actions(scores, means))
+        greedy = list(self._actions(scores, self.network.likeliest(means)))
         found = list(self._actions(*self._drawn(scores, means, inputs))) if ports.samples else [*greedy]
         found += [torch.cat(kept, 1)] if kept else []
         found += [self._probabilities(scores)] if actions.options else []
         if units := ports.units:
-            is_policy = blueprint.head == "policy"
+            is_policy = not blueprint.learns_values
             value = self.network(inputs, recalled, True)[0][:, 0] if is_policy else self._best(outputs, legal, units)
             found.append(value * units.scale + units.offset)
         return *found, *greedy * ports.samples

@@ -11,6 +11,7 @@ from scrimmage.core.blob import Arrays
 from scrimmage.core.jobs import Metrics
 from scrimmage.core.shards import sharded, split
 from scrimmage.nets.devices import exact_device
+from scrimmage.nets.graph import Backward, Graph
 from scrimmage.nets.mlp import head_shapes
 from scrimmage.nets.module import PolicyModule, Sequences
 from scrimmage.nets.network import Loss, Network, Outputs, Start, add_up
@@ -58,12 +59,18 @@ class TorchTrainee(Network):
     def prepare(self, inputs: np.ndarray, chunks: Chunks | None = None) -> Prepared:
         return Prepared(self.tensor(inputs), chunks, self.tensor(chunks.memory) if chunks else None)
 
+    def shard_rows(self, rows: int) -> int:
+        least = 128 if self.blueprint.head == "policy" else 32  # a replay's batches are smaller
+        return (
+            int(np.clip(SHARD_NUMBERS // self.blueprint.critic_width, least, 1024))
+            if self.device.type == "cpu"
+            else rows
+        )
+
     def _shards(self, function: Callable[[np.ndarray], T], units: np.ndarray, chunks: Chunks | None = None) -> list[T]:
         if self.device.type != "cpu":
             return [function(units)]
-        blueprint = self.blueprint
-        least = 128 if blueprint.head == "policy" else 32  # a replay's batches are smaller
-        size = int(np.clip(SHARD_NUMBERS // (blueprint.actor_width + blueprint.overview), least, 1024))
+        size = self.shard_rows(len(units))
         if chunks:
             size = max(size * len(units) // int(chunks.length[units].sum()), 1)
         return sharded(lambda part: function(units[part]), len(units), size)
@@ -132,6 +139,14 @@ class TorchTrainee(Network):
 
         return add_up(self._shards(of_shard, units, chunks), weight)
 
+    def graph(self, inputs: np.ndarray, learns: bool = True) -> Graph:
+        return _TorchGraph(self, inputs, learns)
+
+    @torch.no_grad()
+    def approach(self, other: "TorchTrainee", share: float) -> None:
+        torch._foreach_lerp_(self._adam.parameters, other._adam.parameters, share)
+        self.module.normaliser.copy_(other.module.normaliser)
+
     def gradient_of(self, loss: Tensor) -> Tensor:
         """The flat gradient of a loss of `module`, for `step`."""
         return self._adam.gradient(loss)
@@ -171,3 +186,32 @@ class TorchTrainee(Network):
 
     def _optimise(self, gradient: Tensor | np.ndarray, count: int, rate: float, max_norm: float) -> Tensor:
         return self._adam.step(torch.as_tensor(gradient, device=self.device), count, rate, max_norm)
+
+
+class _TorchGraph:
+    def __init__(self, network: TorchTrainee, inputs: np.ndarray, learns: bool) -> None:
+        self._network = network
+        self._learns = learns
+        self._products: list[Tensor] = []  # whose sum has the loss's gradient
+        with torch.set_grad_enabled(learns):
+            self._features = network.module.features(network.tensor(inputs), None)[1]
+
+    def call(self, head: str, action: np.ndarray | None = None) -> tuple[np.ndarray, Backward]:
+        network = self._network
+        with torch.set_grad_enabled(self._learns):
+            acted = [] if action is None else [network.tensor(action).requires_grad_(self._learns)]
+            inputs = torch.cat([self._features, *acted], 1) if acted else self._features.detach()
+            outputs = network.module.get_submodule(head)(inputs)
+
+        @torch.enable_grad()
+        def backward(output_grads: np.ndarray, to_action: bool = False) -> Any:
+            product = (outputs * network.tensor(np.asarray(output_grads, np.float32).reshape(outputs.shape))).sum()
+            if to_action:
+                return network.to_array(torch.autograd.grad(product, acted)[0])
+            return self._products.append(product)
+
+        return network.to_array(outputs), backward
+
+    @torch.enable_grad()
+    def gradient(self) -> Tensor:
+        return self._network.gradient_of(torch.stack(self._products).sum())

@@ -2,7 +2,7 @@
 
 from scrimmage.core.blob import Blob, under
 from scrimmage.core.checks import require
-from scrimmage.nets.design import design_of
+from scrimmage.nets.design import CRITICS, design_of
 from scrimmage.nets.mlp import has_own_critic, head_shapes
 
 
@@ -18,9 +18,9 @@ def check_agent(agent: Blob) -> None:
         weights = under(str(index), arrays)
         require(bool(blueprint.model) == bool(blueprint.search), "a model and a search go together")
         width = blueprint.actor_width
-        shapes = {"normaliser": (2, width + blueprint.overview), **head_shapes(blueprint, width)}
+        shapes = {"normaliser": (2, blueprint.critic_width), **head_shapes(blueprint, width)}
         for name, shape in shapes.items():
-            is_used = has_own_critic(blueprint, weights) or not name.startswith("critic.")
+            is_used = has_own_critic(blueprint, weights) or not name.startswith(CRITICS)
             if "." not in name or (blueprint.is_mlp and is_used):
                 fits = name in weights and weights[name].shape == shape and weights[name].dtype == "float32"
                 require(fits, f"the weights do not have the shapes of their design: {name} differs")

@@ -9,6 +9,7 @@ from scrimmage.algorithms.efficientzero import EfficientZero
 from scrimmage.algorithms.es import Es
 from scrimmage.algorithms.mcq import Mcq
 from scrimmage.algorithms.ppo import Ppo
+from scrimmage.algorithms.sac import Sac
 from scrimmage.core import settings as typed
 from scrimmage.core.arguments import as_plain, decode
 from scrimmage.core.errors import InputError, suggestion
@@ -25,8 +26,15 @@ from scrimmage.games.survival.bots import Scripted
 from scrimmage.games.survival.world import Survival
 from scrimmage.nets.random import RandomPolicy
 
-ALGORITHMS: dict[str, type[Algorithm]] = {"ppo": Ppo, "dqn": Dqn, "mcq": Mcq, "efficientzero": EfficientZero, "es": Es}
-COMPILED_ALGORITHMS = "ppo", "dqn", "es"  # which train an MLP without PyTorch
+ALGORITHMS: dict[str, type[Algorithm]] = {
+    "ppo": Ppo,
+    "dqn": Dqn,
+    "sac": Sac,
+    "mcq": Mcq,
+    "efficientzero": EfficientZero,
+    "es": Es,
+}
+COMPILED_ALGORITHMS = "ppo", "dqn", "sac", "es"  # which train an MLP without PyTorch
 WORLDS: dict[str, Any] = {
     "builtin:cartpole": CartPole,
     "builtin:connect4": connect4.ConnectFour,

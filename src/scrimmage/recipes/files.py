@@ -64,8 +64,8 @@ _GROUPS = {
     "Environment": "mask only_actions episode_cap keep_normalizers keep_games",
     "Evaluation": "target eval_every eval_episodes eval_against acting",
     "Exploration": "epsilon_start epsilon_end epsilon_steps epsilon_decay explore_hold explore_weights explore_from "
-    "explore_to explore top_p",
-    "Replay": "replay learning_starts priority importance",
+    "explore_to explore top_p noise_octaves",
+    "Replay": "replay learning_starts priority importance hindsight",
     "Success memory": "success_reward success_return success_function success_window success_replay success_share",
     "Several agents and self-play": "policies populations opponent opening champion_seeds champion_share league_size "
     "league_every league_share",

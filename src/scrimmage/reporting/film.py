@@ -1,8 +1,13 @@
-"""Pictures of a game, as a GIF."""
+"""Pictures of a game, as a GIF or an MP4."""
 
 import io
+import math
 import re
-from collections.abc import Sequence
+import tempfile
+from collections.abc import Iterator, Sequence
+from fractions import Fraction
+from itertools import accumulate
+from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
@@ -12,14 +17,20 @@ from scrimmage.core.errors import ContractError
 LEAST_SIDE = 240
 MOST_TEXT = 200, 100  # columns and lines
 _CELL = 11, 20
+_TICK = Fraction(1, 1000)  # of a second
 
 
-def frame(picture: np.ndarray | str, side: int) -> Image.Image:
-    """With at most `side` pixels either way. Tiny pictures are blown up."""
+def frame(picture: np.ndarray | str, side: int) -> bytes:
+    """A PNG, since a film has thousands, with at most `side` pixels either way. Tiny pictures are blown up."""
     image = _typeset(picture) if isinstance(picture, str) else _image(np.asarray(picture))
     if (factor := min(LEAST_SIDE, side) // max(image.size)) > 1:
         image = image.resize((factor * image.width, factor * image.height), Image.Resampling.NEAREST)
     image.thumbnail((side, side), Image.Resampling.BOX)
+    image.save(file := io.BytesIO(), "PNG", compress_level=1)
+    return file.getvalue()
+
+
+def _paletted(image: Image.Image) -> Image.Image:
     # The median cut keeps up to 256 colours as they are, and is ten times slower on more.
     return image.quantize(method=Image.Quantize.MEDIANCUT if image.getcolors() else Image.Quantize.FASTOCTREE)
 
@@ -63,9 +74,8 @@ def _typeset(text: str) -> Image.Image:
     return image
 
 
-def gif(frames: Sequence[Image.Image], seconds: Sequence[float]) -> bytes:
-    size = max(image.width for image in frames), max(image.height for image in frames)
-    first, *rest = (image if image.size == size else _padded(image, size) for image in frames)
+def gif(frames: Sequence[bytes], seconds: Sequence[float]) -> bytes:
+    first, *rest = map(_paletted, _of_one_size(frames, 1))
     # Viewers slow down any frame of under 20 ms.
     file = io.BytesIO()
     durations = [max(round(100 * own), 2) * 10 for own in seconds]
@@ -81,7 +91,32 @@ def gif(frames: Sequence[Image.Image], seconds: Sequence[float]) -> bytes:
     return file.getvalue()
 
 
-def _padded(image: Image.Image, size: tuple[int, int]) -> Image.Image:
-    padded = Image.new("RGB", size, image.convert("RGB").getpixel((0, 0)))
-    padded.paste(image)
-    return padded
+def mp4(frames: Sequence[bytes], seconds: Sequence[float]) -> bytes:
+    """H.264, in the form that browsers and phones play."""
+    import av
+
+    images = _of_one_size([*frames, frames[-1]], 2)  # the last is held until its copy
+    starts = accumulate((max(round(own / _TICK), 1) for own in seconds), initial=0)
+    with tempfile.TemporaryDirectory() as folder:
+        with av.open(path := Path(folder, "film.mp4"), "w", options={"movflags": "faststart"}) as video:
+            video.metadata["comment"] = "scrimmage"
+            stream = video.add_stream("libx264", pix_fmt="yuv420p", time_base=_TICK)
+            for image, start in zip(images, starts, strict=True):
+                if not start:
+                    stream.width, stream.height = image.size
+                picture = av.VideoFrame.from_image(image)  # type: ignore[no-untyped-call]
+                picture.pts = start
+                picture.time_base = _TICK
+                video.mux(stream.encode(picture))
+            video.mux(stream.encode())
+        return path.read_bytes()
+
+
+def _of_one_size(frames: Sequence[bytes], multiple: int) -> Iterator[Image.Image]:
+    sizes = [Image.open(io.BytesIO(own)).size for own in frames]
+    width, height = (multiple * math.ceil(max(sides) / multiple) for sides in zip(*sizes, strict=True))
+    for own in frames:
+        image = Image.open(io.BytesIO(own))
+        padded = Image.new("RGB", (width, height), image.getpixel((0, 0)))
+        padded.paste(image)
+        yield padded

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 import msgspec
 import numpy as np
@@ -28,7 +28,6 @@ from scrimmage.rollout.opponents import Opponents, OpponentSettings
 PLAY = "play"
 ROW_BYTES = 2**16  # room in a carry for each seat's share of the world, and a rival's memory
 MOST_ROUND_BYTES = 2**33
-USUAL_LANES = 4
 NEVER = 2**62
 
 Lag = Annotated[
@@ -37,8 +36,13 @@ Lag = Annotated[
 
 
 class LaneSettings(OpponentSettings, ImitationSettings, NetworkSettings):
+    usual_lanes: ClassVar[int] = 4
+
     lanes: (
-        Annotated[int, about("Jobs that share a round's games, which caps the workers. auto: 4.", ge=1, le=2**16)]
+        Annotated[
+            int,
+            about("Jobs that share a round's games, which caps the workers. auto: 4, or 2 for sac.", ge=1, le=2**16),
+        ]
         | None
     ) = None
     horizon: (
@@ -53,7 +57,7 @@ class LaneSettings(OpponentSettings, ImitationSettings, NetworkSettings):
 
     @property
     def useful_workers(self) -> int:
-        return (self.lanes or USUAL_LANES) + self.spare_workers
+        return (self.lanes or self.usual_lanes) + self.spare_workers
 
 
 _Count = Annotated[int, msgspec.Meta(ge=0, le=2**40)]
@@ -127,7 +131,7 @@ class Lanes:
         if settings.schedule == "async":
             settings.refuse_unused("schedule=async always plays while it learns", "lag")
         games = settings.envs or max(settings.games(spec), settings.lanes or 2)
-        self.count = settings.lanes or (1 if spec.one_instance else min(games, USUAL_LANES))
+        self.count = settings.lanes or (1 if spec.one_instance else min(games, settings.usual_lanes))
         if self.count > games:
             raise InputError(f"lanes is {self.count}, but envs is only {games}, and each lane needs a game.")
         movers = games * spec.movers
@@ -136,9 +140,9 @@ class Lanes:
         self._parts = split(games, self.count)
         self.row_count = games * len(spec.seats)
         seen = (spec.observation_width + self.widths.overview) * spec.observation_dtype.itemsize
-        self._entry_bytes = seen + spec.mask_width + 4 * (spec.action_width + lesson + note) + 40
+        self.entry_bytes = seen + spec.mask_width + 4 * (spec.action_width + lesson + note) + 40
         self.decisions = movers * self._horizon  # in a round
-        if (size := self.decisions * self._entry_bytes) > MOST_ROUND_BYTES:
+        if (size := self.decisions * self.entry_bytes) > MOST_ROUND_BYTES:
             limit = MOST_ROUND_BYTES / 2**30
             raise InputError(f"A round would hold {size / 2**30:,.1f} GiB, over {limit:g}. Lower envs or horizon.")
 
@@ -187,14 +191,19 @@ class Lanes:
         rows = self.shape(job)[0] * len(self.spec.seats)
         memories = 12 * rows * self.widths.memory + self.spec.persistent * 256 * self.most_entries(job)
         return (
-            (2 * self.most_entries(job) + rows * held) * self._entry_bytes
+            (2 * self.most_entries(job) + rows * held) * self.entry_bytes
             + memories
             + rows * ROW_BYTES
             + (2**26 if self.spec.saves else 2**16)
         )
 
-    def work(self, job: Job, explore: Callable[[Any], Policy] | None = None) -> Result:
-        """Plays a job from its carry. `explore` wraps the learner's policy."""
+    def work(
+        self,
+        job: Job,
+        explore: Callable[[Any], Policy] | None = None,
+        watch: Callable[[Driver], StepObserver] | None = None,
+    ) -> Result:
+        """Plays a job from its carry. `explore` wraps the learner's policy, and `watch` makes one more observer."""
         assert job.lane is not None
         context = self.context
         spec = self.spec
@@ -220,6 +229,7 @@ class Lanes:
         observers: list[StepObserver] = [life_log.LifeLog(driver, life_sums, hero)] if spec.persistent else []
         observers += [Stakes(driver)] if spec.undecided else []
         observers += [GameLog(driver, self._settings.keep_games)] if self.keeps_games else []
+        observers += [watch(driver)] if watch else []
         users = checked(self._make_observers())
         collector = Collector(driver, self.widths, opened, teacher, observers + users)
 
@@ -240,8 +250,10 @@ class Lanes:
 
         decisions = int(experience.decided.sum())
         counts = PlayCounts.of(decisions, np.concatenate(outcomes), np.concatenate(rivals), agents).save()
+        arrays = experience._asdict() | {"moves": moves}
         for observer in observers:
             counts |= observer.metrics()
+            arrays |= observer.arrays()
         if not is_own_play:
             counts |= {"own_decisions": 0, "lives": [], "stakes": 0.0}
         if users:
@@ -249,7 +261,7 @@ class Lanes:
         seated = sorted({HERO, *driver.games[:, RIVAL].tolist()})
         head = prefixed("table", driver.save(seated)) | prefixed("open", opened) | {"census": life_sums}
         return Result(
-            arrays=experience._asdict() | {"moves": moves},
+            arrays=arrays,
             metrics=counts,
             carry=(
                 Blob.of(head, len(seated) - 1),

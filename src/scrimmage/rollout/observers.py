@@ -4,6 +4,7 @@ from typing import Any, cast
 
 import numpy as np
 
+from scrimmage.core.blob import Arrays
 from scrimmage.core.errors import InputError
 from scrimmage.core.jobs import Metrics
 from scrimmage.core.protocols import Choice, Recording, Turn, View
@@ -22,6 +23,10 @@ class StepObserver:
 
     def metrics(self) -> Metrics:
         """At the end of the job: numbers by name, such as `train/left_turns`. A round logs their means."""
+        return {}
+
+    def arrays(self) -> Arrays:
+        """What a built-in observer adds to the job's result, beside its experience."""
         return {}
 
 

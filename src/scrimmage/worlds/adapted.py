@@ -10,13 +10,14 @@ from scrimmage.core.blob import Blob
 from scrimmage.core.checks import check_arrays, check_range, require
 from scrimmage.core.errors import ScrimmageError
 from scrimmage.core.jobs import Carry
-from scrimmage.core.protocols import View
+from scrimmage.core.protocols import Relabelled, View
 from scrimmage.core.seeds import derive
 from scrimmage.core.spec import Spec
 from scrimmage.kernels.jit import kernel
 from scrimmage.kernels.noise import mixed
 from scrimmage.worlds.env_pool import EnvPool
 from scrimmage.worlds.episodes import Episode, Sample
+from scrimmage.worlds.goals import Goals
 
 
 class AdaptedWorld:
@@ -35,6 +36,7 @@ class AdaptedWorld:
         self._sample = sample or Sample()
         self._actions: list[list[np.ndarray]] = [[] for _ in range(games)]  # since each game's reset
         self._ended = np.zeros(games, bool)  # by the environment itself
+        self._is_foreign = np.zeros(games, bool)  # its hash so far is another machine's
         self._env_pool = env_pool
         self._spec = spec
         self._seats = len(spec.seats)
@@ -57,6 +59,7 @@ class AdaptedWorld:
         for game, seed in zip(games.tolist(), seeds.tolist(), strict=True):
             self._note(game, finished=True)
             self._actions[game] = []
+            self._is_foreign[game] = False
             self._seeds[game] = seed
             self._ages[game] = 0
             self.checks[game] = 0
@@ -114,7 +117,7 @@ class AdaptedWorld:
         steps = self._ages[game]
         if finished:
             self.adapters[game].steps += len(actions)
-        if steps and steps == len(actions):
+        if steps and steps == len(actions) and not self._is_foreign[game]:
             rows = slice(game * self._seats, (game + 1) * self._seats)
             shown = int(self.checks[game]), bool(self._ended[game])
             self._sample.add(Episode(self._seeds[game], self._guarded, actions, rows, steps, *shown), finished)
@@ -188,8 +191,7 @@ class AdaptedWorld:
             self._ages = head["ages"]
             self.checks[:] = head["checks"]
             self._pieces = list(carry[1:])
-        if lenient:  # the hashes are now another machine's
-            self._forget_actions()
+        self._is_foreign[:] = lenient
         if not restored:
             self._end_games()
         self._untouched = []
@@ -220,6 +222,17 @@ class AdaptedWorld:
         agree = ((self.checks == head["checks"]) | lenient) & ~self.view.over
         return bool((agree | head["over"]).all())
 
+    def relabel(self, game: int, stretches: np.ndarray, ends_at_goal: bool) -> Relabelled:
+        return self._goals(game).relabel(np.stack([own[game] for own in self._actions[game]]), stretches, ends_at_goal)
+
+    def goes_on_at_goal(self, game: int) -> bool:
+        return self._goals(game).goes_on_at_goal()
+
+    def _goals(self, game: int) -> Goals:
+        goals = self.adapters[game].goals
+        assert goals
+        return goals
+
     def picture(self, game: int) -> np.ndarray | str | None:
         return self.adapters[game].picture()
 
@@ -229,9 +242,6 @@ class AdaptedWorld:
     def _end_games(self) -> None:
         self.view.over.fill(True)
         self.view.acting.fill(False)
-        self._forget_actions()
-
-    def _forget_actions(self) -> None:
         self._actions = [[] for _ in self._actions]
 
     def close(self) -> None:

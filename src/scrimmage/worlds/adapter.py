@@ -14,6 +14,7 @@ from scrimmage.core.protocols import View
 from scrimmage.core.sketch import sketch
 from scrimmage.core.spaces import from_gymnasium
 from scrimmage.core.spec import Role, Spec
+from scrimmage.worlds.goals import Goals
 from scrimmage.worlds.masks import Masks, Source
 
 _METRICS = frozenset({"return", "length", "episodes", "steps", "improved", "learning_rate", "epsilon", "capped"})
@@ -65,6 +66,8 @@ class Adapter(ABC):
     spec: Spec
     rows: View
     saves = False
+    tells_success = False  # its infos have been seen to
+    goals: Goals | None = None
     notes: tuple[str, ...] = ()  # on how it is read
 
     def __init__(self, env: Any, mask: str, agents: list[Any] | None = None) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from scrimmage.core.jobs import Carry
-from scrimmage.core.spec import Remarks, Spec, cancel_out
+from scrimmage.core.spec import SUCCESS_RATE, Remarks, Spec, cancel_out
 from scrimmage.worlds.adapted import AdaptedWorld
 from scrimmage.worlds.env_pool import EnvPool
 from scrimmage.worlds.hidden import hides_information
@@ -44,7 +44,8 @@ def probe(env_pool: EnvPool, steps: int) -> Survey:
             adapter.witness = None
     remarks = inspection.remarks()
     spec = replace(spec, masked=inspection.masked, mask_path=inspection.mask_path, tables=inspection.tables)
-    spec = replace(spec, mask_attributes=adapter.masks.has_attributes)
+    tallies = dict.fromkeys([*spec.tallies, *[SUCCESS_RATE] * adapter.tells_success])
+    spec = replace(spec, mask_attributes=adapter.masks.has_attributes, tallies=tuple(tallies))
 
     repeats = hashes(env_pool, spec, steps) == first
     short = first[:SHORT]
