@@ -9,6 +9,7 @@ import tiny
 from support import cli_json, train
 
 import scrimmage
+from scrimmage.trainer import machine
 from scrimmage.worlds.atari import Atari
 
 FAMILIES = [

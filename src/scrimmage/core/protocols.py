@@ -1,6 +1,5 @@
 """The pieces of the one loop, and what each offers the others."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Protocol, Self, runtime_checkable
@@ -147,15 +146,15 @@ class Critic(Protocol):
     def values(self, turn: Turn) -> np.ndarray: ...
 
 
-class Planner(ABC):
+class Planner:
     """A player that is shown the whole world in place of turns. What it keeps between steps, the world holds."""
 
     memory_size = 0
     populations = 1
 
-    @abstractmethod
     def plan(self, world: World) -> np.ndarray:
         """An action for every row."""
+        raise NotImplementedError  # not an ABC, whose isinstance is too slow for every step
 
 
 Player = Policy | Planner

@@ -22,28 +22,23 @@ def evaluate(
     """
     log_probs = np.zeros(len(outputs))
     entropies = np.zeros(len(outputs))
-    probabilities = np.empty(outputs.shape)
+    probabilities, log_masses = masked_softmax(outputs, mask, rows, choices)
     surprises = np.empty(outputs.shape)
-    logits = np.empty(outputs.shape[1], np.float32)  # one row's, since a view of each would cost more than a copy
-    softmax = np.empty(outputs.shape[1])
     for row in range(len(outputs)):
-        for option in range(len(logits)):
-            logits[option] = outputs[row, option]
         start = 0
         for head in range(len(choices)):
             stop = start + choices[head]
-            log_mass = masked_softmax(logits, mask, rows[row], start, stop, softmax)
-            log_probs[row] += logits[start + int(action[rows[row], head])] - log_mass
+            log_mass = log_masses[row, head]
+            log_probs[row] += outputs[row, start + int(action[rows[row], head])] - log_mass
             entropy = 0.0
             for option in range(start, stop):
-                entropy -= softmax[option] * (logits[option] - log_mass)
+                entropy -= probabilities[row, option] * (outputs[row, option] - log_mass)
             for option in range(start, stop):
-                probabilities[row, option] = softmax[option]
-                surprises[row, option] = logits[option] - log_mass + entropy
+                surprises[row, option] = outputs[row, option] - log_mass + entropy
             entropies[row] += entropy
             start = stop
         for axis in range(len(log_std)):
-            z = (action[rows[row], len(choices) + axis] - logits[start + axis]) * exp(-np.float64(log_std[axis]))
+            z = (action[rows[row], len(choices) + axis] - outputs[row, start + axis]) * exp(-np.float64(log_std[axis]))
             log_probs[row] -= 0.5 * z * z + log_std[axis] + LOG_ROOT_TWO_PI
             entropies[row] += 0.5 + log_std[axis] + LOG_ROOT_TWO_PI
     return log_probs, entropies, probabilities, surprises

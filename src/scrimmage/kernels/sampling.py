@@ -11,20 +11,39 @@ LOG_ROOT_TWO_PI = 0.9189385332046727
 
 @helper
 def masked_softmax(
-    logits: np.ndarray, mask: np.ndarray, row: int, start: int, stop: int, probabilities: np.ndarray
-) -> float:
-    """Fills probabilities[start:stop], and returns the log of the normalising sum."""
-    top = -np.inf
-    for option in range(start, stop):
-        if mask[row, option]:
-            top = max(top, logits[option])
-    mass = 0.0
-    for option in range(start, stop):
-        probabilities[option] = exp(logits[option] - top) if mask[row, option] else 0.0
-        mass += probabilities[option]
-    for option in range(start, stop):
-        probabilities[option] /= mass
-    return top + log(mass)
+    logits: np.ndarray, mask: np.ndarray, rows: np.ndarray | None, choices: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each option's probability, and the [rows, choices] logs of the normalising sums. `rows` are the mask's, or all.
+
+    The exponentials and the logarithms have loops of their own, which are vectorised.
+    """
+    probabilities = np.zeros(logits.shape)
+    tops = np.empty((len(logits), len(choices)))
+    masses = np.zeros(tops.shape)
+    for row in range(len(logits)):
+        legal = row if rows is None else rows[row]
+        start = 0
+        for head in range(len(choices)):
+            top = -np.inf
+            for option in range(start, start + choices[head]):
+                top = max(top, logits[row, option] if mask[legal, option] else -np.inf)
+            for option in range(start, start + choices[head]):
+                probabilities[row, option] = logits[row, option] - top if mask[legal, option] else -np.inf
+            tops[row, head] = top
+            start += choices[head]
+    for index in range(probabilities.size):
+        probabilities.flat[index] = exp(probabilities.flat[index])
+    for row in range(len(logits)):
+        start = 0
+        for head in range(len(choices)):
+            for option in range(start, start + choices[head]):
+                masses[row, head] += probabilities[row, option]
+            for option in range(start, start + choices[head]):
+                probabilities[row, option] /= masses[row, head]
+            start += choices[head]
+    for index in range(tops.size):
+        tops.flat[index] += log(masses.flat[index])
+    return probabilities, tops
 
 
 @kernel
@@ -34,22 +53,21 @@ def sample(
     """Actions and their log-probabilities. `choices` holds the number of options of each choice."""
     actions = np.empty((len(outputs), len(choices) + len(log_std)), np.float32)
     log_probs = np.empty(len(outputs), np.float32)
-    probabilities = np.empty(outputs.shape[1])
+    probabilities, log_masses = masked_softmax(outputs, mask, None, choices)
     for row in range(len(outputs)):
         start = 0
         log_prob = 0.0
         for head in range(len(choices)):
             stop = start + choices[head]
-            log_mass = masked_softmax(outputs[row], mask, row, start, stop, probabilities)
             chosen = -1
             left = uniform(keys[row], head)
             for option in range(start, stop):
                 if mask[row, option]:
                     if chosen < 0 or (outputs[row, option] > outputs[row, chosen] if greedy else left >= 0.0):
                         chosen = option
-                    left -= probabilities[option]
+                    left -= probabilities[row, option]
             actions[row, head] = chosen - start
-            log_prob += outputs[row, chosen] - log_mass
+            log_prob += outputs[row, chosen] - log_masses[row, head]
             start = stop
         for axis in range(len(log_std)):
             z = 0.0 if greedy else normal(keys[row], len(choices) + axis)

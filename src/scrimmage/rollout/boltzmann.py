@@ -36,12 +36,11 @@ def nucleus(
 ) -> np.ndarray:
     """The fewest best options of each choice that hold `top_p`. In all but a `share` of the rows, the best alone."""
     kept = np.zeros_like(mask)
-    chances = np.empty(logits.shape[1])
-    for row in range(len(logits)):
+    probabilities, _ = masked_softmax(logits, mask, None, choices)
+    for row, chances in enumerate(probabilities):
         start = 0
         wanted = top_p if uniform(keys[row], _OWN_DRAW) < share else 0.0
         for options in choices:
-            masked_softmax(logits[row], mask, row, start, start + options, chances)
             for option in range(start, start + options):
                 better = 0.0
                 for other in range(start, start + options if mask[row, option] else 0):

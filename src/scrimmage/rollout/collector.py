@@ -118,7 +118,7 @@ class Collector:
         reward = np.zeros(len(order), np.float32)
         reward[: len(self._owed)] = self._owed
         reward = reward[order]
-        steps = (np.stack(field) for field in zip(*self._steps, strict=True))
+        steps = (np.array(field) for field in zip(*self._steps, strict=True))
         kind, recalls = _link(entries.row, tick, marked, self._were_alive, reward, *steps)
 
         still_open = np.flatnonzero(kind == _OPEN)

@@ -167,9 +167,13 @@ class Runner:
         """At the end: each worker that has played checks once more that the environment repeats."""
         if self._context.worlds.is_compiled or self.loop.inexact:
             return []
-        results = []
-        for lane in sorted(self.loop.schedule.carries) or [None]:  # type: ignore[list-item]
-            self._executor.submit(Job(kind=RECHECK, seed=0, due=0, lane=lane, id=RECHECK, setup=self._setup))
-            results.append(result := self._executor.take([RECHECK])[1])
+        lanes = sorted(self.loop.schedule.carries) or [None]  # type: ignore[list-item]
+        jobs = [
+            Job(kind=RECHECK, seed=0, due=0, lane=lane, id=f"{RECHECK}-{lane}", setup=self._setup) for lane in lanes
+        ]
+        for job in jobs:
+            self._executor.submit(job)
+        results = [self._executor.take([job.id])[1] for job in jobs]
+        for result in results:
             self.loop.inexact = self.loop.inexact or result.inexact
         return results
