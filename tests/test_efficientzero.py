@@ -117,7 +117,14 @@ def searcher_of(run):
 @pytest.mark.parametrize("options", [{}, {"value_prefix": 16, "prefix_steps": 1, "priority": 1, "value_range": "tree"}])
 @pytest.mark.slow
 def test_it_learns_large_negative_returns_unclipped(options):
-    run = train("efficientzero", LEARNS | options, env=Costly, env_args={"length": -1}, episode_cap=5, gamma=0.5)
+    run = train(
+        "efficientzero",
+        LEARNS | options | {"steps": 1440},
+        env=Costly,
+        env_args={"length": -1},
+        episode_cap=5,
+        gamma=0.5,
+    )
     assert scrimmage.evaluate(run, episodes=20).mean == -10_000
     assert options or scrimmage.evaluate(run, episodes=20, simulations=0).mean == -10_000
     values = searcher_of(run).values(np.eye(3, dtype=np.float32))

@@ -307,6 +307,6 @@ def test_a_resumed_run_lets_go_of_the_replay_that_it_loaded():
 
 
 def test_a_replay_that_would_not_fit_is_refused_with_the_figure():
-    with pytest.raises(InputError, match=r"replay would take 50,000\.0 GB of memory, at 50 bytes a transition"):
+    with pytest.raises(InputError, match=r"replay would take 35,000\.0 GB of memory, at 35 bytes a transition"):
         train("dqn", env="builtin:cartpole", replay=10**12, out="run")
     assert not Path("run").exists()

@@ -104,7 +104,7 @@ def test_without_a_render_an_image_observation_is_shown():
         ({"env": tiny.Cue}, "cannot be drawn"),
         ({"env": type("Odd", (tiny.Cue,), {"render": lambda self: [1, 2]})}, r"of shape \(2,\)"),
         ({"env": type("Broken", (tiny.Cue,), {"render": lambda self: 1 / 0})}, "could not be drawn: ZeroDivision"),
-        ({"env": "CartPole-v1", "out": "film.mp4"}, "must end in .gif"),
+        ({"env": "CartPole-v1", "out": "film.avi"}, "must end in .gif or .mp4"),
         ({"env": "CartPole-v1", "frames": 10**6}, "from 1 to 5,000"),
         ({"env": "CartPole-v1", "against": "bot:random"}, "no seat for an opponent"),
     ],

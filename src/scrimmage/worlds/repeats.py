@@ -60,7 +60,7 @@ def recheck(env_pool: EnvPool, spec: Spec, sample: Sample, trace: list[int], las
     needed = 1 if last else PLAYED_PER_CHECKED * (2 * sample.longest + RETRACED)
     if sample.steps < needed or (spec.one_instance and not env_pool.has_idle):
         return ""
-    episodes = sample.take(2 ** len(trace) if last else 1)
+    episodes = sample.take(2 ** len(trace) // 2 if last else 1)  # as many steps as the probe had
     expected = trace[: RETRACED.bit_length()]
     env_pool.favour_most_used()
     try:
