@@ -1,5 +1,6 @@
 """SAC's arithmetic, what it learns, and how it explores."""
 
+import gymnasium as gym
 import numpy as np
 import onnxruntime
 import pytest
@@ -234,3 +235,11 @@ def test_onnx_gives_the_agents_action_and_value():
 def test_actions_that_it_cannot_squash_are_refused_with_the_cure(acts, words):
     with pytest.raises(InputError, match=words):
         train("sac", env=tiny.Spaces, env_args={"acts": acts})
+
+
+def test_the_bundled_agent_runs_in_gymnasiums_own_environment():
+    env, agent = gym.make("HalfCheetah-v5"), scrimmage.load("builtin:cheetah")
+    seen, _ = env.reset(seed=0)
+    for _ in range(200):
+        seen, *_, info = env.step(agent.act(seen))
+    assert info["x_position"] > 40

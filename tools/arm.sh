@@ -20,12 +20,13 @@ if [ ! -e "$home/ready" ]; then
     for package in "$home"/apt/archives/*.deb; do dpkg-deb -x "$package" "$home/root"; done
     touch "$home/ready"
 fi
-# Later builds of PyTorch for Arm need CUDA's libraries.
-wanted=$(.venv/bin/python tools/requirements.py | grep -v '^torch'; printf '%s\n' torch==2.9.1 hypothesis pytest)
+torchs_needs=(fsspec jinja2 networkx sympy typing-extensions)
+wanted=$(.venv/bin/python tools/requirements.py | grep -v '^torch'; printf '%s\n' hypothesis pytest "${torchs_needs[@]}")
 if [ "$wanted" != "$(cat "$home/ready")" ]; then
-    .venv/bin/pip install -q --upgrade --only-binary :all: --no-compile --target "$home/packages" \
-        --platform manylinux_2_28_aarch64 --platform manylinux_2_27_aarch64 --platform manylinux2014_aarch64 \
-        -c <(grep -v '^torch' constraints.txt) -r <(echo "$wanted")
+    install=(.venv/bin/pip install -q --upgrade --only-binary :all: --no-compile --target "$home/packages"
+        --platform manylinux_2_28_aarch64 --platform manylinux_2_27_aarch64 --platform manylinux2014_aarch64)
+    "${install[@]}" -c constraints.txt -r <(echo "$wanted")
+    "${install[@]}" --no-deps torch==2.9.1 # or pip would add the CUDA libraries that it needs on this machine
     cp -r .venv/lib/python3*/site-packages/scrimmage-*.dist-info "$home/packages/"
     echo "$wanted" > "$home/ready"
 fi
