@@ -6,7 +6,6 @@ Left alone, it does both for each helper, and then again for each caller, which 
 import contextlib
 import gc
 from collections.abc import Iterator
-from types import SimpleNamespace
 from typing import Any
 
 from numba.core.codegen import JITCodeLibrary
@@ -19,12 +18,22 @@ def _has_entry_point(module: Any) -> bool:
     return any(function.name.startswith("_ZN7cpython") for function in module.functions)
 
 
+class _Definitions:
+    """A module without its declarations, for each of which Numba would set up its passes anew."""
+
+    def __init__(self, module: Any) -> None:
+        self._module = module
+        self.functions = [function for function in module.functions if not function.is_declaration]
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._module, name)
+
+
 class _Library(JITCodeLibrary):
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
         if not _has_entry_point(module):  # which only unpacks arguments, and is large
-            defined = [function for function in module.functions if not function.is_declaration]
-            super()._optimize_functions(SimpleNamespace(functions=defined))
+            super()._optimize_functions(_Definitions(module))
 
     def finalize(self) -> None:
         module = self._final_module
