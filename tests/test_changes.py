@@ -16,6 +16,7 @@ from support import children, cli, cli_json, finish, start, train, wait_for_rows
 import scrimmage
 from scrimmage import InputError
 from scrimmage.recipes import identity
+from scrimmage.recipes.user_files import is_installed
 from scrimmage.trainer import machine
 
 GAME = """
@@ -215,3 +216,11 @@ def test_another_class_of_processor_is_not_exact(monkeypatch):
     monkeypatch.setattr(machine, "instructions", lambda: {"neon"})
     run = train(**SMALL, env="game.py:Game", out="run")
     assert not run.exact and "processor was" in run.inexact
+
+
+def test_a_package_that_pip_put_beside_the_users_files_is_not_one_of_them(monkeypatch):
+    for name, text in {"big/__init__.py": "", "big-1.dist-info/RECORD": "big/__init__.py,,\n", "own.py": ""}.items():
+        Path("target", name).parent.mkdir(parents=True, exist_ok=True)
+        Path("target", name).write_text(text)
+    monkeypatch.syspath_prepend(folder := Path("target").absolute())
+    assert is_installed(folder / "big/__init__.py") and not is_installed(folder / "own.py")

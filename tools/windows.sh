@@ -30,4 +30,4 @@ if [ "$wanted" != "$(cat "$home/ready")" ]; then
     cp -r .venv/lib/python3*/site-packages/scrimmage-*.dist-info "$home/py/Lib/site-packages/"
     echo "$wanted" > "$home/ready"
 fi
-offline "$home/py/python.exe" "$@"
+offline "$home/py/python.exe" "$@" 2>&1 | cat # under Wine, Python does not start if its output is a file

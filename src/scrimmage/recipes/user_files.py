@@ -5,6 +5,7 @@ import functools
 import hashlib
 import importlib.util
 import os
+import re
 import site
 import stat
 import sys
@@ -31,8 +32,19 @@ def _installed() -> list[Path]:
     return [*map(Path, folders), Path(__file__).parents[1]]
 
 
+@functools.cache
+def _recorded_in(folder: str) -> frozenset[Path]:
+    """What pip has put into a folder on the path, as with --target. The user's own files may lie beside that."""
+    root = Path(folder).absolute()
+    lines = (line for record in root.glob("*.dist-info/RECORD") for line in record.read_bytes().splitlines())
+    tops = {os.fsdecode(re.split(b"[/,]", line)[0]) for line in lines} - {""}
+    return frozenset(root / name for top in tops for name in (top, top.removesuffix(".py")))
+
+
 def is_installed(path: Path) -> bool:
-    return any(map(path.is_relative_to, _installed())) or not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
+    if any(map(path.is_relative_to, _installed())) or not {"site-packages", "dist-packages"}.isdisjoint(path.parts):
+        return True
+    return any(not _recorded_in(str(folder)).isdisjoint((path, *path.parents)) for folder in sys.path if folder)
 
 
 def hash_of(path: str | Path) -> str | None:
