@@ -5,6 +5,7 @@ import numpy as np
 from scrimmage.kernels.elementary import exp, log
 from scrimmage.kernels.jit import helper, kernel
 from scrimmage.kernels.noise import normal, uniform
+from scrimmage.kernels.simd import address
 
 LOG_ROOT_TWO_PI = 0.9189385332046727
 
@@ -19,7 +20,7 @@ def masked_softmax(
     """
     probabilities = np.zeros(logits.shape)
     tops = np.empty((len(logits), len(choices)))
-    masses = np.zeros(tops.shape)
+    masses = np.empty((len(logits), len(choices)))
     for row in range(len(logits)):
         legal = row if rows is None else rows[row]
         start = 0
@@ -31,18 +32,21 @@ def masked_softmax(
                 probabilities[row, option] = logits[row, option] - top if mask[legal, option] else -np.inf
             tops[row, head] = top
             start += choices[head]
-    for index in range(probabilities.size):
-        probabilities.flat[index] = exp(probabilities.flat[index])
+    flat = address(probabilities, 0)
+    for index in range(len(logits) * logits.shape[1]):
+        flat[index] = exp(flat[index])
     for row in range(len(logits)):
         start = 0
         for head in range(len(choices)):
+            mass = 0.0
             for option in range(start, start + choices[head]):
-                masses[row, head] += probabilities[row, option]
+                mass += probabilities[row, option]
             for option in range(start, start + choices[head]):
-                probabilities[row, option] /= masses[row, head]
+                probabilities[row, option] /= mass
+            masses[row, head] = mass
             start += choices[head]
-    for index in range(tops.size):
-        tops.flat[index] += log(masses.flat[index])
+    for index in range(len(logits) * len(choices)):
+        address(tops, 0)[index] += log(address(masses, 0)[index])
     return probabilities, tops
 
 
