@@ -47,6 +47,13 @@ def test_mujoco_is_drawn_without_a_screen_or_else_says_what_to_install(env, monk
     assert "MUJOCO_GL" not in os.environ
 
 
+@pytest.mark.slow
+def test_the_camera_follows_a_robot():
+    finish(start("watch", "builtin:cheetah", "--frames", 30, "--out", "film.gif"))
+    red, _, blue = frames_of("film.gif")[-1][:, 160:320].astype(int).T
+    assert (red > blue + 40).sum() > 500  # the floor is green and black
+
+
 def test_an_mp4_has_the_frames_and_the_pace_of_the_gif_and_replaces_only_its_own_kind():
     for name in ("film.gif", "film.mp4", "film.mp4"):
         scrimmage.watch("bot:alphabeta:3", against="bot:random", out=name)

@@ -122,6 +122,10 @@ class Adapter(ABC):
         return drawn if isinstance(drawn, str) else sketch(self.observation(seat), self._roles[seat].actions.options)
 
     def _rendered(self) -> Any:
+        renderer = getattr(getattr(self.env, "unwrapped", None), "mujoco_renderer", None)
+        if renderer and getattr(renderer, "camera_id", None) == -1:  # Gymnasium's free camera lets a robot run off
+            with contextlib.suppress(KeyError):
+                renderer.camera_id = renderer.model.camera("track").id
         with contextlib.suppress(NotImplementedError):
             if hasattr(self.env, "render") and getattr(self.env, "render_mode", None) != "human":
                 with warnings.catch_warnings(action="ignore"):  # that it has no render mode
