@@ -254,5 +254,6 @@ def test_bundled_agents_are_small_and_record_their_command():
     for name, path in AGENTS.items():
         meta, recipe = Blob(path.read_bytes()).meta, name.removeprefix("builtin:")
         assert path.stat().st_size < 500_000
-        assert meta["command"] == f"scrimmage train {recipe}"
-        assert files.as_stored(meta["settings"]) == files.as_stored(files.read(recipe))
+        recipe, given = ("sac", {"env": "HalfCheetah-v5"}) if recipe == "cheetah" else (recipe, {})
+        assert meta["command"].split() == ["scrimmage", "train", recipe, *map("=".join, given.items())]
+        assert files.as_stored(meta["settings"]) == files.as_stored(files.read(recipe) | given)
