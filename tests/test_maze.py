@@ -11,6 +11,7 @@ from slow_maze import Board, place
 
 import scrimmage
 from scrimmage.core.blob import Blob
+from scrimmage.core.protocols import Turn
 from scrimmage.games.maze import lacam, maps, pibt, routes, shield
 from scrimmage.games.maze.bots import Lacam, Pibt
 from scrimmage.games.maze.grid import Grid
@@ -248,7 +249,7 @@ def test_the_shield_obeys_bonuses_and_shows_who_is_in_the_way():
 def test_a_restored_world_goes_on_alike_and_a_forged_one_is_refused(arguments):
     world, bot = world_of(agents=12, size=10, **arguments), Pibt(routes.FLOW)
     for _ in range(7):
-        world.step(bot.plan(world))
+        world.step(bot.plan(world, np.arange(len(world.view.acting)), Turn(*[None] * 6)).action)
     twin, carry = Maze(1, world.settings), world.save()
     twin.check(carry)
     twin.restore(carry)

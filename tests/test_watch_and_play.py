@@ -141,7 +141,7 @@ def test_a_person_who_stacks_discs_loses_and_sees_the_last_board(env, seat, typi
 
 
 def test_a_person_can_win():
-    game = start("play", "bot:random", "env=builtin:connect4", "--json", stdin=subprocess.PIPE)
+    game = start("play", "bot:random", "env=builtin:connect4", "seed=0", "--json", stdin=subprocess.PIPE)
     won = json.loads(game.communicate("0\n" * 4)[0])
     assert (won["result"], won["seat"]) == ("win", "player_0")
 

@@ -12,7 +12,7 @@ from scrimmage.algorithms.origins import inherited
 from scrimmage.core import generators
 from scrimmage.core.blob import Arrays, Blob, prefixed, under
 from scrimmage.core.jobs import Done, Job, Metrics, Result
-from scrimmage.core.protocols import Context, Policy, State, ValueUnits
+from scrimmage.core.protocols import Context, Player, State, ValueUnits
 from scrimmage.core.seeds import derive
 from scrimmage.core.state import Stored
 from scrimmage.data.experience import Experience
@@ -211,7 +211,7 @@ class OnLanes(ABC, Generic[L]):
     def work(self, job: Job) -> Result:
         return self._lanes.work(job, partial(self.explore, job))
 
-    def explore(self, job: Job, policy: Any) -> Policy:
+    def explore(self, job: Job, policy: Any) -> Player:
         """The policy that plays a job in training, given the agent's own."""
         return policy
 

@@ -46,7 +46,7 @@ class ReplayLearnerProgress(Stored):
 class ReplayLearner(Learner):
     """The base of the built-in learners that train one network from its replay buffer."""
 
-    def __init__(self, settings: OnReplaySettings, start: Start, replay: ReplayBuffer) -> None:
+    def __init__(self, settings: OnLanesSettings, start: Start, replay: ReplayBuffer) -> None:
         self.network = make_network(start)
         self.replay = replay
         self.seed = start.seed
@@ -60,16 +60,14 @@ class ReplayLearner(Learner):
     def owes_updates(self) -> bool:
         return self.replay.earned > self.updates and len(self.replay) > 0
 
-    def measure_inputs(self) -> None:
+    def measure_inputs(self, spikes: bool = False) -> None:
         """From a sample of the replay, which counts for as much as the decisions since the last one."""
         unmeasured = self.replay.decisions - self._measured
         if self._normalises and unmeasured:
             key = derive(self.seed, "inputs", self.updates)
-            self.measure(self.replay.observations(int(np.clip(unmeasured, 256, 2048)), key), unmeasured)
+            inputs = self.replay.observations(int(np.clip(unmeasured, 256, 2048)), key)
+            self.network.measure(inputs, unmeasured, spikes)
         self._measured = self.replay.decisions
-
-    def measure(self, inputs: np.ndarray, count: int) -> None:
-        self.network.measure(inputs, count)
 
     def state(self) -> State:
         progress = ReplayLearnerProgress(self.updates, self.replay.decisions - self._measured)
@@ -140,7 +138,7 @@ class OnReplay(OnLanes[L]):
         if self.settings.fork:
             raise InputError("fork and replay_from both give the first memories. Leave one out.")
         _, others = networks_of("replay_from", run, self.settings, self._context, self._design)
-        kept = ({name: own[name] for name in ("memories", HINDSIGHT) if name in own} for own in others)
+        kept = ({name: own[name] for name in ("memories", HINDSIGHT, "ends_at_goal") if name in own} for own in others)
         return [state | own for state, own in zip(states, kept, strict=True)]
 
     def plan(self, round: int) -> list[Job]:

@@ -68,6 +68,7 @@ def _weights(what: str, agent: Blob, context: Context, design: Design) -> list[S
             if getattr(theirs, name) != getattr(ours, name):
                 needed[name] = getattr(theirs, name) or ("auto" if name == "critic_hidden" else {})
         needed |= {"dueling": theirs.head == "dueling"} if theirs.head != ours.head else {}
+        needed |= {"foresight": 0.3 if theirs.foretold else 0} if theirs.foretold != ours.foretold else {}
         needed |= {"central_critic": theirs.overview > 0} if theirs.overview != ours.overview else {}
         if theirs.model and ours.model:
             needed |= {name: own for name, own in asdict(theirs.model).items() if own != getattr(ours.model, name)}

@@ -1,4 +1,4 @@
-"""Soft actor-critic (Haarnoja et al., 2018), with a learned temperature, n-step returns and layer normalisation.
+"""Soft actor-critic (Haarnoja et al., 2018), with a learned temperature, n-step returns and critics that foresee.
 
 Lanes play with the latest policy, and their experience goes into a replay buffer. `SacLearner.update` draws batches
 from that, and makes a step down `SacLearner.gradient` for each.
@@ -10,7 +10,7 @@ from typing import Annotated, Any, ClassVar
 import numpy as np
 from msgspec.structs import replace
 
-from scrimmage.algorithms.on_replay import NStep, OnReplay, OnReplaySettings, ReplayLearner
+from scrimmage.algorithms.on_replay import OnReplay, OnReplaySettings, ReplayLearner
 from scrimmage.core.blob import Blob
 from scrimmage.core.errors import InputError
 from scrimmage.core.jobs import Done, Job, Metrics
@@ -25,7 +25,6 @@ from scrimmage.data.replay import Batch, LearningStarts, ReplayBuffer, SuccessRe
 from scrimmage.data.ring import Returns
 from scrimmage.kernels.adam import adam_step
 from scrimmage.kernels.elementary import exp_of, log_of
-from scrimmage.kernels.moments import column_moments
 from scrimmage.nets.design import CRITICS, Activation, CriticHidden, Hidden, LayerNorm, require_bounds
 from scrimmage.nets.distributions import SquashedGaussian
 from scrimmage.nets.network import Start, add_up, make_network
@@ -33,6 +32,8 @@ from scrimmage.rollout.lanes import Lag
 from scrimmage.rollout.pink_noise import OCTAVES, PinkNoise, are_sparse
 
 REWARD_SIZE = 0.25  # the root mean square that rewards are scaled to
+MOST_FORETOLD = 64  # inputs whose changes the critics foretell
+FORETOLD_REWARD_SIZE, FORETOLD_LIMIT = 2.0, 5.0
 STATISTICS = ("td", "q", "entropy")
 TD, Q, ENTROPY = range(len(STATISTICS))
 
@@ -52,19 +53,20 @@ class SacSettings(SuccessReplaySettings, OnReplaySettings):
     learning_starts: LearningStarts = 4000
     updates_per_step: UpdatesPerStep = 1.0
     expert_plays: Annotated[float, about("SAC learns from the expert's own play, so this is 1.", ge=1, le=1)] = 1.0
-    minibatch: Annotated[int, about("Transitions in each update.", ge=1, le=2**20)] = 128
     learning_rate: Annotated[float, about("Adam's step size.", gt=0)] = 1e-3
     anneal: Annotated[bool, about("Lower the learning rate to zero over the second half of the run.")] = True
     max_grad_norm: Annotated[float, about("Longer gradients are shortened to this.", gt=0)] = 100.0
-    n_step: NStep = 2
-    tau: Annotated[float, about("Share of the way that the target critics move in each update.", gt=0, le=1)] = 0.01
-    pessimism: Annotated[float, about("0 takes the mean of the two critics, and 1 the lower.", ge=0, le=1)] = 0.75
+    foresight: Annotated[
+        float, about("Weight of the critics' foretelling the reward and how the inputs change.", ge=0, le=1000)
+    ] = 0.3
+    tau: Annotated[float, about("Share of the way that the target critics move in each update.", gt=0, le=1)] = 0.02
+    pessimism: Annotated[float, about("0 takes the mean of the two critics, and 1 the lower.", ge=0, le=1)] = 0.6
     actor_every: Annotated[int, about("Updates of the critics for each one of the actor.", ge=1, le=1000)] = 2
     temperature: Annotated[float, about("The entropy's first weight, beside scaled rewards.", gt=0, le=1e6)] = 0.1
     target_entropy: Annotated[
         float,
         about("For each axis of an action, scaled to between -1 and 1. The temperature keeps it so.", ge=-10, le=0.69),
-    ] = -1.0
+    ] = -0.5
     learn_temperature: Annotated[bool, about("Or else it keeps its first value.")] = True
     normalize_rewards: Annotated[bool, about("Scale rewards by their running size.")] = True
     pink_noise: Annotated[bool, about("Exploring noise drifts. auto: if the rewards are sparse.")] | None = None
@@ -77,7 +79,9 @@ class SacSettings(SuccessReplaySettings, OnReplaySettings):
         if role.actions.options:
             raise InputError(f"sac needs continuous actions alone, but the agent {role}. Use ppo or dqn.")
         require_bounds("sac", role)
-        return {"head": "squashed", "critic_hidden": self.critic_hidden}
+        is_vector = not self.inputs and not any(field.image for field in role.observations.fields)
+        foretold = 1 + is_vector * min(role.observations.width, MOST_FORETOLD) if self.foresight else 0
+        return {"head": "squashed", "critic_hidden": self.critic_hidden, "foretold": foretold}
 
 
 class SacState(Stored):
@@ -106,6 +110,7 @@ class SacLearner(ReplayLearner):
         self._rewards = saved.rewards
         self.is_sparse = saved.is_sparse
         self._axes = start.blueprint.acted
+        self._input_scales = self.network.weights()["normaliser"][1]
 
     def update(self, progress: float) -> Metrics:
         """Makes the updates that the decisions so far have earned. `progress` through the run is from 0 to 1."""
@@ -114,8 +119,9 @@ class SacLearner(ReplayLearner):
         replay = self.replay
         if not self.owes_updates:
             return replay.metrics()
-        self.measure_inputs()
+        self.measure_inputs(spikes=True)
         self.target_network.approach(network, 0.0)  # which brings it the scaling of the inputs
+        self._input_scales = network.weights()["normaliser"][1]
         returns = Returns(settings.n_step, settings.gamma, False, False)
         rate = settings.learning_rate * (min(2 - 2 * progress, 1) if settings.anneal else 1)
         generator = stream(self.seed, "noise", network.updates)
@@ -135,13 +141,6 @@ class SacLearner(ReplayLearner):
             replay.prioritise(batch, errors)
         found = {"train/temperature": self.temperature, "train/learning_rate": rate}
         return replay.metrics() | network.report(STATISTICS, statistics, norms) | found
-
-    def measure(self, inputs: np.ndarray, count: int) -> None:
-        """Rare spikes, such as contact forces, are scaled by their own size, or they drown the other inputs."""
-        mean, variance = column_moments(inputs)
-        squares = np.square(inputs - mean.astype(np.float32))
-        spread = column_moments(squares)[1] / np.maximum(2 * variance, 1e-30)  # a normal input's is its variance
-        self.network.add_moments(np.stack([mean, np.maximum(variance, spread)]), count)
 
     def _shared_gradient(self, batch: Batch, noise: np.ndarray, errors: np.ndarray) -> tuple[Any, np.ndarray]:
         """Threads share the rows."""
@@ -171,12 +170,14 @@ class SacLearner(ReplayLearner):
         soft_value = next_q - temperature * following.log_prob
         target = batch.reward / self.value_units.scale + batch.discount * soft_value
 
-        # Each critic's loss is half its squared error.
+        # Each critic's loss is half its squared error, plus `foresight` times those of what it foretells.
+        targets = np.column_stack([target, self._outcome(batch)]).astype(np.float32)
+        emphasis = weights[:, None] * np.where(np.arange(targets.shape[1]), self.settings.foresight, 1).astype(np.float32)
         graph = self.network.graph(batch.observation)
         for critic in CRITICS:
             q, backward = graph.call(critic, batch.action)
-            error = q[:, 0] - target
-            backward(weights * error)
+            errors = q - targets
+            backward(emphasis * errors)
 
         # The actor's loss is temperature * log-probability - the critics' value, of an action that it draws.
         if len(noise) > 1:
@@ -184,12 +185,28 @@ class SacLearner(ReplayLearner):
             drawn = SquashedGaussian(outputs, noise[1])
             (first, first_backward), (second, second_backward) = (graph.call(own, drawn.action) for own in CRITICS)
             share = self._first_share(first[:, 0], second[:, 0])
-            action_grad = first_backward(-weights * share, to_action=True)
-            action_grad += second_backward(-weights * (1 - share), to_action=True)
+            of_value = np.eye(1, targets.shape[1], dtype=np.float32)
+            action_grad = first_backward((-weights * share)[:, None] * of_value, to_action=True)
+            action_grad += second_backward((-weights * (1 - share))[:, None] * of_value, to_action=True)
             actor_backward(drawn.backward(action_grad, temperature * weights))
 
-        sums = np.array([np.square(error).sum(), q.sum(), -following.log_prob.sum()], float)
+        error = errors[:, 0]
+        sums = np.array([np.square(error).sum(), q[:, 0].sum(), -following.log_prob.sum()], float)
         return graph.gradient(), sums, error
+
+    def _outcome(self, batch: Batch) -> np.ndarray:
+        """What the critics foretell: the reward, and how the first numbers of the latest frame change.
+
+        A value shows little of what an action does, and through much noise. These show it plainly, so the critics'
+        hidden layers learn it far sooner.
+        """
+        blueprint = self.network.blueprint
+        first = (blueprint.frames - 1) * blueprint.role.observations.width
+        columns = slice(first, first + max(blueprint.foretold - 1, 0))
+        change = batch.next_observation[:, columns].astype(np.float32) - batch.observation[:, columns]
+        reward = batch.reward * np.float32(FORETOLD_REWARD_SIZE / REWARD_SIZE / self.value_units.scale)
+        outcome = np.column_stack([reward, change * self._input_scales[columns]])
+        return outcome[:, : blueprint.foretold].clip(-FORETOLD_LIMIT, FORETOLD_LIMIT)
 
     def _first_share(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         """The first critic's weight in their joint value, which leans toward the lower of the two."""

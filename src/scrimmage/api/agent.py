@@ -11,13 +11,23 @@ from typing import Any
 
 import numpy as np
 
+from scrimmage.core import generators
 from scrimmage.core.errors import InputError, suggestion
 from scrimmage.core.observations import Observations
-from scrimmage.core.protocols import Turn
+from scrimmage.core.protocols import Turn, World
 from scrimmage.core.spaces import Group, Text, assemble
+from scrimmage.core.spec import Spec
 from scrimmage.nets.design import BUILT_IN_ENCODERS, Blueprint, design_of, samples
 from scrimmage.nets.policy import NetworkPolicy
 from scrimmage.recipes import agents, code
+from scrimmage.recipes.catalogue import WORLDS
+from scrimmage.recipes.live import LiveGames, is_game
+from scrimmage.rollout.lookahead import Found, NetworkSearcher
+
+WITHOUT_SEARCH = (
+    "This agent searches, which it cannot do from an observation, so it plays far below its strength. "
+    "Pass the game itself, as in act(env). To do without a search, load it with simulations=0."
+)
 
 
 class Agent:
@@ -29,7 +39,8 @@ class Agent:
         self._design = design_of(stored.blob)
         self._seats = {seat: index for index, (seat, _) in enumerate(self._design.seats)}
         self.samples = samples(stored.blob)
-        self._policies: dict[bool, NetworkPolicy] = {}
+        self._policies: dict[tuple[bool, tuple[int, ...]], NetworkPolicy] = {}
+        self._games = LiveGames(stored.settings.get("mask", "auto"), self._design.simulations > 0)
         self._memory_size = self._policy(self.samples).memory_size
         self._memories: dict[tuple[int, int], np.ndarray] = {}
         self._generator = np.random.default_rng(seed)
@@ -52,18 +63,20 @@ class Agent:
     ) -> Any:
         """Its action, or a batch of them for a batch or list of observations.
 
+        In place of an observation it takes your live game, a PettingZoo AEC environment or an OpenSpiel state, and
+        leaves that as it is. An agent that searches needs it, unless the game is a built-in one.
         `mask` flags the legal actions, and defaults to the observation's `action_mask`. `seat` names the
         player, where seats have policies or memories of their own, and `population` one of several policies.
         `sample` overrides whether the action is drawn, or the likeliest.
         """
         sample = self.samples if sample is None else agents.checked_sample(self._stored, sample)
-        index, turn, is_batch = self._turn(observation, mask, seat, population)
-        if sample:
-            turn = turn._replace(key=self._generator.integers(2**63, size=len(turn.key)))
-        choice = self._policy(sample).act(turn)
-        self._memories[index, population] = choice.memory
+        index, turn, is_batch, found = self._look(observation, mask, seat, population, sample)
+        if found:
+            action = found.move[:, None]
+        else:
+            action, _, self._memories[index, population], _ = self._policy(sample).act(turn)
         actions = self._blueprint(index).role.actions
-        return actions.decode_batch(choice.action) if is_batch else actions.decode(choice.action)[0]
+        return actions.decode_batch(action) if is_batch else actions.decode(action)[0]
 
     def probabilities(
         self, observation: Any, mask: Any = None, *, seat: str | None = None, population: int = 0
@@ -72,29 +85,69 @@ class Agent:
 
         It leaves the agent's memory alone, so call it before `act`.
         """
-        index, turn, is_batch = self._turn(observation, mask, seat, population)
+        index, turn, is_batch, searched = self._look(observation, mask, seat, population, False)
         if not (role := self._blueprint(index).role).actions.options:
             raise InputError(f"Only discrete actions have probabilities, but the agent {role}.")
-        found = self._policy(False).member(index).probabilities(turn)
+        found = (
+            searched.policy.astype(np.float32) if searched else self._policy(False).member(index).probabilities(turn)
+        )
         return found if is_batch else found[0]
 
     def value(self, observation: Any, mask: Any = None, *, seat: str | None = None, population: int = 0) -> Any:
         """The discounted return that it expects from here. It leaves the memory alone, so call it before `act`."""
-        index, turn, is_batch = self._turn(observation, mask, seat, population)
+        index, turn, is_batch, searched = self._look(observation, mask, seat, population, False)
         units = self._stored.units[self._design.seats[index][1] + population]
-        found = self._policy(False).member(index).returns(turn, units)
+        found = searched.value[:, 0] if searched else self._policy(False).member(index).returns(turn, units)
         if np.isnan(found).any():
             raise InputError("This agent has no value: it has no critic, or one that needs to see every seat.")
         if self._stored.unscaled:
             warnings.warn(agents.UNSCALED, stacklevel=2)
         return found if is_batch else float(found[0])
 
-    def _policy(self, sample: bool) -> NetworkPolicy:
-        if sample not in self._policies:
-            seating = [network for _, network in self._design.seats]
+    def _policy(self, sample: bool, seating: Sequence[int] = ()) -> NetworkPolicy:
+        key = sample, tuple(seating or (network for _, network in self._design.seats))
+        if key not in self._policies:
             find = partial(code.find, code=self._stored.code)
-            self._policies[sample] = NetworkPolicy(self._stored.blob, seating, not sample, find)
-        return self._policies[sample]
+            self._policies[key] = NetworkPolicy(self._stored.blob, list(key[1]), not sample, find)
+        return self._policies[key]
+
+    def _look(
+        self, observation: Any, mask: Any, seat: str | None, population: int, sample: bool
+    ) -> tuple[int, Turn, bool, Found | None]:
+        """As `_turn`, and then what a search finds, in the game's own units, if the agent makes one."""
+        world: Any = None
+        if is_game(observation):
+            with generators.preserved():
+                world, spec = self._games.world(observation)
+            self._design.seating(spec)  # which refuses another game
+            mover = _mover(world, spec, seat)
+            role = spec.role(mover)
+            observation = role.observations.read_one(world.view.observation[mover])
+            mask = world.view.mask[mover, : role.actions.options] if mask is None else mask
+            seat = name if (name := spec.seats[mover].name) in self._seats else None
+        index, turn, is_batch = self._turn(observation, mask, seat, population)
+        if sample:
+            turn = turn._replace(key=self._generator.integers(2**63, size=len(turn.key)))
+        if not (simulations := self._design.simulations):
+            return index, turn, is_batch, None
+
+        if not world and hasattr(kind := WORLDS.get(self._stored.settings["env"]), "showing"):
+            mover = min(index, len((spec := kind.spec).seats) - 1)  # type: ignore[union-attr]
+            world = kind.showing(turn.observation, mover)  # type: ignore[union-attr]
+        if not world:
+            warnings.warn(WITHOUT_SEARCH, stacklevel=3)
+            return index, turn, is_batch, None
+        searcher = NetworkSearcher(spec, self._policy(False, self._design.seating(spec)), simulations, sample)
+        options = turn.mask.shape[1]
+        wide = np.pad(turn.mask, [(0, 0), (0, spec.mask_width - options)])
+        with generators.preserved():
+            found = searcher.search(world, np.arange(len(wide)), turn._replace(mask=wide, seat=turn.seat * 0 + mover))
+        return (
+            index,
+            turn,
+            is_batch,
+            found._replace(policy=found.policy[:, :options], value=found.value * searcher.rules.stakes),
+        )
 
     def _blueprint(self, seat: int) -> Blueprint:
         return self._design.networks[self._design.seats[seat][1]]
@@ -160,6 +213,16 @@ class Agent:
         return self._seats[str(seat)]
 
 
+def _mover(world: World, spec: Spec, seat: str | None) -> int:
+    """The seat of a live game that has to move."""
+    movers = {spec.seats[own].name: own for own in np.flatnonzero(world.view.acting).tolist()}
+    if seat is None and len(movers) == 1:
+        return int(*movers.values())
+    if str(seat) not in movers:
+        raise InputError(f"seat= must be one that has to move: {', '.join(list(movers)[:20])}.")
+    return int(movers[str(seat)])
+
+
 def _unbatch(observation: Any, layout: Observations) -> list[Any] | None:
     """The observations in a batch, or None for a single one."""
     try:
@@ -200,7 +263,8 @@ def load(
     """Loads a run's best agent, `RUN:latest`, or `builtin:NAME`. It imports no environment.
 
     An `encoder` that was a callable is passed again. An agent that plans does so with its training's
-    `simulations`, unless it is given others; with 0 it acts by its policy alone. With a `seed`, an agent that samples
+    `simulations`, unless it is given others; with 0 it acts by its policy alone. One of `ppo` that is given
+    some searches by the game's rules. With a `seed`, an agent that samples
     draws the same actions each time.
     """
     if seed is not None and (not isinstance(seed, Integral) or int(seed) < 0):

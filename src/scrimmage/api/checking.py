@@ -14,7 +14,7 @@ from scrimmage.core.seeds import episode_seeds
 from scrimmage.engine.executors.failures import Failure
 from scrimmage.evaluation.match import Match
 from scrimmage.recipes import files
-from scrimmage.recipes.catalogue import WORLDS
+from scrimmage.recipes.catalogue import is_world
 from scrimmage.recipes.context import Context
 from scrimmage.recipes.world_factory import LEAST_PROBED, MOST_PROBED
 from scrimmage.rollout.driver import LENGTH
@@ -26,6 +26,7 @@ NOT_REPEATABLE = (
     "self.np_random, and let reset clear all state, with no clock or counter left over."
 )
 SLOW_ADVICE = "It is slow. Use as many lanes and workers as you have cores, and a small horizon."
+SEARCHABLE = "It can be searched, by alphazero and bot:mcts."
 NOT_ZERO_SUM = "Its rewards do not cancel out, so all seats learn together. If they are rivals, set opponent=self."
 
 
@@ -60,7 +61,7 @@ def check(env: str | Callable[..., Any], settings: Mapping[str, Any] | None = No
             report.agents = len(spec.seats)
             report.spaces = list(map(str, spec.roles))
             report.repeatable = spec.repeats
-            if chosen.env in WORLDS:
+            if is_world(chosen.env):
                 seeds = episode_seeds(0, "evaluate", max(1000 // spec.movers**2, 1))
                 match = Match(context, chosen, context.agent("bot:random"))
                 match.play(seeds[:1], 0)  # which loads the kernels
@@ -69,6 +70,12 @@ def check(env: str | Callable[..., Any], settings: Mapping[str, Any] | None = No
                 report.steps_per_second = float(steps) / (time.perf_counter() - began)
             else:
                 _examine(context, report)
+            if spec.turn_based:
+                cannot = f"It cannot be searched, since {spec.unsearchable}."
+                report.notes = [
+                    *report.notes,
+                    SEARCHABLE + " It has chance." * spec.rules.chance if spec.rules else cannot,
+                ]
     except Exception as error:
         if isinstance(error, InputError) and not isinstance(error, ContractError):
             raise

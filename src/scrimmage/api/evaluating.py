@@ -6,7 +6,7 @@ import itertools
 import logging
 import numbers
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -14,12 +14,12 @@ import numpy as np
 
 from scrimmage.api.agent import Agent
 from scrimmage.api.outputs import game_keeper
+from scrimmage.api.probing import probed
 from scrimmage.api.training import name_code
 from scrimmage.core import settings as typed
-from scrimmage.core.errors import InputError, ScrimmageError
+from scrimmage.core.errors import InputError
 from scrimmage.core.seeds import episode_seeds, stream
 from scrimmage.core.settings import EnvSettings
-from scrimmage.engine.executors.failures import Failure
 from scrimmage.evaluation.match import Evaluation, Match
 from scrimmage.evaluation.ratings import rating_intervals, ratings
 from scrimmage.nets.design import design_of, samples
@@ -30,7 +30,7 @@ from scrimmage.recipes.world_factory import LEAST_PROBED
 from scrimmage.rollout.driver import lead
 from scrimmage.trainer import machine
 
-Player = Agent | str | os.PathLike[str]
+Player = Agent | str | os.PathLike[str] | Callable[..., Any]
 MOST_EPISODES = 10**7
 MOST_PLAYERS = 100
 MOST_RETRACED = 256  # steps, to tell whether the environment is the one that was trained in
@@ -120,13 +120,19 @@ def tournament(
             points[:, one, other] += won
             points[:, other, one] += sides - won
     total = points.sum(0)
-    names = [player.name if isinstance(player, Agent) else os.fspath(player) for player in players]
+    names = [*map(_name_of, players)]
     games = round(total[0, 1] + total[1, 0])
     table = [[None if i == j else float(total[i, j]) / games for j in range(len(names))] for i in range(len(names))]
     elo = ratings(total)
     low, high = rating_intervals(points, stream(chosen.seed, "ratings"))
     rated = zip(names, elo.tolist(), np.minimum(low, elo).tolist(), np.maximum(high, elo).tolist(), strict=True)
     return Tournament(names, games, table, [Rating(*row) for row in rated], means, context.spec.persistent)
+
+
+def _name_of(player: Player) -> str:
+    if isinstance(player, Agent):
+        return player.name
+    return code.plain(code.name_of(player)) if callable(player) else os.fspath(player)
 
 
 def whole(count: Any, name: str = "episodes", most: int = MOST_EPISODES) -> int:
@@ -171,19 +177,13 @@ def open_context(players: list[agents.Stored], given: Mapping[str, Any]) -> Iter
     settings = EnvSettings(**portable(dataclasses.asdict(settings)))
     refuse_unused_arguments(vars(settings), values.get("env_args", {}))
     trace = owner.environment.trace if owner and not machine.differences(owner.machine, machine.describe()) else []
-    with machine.borrowed_process(), contextlib.closing(Context(settings, known)) as context:
-        try:
-            _probe(context, min(max(2 ** len(trace) // 2, LEAST_PROBED), MOST_RETRACED))
-            if owner and "bot" not in owner.blob.meta:
-                context.worlds.spec = design_of(owner.blob).scaled_alike(context.spec)
-                context.changed = _changes(owner, settings.env, known, is_same, trace, context.worlds.trace)
-            if context.changed and is_same and "env_args" not in values:
-                log.warning(
-                    "This is not the environment that the agent was trained in: %s.", "; ".join(context.changed)
-                )
-            yield context, settings
-        except SystemExit as error:
-            raise ScrimmageError(f"The environment called exit({error.code!r}).") from error
+    with probed(settings, known, min(max(2 ** len(trace) // 2, LEAST_PROBED), MOST_RETRACED)) as context:
+        if owner and "bot" not in owner.blob.meta:
+            context.worlds.spec = design_of(owner.blob).scaled_alike(context.spec)
+            context.changed = _changes(owner, settings.env, known, is_same, trace, context.worlds.trace)
+        if context.changed and is_same and "env_args" not in values:
+            log.warning("This is not the environment that the agent was trained in: %s.", "; ".join(context.changed))
+        yield context, settings
 
 
 def _changes(
@@ -202,13 +202,3 @@ def _is_same(env: Any, trained_in: str) -> bool:
     if not isinstance(env, str):
         return env is None
     return env == trained_in or code.is_copy(env, trained_in) or code.is_copy(trained_in, env)
-
-
-def _probe(context: Context, steps: int) -> None:
-    """An environment that fails shows its own traceback, as in training."""
-    try:
-        context.worlds.probe(steps)
-    except ScrimmageError:
-        raise
-    except Exception as error:
-        raise ScrimmageError(f"The environment failed.\n{Failure.of(error).text}") from error

@@ -79,11 +79,11 @@ def _as_safetensors(agent: Agent) -> tuple[bytes, list[str]]:
     blob = Blob.of(weights, bare.meta | msgspec.to_builtins(origin) | {"command": command(settings, withheld)})
 
     known = stored.code | {new: code.find(old, stored.code) for old, new in encoders.items()}
-    twin = Agent(agent.name, stored._replace(blob=Blob(blob.data), code=known))
+    twins = [_unsearched(agent.name, own) for own in (stored, stored._replace(blob=Blob(blob.data), code=known))]
     for index, blueprint in list(enumerate(design.networks))[:: design.populations]:
         seat = next(name for name, network in design.seats if network == index)
         for step, values, mask in _trials(blueprint, weights[f"{index}/normaliser"], True):
-            _compare([_act(own, blueprint, seat, step, values, mask) for own in (agent, twin)], [])
+            _compare([_act(own, blueprint, seat, step, values, mask) for own in twins], [])
     agents.remember_export(blob, stored)
     notes = [
         f"It holds no code, so whoever loads it needs {name}, or passes encoder=. ONNX would hold all."
@@ -94,6 +94,11 @@ def _as_safetensors(agent: Agent) -> tuple[bytes, list[str]]:
             f"It leaves out {', '.join(f'env_args.{name}' for name in withheld)}, which whoever runs it supplies."
         )
     return blob.data, notes
+
+
+def _unsearched(name: str, stored: agents.Stored) -> Agent:
+    """A random observation is no position of a game."""
+    return Agent(name, with_simulations(stored, 0) if design_of(stored.blob).simulations else stored)
 
 
 def _as_onnx(agent: Agent, seat: str | None) -> tuple[bytes, list[str]]:
@@ -113,7 +118,7 @@ def _as_onnx(agent: Agent, seat: str | None) -> tuple[bytes, list[str]]:
     ports = Ports(blueprint, design, agent.samples, stored.units[index] if has_value(blueprint, weights) else None)
     kind = WorldModel if blueprint.model else PolicyModule
     network = kind(blueprint, lambda name: code.find(name, stored.code), 0, weights)
-    agent = Agent(agent.name, with_simulations(stored, 0)) if blueprint.model else agent
+    agent = Agent(agent.name, with_simulations(stored, 0)) if blueprint.model or blueprint.lookahead else agent
     trials = list(_trials(blueprint, weights["normaliser"], ports.masked))
 
     def inputs(values: dict[Field, np.ndarray], mask: np.ndarray | None) -> dict[str, Any]:
@@ -152,7 +157,7 @@ def _as_onnx(agent: Agent, seat: str | None) -> tuple[bytes, list[str]]:
         for what, own in ends.items()
     ]
     notes += [f"It holds the first of {design.populations} populations."] * (design.populations > 1)
-    notes += ["It holds the policy, which acts without a search."] * bool(blueprint.model)
+    notes += ["It holds the policy, which acts without a search."] * bool(blueprint.model or design.simulations)
     notes += ["It draws its actions, as the agent does. greedy_action is the likeliest."] * agent.samples
     notes += [agents.UNSCALED] * bool(ports.units and stored.unscaled)
     notes += ["Text goes in as flags, which docs/environments.md describes."] * any(

@@ -111,7 +111,7 @@ def _read(path: Path, name: str) -> Shown:
     lines = [f"# {name!r}" if not name.isprintable() else f"# {name}", commands.command(settings, withheld)]
     if withheld:
         lines.append("# In place of VALUE, put the credential or the path that this page leaves out.")
-    if any(str(record.settings.get(key)).startswith(code.IN_MEMORY) for key in code.CODE_SETTINGS):
+    if any(name.startswith(code.IN_MEMORY) for name in code.named_in(record.settings)):
         lines.append("# What is named callable: was passed from Python. Name its file, or pass it again.")
     if len(record.history) > 1 or record.settings.get("schedule") == "async":
         lines.append("# The run was changed on the way, or asynchronous, so only this gives the very same weights:")

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from scrimmage.api.probing import probed
 from scrimmage.api.runs import Run, describe, is_finished
 from scrimmage.core import settings as typed
 from scrimmage.core.errors import ChangedError, InputError, ScrimmageError
@@ -17,8 +18,9 @@ from scrimmage.engine import migrations
 from scrimmage.engine.folder import Record, RunFolder
 from scrimmage.nets.design import BUILT_IN_ENCODERS
 from scrimmage.recipes import agents, code, files, imports, parameters, sharing
-from scrimmage.recipes.catalogue import ALGORITHMS, RECIPES, WORLDS, portable, refuse_unused_arguments
+from scrimmage.recipes.catalogue import ALGORITHMS, RECIPES, WORLDS, is_world, portable, refuse_unused_arguments
 from scrimmage.recipes.environments import registered_here
+from scrimmage.recipes.world_factory import LEAST_PROBED
 from scrimmage.trainer import records
 from scrimmage.trainer.flags import Flags, dashed, take_flags
 from scrimmage.trainer.session import Callback, Session, Shared
@@ -72,11 +74,21 @@ def plan_of(recipe: Recipe, overrides: dict[str, Any]) -> Plan:
     from_recipe = files.read(recipe)
     values, known = name_code(typed.merge(from_recipe, overrides))
     chosen = _as_stored(values | parameters.settled(values, known), known)
+    if chosen["steps"] is None:
+        chosen = _as_stored(chosen | _suited(chosen, known, values), known)
     # A file that lists every setting was printed by us, and is no more the user's choice than a built-in recipe.
     is_own_file = os.fspath(recipe) not in RECIPES and from_recipe.keys() != chosen.keys()
     given = values if is_own_file else overrides
     refuse_unused_arguments(chosen, given.get("env_args", {}))
     return Plan(chosen, known, frozenset(given))
+
+
+def _suited(chosen: dict[str, Any], known: code.Code, given: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings that the algorithm chooses by a look at the environment."""
+    settings = files.parse(chosen, known)
+    with probed(settings, known, LEAST_PROBED) as context:
+        found = settings.suited(context.spec)
+    return {name: value for name, value in found.items() if name == "steps" or name not in given}
 
 
 def as_begun(folder: RunFolder, plan: Plan) -> Plan:
@@ -140,7 +152,8 @@ def name_code(values: Mapping[str, Any], stored: Mapping[str, Any] | None = None
     objects = {}
     for key in code.CODE_SETTINGS:
         earlier = (stored or {}).get(key) or ""
-        if isinstance(value := values.get(key), str):
+        value = values.get(key)
+        if isinstance(value, str) and (key not in code.PLAYERS or code.is_player(value)):
             named[key] = name = code.anchored(value)
             if name != earlier and code.is_copy(name, earlier):
                 named[key] = earlier
@@ -149,7 +162,7 @@ def name_code(values: Mapping[str, Any], stored: Mapping[str, Any] | None = None
             name = code.name_of(value)
             named[key] = earlier if earlier.startswith(code.IN_MEMORY) or code.is_copy(earlier, name) else name
             objects[named[key]] = value
-        elif hasattr(value, "reset"):
+        elif key == "env" and hasattr(value, "reset"):
             raise InputError("env is one environment, but many are needed. Pass a function that makes one.")
     for key in _SOURCES:
         if isinstance(value := values.get(key), str | os.PathLike) and _is_path(name := os.fspath(value)):
@@ -161,7 +174,8 @@ def name_code(values: Mapping[str, Any], stored: Mapping[str, Any] | None = None
 
 
 def _is_path(name: str) -> bool:
-    return name.lower() not in ("", "auto", "none", *typed.OWN_SIDES) and not name.startswith(("bot:", "builtin:"))
+    is_word = name.lower() in ("", "auto", "none", *typed.OWN_SIDES)
+    return not (is_word or name.startswith(("bot:", "builtin:")) or code.is_player(name))
 
 
 def _as_stored(values: Mapping[str, Any], known: code.Code) -> dict[str, Any]:
@@ -198,7 +212,7 @@ def _can_go_on(folder: RunFolder, plan: Plan) -> bool:
     record = folder.record()
     summary = folder.checkpoints.read(dict) or {}
     environment = record.environment
-    is_known = not environment.in_memory and (environment.trace or plan.chosen["env"] in WORLDS or not summary)
+    is_known = not environment.in_memory and (environment.trace or is_world(plan.chosen["env"]) or not summary)
     return bool(is_known) and not _other_settings(record, plan.chosen, plan.known) and not is_finished(record, summary)
 
 
@@ -295,7 +309,7 @@ def with_players_code(chosen: dict[str, Any], known: code.Code, fresh: bool) -> 
     """Adds what workers cannot find by name: an id registered in this process, and opponents' own encoders."""
     found = {chosen["env"]: factory} if (factory := registered_here(chosen["env"])) else {}
     for name in (chosen["opponent"], chosen["eval_against"], chosen["init"], chosen.get("expert")):
-        if name not in (None, *typed.OWN_SIDES):
+        if name not in (None, *typed.OWN_SIDES) and not code.is_player(name):
             with contextlib.suppress(*(() if fresh else (ScrimmageError,))):  # a resumed run has its own copy
                 found |= agents.find(name).code
     return found | known

@@ -102,7 +102,9 @@ def _commands() -> tuple[_Parser, dict[str, _Parser]]:
     join.add_argument("--tls-ca", metavar="FILE", help="trust this certificate in place of the system's")
     token.add_argument("name", metavar="NAME", nargs="?", help="whose token it is")
     token.add_argument("--trusted", action="store_true", help="it may send gradients and evaluations, unconfirmed")
-    evaluate.add_argument("--simulations", metavar="N", type=whole_number, help="of an agent that plans; 0 for none")
+    for parser in (evaluate, play):
+        parser.add_argument("--simulations", metavar="N", type=whole_number, help="of the agent's search; 0 for none")
+    play.add_argument("--level", metavar="N", type=whole_number, default=5, help="from 1 to 5 (default: 5, its best)")
     acting = evaluate.add_argument
     acting("--sample", action="store_const", const=True, help="draw actions (default: as the run found best)")
     acting("--greedy", action="store_const", const=False, dest="sample", help="take the likeliest actions")

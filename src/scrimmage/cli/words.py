@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from scrimmage.core.errors import InputError
 from scrimmage.core.literals import has_dotted_thousands, literal, number
 
-AGENT = "a run folder, RUN:latest, an exported file, builtin:NAME or bot:NAME"
+AGENT = "a run folder, RUN:latest, an exported file, builtin:NAME, bot:NAME or file.py:my_bot"
 FORCE = "replace a file that this command did not write"
 
 

@@ -1,6 +1,8 @@
 """An action of any space as one row: an index for each choice, then unscaled continuous values."""
 
 from collections.abc import Mapping
+from functools import reduce
+from operator import getitem
 from typing import Any
 
 import numpy as np
@@ -26,6 +28,9 @@ class Chosen:
         if self.leaf.kind == "Discrete":
             return values[:, 0].tolist()
         return values.astype(self.leaf.dtype).reshape(len(actions), *self.leaf.shape)
+
+    def encode(self, values: np.ndarray) -> np.ndarray:
+        return values - self.starts
 
 
 class Continuous:
@@ -66,6 +71,10 @@ class Continuous:
             values = np.rint(values)
         # Rounding to the space's dtype can cross a bound again.
         return values.astype(self.leaf.dtype).clip(self.low, self.high).reshape(len(actions), *self.leaf.shape)
+
+    def encode(self, values: np.ndarray) -> np.ndarray:
+        values = (values.clip(self.low, self.high) - self.centre) / np.where(self.scale, self.scale, 1)
+        return np.where(self.stretched, np.arcsinh(values), values)
 
 
 def _sinh(values: np.ndarray) -> np.ndarray:
@@ -111,6 +120,7 @@ class Actions:
         wide = [own for own in self.decoders if isinstance(own, Continuous) and own.is_wide.any()]
         self.has_wide_bounds = bool(wide)
         self.has_far_bounds = any(np.abs([own.low, own.high])[:, own.is_wide].max() >= FAR for own in wide)
+        self._discrete_start = space.starts[0] if isinstance(space, Choices) and space.kind == "Discrete" else None
         self._first_options = np.cumsum(self.choices) - self.choices
         _limit(self.options + self.continuous)  # now with the options of integer boxes
 
@@ -123,6 +133,25 @@ class Actions:
             assemble(self.space, (column[row] if isinstance(column, list) else column[row, ...] for column in columns))
             for row in range(len(actions))
         ]
+
+    def option(self, number: int) -> Any:
+        """The same, for one option of a space that is a single choice."""
+        if self._discrete_start is not None:
+            return number + self._discrete_start
+        return self.decode(np.array([[number]], np.float32))[0]
+
+    def encode(self, action: Any) -> np.ndarray:
+        """Undoes `decode`, for one action. Raises ValueError if it is not in the space."""
+        row = np.empty(self.width, np.float32)
+        for path, decoder in zip(self.paths, self.decoders, strict=True):
+            try:
+                values = np.asarray(reduce(getitem, path, action), np.float64).reshape(decoder.leaf.size)
+            except (LookupError, TypeError) as error:
+                raise ValueError(error) from None
+            row[decoder.columns] = decoder.encode(values)
+        require(np.isfinite(row).all(), "an action is not finite")
+        self.check(row[None])
+        return row
 
     def decode_batch(self, actions: np.ndarray) -> Any:
         """All rows at once: the space's structure, with arrays that have a leading axis."""

@@ -1,4 +1,4 @@
-"""The global random generators that a user's environment may draw on."""
+"""The random generators that a user's code may draw on: above all, the global ones."""
 
 import contextlib
 import random
@@ -7,6 +7,17 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+
+KINDS = np.random.Generator, np.random.RandomState, random.Random
+
+
+def like(generator: Any, value: int) -> Any:
+    """A generator of the same kind, with this seed."""
+    if isinstance(generator, np.random.Generator):
+        return type(generator)(np.random.PCG64(value))
+    return (
+        np.random.RandomState(value % 2**32) if isinstance(generator, np.random.RandomState) else random.Random(value)
+    )
 
 
 def _torch() -> Any:

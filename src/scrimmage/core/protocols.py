@@ -73,6 +73,36 @@ class World(Protocol):
     def close(self) -> None: ...
 
 
+class Reached(NamedTuple):
+    """Positions after a move, with one in each row."""
+
+    mover: np.ndarray  # a seat, or -1 where the game is over
+    observation: np.ndarray  # the mover's
+    mask: np.ndarray
+    reward: np.ndarray  # [rows, seats]
+    by_chance: np.ndarray  # whether the same move could have led elsewhere
+
+
+class Positions(Protocol):
+    """Copies of turn-based games, in numbered slots."""
+
+    def play(self, sources: np.ndarray, moves: np.ndarray, targets: np.ndarray, keys: np.ndarray) -> Reached:
+        """Puts what follows each source's move into its target, which may be the source. The keys decide chance."""
+
+
+class Searchable(Protocol):
+    """A world whose spec has `rules`."""
+
+    def positions(self, games: np.ndarray, slots: int) -> Positions:
+        """The first of so many slots hold these games, which nothing that is played there can change."""
+
+
+@runtime_checkable
+class NamesMoves(Protocol):
+    def move_name(self, game: int, seat: int, move: int) -> str | None:
+        """Of a legal move in the present position."""
+
+
 class Relabelled(NamedTuple):
     """Stretches of an episode under other goals, with an entry in each row, as in `Experience`."""
 
@@ -147,13 +177,13 @@ class Critic(Protocol):
 
 
 class Planner:
-    """A player that is shown the whole world in place of turns. What it keeps between steps, the world holds."""
+    """A player that is shown the whole world too. What it keeps between steps, the world holds."""
 
     memory_size = 0
     populations = 1
+    work = 0.0  # so far, in moves of a game in Python
 
-    def plan(self, world: World) -> np.ndarray:
-        """An action for every row."""
+    def plan(self, world: World, rows: np.ndarray, turn: Turn) -> Choice:
         raise NotImplementedError  # not an ABC, whose isinstance is too slow for every step
 
 

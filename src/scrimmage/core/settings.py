@@ -21,6 +21,8 @@ from scrimmage.core.spec import Spec
 
 MOST_NESTING = 16
 DEFAULT_CAP = 10_000
+LADDER = 10, 30, 100, 300, 1000  # simulations
+MOST_RUNG_WORK = 12_000  # that a bot may do in a game, in moves of a game in Python
 SELF_PLAY = "self", "league", "champion"
 OWN_SIDES = *SELF_PLAY, "together"  # the opponents that name no agent
 # What other trainers call a setting, where that is too unlike ours for a guess.
@@ -101,6 +103,7 @@ class EnvSettings(Typed):
 
 class Settings(EnvSettings):
     spare_workers: ClassVar[int] = 0  # that have jobs beside those of the lanes
+    has_champion: ClassVar[bool] = True  # or else in self-play the newest agent is the best, unless it is clearly worse
 
     algorithm: Annotated[str, about("A built-in algorithm, or your own as file.py:Class.")] = "ppo"
     steps: Annotated[int, about("Agent decisions, rounded up to a whole round.", ge=1, le=10**15)] = 1_000_000
@@ -118,7 +121,7 @@ class Settings(EnvSettings):
         int, about("Episodes in each evaluation; more where returns are noisy.", ge=1, le=10**6)
     ] = 10
     eval_against: (
-        Annotated[str, about("Opponent in evaluations. auto: a frozen opponent, or bot:random in self-play.")] | None
+        Annotated[str, about("Opponent in evaluations. auto: a frozen opponent, or bot:mcts in self-play.")] | None
     ) = None
     acting: (
         Annotated[Literal["greedy", "sample"], about("How the trained agent acts. auto: the run finds out.")] | None
@@ -137,6 +140,15 @@ class Settings(EnvSettings):
     def useful_workers(self) -> int:
         """The jobs that can run at once."""
         return 1
+
+    @property
+    def work_of_decision(self) -> int:
+        """In training, in moves of the game."""
+        return 1
+
+    def suited(self, spec: Spec) -> dict[str, Any]:
+        """Where `steps` is auto: values for that and for other settings that the user has left alone."""
+        return {}
 
     def rival(self, spec: Spec) -> str | None:
         """The opponent in training, or None where all seats learn together."""
@@ -165,12 +177,24 @@ class Settings(EnvSettings):
 
     def judge(self, spec: Spec) -> str | None:
         """The opponent in evaluations."""
-        return self.eval_against or ("bot:random" if self.is_self_play(spec) else self.rival(spec))
+        return self.eval_against or (rung(spec) if self.is_self_play(spec) else self.rival(spec))
+
+    def usual_opening(self, spec: Spec) -> int:
+        """Without random moves, self-play would settle into a few lines of a board game."""
+        return 4 if spec.turn_based and not spec.dealt and self.is_self_play(spec) else 0
 
     def openings(self, spec: Spec, seeds: np.ndarray) -> np.ndarray:
-        """For each episode of training. Without them, self-play would settle into a few lines of a board game."""
-        usual = 4 if spec.turn_based and not spec.dealt and self.is_self_play(spec) else 0
-        return np.mod(seeds // spec.side_count, 1 + (usual if self.opening is None else self.opening))
+        """For each episode of training."""
+        return np.mod(
+            seeds // spec.side_count, 1 + (self.usual_opening(spec) if self.opening is None else self.opening)
+        )
+
+
+def rung(spec: Spec) -> str:
+    """The strongest bot that a run can afford to be scored against."""
+    rules = spec.rules
+    rungs = [count for count in LADDER if rules and count * rules.length**2 / 4 * rules.effort <= MOST_RUNG_WORK]
+    return f"bot:mcts:{rungs[-1]}" if rungs else "bot:random"
 
 
 T = TypeVar("T", bound=Typed)

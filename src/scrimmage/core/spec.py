@@ -7,10 +7,13 @@ import msgspec
 import numpy as np
 
 from scrimmage.core.actions import Actions
+from scrimmage.core.errors import InputError
 from scrimmage.core.observations import Observations
 from scrimmage.core.spaces import Path, Space, describe
 
 MASK_PATH: Path = ("action_mask",)
+NOT_IN_TURNS = "it is not a game that is played in turns"
+HIDES = "it hides information from a player, and a search would see that"
 SUCCESS_RATE = "success_rate"  # a tally: whether an episode's last info said that it succeeded
 
 
@@ -57,6 +60,18 @@ class Seat(msgspec.Struct, frozen=True):
     role: int  # an index into the spec's roles
 
 
+class Rules(msgspec.Struct, frozen=True):
+    """What is known of a game whose positions a search may copy and play on."""
+
+    length: float  # of a random game, in moves
+    effort: float = 1.0  # that a move takes, where one of a game in Python takes 1
+    chance: bool = False
+    stakes: float = 1.0  # the size of a large return
+    win: float | None = None  # the highest return, in a game that pays only at its end
+    zero_sum: bool = False
+    same_view: bool = False  # every seat is shown the same, so an observation need not tell whose it is
+
+
 class Spec(msgspec.Struct, frozen=True, dict=True):
     roles: tuple[Role, ...]
     seats: tuple[Seat, ...]
@@ -79,6 +94,9 @@ class Spec(msgspec.Struct, frozen=True, dict=True):
     goals: bool = False  # its observations hold a goal, and it can tell the reward under another
     hidden: bool = False  # it is played in turns, and keeps a deal or a move from a player
     game_tallies: tuple[str, ...] = ()  # those that count for a whole game, so that each side has the same total
+    secret_moves: bool = False  # a player is not shown which move another has made
+    rules: Rules | None = None
+    unsearchable: str = NOT_IN_TURNS  # why it has no rules
 
     @classmethod
     def single(cls, role: Role, time_limit: int | None = None, tallies: tuple[str, ...] = ()) -> Self:
@@ -97,6 +115,11 @@ class Spec(msgspec.Struct, frozen=True, dict=True):
         pairs = zip(self.roles, run.roles, strict=False)
         same = (own.observations.same_layout(other.observations) and own.action == other.action for own, other in pairs)
         return self.seats == run.seats and len(self.roles) == len(run.roles) and all(same)
+
+    def require_rules(self, what: str) -> Rules:
+        if not self.rules:
+            raise InputError(f"{what} looks ahead by the game's rules, which it cannot do here: {self.unsearchable}.")
+        return self.rules
 
     def count_deaths(self, tallies: np.ndarray) -> np.ndarray:
         return tallies[..., [self.tallies.index(cause) for cause in self.deaths]].sum(-1)

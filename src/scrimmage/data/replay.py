@@ -31,6 +31,8 @@ LearningStarts = Annotated[int, about("Decisions before the first update, with t
 
 
 class ReplaySettings(Typed):
+    usual_replay: ClassVar[int] = 200_000
+
     updates_per_step: UpdatesPerStep = 0.125
     learning_starts: LearningStarts = 1000
     replay: (
@@ -44,12 +46,12 @@ class ReplaySettings(Typed):
 
     def memory(self) -> "SuccessReplaySettings":
         """Without a success memory."""
-        return SuccessReplaySettings(**{name: getattr(self, name) for name in fields(ReplaySettings)})
+        settings = SuccessReplaySettings(**{name: getattr(self, name) for name in fields(ReplaySettings)})
+        object.__setattr__(settings, "usual_replay", self.usual_replay)
+        return settings
 
 
 class SuccessReplaySettings(ReplaySettings):
-    usual_replay: ClassVar[int] = 200_000
-
     success_reward: Annotated[float, about("A reward above this is a success. auto: none is.")] | None = None
     success_return: Annotated[float, about("An episode that returns more is a success. auto: none is.")] | None = None
     success_function: (

@@ -130,11 +130,11 @@ class Ring:
         """The numbers of an entry and of those before it in its life, oldest first, as far as they are held."""
         return _life(self._ring.back, number, max(self.oldest, after + 1), most)
 
-    def draw(self, count: int, key: int) -> np.ndarray:
-        """Slots of the ring."""
+    def draw(self, count: int, key: int, latest: int = 2**62) -> np.ndarray:
+        """Slots of the ring. Without priorities they may be limited to the `latest`, of which some must be drawable."""
         if self._prioritised:
             return sum_tree.draw(self._tree, count, key)
-        return _draw_uniformly(self._can_draw, self.oldest, self.total, count, key)
+        return _draw_uniformly(self._can_draw, max(self.oldest, self.total - latest), self.total, count, key)
 
     def stacks(self, slots: np.ndarray) -> np.ndarray:
         return self._ring.observation.take(_frames(self._ring.back, slots, self.frames), 0).reshape(len(slots), -1)
@@ -145,6 +145,17 @@ class Ring:
         mask = np.unpackbits(ring.mask.take(later, 0), 1, self._role.actions.options).view(bool)
         action = ring.action.take(slots, 0)
         return Transitions(self.stacks(slots), action, reward, discount, self.stacks(later), mask)
+
+    def noted(self, slots: np.ndarray, trace: float, scale: float) -> tuple[np.ndarray, np.ndarray]:
+        """The masks and the notes. The first note is a value, which is replaced by its lambda-return.
+
+        That mixes in the life's later rewards, divided by `scale`, and its later values. `trace` is lambda.
+        """
+        ring = self._ring
+        first = self._role.actions.width
+        notes = ring.action.take(slots, 0)[:, first:].copy()
+        notes[:, 0] = _lambda_returns(ring.kind, ring.reward, self._ahead, ring.action[:, first], slots, trace, scale)
+        return np.unpackbits(ring.mask.take(slots, 0), 1, self._role.actions.options).view(bool), notes
 
     def paths(self, slots: np.ndarray, length: int) -> np.ndarray:
         """The numbers of each entry and those after it in its life. The last that there is repeats."""
@@ -346,3 +357,27 @@ def _follow(
         discounts[index] = discount
         later[index] = slot
     return sums, discounts, later
+
+
+@kernel
+def _lambda_returns(
+    kind: np.ndarray,
+    reward: np.ndarray,
+    ahead: np.ndarray,
+    value: np.ndarray,
+    slots: np.ndarray,
+    trace: float,
+    scale: float,
+) -> np.ndarray:
+    """Where a life is cut, or has not gone further yet, its last decision's value stands for the rest."""
+    returns = np.zeros(len(slots), np.float32)
+    for index, slot in enumerate(slots):
+        weight = 1.0
+        while weight:
+            following = (slot + ahead[slot]) % len(kind)
+            is_known = kind[slot] == TERMINAL or (following != slot and kind[following] != SEEN)
+            share = trace if is_known and weight > 1e-3 else 0.0
+            returns[index] += weight * ((1 - share) * value[slot] + share * reward[slot] / scale)
+            weight = 0.0 if kind[slot] == TERMINAL else weight * share
+            slot = following
+    return returns

@@ -74,6 +74,8 @@ class Evaluator:
             require_sides(context.spec)
         if not settings.is_self_play(context.spec):
             settings.refuse_unused("this is not self-play", "champion_seeds", "champion_share")
+        if not settings.has_champion:
+            settings.refuse_unused(f"{settings.algorithm} has no champion", "champion_seeds", "champion_share")
         if settings.eval_every == 0:
             settings.refuse_unused("eval_every is 0", "target", "eval_episodes", "eval_against", "champion_seeds")
 

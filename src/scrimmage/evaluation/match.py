@@ -1,5 +1,6 @@
 """Playing an exact set of episodes and summing them up."""
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import closing
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from scrimmage.core.blob import Blob
 from scrimmage.core.errors import InputError
-from scrimmage.core.protocols import Context
+from scrimmage.core.protocols import Context, Planner
 from scrimmage.core.settings import EnvSettings
 from scrimmage.core.spec import Spec
 from scrimmage.evaluation import statistics
@@ -61,6 +62,7 @@ class Match:
         self._players = [context.policy(agent, sample), *([context.policy(rival)] if rival else [])]
         self.sides = context.spec.side_count if rival else 1
         self.decisions = 0.0  # so far
+        self.work = 0.0  # of its planners, likewise
         self.witness: Callable[[int, int, list[int]], None] | None = None  # an episode, its side and its record
 
     def play(self, seeds: np.ndarray, openings: np.ndarray | int, episodes: int | None = None) -> np.ndarray:
@@ -71,6 +73,9 @@ class Match:
         deals = np.stack(columns, -1, dtype=np.int64).reshape(-1, 3)[:episodes]
         games = 1 if spec.one_instance else min(self._settings.games(spec), len(deals))
         outcomes = np.empty((len(deals), TALLIES + 2 * len(spec.tallies)))
+        planners = {player for player in self._players if isinstance(player, Planner)}
+        for planner in planners:
+            planner.work = 0.0
         with closing(self._context.worlds.open(games)[0]) as world:
             driver = Driver(world, spec, self._players, self._settings.cap(spec))
             playing = np.zeros(games, np.int64)
@@ -87,6 +92,7 @@ class Match:
                 if self.witness:
                     for game in free[outcomes[playing[free], CAPPED] == 0].tolist():
                         self.witness(playing[game], deals[playing[game], 1], world.record(game))  # type: ignore[attr-defined]
+        self.work += math.fsum(planner.work for planner in planners)
         return outcomes
 
     def evaluate(self, seeds: np.ndarray, openings: np.ndarray | int) -> Evaluation:

@@ -22,6 +22,7 @@ from scrimmage.rollout.driver import OWN_RETURN
 PRECISION = 0.05  # more episodes are played while a mean's margin is a larger share of it than this
 USUAL_EPISODES, MOST_EPISODES = 100, 10_000  # beyond eval_episodes, where the budget allows
 FEW_DECISIONS = 2000
+SEARCH_WEIGHT = 6  # so that searching players take a small share of a run
 SAMPLING_TAIL = 0.005  # a run asks again and again whether sampling is better, so each answer has to be sure
 
 Number = Annotated[float, msgspec.Meta(ge=-1e100, le=1e100)]
@@ -108,8 +109,13 @@ class _Trial:
             return self.deals
         return self.deals * (now / margin) ** 2 if margin else math.inf
 
+    @property
+    def cost(self) -> float:
+        """In decisions of training."""
+        return self.match.decisions + SEARCH_WEIGHT * self.match.work / self._settings.work_of_decision
+
     def affordable(self, decisions: float) -> int:
-        return int(min(decisions * self.deals / max(self.match.decisions, 1), MOST_EPISODES / self.match.sides))
+        return int(min(decisions * self.deals / max(self.cost, 1), MOST_EPISODES / self.match.sides))
 
 
 class Selection:
@@ -139,7 +145,9 @@ class Selection:
 
         if best and request.stale:
             best = Performance(self._choosing(self._inputs["best"], best.samples).play(trial.deals).mean, best.samples)
-        if best and self._self_play:
+        if best and self._self_play and not self._settings.has_champion:
+            outcome.improved = found.high >= best.mean
+        elif best and self._self_play:
             outcome.improved, decisions = self._challenge(samples, best.samples)
             outcome.cost += decisions
         else:
@@ -170,7 +178,7 @@ class Selection:
         """The agent's choosing episodes in its better way of acting, whether that is sampling, and their least cost."""
         fixed = self._settings.samples(self._context.spec) if design_of(agent).can_sample else False
         trial = self._choosing(agent, bool(fixed)).play(self._least)
-        cost = trial.match.decisions
+        cost = trial.cost
         if not self._self_play:  # where the champion's match chooses
             self._sharpen(trial)
         if fixed is None and self._may_gain_by_sampling(trial):

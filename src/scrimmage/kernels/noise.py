@@ -37,3 +37,12 @@ def draws(keys: np.ndarray, count: int, gumbel: bool) -> np.ndarray:
         for index in range(count):
             drawn[row, index] = -log(-log(uniform(key, index) + 1e-300)) if gumbel else normal(key, index)
     return drawn
+
+
+@kernel
+def following(keys: np.ndarray) -> np.ndarray:
+    """A new key for each, which is not negative."""
+    new = np.empty_like(keys)
+    for row, key in enumerate(keys):
+        new[row] = mixed(~key, 0) & (2**62 - 1)
+    return new

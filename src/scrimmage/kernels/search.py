@@ -40,7 +40,7 @@ class Found(NamedTuple):
 
 
 @lru_cache(16)
-def _schedules(simulations: int, considered: int) -> np.ndarray:
+def halving_schedules(simulations: int, considered: int) -> np.ndarray:
     """For each number of contenders: the visits that the action of each simulation has had before it."""
     table = np.zeros((considered + 1, simulations + 1), np.int32)
     for count in range(1, considered + 1):
@@ -65,7 +65,7 @@ def search(
     if not options.all():
         raise ValueError("a root has no legal action")
     considered = min(rules.considered, width)
-    schedules = _schedules(rules.simulations, considered)[np.minimum(options, considered)]
+    schedules = halving_schedules(rules.simulations, considered)[np.minimum(options, considered)]
     nodes = np.empty((count, size, 6))
     links = np.zeros((count, size + 1, 6), np.int32)
     children = np.zeros((count, size, width), np.int16)

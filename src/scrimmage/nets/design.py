@@ -18,7 +18,7 @@ from scrimmage.core.settings import Typed, about
 from scrimmage.core.spaces import MOST_WIDTH, Path
 from scrimmage.core.spec import MASK_PATH, Role, Spec
 from scrimmage.nets.inputs import Inputs, parse
-from scrimmage.nets.planning.design import Search, Shape
+from scrimmage.nets.planning.design import Lookahead, Search, Shape
 
 BUILT_IN_ENCODERS = ("auto", "mlp", "cnn", "resnet")
 SMALL_IMAGE = 1024  # up to this many numbers, an MLP reads an image well enough and far faster
@@ -34,6 +34,7 @@ ImageFeatures = Annotated[int, about("Width of the layer that follows a cnn's co
 Frames = Annotated[int, about("How many of its latest observations the agent sees.", ge=1, le=256)]
 CriticHidden = Annotated[Widths, about("The critic's layer widths. auto: as hidden.", max_length=32)]
 LayerNorm = Annotated[bool, about("Normalise each hidden layer before its activation.")]
+Residual = Annotated[bool, about("Add each hidden layer's input to its output, where they have one width.")]
 Lstm = Annotated[int, about("Width of an LSTM memory; 0 for none.", ge=0, le=8192)]
 Options = tuple[Annotated[int, msgspec.Meta(ge=0)], ...]
 
@@ -49,7 +50,7 @@ class NetworkSettings(Typed):
         dataclasses.field(default_factory=dict)
     )
     layer_norm: LayerNorm = False
-    residual: Annotated[bool, about("Add each hidden layer's input to its output, where they have one width.")] = False
+    residual: Residual = False
     image_features: ImageFeatures = 256
     frames: Frames = 1
     inputs: Annotated[
@@ -77,6 +78,7 @@ class Blueprint(msgspec.Struct, frozen=True, dict=True, omit_defaults=True):
 
     The actor's outputs are a policy's logits and means, or each option's value. Dueling adds the state's value.
     A squashed policy gives means and log deviations, and has two CRITICS, which are also shown an action.
+    A joint one has no critic, but gives some `values` after its logits: the mover's, and then the next seats'.
     One with a `model` has neither actor nor critic, and chooses by a `search`.
     """
 
@@ -87,7 +89,7 @@ class Blueprint(msgspec.Struct, frozen=True, dict=True, omit_defaults=True):
     lstm: Lstm = 0
     frames: Frames = 1
     overview: Annotated[int, msgspec.Meta(ge=0)] = 0
-    head: Literal["policy", "values", "dueling", "squashed"] = "policy"
+    head: Literal["policy", "values", "dueling", "squashed", "joint"] = "policy"
     image_features: ImageFeatures = 256
     inputs: tuple[str, ...] = ()
     only_actions: Options = ()
@@ -99,6 +101,10 @@ class Blueprint(msgspec.Struct, frozen=True, dict=True, omit_defaults=True):
     residual: bool = False
     encoder_args: dict[str, Any] | None = None
     own_actor: bool = False  # `encoder` names an algorithm, whose `Actor` is the whole network
+    foretold: Annotated[int, msgspec.Meta(ge=0, le=4096)] = 0  # further outputs of each critic, after its value
+    values: Annotated[int, msgspec.Meta(ge=0, le=1000)] = 0
+    bounded: bool = False  # those are the tanh of its outputs
+    lookahead: Lookahead | None = None
 
     def __post_init__(self) -> None:
         if not names_nothing(self.encoder_args):  # an agent holds them, and it may be a stranger's
@@ -138,7 +144,8 @@ class Blueprint(msgspec.Struct, frozen=True, dict=True, omit_defaults=True):
 
     @property
     def outputs(self) -> int:
-        return self.role.actions.options + self.role.actions.continuous + self.acted + (self.head == "dueling")
+        actions = self.role.actions
+        return actions.options + actions.continuous + self.acted + (self.head == "dueling") + self.values
 
     @property
     def learns_values(self) -> bool:
@@ -171,6 +178,8 @@ class Blueprint(msgspec.Struct, frozen=True, dict=True, omit_defaults=True):
     def note_size(self) -> int:
         """A search notes the root's value, each candidate's improved probability, and the candidates if sampled."""
         actions = self.role.actions
+        if self.head == "joint":
+            return self.values + actions.options
         return 1 + (actions.options or self.search.considered * (1 + actions.continuous)) if self.search else 0
 
     def sizes(self, features: int) -> dict[str, list[int]]:
@@ -179,7 +188,7 @@ class Blueprint(msgspec.Struct, frozen=True, dict=True, omit_defaults=True):
             return {}
         critic_hidden = self.hidden if self.critic_hidden is None else self.critic_hidden
         critics = CRITICS[: {"policy": 1, "squashed": 2}.get(self.head, 0)]
-        critic = [features + self.overview + self.acted, *critic_hidden, 1]
+        critic = [features + self.overview + self.acted, *critic_hidden, 1 + self.foretold]
         return {"actor": [features, *self.hidden, self.outputs], **dict.fromkeys(critics, critic)}
 
 
@@ -195,6 +204,12 @@ class Design(msgspec.Struct, frozen=True, omit_defaults=True):
     def can_sample(self) -> bool:
         """A network of values gives no probabilities to draw by."""
         return not any(network.learns_values for network in self.networks)
+
+    @property
+    def simulations(self) -> int:
+        """Of its search by the game's rules."""
+        lookahead = self.networks[0].lookahead
+        return lookahead.simulations if lookahead else 0
 
     def with_own_actor(self, name: str) -> "Design":
         """The `Actor` of the algorithm with this name, in place of each network."""

@@ -63,7 +63,16 @@ def has_own_critic(blueprint: Blueprint, weights: Arrays) -> bool:
 
 
 def has_value(blueprint: Blueprint, weights: Arrays) -> bool:
-    return bool(blueprint.model) or blueprint.learns_values or has_own_critic(blueprint, weights)
+    return bool(blueprint.model or blueprint.values) or blueprint.learns_values or has_own_critic(blueprint, weights)
+
+
+def can_look_ahead(blueprint: Blueprint, weights: Arrays) -> bool:
+    """Whether it gives logits and a value for a position, whatever led there."""
+    actions = blueprint.role.actions
+    judges = blueprint.head == "joint" or (blueprint.head == "policy" and has_own_critic(blueprint, weights))
+    return (
+        judges and not blueprint.memory_size and not blueprint.own_actor and actions.width == len(actions.choices) == 1
+    )
 
 
 class Mlp:
@@ -140,5 +149,5 @@ class MlpActor:
         outputs = np.empty((len(inputs), 1 if critic else self._outputs), np.float32)
         for index, own in enumerate(mlps):
             rows = population == index
-            outputs[rows] = own(inputs[rows])
+            outputs[rows] = own(inputs[rows])[:, : outputs.shape[1]]
         return outputs, memory

@@ -164,6 +164,9 @@ class PolicyModule(nn.Module):
             memory = torch.cat([hidden, cell], 1)
         if critic and self.blueprint.acted:  # it values the likeliest action
             features = torch.cat([features, self.likeliest(self.actor(features))], 1)
+        if critic and self.blueprint.values:
+            values = self._scored_outputs(features, scores)[:, -self.blueprint.values :]
+            return values.tanh() if self.blueprint.bounded else values, memory
         if critic:
             return self.critic(features), memory
         return self._scored_outputs(features, scores), memory

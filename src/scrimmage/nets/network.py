@@ -105,9 +105,18 @@ class Network(ABC):
         """What a checkpoint keeps, besides the weights."""
         return NetworkState(self.moments(), self._age, self._statistics.state, Progress(self.updates)).save()
 
-    def measure(self, inputs: np.ndarray, count: int | None = None) -> None:
-        """Updates the statistics that scale the inputs, from a [rows, inputs] sample that stands for `count` rows."""
-        self.add_moments(column_moments(inputs), count or len(inputs))
+    def measure(self, inputs: np.ndarray, count: int | None = None, spikes: bool = False) -> None:
+        """Updates the statistics that scale the inputs, from a [rows, inputs] sample that stands for `count` rows.
+
+        With `spikes`, an input that is rarely other than its mean is scaled by the size that it then has. Otherwise
+        such inputs, as contact forces are, drown the others.
+        """
+        moments = column_moments(inputs)
+        if spikes:
+            squares = np.square(inputs - moments[0].astype(np.float32))
+            spread = column_moments(squares)[1] / np.maximum(2 * moments[1], 1e-30)  # a normal input's is its variance
+            moments[1] = np.maximum(moments[1], spread)
+        self.add_moments(moments, count or len(inputs))
 
     def add_moments(self, moments: np.ndarray, count: int) -> None:
         """The same, from each column's mean and variance."""

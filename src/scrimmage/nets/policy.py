@@ -7,6 +7,7 @@ import numpy as np
 
 from scrimmage.core.blob import Arrays, Blob, under
 from scrimmage.core.protocols import Choice, Turn, ValueUnits
+from scrimmage.kernels.elementary import exp_of
 from scrimmage.kernels.noise import draws
 from scrimmage.kernels.sampling import sample
 from scrimmage.nets.design import Blueprint, design_of
@@ -119,7 +120,7 @@ class NetworkActor:
         for scores in self._by_choice(
             np.where(mask[:, :options], self._ask(stacks, turn, False)[0][:, :options], -np.inf)
         ):
-            if blueprint.head == "policy":
+            if not blueprint.learns_values:
                 weights = np.exp(scores - scores.max(1, keepdims=True))
             else:
                 weights = np.arange(scores.shape[1]) == scores.argmax(1)[:, None]
@@ -144,7 +145,25 @@ class NetworkActor:
                 value -= scores.mean(1, where=legal if units.legal_mean else True)
         return value * units.scale + units.offset
 
+    def judge(self, observations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For a search: the logits, and the returns that it expects for the mover and perhaps for the next seats."""
+        blueprint = self._blueprint
+        assert blueprint.lookahead
+        inputs = blueprint.read(observations[:, : self._width])
+        nothing = np.zeros((len(inputs), 0), np.float32)
+        population = np.zeros(len(inputs), np.int64)
+        outputs = self._actor(inputs, nothing, population, False)[0]
+        values = self._joint_values(outputs) if blueprint.values else self._actor(inputs, nothing, population, True)[0]
+        logits = outputs[:, : blueprint.role.actions.options]
+        return logits, values.astype(np.float64) * blueprint.lookahead.scale + blueprint.lookahead.offset
+
+    def _joint_values(self, outputs: np.ndarray) -> np.ndarray:
+        values = outputs[:, -self._blueprint.values :]
+        return 1 - 2 / (1 + exp_of(2 * values)) if self._blueprint.bounded else values
+
     def values(self, turn: Turn) -> np.ndarray | float:
+        if self._blueprint.values:
+            return self._joint_values(self._ask(self._stacked(turn), turn, False)[0])[:, 0]
         if self._blueprint.model:
             return self._actor.values(self._blueprint.read(self._stacked(turn)))
         return self._ask(self._stacked(turn), turn, True)[0][:, 0] if self._has_critic else np.nan
@@ -158,6 +177,7 @@ class NetworkPolicy:
         weights = agent.arrays()
         networks = design.networks
         self.populations = design.populations
+        self.values_every_seat = networks[0].head == "joint"
         self._members = [
             NetworkActor(
                 networks[first],
@@ -197,6 +217,20 @@ class NetworkPolicy:
             if note is not None:
                 notes[rows, : note.shape[1]] = note
         return Choice(actions, log_prob, memories, notes)
+
+    def judge(self, observations: np.ndarray, seats: np.ndarray, options: int) -> tuple[np.ndarray, np.ndarray]:
+        """See `NetworkActor.judge`. The logits have so many `options`."""
+        logits = np.zeros((len(seats), options), np.float32)
+        if len(self._members) == 1:
+            logits[...], values = self._members[0].judge(observations)
+            return logits, values
+        networks = self._seating[seats]
+        parts = [(rows := networks == own, *self._members[own].judge(observations[rows])) for own in set(networks)]
+        values = np.empty((len(seats), parts[0][2].shape[1]))
+        for rows, own_logits, own_values in parts:
+            logits[rows, : own_logits.shape[1]] = own_logits
+            values[rows] = own_values
+        return logits, values
 
     def values(self, turn: Turn) -> np.ndarray:
         """The critic's outputs. They are NaN without a critic, or for one that needs to see every seat."""

@@ -117,7 +117,7 @@ class Portable(nn.Module):
 
     def _probabilities(self, scores: Tensor) -> Tensor:
         heads = self._by_choice(scores)
-        if self._blueprint.head == "policy":
+        if not self._blueprint.learns_values:
             return torch.cat([head.softmax(1) for head in heads], 1)
         return torch.cat([head.argmax(1, keepdim=True) == torch.arange(head.shape[1]) for head in heads], 1).float()
 

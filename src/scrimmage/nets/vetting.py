@@ -3,7 +3,7 @@
 from scrimmage.core.blob import Blob, under
 from scrimmage.core.checks import require
 from scrimmage.nets.design import CRITICS, design_of
-from scrimmage.nets.mlp import has_own_critic, head_shapes
+from scrimmage.nets.mlp import can_look_ahead, has_own_critic, head_shapes
 
 
 def check_agent(agent: Blob) -> None:
@@ -17,6 +17,11 @@ def check_agent(agent: Blob) -> None:
         blueprint = design.networks[index - index % design.populations]
         weights = under(str(index), arrays)
         require(bool(blueprint.model) == bool(blueprint.search), "a model and a search go together")
+        require((blueprint.head == "joint") == bool(blueprint.values), "a joint head and its values go together")
+        require(blueprint.values <= len(design.seats), "it has more values than seats")
+        require(
+            not design.simulations or (blueprint.lookahead and can_look_ahead(blueprint, weights)), "it cannot search"
+        )
         width = blueprint.actor_width
         shapes = {"normaliser": (2, blueprint.critic_width), **head_shapes(blueprint, width)}
         for name, shape in shapes.items():

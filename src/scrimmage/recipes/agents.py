@@ -12,7 +12,7 @@ import msgspec
 from msgspec.structs import replace
 
 from scrimmage.core import formats
-from scrimmage.core.blob import Blob
+from scrimmage.core.blob import Blob, under
 from scrimmage.core.checks import reading, require
 from scrimmage.core.errors import DamageError, InputError
 from scrimmage.core.protocols import ValueUnits
@@ -21,9 +21,10 @@ from scrimmage.engine.checkpoints import Summary
 from scrimmage.engine.folder import Environment, Record, RunFolder
 from scrimmage.engine.store import private_file, read_blob, read_text, user_folder
 from scrimmage.nets.design import design_of, samples, with_sampling
-from scrimmage.nets.planning.design import MOST_SIMULATIONS
+from scrimmage.nets.mlp import can_look_ahead
+from scrimmage.nets.planning.design import MOST_LOOKAHEAD, MOST_SIMULATIONS, Lookahead
 from scrimmage.nets.vetting import check_agent
-from scrimmage.recipes import code, identity, sharing, trust
+from scrimmage.recipes import code, identity, imports, sharing, trust
 from scrimmage.recipes.catalogue import AGENTS, BOTS, find_bot, look_up
 
 UNSCALED = "This agent was stored without the scale of its values, so they rank situations, but are not returns."
@@ -71,12 +72,26 @@ class Exported(msgspec.Struct, frozen=True):
     signature: str = ""  # in format 1
 
 
-def find(name: str | os.PathLike[str], allow_env: bool = False) -> Stored:
+def own_bot(name: str) -> Blob:
+    """Like an agent, it does not name its file's folder."""
+    return Blob.of({}, {"bot": code.anonymous(name)})
+
+
+def find(name: Any, allow_env: bool = False) -> Stored:
+    """Whoever names a player's code, or passes it, vouches for it."""
+    if callable(name):
+        label = f"{code.name_of(name).partition('#')[0]}#{id(name):x}"  # two lambdas may differ only in what they hold
+        return Stored(own_bot(label), {}, {label: name})
     if not isinstance(name, str | os.PathLike):
         raise InputError(f"The agent is {name!r:.80}, but must be a run, an agent's file, or a built-in agent or bot.")
     name = os.fspath(name)
     if name.startswith("bot:"):
         return Stored(Blob.of({}, {"bot": name}), {"env": find_bot(name)[0].home}, {})
+    if code.is_player(name):
+        imports.refresh(name := code.anchored(name))
+        return Stored(own_bot(name), {}, {name: code.from_running_script(name)})
+    if name.endswith(".py"):
+        raise InputError(f"Say what in the file is the player: {name}:NAME")
     if name.startswith("builtin:"):
         return _from_file(look_up(AGENTS, name, "bundled agent"), False)
     if os.path.isfile(name):
@@ -106,20 +121,30 @@ def _checked_units(blob: Blob, units: list[Any] | None) -> list[ValueUnits] | No
 
 
 def with_simulations(stored: Stored, simulations: Any) -> Stored:
+    """An agent without a learned model searches by the game's rules."""
     if simulations is None:
         return stored
-    if not isinstance(simulations, Integral) or not 0 <= int(simulations) <= MOST_SIMULATIONS:
-        raise InputError(
-            f"simulations is {simulations!r:.40}, but must be a whole number from 0 to {MOST_SIMULATIONS}."
-        )
     blob = stored.blob
-    if "bot" in blob.meta or not all(own.search for own in design_of(blob).networks):
-        raise InputError("simulations is for an agent that plans, as those of efficientzero do.")
+    if "bot" in blob.meta:
+        raise InputError("simulations is for a trained agent. The bot that searches is bot:mcts:SIMULATIONS.")
     design = design_of(blob)
-    networks = (
-        replace(own, search=replace(own.search, simulations=int(simulations))) for own in design.networks if own.search
-    )
-    return stored._replace(blob=Blob.of(blob.arrays(), blob.meta | replace(design, networks=tuple(networks)).meta()))
+    most = MOST_SIMULATIONS if design.networks[0].search else MOST_LOOKAHEAD
+    if not isinstance(simulations, Integral) or not 0 <= int(simulations) <= most:
+        raise InputError(f"simulations is {simulations!r:.40}, but must be a whole number from 0 to {most}.")
+    count = int(simulations)
+    weights = blob.arrays()
+    networks = []
+    for index, (own, units) in enumerate(zip(design.networks, stored.units, strict=True)):
+        if own.search:
+            networks.append(replace(own, search=replace(own.search, simulations=count)))
+        elif can_look_ahead(own, under(str(index), weights)) and design.populations == 1:
+            networks.append(replace(own, lookahead=Lookahead(count, units.scale, units.offset)))
+        else:
+            raise InputError(
+                "simulations is for an agent that can search: one of alphazero or efficientzero, or one of ppo that "
+                "has a Discrete action, and no memory, central critic or populations."
+            )
+    return stored._replace(blob=Blob.of(weights, blob.meta | replace(design, networks=tuple(networks)).meta()))
 
 
 def bare(agent: Blob, rename: Callable[[str], str]) -> Blob:

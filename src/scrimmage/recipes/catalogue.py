@@ -1,9 +1,11 @@
 """Everything that has a built-in name. A new algorithm, game or bot is registered here."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from scrimmage.algorithms.alphazero import AlphaZero
 from scrimmage.algorithms.dqn import Dqn
 from scrimmage.algorithms.efficientzero import EfficientZero
 from scrimmage.algorithms.es import Es
@@ -24,17 +26,21 @@ from scrimmage.games.maze.bots import Lacam, Pibt
 from scrimmage.games.maze.world import Maze
 from scrimmage.games.survival.bots import Scripted
 from scrimmage.games.survival.world import Survival
+from scrimmage.nets.planning.design import MOST_LOOKAHEAD
 from scrimmage.nets.random import RandomPolicy
+from scrimmage.rollout.lookahead import RolloutSearcher
+from scrimmage.worlds import spiel
 
 ALGORITHMS: dict[str, type[Algorithm]] = {
     "ppo": Ppo,
     "dqn": Dqn,
     "sac": Sac,
     "mcq": Mcq,
+    "alphazero": AlphaZero,
     "efficientzero": EfficientZero,
     "es": Es,
 }
-COMPILED_ALGORITHMS = "ppo", "dqn", "sac", "es"  # which train an MLP without PyTorch
+COMPILED_ALGORITHMS = "ppo", "dqn", "sac", "alphazero", "es"  # which train an MLP without PyTorch
 WORLDS: dict[str, Any] = {
     "builtin:cartpole": CartPole,
     "builtin:connect4": connect4.ConnectFour,
@@ -69,6 +75,14 @@ def _alpha_beta(spec: Spec, depth: str) -> Policy:
     return connect4.AlphaBeta(int(depth or 4))
 
 
+def _mcts(spec: Spec, simulations: str) -> Player:
+    if simulations and not (re.fullmatch(r"[0-9]{1,9}", simulations) and 1 <= int(simulations) <= MOST_LOOKAHEAD):
+        raise InputError(
+            f"The simulations in bot:mcts:{simulations} must be a whole number from 1 to {MOST_LOOKAHEAD}."
+        )
+    return RolloutSearcher(spec, int(simulations or 100))
+
+
 class Bot(NamedTuple):
     make: Callable[[Spec, str], Player]  # the text is what follows its name
     home: str = ""  # the environment, where none is named
@@ -78,6 +92,7 @@ class Bot(NamedTuple):
 
 BOTS = {
     "bot:random": Bot(lambda spec, _: RandomPolicy(spec)),
+    "bot:mcts": Bot(_mcts, takes_argument=True),
     "bot:alphabeta": Bot(_alpha_beta, "builtin:connect4", takes_argument=True),
     "bot:greedy": Bot(lambda *_: mahjong_bots.Scripted(cautious=False), "builtin:mahjong", True),
     "bot:cautious": Bot(lambda *_: mahjong_bots.Scripted(cautious=True), "builtin:mahjong", True),
@@ -95,6 +110,17 @@ def look_up(table: dict[str, Any], name: str, what: str) -> Any:
     if not isinstance(name, str) or name not in table:
         raise InputError(f"Unknown {what} {name}.{suggestion(str(name), table)} There are: {', '.join(table)}.")
     return table[name]
+
+
+def is_world(env: Any) -> bool:
+    """Whether it steps many games by itself, with no code of the user's."""
+    return isinstance(env, str) and env.startswith(("builtin:", spiel.PREFIX))
+
+
+def world_maker(env: str, arguments: Mapping[str, Any]) -> Callable[[int], Any]:
+    if env.startswith(spiel.PREFIX):
+        return spiel.maker(env, as_plain(decode(arguments)))
+    return look_up(WORLDS, env, "world").maker(arguments)
 
 
 def find_bot(name: str) -> tuple[Bot, str]:

@@ -24,13 +24,30 @@ from scrimmage.recipes.imports import file_of, module_of
 
 # For each name: the object itself, another name to import in its place, or None to import that very name.
 Code = dict[str, Any]
-WORKERS_CODE = ("env", "encoder", "algorithm")
-CODE_SETTINGS = (*WORKERS_CODE, "success_function")
+PLAYERS = "opponent", "eval_against", "expert"  # which may also name an agent
+WORKERS_CODE = ("env", "encoder", "algorithm", *PLAYERS)
+CODE_SETTINGS = (*WORKERS_CODE[:3], "success_function", *PLAYERS)
 IN_MEMORY = "callable:"
 
 
 def is_code(name: str) -> bool:
     return ":" in name and not name.startswith("builtin:")
+
+
+def is_player(name: str) -> bool:
+    """Whether the name of a player stands for code, and not for a run, an agent's file or a built-in one."""
+    source, _, attribute = name.rpartition(":")
+    if name.startswith(IN_MEMORY):
+        return True
+    if source.endswith(".py"):
+        return attribute.isidentifier()
+    is_module = all(map(str.isidentifier, source.split("."))) and source not in ("bot", "builtin")
+    return is_module and attribute.isidentifier() and attribute not in ("best", "latest") and not os.path.exists(name)
+
+
+def names_code(key: str, name: Any) -> bool:
+    """Whether this value of this setting does."""
+    return isinstance(name, str) and (is_player if key in PLAYERS else is_code)(name)
 
 
 def name_of(thing: Any) -> str:
@@ -99,6 +116,11 @@ def anonymous(name: str) -> str:
     return f"{hashlib.sha256(bytes(file.parent)).hexdigest()[:8]}/{file.name}:{name.rpartition(':')[2]}"
 
 
+def plain(name: str) -> str:
+    """For a person to read."""
+    return PurePosixPath(name.removeprefix(IN_MEMORY).partition("#")[0].replace("\\", "/")).name
+
+
 def from_running_script(name: str) -> Any:
     """What a name means if it points into the script that is running, which must not be run again."""
     main = sys.modules["__main__"]
@@ -153,8 +175,7 @@ def find_algorithm(name: Any, code: Code) -> type[Algorithm]:
 
 def named_in(settings: Mapping[str, Any], keys: tuple[str, ...] = CODE_SETTINGS) -> Code:
     """Leave to import the code that some settings name."""
-    names = (str(settings.get(key, "")) for key in keys)
-    return {name: from_running_script(name) for name in names if is_code(name)}
+    return {settings[key]: from_running_script(settings[key]) for key in keys if names_code(key, settings.get(key))}
 
 
 def importable(code: Code) -> dict[str, str]:

@@ -13,6 +13,8 @@ from scrimmage.nets.policy import NetworkPolicy
 from scrimmage.recipes import agents, code, files
 from scrimmage.recipes.catalogue import make_bot
 from scrimmage.recipes.world_factory import WorldFactory
+from scrimmage.rollout.lookahead import NetworkSearcher
+from scrimmage.rollout.own_bots import OwnBot
 
 KEPT_POLICIES = 4
 
@@ -32,7 +34,7 @@ class Context:
         return self.worlds.spec
 
     def agent(self, name: str) -> Blob:
-        blob = agents.find(name).blob
+        blob = agents.own_bot(name) if code.is_player(name) else agents.find(name).blob
         try:
             self.policy(blob)  # which fails if it cannot play here
         except InputError:
@@ -63,13 +65,16 @@ class Context:
 
     def _make_policy(self, agent: Blob, greedy: bool) -> Player:
         if name := agent.meta.get("bot"):
+            if code.is_player(name):
+                return OwnBot(code.plain(name), self.code(name), self.spec)
             return make_bot(name, self._settings.env, self.spec)
         design = design_of(agent)
         if not all(network.is_mlp for network in design.networks):
             from scrimmage.nets.devices import exact_device
 
             exact_device(self.device)
-        return NetworkPolicy(agent, design.seating(self.spec), greedy, self.code, self.device)
+        policy = NetworkPolicy(agent, design.seating(self.spec), greedy, self.code, self.device)
+        return NetworkSearcher(self.spec, policy, design.simulations, not greedy) if design.simulations else policy
 
     def code(self, name: str) -> Any:
         return code.find(name, self._code)

@@ -8,7 +8,7 @@ from typing import Any
 from scrimmage.core.arguments import meaning
 from scrimmage.core.literals import Unquoted
 from scrimmage.recipes import code
-from scrimmage.recipes.catalogue import WORLDS
+from scrimmage.recipes.catalogue import WORLDS, is_world
 
 _KINDS: list[type] = [bool, int, float, str, tuple, list]
 
@@ -17,8 +17,8 @@ def parameters_of(env: Any, known: code.Code) -> Mapping[str, inspect.Parameter]
     """Those that it names. This imports the environment."""
     from scrimmage.recipes import environments
 
-    if env in WORLDS:
-        return inspect.signature(WORLDS[env].Arguments).parameters if WORLDS[env].Arguments else {}
+    if is_world(env):
+        return inspect.signature(kind).parameters if (kind := getattr(WORLDS.get(env), "Arguments", None)) else {}
     return environments.parameters(environments.factory_of(env, known)) if env else {}
 
 
@@ -53,7 +53,7 @@ def settled(settings: Mapping[str, Any], known: code.Code) -> dict[str, Any]:
     given = settings.get("env_args")
     if not isinstance(given, Mapping) or not _has_unquoted(given):
         return {}
-    if settings.get("env") in WORLDS:  # which reads them as settings are read
+    if is_world(settings.get("env")):  # which reads them as settings are read
         return {"env_args": {name: _as_typed(value) for name, value in given.items()}}
     named = parameters_of(settings.get("env"), known)
     return {

@@ -13,7 +13,7 @@ from scrimmage.nets.design import NetworkSettings, design
 from scrimmage.nets.mlp import Mlp
 from scrimmage.nets.random import RandomPolicy
 from scrimmage.recipes import code
-from scrimmage.recipes.catalogue import COMPILED_ALGORITHMS
+from scrimmage.recipes.catalogue import COMPILED_ALGORITHMS, WORLDS
 from scrimmage.recipes.context import Context
 from scrimmage.rollout.driver import HERO, Driver
 
@@ -32,7 +32,7 @@ def is_portable(settings: Settings, context: Context) -> bool:
     values = vars(settings)
     players = (values.get(name) for name in ("opponent", "eval_against", "expert"))
     return (
-        context.worlds.is_compiled
+        settings.env in WORLDS
         and settings.algorithm in COMPILED_ALGORITHMS
         and not code.named_in(values)
         and not _needs_pytorch(settings, context)

@@ -31,7 +31,8 @@ def signature(settings: Mapping[str, Any], environment: Environment | None) -> s
     )
     if not is_needed or not (key := _key()):
         return ""
-    signed: list[Any] = [settings.get(name) for name in (*code.CODE_SETTINGS, "env_args")]
+    keys = (key for key in code.CODE_SETTINGS if key not in code.PLAYERS or code.names_code(key, settings.get(key)))
+    signed: list[Any] = [settings.get(name) for name in (*keys, "env_args")]
     signed += [environment.places, environment.files] if environment else []
     return hmac.new(key, json.dumps(signed, sort_keys=True).encode(), "sha256").hexdigest()
 

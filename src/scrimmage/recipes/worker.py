@@ -20,7 +20,15 @@ from scrimmage.recipes.user_files import Reads
 from scrimmage.recipes.world_factory import probed_steps
 
 PROBE, RECHECK = "probe", "recheck"  # the first and the last job of a run
-_OF_CONTEXT = *code.WORKERS_CODE, "env_args", "episode_cap", "mask", "keep_normalizers"  # the settings that it reads
+_OF_CONTEXT = (
+    "env",
+    "encoder",
+    "algorithm",
+    "env_args",
+    "episode_cap",
+    "mask",
+    "keep_normalizers",
+)  # the settings that it reads
 
 
 def setup_of(settings: Settings, findings: dict[str, Any] | None, device: str = "cpu") -> Blob:
@@ -87,7 +95,7 @@ class Worker:
             values["env_args"] |= self._supplied(job.setup.meta.get("withheld", []))
             self._settings = files.parse(values, known)
             device = self._device or job.setup.meta.get("device", "cpu")
-            context_key = json.dumps([device, *map(values.get, _OF_CONTEXT)])
+            context_key = json.dumps([device, *map(values.get, _OF_CONTEXT), *code.named_in(values, code.PLAYERS)])
             if not self._context or self._context_key != context_key:
                 self.close()
                 self._context_key = context_key
@@ -130,7 +138,8 @@ class ResultChecker(Worker):
     def shown(self, setup: Blob) -> Blob:
         """A job's setup as volunteers get it."""
         settings, withheld = sharing.shared(values := json.loads(setup.meta["settings"]))
-        settings |= {name: code.anonymous(values[name]) for name in ("encoder", "algorithm")}  # as an agent has them
+        named = "encoder", "algorithm", *(key for key in code.PLAYERS if code.names_code(key, values.get(key)))
+        settings |= {name: code.anonymous(values[name]) for name in named}  # as an agent has them
         return Blob.of({}, setup.meta | {"settings": json.dumps(settings), "withheld": withheld})
 
     def agrees(self, job: Job, claim: Result, replay: Result) -> bool:

@@ -11,7 +11,7 @@ from scrimmage.core.protocols import Archive, World
 from scrimmage.core.settings import EnvSettings
 from scrimmage.core.spec import Remarks, Spec
 from scrimmage.recipes import code, identity
-from scrimmage.recipes.catalogue import WORLDS, look_up
+from scrimmage.recipes.catalogue import is_world, world_maker
 from scrimmage.worlds.episodes import Sample
 
 LEAST_PROBED, USUALLY_PROBED, MOST_PROBED = 8, 64, 1024  # steps
@@ -33,9 +33,8 @@ class WorldFactory:
         computer.reuse_freed_memory()
         self._settings = settings
         self._code = known
-        is_compiled = settings.env.startswith("builtin:")
-        self._compiled = look_up(WORLDS, settings.env, "world").maker(settings.env_args) if is_compiled else None
-        if is_compiled and settings.mask != "auto":
+        self._compiled = world_maker(settings.env, settings.env_args) if is_world(settings.env) else None
+        if self._compiled and settings.mask != "auto":
             raise UnusedError("mask", "a built-in world has masks of its own")
         if not settings.env:
             raise InputError("No environment is named. Add env=, for example env=CartPole-v1.")

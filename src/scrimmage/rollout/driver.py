@@ -98,11 +98,6 @@ class Driver:
             self._enlist((games[:, None] * len(self._spec.seats) + np.arange(len(self._spec.seats))).ravel())
         self.world.reset(games, np.ascontiguousarray(deals[:, 0]))
 
-    def ask(self, player: Player, rows: np.ndarray, turn: Turn) -> Choice:
-        if isinstance(player, Planner):
-            return Choice(player.plan(self.world)[rows], np.zeros(len(rows), np.float32), turn.memory)
-        return player.act(turn)
-
     def step(
         self, witness: Callable[[np.ndarray, Turn, Choice], np.ndarray] | None = None, script: np.ndarray | None = None
     ) -> np.ndarray:
@@ -118,7 +113,7 @@ class Driver:
         for index, player in self._players.items():
             if len(rows := (movers == index).nonzero()[0]):
                 turn = Turn(*[array.take(rows, 0) for array in self._shown])
-                choice = self.ask(player, rows, turn)
+                choice = ask(player, self.world, rows, turn)
                 _scatter(
                     self.actions, rows, witness(rows, turn, choice) if witness and index == HERO else choice.action
                 )
@@ -147,6 +142,10 @@ class Driver:
         for column in map(spec.tallies.index, spec.game_tallies):
             self.outcomes[games, TALLIES + column] /= heroes.clip(1)
             self.outcomes[games, TALLIES + len(spec.tallies) + column] /= (len(spec.seats) - heroes).clip(1)
+
+
+def ask(player: Player, world: World, rows: np.ndarray, turn: Turn) -> Choice:
+    return player.plan(world, rows, turn) if isinstance(player, Planner) else player.act(turn)
 
 
 def lead(outcomes: np.ndarray) -> np.ndarray:

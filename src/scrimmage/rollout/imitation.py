@@ -9,7 +9,7 @@ from scrimmage.core.errors import InputError
 from scrimmage.core.protocols import Choice, Context, Turn
 from scrimmage.core.seeds import stream
 from scrimmage.core.settings import Settings, about
-from scrimmage.rollout.driver import Driver
+from scrimmage.rollout.driver import Driver, ask
 
 IMITATE = "imitate"
 _GOLDEN = 0.6180339887498949  # its multiples spread evenly over the unit interval
@@ -42,7 +42,7 @@ def find_expert(settings: ImitationSettings, context: Context) -> Blob | None:
         settings.refuse_unused("no expert is named", "imitation", "imitation_steps", "expert_plays")
         return None
     expert = context.agent(settings.expert)
-    if context.policy(expert).memory_size:
+    if "bot" not in expert.meta and context.policy(expert).memory_size:
         raise InputError(f"The expert {settings.expert} has a memory or stacked frames, so it cannot join in midway.")
     return expert
 
@@ -51,7 +51,7 @@ class Teacher:
     """Of one job."""
 
     def __init__(self, settings: ImitationSettings, context: Context, expert: Blob, seed: int, driver: Driver) -> None:
-        self._expert = context.policy(expert)
+        self.expert = context.policy(expert)
         self._spec = context.spec
         self._driver = driver
         self.plays = stream(seed, IMITATE).random() < settings.expert_plays
@@ -61,7 +61,7 @@ class Teacher:
         spec = self._spec
         mask = turn.mask.copy()
         lesson = np.zeros((len(rows), 1 + spec.action_width), np.float32)
-        label = self._driver.ask(self._expert, rows, turn._replace(memory=turn.memory[:, :0])).action
+        label = ask(self.expert, self._driver.world, rows, turn._replace(memory=turn.memory[:, :0])).action
         lesson[:, 0] = 1
         lesson[:, 1 : 1 + label.shape[1]] = label
         for index, role in enumerate(spec.roles):

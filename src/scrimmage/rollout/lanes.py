@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from scrimmage.core.blob import Arrays, Blob, prefixed, under
 from scrimmage.core.errors import InputError
 from scrimmage.core.jobs import Carry, Done, Job, Metrics, Result, Trust
-from scrimmage.core.protocols import Context, Policy
+from scrimmage.core.protocols import Context, Player
 from scrimmage.core.seeds import derive, episode_seeds
 from scrimmage.core.settings import about
 from scrimmage.core.shards import split
@@ -24,6 +24,7 @@ from scrimmage.rollout.driver import CAPPED, HERO, LENGTH, OWN_RETURN, RIVAL, Dr
 from scrimmage.rollout.imitation import IMITATE, ImitationSettings, Teacher
 from scrimmage.rollout.observers import GameLog, Stakes, StepObserver, as_numbers, checked
 from scrimmage.rollout.opponents import Opponents, OpponentSettings
+from scrimmage.rollout.own_bots import OwnBot
 
 PLAY = "play"
 ROW_BYTES = 2**16  # room in a carry for each seat's share of the world, and a rival's memory
@@ -200,7 +201,7 @@ class Lanes:
     def work(
         self,
         job: Job,
-        explore: Callable[[Any], Policy] | None = None,
+        explore: Callable[[Any], Player] | None = None,
         watch: Callable[[Driver], StepObserver] | None = None,
     ) -> Result:
         """Plays a job from its carry. `explore` wraps the learner's policy, and `watch` makes one more observer."""
@@ -247,6 +248,9 @@ class Lanes:
                     rivals.append(driver.games[ended, RIVAL])
                 driver.deal(ended, deals[tick, ended], rival)
         experience, opened = collector.finish()
+        for player in (*players, teacher and teacher.expert):
+            if isinstance(player, OwnBot):
+                player.require_no_memory()
 
         decisions = int(experience.decided.sum())
         counts = PlayCounts.of(decisions, np.concatenate(outcomes), np.concatenate(rivals), agents).save()

@@ -64,7 +64,7 @@ def open_executor(
 
 def _is_short(run: Settings) -> bool:
     is_light = getattr(run, "encoder", "auto") in ("auto", "mlp")
-    return run.env in WORLDS and run.steps <= (SHORT_RUN if is_light else SHORT_HEAVY_RUN)
+    return run.env in WORLDS and run.steps * run.work_of_decision <= (SHORT_RUN if is_light else SHORT_HEAVY_RUN)
 
 
 def _listen(job_queue: JobQueue, flags: Flags, code: Code, bans: tokens.BanList) -> Any:

@@ -15,6 +15,7 @@ from scrimmage.core.seeds import derive
 from scrimmage.core.spec import Spec
 from scrimmage.kernels.jit import kernel
 from scrimmage.kernels.noise import mixed
+from scrimmage.worlds.copies import Copies
 from scrimmage.worlds.env_pool import EnvPool
 from scrimmage.worlds.episodes import Episode, Sample
 from scrimmage.worlds.goals import Goals
@@ -233,11 +234,18 @@ class AdaptedWorld:
         assert goals
         return goals
 
+    def positions(self, games: np.ndarray, slots: int) -> Copies:
+        return Copies([self.adapters[game] for game in games.tolist()], self._spec, slots)
+
+    def move_name(self, game: int, seat: int, move: int) -> str | None:
+        adapter: Any = self.adapters[game]
+        return adapter.move_name(seat, move) if self._spec.turn_based else None
+
     def picture(self, game: int) -> np.ndarray | str | None:
         return self.adapters[game].picture()
 
     def text(self, game: int, seat: int) -> str:
-        return self.adapters[game].text(seat)
+        return self.adapters[game].text(seat, self._spec.hidden)
 
     def _end_games(self) -> None:
         self.view.over.fill(True)

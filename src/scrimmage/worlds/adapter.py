@@ -40,6 +40,12 @@ def tallies_of(layers: list[Any]) -> tuple[str, ...]:
     return tuple(found)
 
 
+def declared(env: Any, name: str) -> Any:
+    """In the metadata of the environment or of a wrapper; or None."""
+    tables = (getattr(layer, "metadata", None) or {} for layer in layers_of(env))
+    return next((table[name] for table in tables if name in table), None)
+
+
 def layers_of(env: Any) -> list[Any]:
     """Its wrappers, from the outside in, and then the environment itself."""
     layers = [env]
@@ -117,8 +123,11 @@ class Adapter(ABC):
                 return pixels.reshape(image.height, image.width, -1)
         return None
 
-    def text(self, seat: int) -> str:
-        drawn = self._rendered()
+    def text(self, seat: int, hidden: bool) -> str:
+        """What a game with `hidden` information renders may show every hand, so there it is the seat's observation."""
+        if callable(own := getattr(getattr(self.env, "unwrapped", self.env), "render_for", None)):
+            return str(own(self.agents[seat]))
+        drawn = None if hidden else self._rendered()
         return drawn if isinstance(drawn, str) else sketch(self.observation(seat), self._roles[seat].actions.options)
 
     def _rendered(self) -> Any:

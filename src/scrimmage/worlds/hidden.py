@@ -1,6 +1,6 @@
 """Whether a turn-based game keeps a deal or a move from a player, as far as its beginning shows."""
 
-from contextlib import closing
+from contextlib import closing, suppress
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from scrimmage.core.seeds import episode_seeds
 from scrimmage.core.spec import Spec
 from scrimmage.nets.random import RandomPolicy
 from scrimmage.worlds.adapted import AdaptedWorld
+from scrimmage.worlds.adapter import declared
 from scrimmage.worlds.env_pool import EnvPool
 
 TRIES = 16
@@ -16,15 +17,19 @@ MOST_COLUMNS = 2**16
 _GAME = np.array([0])
 
 
-def hides_information(env_pool: EnvPool, spec: Spec) -> bool:
+def hides_information(env_pool: EnvPool, spec: Spec) -> tuple[bool, bool]:
+    """Whether it hides anything, and whether it hides moves."""
     if not spec.turn_based or spec.side_count < 2:
-        return False
+        return False, False
     seeds = episode_seeds(0, "play", (TRIES, 1))
     with closing(AdaptedWorld(env_pool, spec, 1, guarded=True)) as world:
-        try:
-            return _hides_deal(world, spec, seeds) or _hides_move(world, spec, seeds[0])
-        except Exception:  # not every game can be observed out of turn
-            return False
+        said = declared(world.adapters[0].env, "hidden_information")
+        deal = move = False
+        with suppress(Exception):  # not every game can be observed out of turn
+            move = _hides_move(world, spec, seeds[0])
+            deal = not move and _hides_deal(world, spec, seeds)
+        hidden = deal or move if said is None else bool(said)
+        return hidden, hidden and move
 
 
 def _hides_deal(world: AdaptedWorld, spec: Spec, seeds: np.ndarray) -> bool:
@@ -36,7 +41,7 @@ def _hides_deal(world: AdaptedWorld, spec: Spec, seeds: np.ndarray) -> bool:
     views = []
     for seed in seeds:
         world.reset(_GAME, seed)
-        views.append([_seen(world, spec, seat) for seat in seats])
+        views.append([seen_by(world, spec, seat) for seat in seats])
     first, second = (_patterns(np.array(own)) for own in zip(*views, strict=True))
     return bool(first - second and second - first)
 
@@ -65,7 +70,7 @@ def _hides_move(world: AdaptedWorld, spec: Spec, seed: np.ndarray) -> bool:
     return len(moves) > 1 and len(views) == 1
 
 
-def _seen(world: AdaptedWorld, spec: Spec, seat: int) -> np.ndarray:
+def seen_by(world: AdaptedWorld, spec: Spec, seat: int) -> np.ndarray:
     """A seat's observation without its mask, which many games fill in only for the player to move."""
     layout = spec.role(seat).observations
     adapter = world.adapters[0]

@@ -1,6 +1,7 @@
 """Finding the legal actions, under any of the names that environments give them."""
 
 import contextlib
+import copy
 import inspect
 import re
 from collections.abc import Callable, Iterator, Mapping
@@ -28,6 +29,17 @@ class Source(NamedTuple):
 
     def __str__(self) -> str:
         return f"env.{self.path[0]}" if self.where == "env" else located(self.where, self.path)
+
+
+_IN_OBSERVATION = Source("observation", _SURE[:1], True)
+
+
+def _is_plain(mask: Any, actions: Actions) -> bool:
+    """The usual mask of a board game, which a search reads for each position."""
+    if type(mask) is not np.ndarray or mask.shape != (actions.options,) or mask.itemsize != 1 or actions.width != 1:
+        return False
+    flags = mask.tobytes()
+    return 0 < flags.count(1) == len(flags) - flags.count(0)
 
 
 def _letters(name: Any) -> str:
@@ -67,6 +79,15 @@ class Masks:
     def has_attributes(self) -> bool:
         """That could be masks, as far as is known."""
         return self._attributes != {}
+
+    def of(self, layers: list[Any]) -> "Masks":
+        """For a copy of the environment."""
+        new = copy.copy(self)
+        new._layers = layers
+        if self._attributes:
+            depths = {id(layer): depth for depth, layer in enumerate(self._layers)}
+            new._attributes = {name: layers[depths[id(owner)]] for name, owner in self._attributes.items()}
+        return new
 
     def _may_hold(self, table: Any) -> bool:
         """A quick look, since most environments have no mask."""
@@ -121,6 +142,9 @@ class Masks:
             self.only_in_tables = not (self._attributes or self.hidden)
         if self.only_in_tables and not (self._may_hold(observation) or self._may_hold(info)):
             return None
+        if not self.name and type(observation) is dict and _is_plain(mask := observation.get(_SURE[0]), actions):
+            row[: actions.options] = mask
+            return _IN_OBSERVATION
         for source, get in self._candidates(agent, observation, info, self._is_meant, self._attributes):
             try:
                 mask = get()

@@ -1,12 +1,14 @@
 """PettingZoo environments, parallel and turn-based, with a seat for each possible agent."""
 
 import contextlib
+import copy
 import re
 import warnings
 from collections.abc import Mapping
 from typing import Any
 
 from scrimmage.core.errors import ContractError
+from scrimmage.core.protocols import View
 from scrimmage.core.spec import Role, Seat, Spec
 from scrimmage.worlds.adapter import Adapter, layers_of, reset_values, role_of, step_values, tallies_of
 
@@ -147,6 +149,44 @@ class TurnAdapter(_ZooAdapter):
             self._settle(agent, total)
         self._advance()
         self._hold_lives()
+
+    @property
+    def position(self) -> list[Any]:
+        """All that changes in a game."""
+        return [self.env, self._paid, list(self._left), self._sets_rewards, self._seats[self._mover]]
+
+    @position.setter
+    def position(self, position: list[Any]) -> None:
+        self.env, self._paid, left, self._sets_rewards, seat = position
+        self._left = set(left)
+        self._mover = self.agents[seat]
+        if self.masks.has_attributes:
+            self.masks = self.masks.of(layers_of(self.env))
+
+    def reader(self, view: View, spec: Spec) -> "TurnAdapter":
+        """Another adapter, to be given positions that were copied from this one's."""
+        reader = copy.copy(self)
+        reader.witness = None
+        reader.bind(view, 0, spec)
+        return reader
+
+    def play(self, option: int) -> int:
+        """Steps with the mover's option of this number. Returns the next seat, or -1 at the end."""
+        seat = self._seats[self._mover]
+        self.rows.over[0] = False
+        self.step({seat: self._roles[seat].actions.option(option)})  # type: ignore[arg-type]
+        return -1 if self.rows.over[0] else self._seats[self._mover]
+
+    def join(self) -> None:
+        """In place of `reset`, for an environment whose game is under way."""
+        self._paid = dict(getattr(self.env, "_cumulative_rewards", {}))
+        self._sets_rewards = False
+        self.rows.over[0] = False
+        self._advance()
+
+    def move_name(self, seat: int, option: int) -> str | None:
+        name = getattr(getattr(self.env, "unwrapped", self.env), "move_name", None)
+        return str(name(self._roles[seat].actions.option(option))) if callable(name) else None
 
     def _was_not_zeroed(self, rewards: Mapping[Any, Any], owed: Mapping[Any, Any]) -> bool:
         """Whether the mover's cumulative reward still holds what it was paid before this step."""

@@ -7,10 +7,10 @@ import numpy as np
 
 from scrimmage.core.blob import Arrays
 from scrimmage.core.checks import check_range, require
-from scrimmage.core.protocols import Choice, Turn
+from scrimmage.core.protocols import Choice, Reached, Turn
 from scrimmage.core.sketch import sketch
 from scrimmage.core.spaces import Box, Group, discrete
-from scrimmage.core.spec import Role, Seat, Spec
+from scrimmage.core.spec import Role, Rules, Seat, Spec
 from scrimmage.games.compiled import CompiledWorld
 from scrimmage.kernels.jit import helper, kernel
 from scrimmage.kernels.noise import uniform
@@ -19,6 +19,7 @@ ROWS, COLUMNS = 6, 7
 MOST_DEPTH = 12
 _FULL = sum(((1 << ROWS) - 1) << 7 * column for column in range(COLUMNS))
 _CENTRE_FIRST = (3, 2, 4, 1, 5, 0, 6)
+_BITS = 7 * np.arange(COLUMNS) + np.arange(ROWS)[::-1, None]  # of each cell of an observation
 _WIN = 1000
 
 
@@ -47,6 +48,7 @@ class ConnectFour(CompiledWorld):
         turn_based=True,
         competitive=True,
         time_limit=ROWS * COLUMNS,
+        rules=Rules(length=21.0, effort=0.03, win=1.0, zero_sum=True),
     )
     frames_per_second = 2
 
@@ -61,9 +63,20 @@ class ConnectFour(CompiledWorld):
         view = self.view
         _step(self._discs, actions, view.observation, view.mask, view.acting, view.reward, view.terminated, view.over)
 
+    def positions(self, games: np.ndarray, slots: int) -> "Boards":
+        return Boards(self._discs[games], self.view.acting[2 * games + 1], slots)
+
+    @classmethod
+    def showing(cls, observations: np.ndarray, seat: int) -> "ConnectFour":
+        """A world in whose games the seat is to move, and sees these rows."""
+        world = cls(len(observations))
+        planes = observations[:, COLUMNS:].reshape(-1, ROWS, COLUMNS, 2) != 0
+        world._discs[:, [seat, 1 - seat]] = (planes << _BITS[..., None]).sum((1, 2))
+        world.view.acting[seat::2] = True
+        return world
+
     def _planes(self, game: int) -> np.ndarray:
-        bits = 7 * np.arange(COLUMNS) + np.arange(ROWS)[::-1, None]
-        return self._discs[game] >> bits[..., None] & 1
+        return self._discs[game] >> _BITS[..., None] & 1
 
     def picture(self, game: int) -> np.ndarray:
         from scrimmage.games.canvas import BLUE, PAPER, RED, YELLOW, Canvas
@@ -83,6 +96,17 @@ class ConnectFour(CompiledWorld):
         taken = first | second
         require(not (taken >> 1 & _FULL & ~taken).any(), "a disc floats")
         check_range("an observation", saved["observation"], 0, 1)
+
+
+class Boards:
+    """Positions, each as the discs of both seats and the seat to move."""
+
+    def __init__(self, discs: np.ndarray, movers: np.ndarray, slots: int) -> None:
+        self._boards = np.empty((slots, 3), np.int64)
+        self._boards[: len(discs)] = np.column_stack([discs, movers])
+
+    def play(self, sources: np.ndarray, moves: np.ndarray, targets: np.ndarray, keys: np.ndarray) -> Reached:
+        return Reached(*_play(self._boards, sources, moves, targets))
 
 
 class AlphaBeta:
@@ -124,8 +148,7 @@ def _has_four(discs: int) -> bool:
 
 
 @helper
-def _ask(own: int, other: int, seat_row: int, observation: np.ndarray, mask: np.ndarray, acting: np.ndarray) -> None:
-    acting[seat_row] = True
+def _show(own: int, other: int, seat_row: int, observation: np.ndarray, mask: np.ndarray) -> None:
     for column in range(COLUMNS):
         observation[seat_row, column] = mask[seat_row, column] = _landing(own | other, column) != 0
         for row in range(ROWS):
@@ -147,7 +170,8 @@ def _reset(
         discs[game, 0] = discs[game, 1] = 0
         over[game] = acting[2 * game + 1] = False
         observation[2 * game + 1] = 0
-        _ask(discs[game, 0], discs[game, 1], 2 * game, observation, mask, acting)
+        acting[2 * game] = True
+        _show(discs[game, 0], discs[game, 1], 2 * game, observation, mask)
 
 
 @kernel
@@ -180,9 +204,34 @@ def _step(
         elif not disc:
             reward[mover] = -1.0  # a full column forfeits the game
         elif own | other != _FULL:
-            _ask(other, own, waiter, observation, mask, acting)
+            acting[waiter] = True
+            _show(other, own, waiter, observation, mask)
             continue
         terminated[mover] = terminated[waiter] = over[game] = True
+
+
+@kernel
+def _play(boards: np.ndarray, sources: np.ndarray, moves: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, ...]:
+    count = len(moves)
+    mover = np.empty(count, np.int64)
+    observation = np.empty((count, COLUMNS + 2 * ROWS * COLUMNS), np.float32)
+    mask = np.empty((count, COLUMNS), np.bool_)
+    reward = np.zeros((count, 2))
+    for row in range(count):
+        seat = boards[sources[row], 2]
+        own = boards[sources[row], seat]
+        other = boards[sources[row], 1 - seat]
+        disc = _landing(own | other, moves[row])
+        own |= disc
+        boards[targets[row], seat] = own
+        boards[targets[row], 1 - seat] = other
+        boards[targets[row], 2] = 1 - seat
+        gain = 1.0 if _has_four(own) else 0.0 if disc else -1.0
+        reward[row, seat] = gain
+        reward[row, 1 - seat] = -gain
+        mover[row] = -1 if gain or own | other == _FULL else 1 - seat
+        _show(other, own, row, observation, mask)
+    return mover, observation, mask, reward, np.zeros(count, np.bool_)
 
 
 @helper

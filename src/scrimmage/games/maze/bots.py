@@ -4,7 +4,7 @@ from abc import abstractmethod
 
 import numpy as np
 
-from scrimmage.core.protocols import Planner, World
+from scrimmage.core.protocols import Choice, Planner, Turn, World
 from scrimmage.games.maze import lacam, pibt
 from scrimmage.games.maze.fleet import Fleet
 from scrimmage.games.maze.grid import NONE
@@ -18,12 +18,12 @@ class Bot(Planner):
     @abstractmethod
     def moves(self, fleet: Fleet) -> np.ndarray: ...
 
-    def plan(self, world: World) -> np.ndarray:
+    def plan(self, world: World, rows: np.ndarray, turn: Turn) -> Choice:
         assert isinstance(world, Maze)
         actions = np.zeros((len(world.view.acting), world.spec.action_width), np.float32)
         for game in np.flatnonzero(~world.view.over).tolist():
             actions[world.rows(game)] = world.controls.actions(world.fleets[game], self.moves(world.fleets[game]))
-        return actions
+        return Choice(actions[rows], np.zeros(len(rows), np.float32), turn.memory)
 
 
 class Pibt(Bot):

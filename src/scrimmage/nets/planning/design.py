@@ -6,7 +6,8 @@ import msgspec
 
 from scrimmage.core.settings import about
 
-MOST_SIMULATIONS = 4096
+MOST_SIMULATIONS = 4096  # in a learned model
+MOST_LOOKAHEAD = 1_000_000  # by a game's rules
 _Widths = tuple[Annotated[int, msgspec.Meta(ge=1, le=4096)], ...]
 
 # They are settings too. A stranger's agent is held to the same limits.
@@ -36,6 +37,14 @@ class Shape(msgspec.Struct, frozen=True):
     def summed_steps(self) -> int:
         """The most rewards that one prediction adds up."""
         return self.prefix_steps if self.value_prefix else 1
+
+
+class Lookahead(msgspec.Struct, frozen=True):
+    """A search by the game's own rules. A network's value, times `scale` and plus `offset`, is a return."""
+
+    simulations: Annotated[int, msgspec.Meta(ge=0, le=MOST_LOOKAHEAD)]
+    scale: float = 1.0
+    offset: float = 0.0
 
 
 class Search(msgspec.Struct, frozen=True):

@@ -1,0 +1,200 @@
+"""Whether a game in Python can be searched, and what a search needs to know of it, from a fixed amount of play."""
+
+import math
+import numbers
+from collections import defaultdict
+from contextlib import closing, suppress
+from itertools import islice
+
+import numpy as np
+
+from scrimmage.core.errors import ContractError
+from scrimmage.core.protocols import Reached
+from scrimmage.core.seeds import derive, episode_seeds
+from scrimmage.core.spec import HIDES, NOT_IN_TURNS, Rules, Spec, cancel_out
+from scrimmage.worlds.adapted import AdaptedWorld
+from scrimmage.worlds.adapter import declared
+from scrimmage.worlds.env_pool import EnvPool
+from scrimmage.worlds.hidden import seen_by
+
+MOST_GAMES, MOST_MOVES = 12, 400
+COPIED = 32  # the first moves, before each of which the game is copied. After those, before every eighth
+TWINS, TWIN_MOVES = 3, 48
+_GAME = np.array([0])
+
+UNFAITHFUL = (
+    "a copy of it does not play as the game does. Keep all of its state in plain attributes of the environment: "
+    "none in its class, a global variable or a closure, and no array that is a view of another"
+)
+KNOWS_FUTURE = (
+    "games that look alike go on differently, so it holds something that no player sees, such as a shuffled deck or "
+    "dice that were rolled ahead. Draw each from self.np_random when it is needed"
+)
+
+
+class _UnsearchableError(Exception):
+    pass
+
+
+def rules_of(env_pool: EnvPool, spec: Spec) -> tuple[Rules | None, str]:
+    """The rules, or else why there are none."""
+    if not spec.turn_based or len(spec.seats) < 2:
+        return None, NOT_IN_TURNS + " by several players" * spec.turn_based
+    with closing(AdaptedWorld(env_pool, spec, 1, guarded=True)) as world:
+        env = world.adapters[0].env
+        reasons = {
+            HIDES: spec.hidden or declared(env, "hidden_information"),
+            "its players really move at the same time": declared(env, "is_parallelizable"),
+            "a move must be one Discrete action": any(
+                own.actions.width > 1 or own.actions.continuous for own in spec.roles
+            ),
+            "it does not repeat from a seed": not spec.repeats,
+            "its instances share their state": spec.one_instance,
+        }
+        if reason := next((reason for reason, applies in reasons.items() if applies), ""):
+            return None, reason
+        try:
+            return _Trial(world, spec).rules(), ""
+        except _UnsearchableError as error:
+            return None, str(error)
+        except ContractError:
+            raise
+        except Exception as error:
+            return None, f"it cannot be copied and played on ({type(error).__name__}: {error!s:.200})"
+
+
+def _pick(mask: np.ndarray, *key: int) -> np.ndarray:
+    legal = np.flatnonzero(mask)
+    return legal[[derive("move", *key) % len(legal)]]
+
+
+def _summary(reached: Reached) -> bytes:
+    return b"".join(own.tobytes() for own in (reached.mover, reached.observation, reached.mask, reached.reward))
+
+
+class _Trial:
+    def __init__(self, world: AdaptedWorld, spec: Spec) -> None:
+        self._world = world
+        self._spec = spec
+        self._seeds = episode_seeds(0, "play", (MOST_GAMES, 1))
+        self._chance = bool(declared(world.adapters[0].env, "chance"))
+        self._moves = 0
+
+    def rules(self) -> Rules:
+        games = []
+        for seed in self._seeds:
+            if self._moves < MOST_MOVES:
+                games.append(self._play(seed))
+        self._refuse_known_future()
+        returns = np.array([game.sum(0) for game in games])
+        best = returns.max(1)[returns.any(1)]
+        is_win_or_loss = len(set(best)) == 1 and (best[0] == 1 or (best[0] > 0 and len(best) > 5))
+        pays_at_end = not any(game[:-1].any() for game in games)
+        win = declared(self._world.adapters[0].env, "max_return")
+        if win is not None and not (isinstance(win, numbers.Real) and 0 < float(win) < math.inf):
+            raise ContractError(f'metadata["max_return"] is {win!r:.80}, but must be a number above 0.')
+        win = best[0] if win is None and is_win_or_loss else win
+        return Rules(
+            length=self._moves / len(games),
+            chance=self._chance,
+            stakes=float(max(np.abs(returns).max(), win or 0)) or 1.0,
+            win=float(win) if win and pays_at_end else None,
+            zero_sum=bool(returns.any()) and all(cancel_out(own.sum(), np.abs(own).sum()) for own in returns),
+            same_view=self._has_same_view(),
+        )
+
+    def _mover(self) -> tuple[int, np.ndarray]:
+        seat = int(self._world.view.acting.argmax())
+        return seat, self._world.view.mask[seat, : self._spec.role(seat).actions.options]
+
+    def _step(self, move: np.ndarray) -> Reached:
+        view = self._world.view
+        self._world.step(np.full((len(view.acting), 1), move[0], np.float32))
+        seat = -1 if view.over[0] else self._mover()[0]
+        shown = view.observation[[seat]], view.mask[[seat]]
+        if seat < 0:
+            shown = np.zeros_like(shown[0]), np.zeros_like(shown[1])
+        return Reached(np.array([seat]), *shown, view.reward[None].astype(float), np.array([False]))
+
+    def _play(self, seed: np.ndarray) -> np.ndarray:
+        """The [moves, seats] rewards of a random game. Its copies have to agree with it, and leave it alone."""
+        world = self._world
+        world.reset(_GAME, seed)
+        rewards = []
+        moves = []
+        while not world.view.over[0] and self._moves < MOST_MOVES:
+            moves.append(move := _pick(self._mover()[1], self._moves))
+            is_copied = self._moves < COPIED or self._moves % 8 == 0
+            tries = self._tries(move) if is_copied else []
+            real = self._step(move)
+            self._chance |= len(set(tries)) > 1
+            if tries and _summary(real) not in tries and not self._chance:
+                self._chance = self._is_rare_chance(seed, moves)
+            rewards.append(real.reward[0])
+            self._moves += 1
+        if self._moves - len(moves) < COPIED:
+            check = world.checks[0]
+            self._replay(seed, moves)
+            if check != world.checks[0]:
+                raise _UnsearchableError(UNFAITHFUL)
+        return np.array(rewards)
+
+    def _replay(self, seed: np.ndarray, moves: list[np.ndarray]) -> None:
+        self._world.reset(_GAME, seed)
+        for move in moves:
+            self._step(move)
+
+    def _tries(self, move: np.ndarray, count: int = 2) -> list[bytes]:
+        """Where the move leads in copies with several keys. With the same key again it has to lead to the same."""
+        positions = self._world.positions(_GAME, 2)
+        keys = [derive(self._moves, index) for index in (*range(count), 0)]
+        try:
+            *found, again = (_summary(positions.play(_GAME, move, _GAME + 1, np.array([key]))) for key in keys)
+        except (AssertionError, ContractError):  # such as a move that the first copy has made illegal
+            raise _UnsearchableError(UNFAITHFUL) from None
+        if again != found[0]:
+            raise _UnsearchableError(UNFAITHFUL)
+        return found
+
+    def _is_rare_chance(self, seed: np.ndarray, moves: list[np.ndarray]) -> bool:
+        """The game's last move led elsewhere than in its copies."""
+        self._replay(seed, moves[:-1])
+        if len(set(self._tries(moves[-1], 256))) == 1:
+            raise _UnsearchableError(UNFAITHFUL)
+        self._step(moves[-1])
+        return True
+
+    def _refuse_known_future(self) -> None:
+        """Games whose beginnings look the same have to go the same way, when their copies have the same luck."""
+        world = self._world
+        alike = defaultdict(list)
+        for seed in self._seeds:
+            world.reset(_GAME, seed)
+            alike[int(world.checks[0])].append(seed)
+        for seeds in islice((own for own in alike.values() if len(own) > 1), TWINS):
+            if len({self._future(seed) for seed in seeds[:TWINS]}) > 1:
+                raise _UnsearchableError(KNOWS_FUTURE)
+
+    def _future(self, seed: np.ndarray) -> tuple[bytes, ...]:
+        self._world.reset(_GAME, seed)
+        positions = self._world.positions(_GAME, 2)
+        mask = self._mover()[1]
+        found = []
+        for count in range(TWIN_MOVES):
+            reached = positions.play(_GAME + bool(count), _pick(mask, count), _GAME + 1, np.array([count]))
+            found.append(_summary(reached))
+            if reached.mover[0] < 0:
+                break
+            mask = reached.mask[0, : self._spec.role(reached.mover[0]).actions.options]
+        return tuple(found)
+
+    def _has_same_view(self) -> bool:
+        world = self._world
+        world.reset(_GAME, self._seeds[0])
+        with suppress(Exception):  # not every game can be observed out of turn
+            for count in range(3):
+                self._step(_pick(self._mover()[1], count))
+                if world.view.over[0] or len({seen_by(world, self._spec, seat).tobytes() for seat in (0, 1)}) > 1:
+                    return False
+            return True
+        return False
