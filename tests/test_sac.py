@@ -73,7 +73,7 @@ def slow_gradient(network, target, batch, noise, temperature, pessimism):
     seen, action, reward, discount, later, _, weight = map(torch.tensor, batch[:-1])
 
     def q(weights, *inputs):
-        return torch.cat([slow_head(plan, weights, critic, torch.cat(inputs, 1)) for critic in CRITICS], 1)
+        return torch.cat([slow_head(plan, weights, critic, torch.cat(inputs, 1))[:, :1] for critic in CRITICS], 1)
 
     def joint(values):
         return torch.lerp(values.mean(1), values.amin(1), pessimism)
@@ -81,6 +81,10 @@ def slow_gradient(network, target, batch, noise, temperature, pessimism):
     following, log_prob = slow_squashed(slow_head(plan, held, "actor", later), torch.tensor(noise[0]))
     wanted = reward + discount * (joint(q(target, later, following)) - temperature * log_prob)
     loss = 0.5 * (q(named, seen, action) - wanted[:, None]).square().sum(1)
+    outcome = torch.column_stack([8 * reward, later - seen])[:, : plan.foretold].clamp(-5, 5)
+    for critic in CRITICS:
+        foretold = slow_head(plan, named, critic, torch.cat([seen, action], 1))[:, 1:]
+        loss = loss + 0.5 * SacSettings.foresight * (foretold - outcome).square().sum(1)
     if len(noise) > 1:
         drawn, log_prob = slow_squashed(slow_head(plan, named, "actor", seen), torch.tensor(noise[1]))
         loss = loss + temperature * log_prob - joint(q(held, seen, drawn))
@@ -105,17 +109,19 @@ plans = st.builds(
 @given(plans, st.booleans(), st.integers(1, 150), st.booleans(), st.sampled_from([0.0, 0.5, 1.0]))
 def test_the_gradient_on_both_kinds_of_network_is_autograds(plan, layer_norm, count, trains_actor, pessimism):
     plan, generator = replace(plan, head="squashed", layer_norm=layer_norm), np.random.default_rng(count)
+    plan = replace(plan, foretold=(0, 1, 1 + plan.actor_width)[count % 3])
     weights, target = (distinct_weights(plan, generator) for _ in range(2))
     seen, later = f32(generator.normal(0, 0.5, (2, count, plan.actor_width)))
     action, *noise = f32(generator.uniform(-1, 1, (2 + trains_actor, count, plan.acted)))
     reward, discount, weight = f32(generator.random((3, count)))
     batch, settings = (
         Batch(seen, action, reward, discount, later, seen[:, :0], weight, []),
-        SacSettings(temperature=0.3, pessimism=pessimism),
+        SacSettings(temperature=0.3),
     )
     starts = [Start(plan, {"weights": own}, 0, "cpu", None) for own in (weights, target)]
     expected = slow_gradient(TorchTrainee(starts[0]), target, batch, noise, 0.3, pessimism)
     learner = SacLearner(settings, starts[0], ReplayBuffer(SacSettings(replay=9), plan, 1, {}, None))
+    learner.pessimism = pessimism
     for kind in (CompiledNetwork, TorchTrainee):
         learner.network, learner.target_network = map(kind, starts)
         found = learner.network.to_array(learner.gradient(batch, np.array(noise), 1 / count)[0])

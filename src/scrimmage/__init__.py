@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from scrimmage.api.checking import Checkup, check
     from scrimmage.api.comparing import Comparison
     from scrimmage.api.evaluating import Tournament, evaluate, tournament
+    from scrimmage.api.exploiting import Exploitation, exploit
     from scrimmage.api.exporting import export
     from scrimmage.api.lending import parallel_env
     from scrimmage.api.outputs import Written
@@ -30,6 +31,7 @@ __all__ = [
     "Comparison",
     "Contribution",
     "Evaluation",
+    "Exploitation",
     "Game",
     "InputError",
     "Reproduction",
@@ -39,6 +41,7 @@ __all__ = [
     "Written",
     "check",
     "evaluate",
+    "exploit",
     "export",
     "info",
     "issue_token",
@@ -67,6 +70,7 @@ _MODULES = {
     "api.checking": ("Checkup", "check"),
     "api.comparing": ("Comparison",),
     "api.evaluating": ("Tournament", "evaluate", "tournament"),
+    "api.exploiting": ("Exploitation", "exploit"),
     "api.exporting": ("export",),
     "api.lending": ("parallel_env",),
     "api.outputs": ("Written",),

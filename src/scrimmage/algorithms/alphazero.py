@@ -33,7 +33,6 @@ LEAST_WINDOW = 8192  # positions
 
 
 class AlphaZeroSettings(ReplaySettings, OnLanesSettings):
-    has_champion: ClassVar[bool] = False
     usual_replay: ClassVar[int] = 1_000_000
 
     steps: Annotated[int, about("Moves to learn from. auto: more for a longer game.", ge=1, le=10**15)] | None = None  # type: ignore[assignment]
@@ -67,6 +66,10 @@ class AlphaZeroSettings(ReplaySettings, OnLanesSettings):
     @property
     def work_of_decision(self) -> int:
         return self.simulations
+
+    def has_champion(self, spec: Spec) -> bool:
+        """Matches of searching players are dear, and good ones mostly draw."""
+        return False
 
     def suited(self, spec: Spec) -> dict[str, Any]:
         rules = spec.require_rules("alphazero")

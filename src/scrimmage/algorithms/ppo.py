@@ -35,6 +35,7 @@ from scrimmage.nets.sequences import Chunks
 from scrimmage.rollout import play_checks, whole_lives
 
 GRADIENT = "gradient"  # the kind of job with compute=gradients
+USUAL_MIXING = 0.2  # without it, self-play circles among fixed strategies, each of which can be beaten
 OF_PLAY = ("policy", "value", "entropy", "kl", "clipped", "valid", "invalid_moves")  # of the policy's own decisions
 STATISTICS = (*OF_PLAY, "imitation", "taught")
 POLICY, VALUE, ENTROPY, KL, CLIPPED, VALID, INVALID_MOVES, IMITATION, TAUGHT = range(len(STATISTICS))
@@ -59,6 +60,10 @@ class PpoSettings(OnLanesSettings):
     gae_lambda: Annotated[float, about("0 trusts the critic; 1 trusts the rewards that followed.", ge=0, le=1)] = 0.95
     clip: Annotated[float, about("How far from 1 an action's probability ratio still earns a gain.", gt=0)] = 0.2
     entropy: Annotated[float, about("Weight of the entropy bonus.", ge=0)] = 0.01
+    mixing: (
+        Annotated[float, about("Added to entropy. auto: 0.2 in self-play with cards or moves at once, else 0.", ge=0)]
+        | None
+    ) = None
     value_weight: Annotated[float, about("Weight of the critic's squared error.", ge=0)] = 0.5
     policy_weight: Annotated[float, about("Weight of the policy gradient.", ge=0)] = 1.0
     imitation_weight: Annotated[float, about("Weight of the cross-entropy with the expert's actions.", ge=0)] = 1.0
@@ -202,6 +207,7 @@ class PpoLearner(Learner):
 
     def __init__(self, settings: PpoSettings, start: Start) -> None:
         self.settings = settings
+        self.mixing = 0.0  # more weight for the entropy
         self.network = make_network(start._replace(log_std=settings.log_std))
         self.sums = ReturnSums(*start.state.get("sums", ()))
         self._choices = start.blueprint.role.actions.choices
@@ -258,7 +264,7 @@ class PpoLearner(Learner):
     def choose_loss(self, batch: Batch, clip: float, remaining: float) -> tuple[Loss, LossData]:
         """The loss for `Network.gradient`, and its data."""
         settings = self.settings
-        weights = settings.entropy * remaining, settings.value_weight, settings.imitation_weight
+        weights = (settings.entropy + self.mixing) * remaining, settings.value_weight, settings.imitation_weight
         data = LossData(batch, Coefficients(*map(float, (clip, *weights))), self._choices)
         has_other_terms = self.policy_loss or self.value_loss or settings.valid_weight
         return self._loss_with_other_terms if has_other_terms else ppo_loss, data
@@ -418,7 +424,12 @@ class Ppo(OnLanes[PpoLearner]):
         return {GRADIENT: False} if settings.compute == "gradients" else OnLanes.job_kinds(settings)
 
     def network(self, start: Start) -> PpoLearner:
-        return self.Learner(self.settings, start)
+        settings = self.settings
+        spec = self._context.spec
+        learner = self.Learner(settings, start)
+        usual = USUAL_MIXING * (spec.needs_mixing and settings.is_self_play(spec))
+        learner.mixing = usual if settings.mixing is None else settings.mixing
+        return learner
 
     @property
     def _remaining(self) -> float:

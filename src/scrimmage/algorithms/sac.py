@@ -60,7 +60,10 @@ class SacSettings(SuccessReplaySettings, OnReplaySettings):
         float, about("Weight of the critics' foretelling the reward and how the inputs change.", ge=0, le=1000)
     ] = 0.3
     tau: Annotated[float, about("Share of the way that the target critics move in each update.", gt=0, le=1)] = 0.02
-    pessimism: Annotated[float, about("0 takes the mean of the two critics, and 1 the lower.", ge=0, le=1)] = 0.6
+    pessimism: Annotated[
+        float,
+        about("0 takes the two critics' mean, and 1 the lower. It falls from 1 over a third of the run.", ge=0, le=1),
+    ] = 0.5
     actor_every: Annotated[int, about("Updates of the critics for each one of the actor.", ge=1, le=1000)] = 2
     temperature: Annotated[float, about("The entropy's first weight, beside scaled rewards.", gt=0, le=1e6)] = 0.1
     target_entropy: Annotated[
@@ -109,6 +112,7 @@ class SacLearner(ReplayLearner):
         self._age = saved.age
         self._rewards = saved.rewards
         self.is_sparse = saved.is_sparse
+        self.pessimism = 1.0
         self._axes = start.blueprint.acted
         self._input_scales = self.network.weights()["normaliser"][1]
 
@@ -124,6 +128,7 @@ class SacLearner(ReplayLearner):
         self._input_scales = network.weights()["normaliser"][1]
         returns = Returns(settings.n_step, settings.gamma, False, False)
         rate = settings.learning_rate * (min(2 - 2 * progress, 1) if settings.anneal else 1)
+        self.pessimism = max(1 - 3 * progress * (1 - settings.pessimism), settings.pessimism)  # young critics err most
         generator = stream(self.seed, "noise", network.updates)
         statistics = []
         norms = []
@@ -172,7 +177,9 @@ class SacLearner(ReplayLearner):
 
         # Each critic's loss is half its squared error, plus `foresight` times those of what it foretells.
         targets = np.column_stack([target, self._outcome(batch)]).astype(np.float32)
-        emphasis = weights[:, None] * np.where(np.arange(targets.shape[1]), self.settings.foresight, 1).astype(np.float32)
+        emphasis = weights[:, None] * np.where(np.arange(targets.shape[1]), self.settings.foresight, 1).astype(
+            np.float32
+        )
         graph = self.network.graph(batch.observation)
         for critic in CRITICS:
             q, backward = graph.call(critic, batch.action)
@@ -210,7 +217,7 @@ class SacLearner(ReplayLearner):
 
     def _first_share(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         """The first critic's weight in their joint value, which leans toward the lower of the two."""
-        return 0.5 + 0.5 * self.settings.pessimism * np.sign(second - first)
+        return 0.5 + 0.5 * self.pessimism * np.sign(second - first)
 
     @property
     def temperature(self) -> float:

@@ -26,7 +26,8 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
     steps_per_second: float
     seconds: float
     # The best agent's `steps` and hash (`agent`), and whether it `samples`. Its `score` is the mean of `episodes` that
-    # took no part in choosing it, with a 95% interval from `low` to `high`.
+    # took no part in choosing it, with a 95% interval from `low` to `high`. It played `against` that bot, if any.
+    # Against "a best response" the score is exact, and is minus its exploitability.
     best: dict[str, Any] | None
     settings: dict[str, Any]
     history: list[dict[str, Any]]  # `steps`, `device`, `machine` and `differences`, from each `round` with a change
@@ -72,7 +73,7 @@ def describe(folder: RunFolder, summary: dict[str, Any]) -> Run:
         inexact=inexact,
         steps_per_second=summary.get("steps_per_second", 0.0),
         seconds=summary.get("pace", {}).get("seconds", 0.0),
-        best=best and {key: best[key] for key in _BEST},
+        best=best and {key: best[key] for key in _BEST} | {"against": best.get("against", "")},
         settings=record.current_settings(),
         history=msgspec.to_builtins(record.history),
         reached_target=summary.get("reached", False),

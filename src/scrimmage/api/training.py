@@ -95,7 +95,7 @@ def as_begun(folder: RunFolder, plan: Plan) -> Plan:
     """A run that is older than a setting goes on as it began, though that is not today's default."""
     if not folder.holds_run() or folder.record().first_format > 1:
         return plan
-    return plan._replace(chosen=plan.chosen | migrations.SETTINGS)
+    return plan._replace(chosen=plan.chosen | migrations.added_settings(plan.chosen))
 
 
 def check_folder(folder: RunFolder, plan: Plan) -> None:

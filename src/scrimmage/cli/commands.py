@@ -68,6 +68,11 @@ def tournament(arguments: Namespace) -> Outcome:
     return Outcome(table, results.tournament(table))
 
 
+def exploit(arguments: Namespace) -> Outcome:
+    found = scrimmage.exploit(arguments.subject, settings_in(arguments.settings), **flags_in(arguments))
+    return Outcome(found, results.exploitation(found))
+
+
 def sweep(arguments: Namespace) -> Outcome:
     found = scrimmage.sweep(arguments.subject, grid_in(arguments.settings), **flags_in(arguments))
     return Outcome(found, results.comparison(found), int(any(None in row.scores for row in found.rows)))
@@ -123,6 +128,7 @@ COMMANDS = {
     "info": info,
     "eval": evaluate,
     "tournament": tournament,
+    "exploit": exploit,
     "sweep": sweep,
     "watch": watch,
     "play": play,

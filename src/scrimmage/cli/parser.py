@@ -46,6 +46,8 @@ def _commands() -> tuple[_Parser, dict[str, _Parser]]:
     command("info", "describe a run", "RUN", "a run folder")
     evaluate = command("eval", "evaluate an agent", "AGENT", AGENT, played)
     tournament = command("tournament", "rate agents against each other", "AGENT", f"{AGENT}; or KEY=VALUE", nargs="+")
+    responding = "env, env_args.NAME, or settings of the ppo run that learns a response, such as steps"
+    exploit = command("exploit", "how much can an agent be beaten by?", "AGENT", AGENT, responding)
     command("check", "is an environment valid, repeatable and fast?", "ENV", "as for env=, or a .toml", "env_args.NAME")
     command("recipes", "list the recipes, or print one with every setting explained", "NAME", "a recipe", nargs="?")
 
@@ -70,6 +72,10 @@ def _commands() -> tuple[_Parser, dict[str, _Parser]]:
         game.add_arguments(of_games[-1])
 
     train.add_argument("--out", metavar="RUN", help="the run's folder (default: a new one in runs/)")
+    exploit.add_argument("--out", metavar="RUN", help="keep the response's run here, if one is trained")
+    exploit.add_argument("--episodes", metavar="N", type=whole_number, default=20_000, help="(default: 20000)")
+    exploit.add_argument("--workers", metavar="N", help="as for train")
+    exploit.add_argument("--quiet", action="store_true", help="show no progress")
     sweep.add_argument("--out", metavar="FOLDER", required=True, help="for its runs; the same command carries it on")
     sweep.add_argument("--seeds", metavar="N", type=whole_number, default=5, help="for each combination (default: 5)")
     watch.add_argument("--out", metavar="FILE", required=True, help="ending in .gif or .mp4")
@@ -115,7 +121,7 @@ def _commands() -> tuple[_Parser, dict[str, _Parser]]:
         parser.add_argument("--against", metavar="AGENT", help="the opponent; the agent takes each side in turn")
     for parser in (evaluate, tournament, sweep):
         parser.add_argument("--episodes", metavar="N", type=whole_number, default=100, help="(default: 100)")
-    for parser in (resume, reproduce, evaluate, tournament, watch, play, report, export, *of_games):
+    for parser in (resume, reproduce, evaluate, tournament, exploit, watch, play, report, export, *of_games):
         parser.add_argument(
             "--allow-env", action="store_true", help="trust the code and files that a stranger's run names"
         )

@@ -44,3 +44,6 @@ def check_settings(settings: Any) -> None:
 def _depth(value: Any) -> int:
     items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
     return 1 + max(map(_depth, items), default=0)
+
+
+EXPLOITER = "a best response"  # what a run's best agent was scored against, where that is minus its exploitability

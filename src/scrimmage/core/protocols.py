@@ -97,6 +97,27 @@ class Searchable(Protocol):
         """The first of so many slots hold these games, which nothing that is played there can change."""
 
 
+class Decisions(NamedTuple):
+    """All that one seat may have to decide in a game, with parents before their children.
+
+    A *sequence* is 0 before its first move, and after that 1 + its last decision * options + the move.
+    """
+
+    observation: np.ndarray
+    mask: np.ndarray
+    parent: np.ndarray  # the sequence that led to each
+    depth: np.ndarray  # the seat's decisions before it
+
+
+class GameTree(NamedTuple):
+    """A whole game in sequence form. A world whose spec is `solvable` has a method `tree` that gives this."""
+
+    decisions: list[Decisions]  # for each seat
+    sequences: np.ndarray  # [endings, seats]
+    chance: np.ndarray  # [endings]: the probability of the chance events on the way there
+    returns: np.ndarray  # [endings, seats]
+
+
 @runtime_checkable
 class NamesMoves(Protocol):
     def move_name(self, game: int, seat: int, move: int) -> str | None:

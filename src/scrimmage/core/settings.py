@@ -86,7 +86,7 @@ class EnvSettings(Typed):
         Annotated[
             int,
             about(
-                "Random steps that open an episode; in training, 0 to this. auto: 4 in turn-based self-play.",
+                "Random steps that open an episode; in training, 0 to this. auto: 4 in self-play of a board game.",
                 ge=0,
                 le=10**6,
             ),
@@ -103,7 +103,6 @@ class EnvSettings(Typed):
 
 class Settings(EnvSettings):
     spare_workers: ClassVar[int] = 0  # that have jobs beside those of the lanes
-    has_champion: ClassVar[bool] = True  # or else in self-play the newest agent is the best, unless it is clearly worse
 
     algorithm: Annotated[str, about("A built-in algorithm, or your own as file.py:Class.")] = "ppo"
     steps: Annotated[int, about("Agent decisions, rounded up to a whole round.", ge=1, le=10**15)] = 1_000_000
@@ -163,6 +162,14 @@ class Settings(EnvSettings):
     def is_self_play(self, spec: Spec) -> bool:
         return self.rival(spec) in SELF_PLAY
 
+    def has_champion(self, spec: Spec) -> bool:
+        """Or else in self-play the newest agent is the best. Where players must mix, a winner need not be better."""
+        return self.is_self_play(spec) and not (self.rival(spec) == "self" and spec.needs_mixing)
+
+    def scores_exactly(self, spec: Spec) -> bool:
+        """By minus the exploitability."""
+        return spec.solvable and spec.needs_mixing and self.is_self_play(spec) and not self.eval_against
+
     def samples(self, spec: Spec) -> bool | None:
         """Whether the trained agent draws its actions, or None where evaluations have to find out."""
         if self.acting:
@@ -180,8 +187,8 @@ class Settings(EnvSettings):
         return self.eval_against or (rung(spec) if self.is_self_play(spec) else self.rival(spec))
 
     def usual_opening(self, spec: Spec) -> int:
-        """Without random moves, self-play would settle into a few lines of a board game."""
-        return 4 if spec.turn_based and not spec.dealt and self.is_self_play(spec) else 0
+        """Without random moves, self-play would settle into a few lines of a board game. They would decide a hand."""
+        return 4 if spec.turn_based and not (spec.dealt or spec.hidden) and self.is_self_play(spec) else 0
 
     def openings(self, spec: Spec, seeds: np.ndarray) -> np.ndarray:
         """For each episode of training."""

@@ -12,6 +12,7 @@ from scrimmage.core.observations import Observations
 from scrimmage.core.spaces import Path, Space, describe
 
 MASK_PATH: Path = ("action_mask",)
+MOST_AT_A_TABLE = 8
 NOT_IN_TURNS = "it is not a game that is played in turns"
 HIDES = "it hides information from a player, and a search would see that"
 SUCCESS_RATE = "success_rate"  # a tally: whether an episode's last info said that it succeeded
@@ -95,6 +96,7 @@ class Spec(msgspec.Struct, frozen=True, dict=True):
     hidden: bool = False  # it is played in turns, and keeps a deal or a move from a player
     game_tallies: tuple[str, ...] = ()  # those that count for a whole game, so that each side has the same total
     secret_moves: bool = False  # a player is not shown which move another has made
+    solvable: bool = False  # its world can list its whole tree
     rules: Rules | None = None
     unsearchable: str = NOT_IN_TURNS  # why it has no rules
 
@@ -115,6 +117,13 @@ class Spec(msgspec.Struct, frozen=True, dict=True):
         pairs = zip(self.roles, run.roles, strict=False)
         same = (own.observations.same_layout(other.observations) and own.action == other.action for own, other in pairs)
         return self.seats == run.seats and len(self.roles) == len(run.roles) and all(same)
+
+    @property
+    def needs_mixing(self) -> bool:
+        """Whether a player can be beaten for being foreseeable: with cards, or moves at once among a few."""
+        is_table = 1 < self.side_count == len(self.seats) <= MOST_AT_A_TABLE and not self.persistent
+        is_guessing = is_table and not self.turn_based and not any(own.actions.continuous for own in self.roles)
+        return (self.hidden or is_guessing) and not self.dealt  # where no situation ever comes twice
 
     def require_rules(self, what: str) -> Rules:
         if not self.rules:

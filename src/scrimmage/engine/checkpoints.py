@@ -39,6 +39,7 @@ class _Best(msgspec.Struct):
     episodes: _Count  # 0 where the score is the one that chose it
     samples: bool
     units: list[ValueUnits] | None
+    against: str = ""
 
 
 class _Summary(msgspec.Struct):

@@ -6,8 +6,12 @@ from typing import Any
 from scrimmage.core.protocols import State
 
 SCALED_VALUES = "ppo", "mcq"  # whose agents format 1 stored without the units of their values
-SETTINGS = {"keep_normalizers": True}  # that format 1 did not have, with the values that it worked by
 _UNSCORED = {"low": None, "high": None, "episodes": 0, "samples": False, "units": None}
+
+
+def added_settings(settings: dict[str, Any]) -> dict[str, Any]:
+    """Those that format 1 did not have, with the values that it worked by."""
+    return {"keep_normalizers": True} | ({"mixing": 0.0} if settings.get("algorithm") == "ppo" else {})
 
 
 def record(stored: dict[str, Any]) -> dict[str, Any]:
@@ -26,7 +30,7 @@ def record(stored: dict[str, Any]) -> dict[str, Any]:
                 places[name] = str(PurePath(file).parent)
                 files[file] = hash[:12]
     return stored | {
-        "settings": SETTINGS | stored["settings"],
+        "settings": added_settings(stored["settings"]) | stored["settings"],
         "environment": {"places": places, "files": files},
         "first_format": 1,
     }

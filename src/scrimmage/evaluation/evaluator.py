@@ -8,6 +8,7 @@ from msgspec.structs import asdict, replace
 from scrimmage.core.blob import Blob
 from scrimmage.core.checks import require
 from scrimmage.core.errors import InputError, ScrimmageError
+from scrimmage.core.formats import EXPLOITER
 from scrimmage.core.jobs import Done, Job, Metrics, Result
 from scrimmage.core.protocols import Algorithm, Context, State, ValueUnits
 from scrimmage.core.seeds import derive, episode_seeds
@@ -41,6 +42,7 @@ class Best(Stored, kw_only=True):
     low: float | None = None
     high: float | None = None
     episodes: int = 0
+    against: str = ""  # the bot that it was scored against, or EXPLOITER
 
 
 class EvaluatorState(Stored):
@@ -62,7 +64,7 @@ class EvaluatorState(Stored):
 
 
 class Evaluator:
-    """The best agent has the highest mean, except in self-play: there it is the last to beat the champion."""
+    """The best agent has the highest mean, except in self-play: there it is the last champion, or else the newest."""
 
     def __init__(self, algorithm: Algorithm, settings: Settings, context: Context) -> None:
         self._algorithm = algorithm
@@ -72,10 +74,13 @@ class Evaluator:
         self._against = settings.judge(context.spec)
         if rival or self._against:
             require_sides(context.spec)
-        if not settings.is_self_play(context.spec):
-            settings.refuse_unused("this is not self-play", "champion_seeds", "champion_share")
-        if not settings.has_champion:
-            settings.refuse_unused(f"{settings.algorithm} has no champion", "champion_seeds", "champion_share")
+        if not settings.has_champion(context.spec):
+            reason = (
+                "its newest agent counts as its best"
+                if settings.is_self_play(context.spec)
+                else "this is not self-play"
+            )
+            settings.refuse_unused(reason, "champion_seeds", "champion_share")
         if settings.eval_every == 0:
             settings.refuse_unused("eval_every is 0", "target", "eval_episodes", "eval_against", "champion_seeds")
 
@@ -244,8 +249,9 @@ class Evaluator:
             if self._settings.opponent == "champion":
                 self._algorithm.crown(job.inputs["agent"], steps)
         assert best
+        against = EXPLOITER if outcome.exact else state.against.meta.get("bot", "") if state.against else ""
         score = asdict(outcome.score) if outcome.score else {}
-        state.best = replace(best, chosen_by=outcome.best.mean, samples=outcome.best.samples, **score)
+        state.best = replace(best, chosen_by=outcome.best.mean, samples=outcome.best.samples, against=against, **score)
         state.reached = outcome.reached and not state.stale
         state.tries += outcome.tried
         state.capped += outcome.capped
@@ -259,6 +265,9 @@ class Evaluator:
             "steps": steps,
             "improved": int(outcome.improved),
         }
+        if outcome.exact:
+            del found["length"], found["episodes"]
+            found["exploitability"] = -outcome.agent.mean
         found |= zip(self._context.spec.tallies, outcome.tallies, strict=True)
         return {f"eval/{name}": value for name, value in found.items()}
 

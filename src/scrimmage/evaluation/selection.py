@@ -15,6 +15,7 @@ from scrimmage.core.protocols import Context
 from scrimmage.core.seeds import Purpose, episode_seeds
 from scrimmage.core.settings import Settings
 from scrimmage.evaluation import statistics
+from scrimmage.evaluation.exploitability import exploitability
 from scrimmage.evaluation.match import Match
 from scrimmage.nets.design import design_of, with_sampling
 from scrimmage.rollout.driver import OWN_RETURN
@@ -68,6 +69,7 @@ class Outcome(msgspec.Struct, forbid_unknown_fields=True):
     improved: bool = False
     tried: bool = False  # for the target
     reached: bool = False
+    exact: bool = False  # the agent's mean is minus its exploitability
     best: Performance | None = None  # afterwards
     score: Score | None = None  # of that, if it was scored now
 
@@ -137,6 +139,8 @@ class Selection:
     def outcome(self) -> Outcome:
         request = self._request
         agent = self._inputs["agent"]
+        if self._settings.scores_exactly(self._context.spec) and design_of(agent).populations == 1:
+            return self._exact_outcome(agent)
         trial, samples, cost = self._assess(agent)
         found = trial.match.summarise(trial.outcomes)
         performance = Performance(found.mean, samples)
@@ -145,13 +149,11 @@ class Selection:
 
         if best and request.stale:
             best = Performance(self._choosing(self._inputs["best"], best.samples).play(trial.deals).mean, best.samples)
-        if best and self._self_play and not self._settings.has_champion:
-            outcome.improved = found.high >= best.mean
-        elif best and self._self_play:
+        if best and self._settings.has_champion(self._context.spec):
             outcome.improved, decisions = self._challenge(samples, best.samples)
             outcome.cost += decisions
         else:
-            outcome.improved = not best or performance.mean >= best.mean
+            outcome.improved = not best or self._self_play or performance.mean >= best.mean
 
         if request.target is not None and performance.mean >= request.target:
             outcome.tried = True
@@ -162,6 +164,19 @@ class Selection:
         if not outcome.score and (outcome.improved or request.stale or request.last):
             scoring = self._scoring(agent if outcome.improved else self._inputs["best"], chosen.samples)
             outcome.score = _score(scoring.play(self._scoring_deals(trial, request.last)))
+        return outcome
+
+    def _exact_outcome(self, agent: Blob) -> Outcome:
+        request = self._request
+        samples = bool(design_of(agent).can_sample and self._settings.samples(self._context.spec))
+        found = exploitability(self._context, agent, samples)
+        performance = Performance(-found.exploitability, samples)
+        outcome = Outcome(performance, 0, 0.0, [], 0, found.decisions, best=request.best, exact=True)
+        outcome.reached = request.target is not None and performance.mean >= request.target
+        if not request.best or request.stale or performance.mean >= request.best.mean:
+            outcome.improved = True
+            outcome.best = performance
+            outcome.score = Score(performance.mean, performance.mean, performance.mean, found.endings)
         return outcome
 
     def _trial(self, agent: Blob, sample: bool, seed: int, purpose: Purpose) -> _Trial:

@@ -121,7 +121,7 @@ class NetworkActor:
             np.where(mask[:, :options], self._ask(stacks, turn, False)[0][:, :options], -np.inf)
         ):
             if not blueprint.learns_values:
-                weights = np.exp(scores - scores.max(1, keepdims=True))
+                weights = exp_of(scores - scores.max(1, keepdims=True))
             else:
                 weights = np.arange(scores.shape[1]) == scores.argmax(1)[:, None]
             found.append(weights / weights.sum(1, keepdims=True))

@@ -228,5 +228,5 @@ def _from_file(path: Path, allow_env: bool) -> Stored:
     own = bool(environment) or (found.format == 1 and trust.is_own(found.settings, None, found.signature))
     environment = environment or (found.environment if found.format > 1 and not own else Environment())
     known = trust.code_of(found.settings, environment, None, allow_env) if own or allow_env else {}
-    settings = found.settings if found.format > 1 else migrations.SETTINGS | found.settings
+    settings = found.settings if found.format > 1 else migrations.added_settings(found.settings) | found.settings
     return Stored(blob, settings, known, own, allow_env, environment, found.machine, found.withheld, units)

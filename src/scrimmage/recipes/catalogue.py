@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -29,7 +30,8 @@ from scrimmage.games.survival.world import Survival
 from scrimmage.nets.planning.design import MOST_LOOKAHEAD
 from scrimmage.nets.random import RandomPolicy
 from scrimmage.rollout.lookahead import RolloutSearcher
-from scrimmage.worlds import spiel
+from scrimmage.worlds.spiel import loading as spiel
+from scrimmage.worlds.spiel.world import SpielWorld
 
 ALGORITHMS: dict[str, type[Algorithm]] = {
     "ppo": Ppo,
@@ -119,7 +121,7 @@ def is_world(env: Any) -> bool:
 
 def world_maker(env: str, arguments: Mapping[str, Any]) -> Callable[[int], Any]:
     if env.startswith(spiel.PREFIX):
-        return spiel.maker(env, as_plain(decode(arguments)))
+        return partial(SpielWorld, spiel.load(env, as_plain(decode(arguments))))
     return look_up(WORLDS, env, "world").maker(arguments)
 
 

@@ -56,8 +56,8 @@ _CAUSES = [
 _USUAL, _OWN = "The usual settings", "The algorithm"
 # The headings of a written recipe, and the order of the settings under each. Any other name is the algorithm's own.
 _GROUPS = {
-    _USUAL: "algorithm env env_args steps seed hidden learning_rate gamma envs horizon minibatch entropy "
-    "updates_per_step simulations temperature pairs trial_episodes nudge",
+    _USUAL: "algorithm env env_args steps seed hidden learning_rate gamma envs horizon minibatch entropy mixing "
+    "updates_per_step simulations play_simulations temperature pairs trial_episodes nudge",
     _OWN: "",
     "Network": "activation layer_norm residual critic_hidden central_critic encoder encoder_args image_features "
     "frames inputs lstm bptt normalize_observations",

@@ -8,7 +8,7 @@ from scrimmage.core.protocols import World
 from scrimmage.core.settings import EnvSettings
 from scrimmage.core.spec import Spec
 from scrimmage.recipes.world_factory import LEAST_PROBED
-from scrimmage.worlds.spiel import SpielWorld
+from scrimmage.worlds.spiel.world import SpielWorld
 
 NOT_ASKED = "No player has to move in this game: it is over, or waits for chance or for step(None)."
 

@@ -11,6 +11,7 @@ from scrimmage.reporting.text import clock, one_line
 
 LINE_SECONDS = 5.0
 MOST_POINTS = 1000
+EXPLOITABILITY = "eval/exploitability"
 
 
 @dataclass
@@ -27,6 +28,9 @@ class Progress:
     def add(self, rows: Iterable[Metrics]) -> None:
         for row in rows:
             self.placings.add([row.get(f"train/{name}", 0) * row.get("train/episodes", 0) for name in self.places])
+            if EXPLOITABILITY in row and self.curve_of != EXPLOITABILITY:
+                self.curve_of = EXPLOITABILITY
+                self.curve = []
             if "eval/return" in row:
                 self.placings.evaluation = [row[f"eval/{name}"] * row.get("eval/episodes", 0) for name in self.places]
             self.latest = self.latest | row
@@ -48,6 +52,7 @@ class Progress:
 
     def scores(self) -> list[str]:
         names = {"train/return": "return", "eval/return": "evaluation"}
+        names = {EXPLOITABILITY: "exploitability"} if EXPLOITABILITY in self.latest else names
         return [f"{label} {self.latest[name]:,.4g}" for name, label in names.items() if name in self.latest]
 
 

@@ -5,14 +5,18 @@ import math
 import textwrap
 from typing import Any
 
+from scrimmage.core.formats import EXPLOITER
 from scrimmage.reporting.text import clock, columns, one_line
 
 
 def score(best: dict[str, Any]) -> str:
+    if best["against"] == EXPLOITER:
+        return f"{best['score']:,.4g}, which is minus its exact exploitability"
     if not best["episodes"]:
         return f"{best['score']:,.4g} in the episodes that chose it, which flatter it (see scrimmage eval)"
     interval = "no interval" if best["low"] is None else f"95% interval {best['low']:,.4g} to {best['high']:,.4g}"
-    return f"{best['score']:,.4g} over {best['episodes']:,} fresh episodes ({interval})"
+    against = f" against {one_line(best['against'].rpartition('/')[2])}" * bool(best["against"])
+    return f"{best['score']:,.4g}{against} over {best['episodes']:,} fresh episodes ({interval})"
 
 
 def changes(found: list[str]) -> str:
@@ -73,6 +77,17 @@ def evaluation(found: Any) -> str:
     if found.changed:
         lines.append(changes(found.changed))
     return "\n".join(lines)
+
+
+def exploitation(found: Any) -> str:
+    if found.exact:
+        gains = ", ".join(f"{one_line(seat)} {gain:,.4g}" for seat, gain in found.gains.items())
+        return f"exploitability {found.exploitability:,.4g}, exactly\nwhat a best response gains in each seat: {gains}"
+    return (
+        f"exploitability at least {found.exploitability:,.4g} (95% interval {found.low:,.4g} to {found.high:,.4g})\n"
+        f"A response that trained for {found.steps:,} steps gains that, over {found.episodes:,} fresh episodes. "
+        "With more steps it may gain more."
+    )
 
 
 def tournament(found: Any) -> str:

@@ -12,7 +12,11 @@ from scrimmage.reporting.text import clock
 
 MOST_NUMBERS = 200_000  # in all charts together
 MOST_WORKERS = 500  # rows of that table
-_TITLES = {"train/return": "Return in training", "eval/return": "Return in evaluations"}
+_TITLES = {
+    "train/return": "Return in training",
+    "eval/return": "Return in evaluations",
+    "eval/exploitability": "Exploitability",
+}
 _ACTIVITIES = {"learn": "learning", "checkpoint": "writing checkpoints"}
 
 
@@ -45,6 +49,8 @@ class Report:
         self._metrics = sorted(
             set().union(*names), key=lambda name: (name not in _TITLES, name.startswith("eval"), name)
         )
+        if "eval/exploitability" in self._metrics:  # which says the same, and against itself the return stays level
+            self._metrics = [name for name in self._metrics if name not in ("eval/return", "train/return")]
         self._points = int(np.clip(MOST_NUMBERS // (8 * sum(map(len, names)) or 1), 8, curves.MOST_POINTS))
 
     def html(self) -> bytes:

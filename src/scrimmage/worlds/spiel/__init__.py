@@ -1,0 +1,1 @@
+"""OpenSpiel's games. Nothing imports OpenSpiel until one is asked for."""
