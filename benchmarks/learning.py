@@ -6,16 +6,22 @@ python benchmarks/learning.py [TASK...] [--seeds N] [--out FOLDER]
 import argparse
 import functools
 import json
+import os
+import runpy
 import statistics
 import tempfile
 from pathlib import Path
 
 import numpy as np
+import pettingzoo
+import yardsticks
 
 import scrimmage
 
 PARKING = {"env": "highway_env:parking-v0", "steps": 30_000}
 MAZE = {"env": "gymnasium_robotics:PointMaze_Medium-v3", "steps": 60_000}
+HOLDEM = {"env": "classic/texas_holdem-v4", "steps": 500_000}
+HEX = Path(__file__).parents[1] / "examples/hex.py"
 THREES = [(0, 1, 2), (3, 4, 5), (6, 7, 8), (0, 3, 6), (1, 4, 7), (2, 5, 8), (0, 4, 8), (2, 4, 6)]
 
 
@@ -55,12 +61,53 @@ def match(run, against, episodes, **settings):
     }
 
 
+def league(run):
+    return match(run, "bot:alphabeta:4", 2000, opening=4, envs=200)
+
+
 def connect4(run):
-    found = match(run, "bot:alphabeta:4", 2000, opening=4, envs=200)
-    return found | {
-        "random": match(run, "bot:random", 2000, envs=200),
-        "depth 6": match(run, "bot:alphabeta:6", 2000, opening=4, envs=200),
+    """CONNECT4_POSITIONS names a file of solved positions, if there is one."""
+    agent = scrimmage.load(run)
+
+    def act(state):
+        return agent.act(yardsticks.connect_four(state.history()))
+
+    found = match(run, "bot:alphabeta:8", 200, envs=50)
+    found["with openings"] = match(run, "bot:alphabeta:8", 200, opening=4, envs=50)
+    found["mcts"] = yardsticks.against_mcts(act, "connect_four", 10_000, 100)
+    if positions := os.environ.get("CONNECT4_POSITIONS"):
+        found["mistakes"] = yardsticks.mistakes(agent, positions)
+    return found
+
+
+def own_hex(run):
+    act = yardsticks.mirrored(scrimmage.load(run), runpy.run_path(HEX)["Hex"]())
+    return yardsticks.against_mcts(act, "hex(board_size=5)", 1000, 100)
+
+
+def othello(run):
+    return yardsticks.against_mcts(scrimmage.load(run).act, "othello", 1000, 40)
+
+
+def searched_tictactoe(run):
+    return {
+        "score": yardsticks.losing_lines(scrimmage.load(run), pettingzoo.make("aec", "classic/tictactoe-v3").unwrapped)
     }
+
+
+def exploitable(run):
+    return {"score": yardsticks.exploitability(scrimmage.load(run), run.settings["env"].removeprefix("open_spiel/"))}
+
+
+def each_throw(run):
+    """The most that can be won in a round of rock, paper, scissors, whatever the round before was."""
+    shares = scrimmage.load(run).probabilities([0, 1, 2, 3])
+    return {"score": float((shares - np.roll(shares, 1, 1)).max())}
+
+
+def responded(run):
+    found = scrimmage.exploit(run, steps=run.steps, quiet=True, workers=0)
+    return {"score": found.exploitability, "interval": [found.low, found.high]}
 
 
 def battle(run):
@@ -95,7 +142,19 @@ TASKS = {
     "pendulum": ("pendulum", {}, alone),
     "lunarlander": ("lunarlander", {}, alone),
     "tictactoe": ("tictactoe", {}, tictactoe),
+    "connect4-league": ("connect4-league", {}, league),
     "connect4": ("connect4", {}, connect4),
+    "az-tictactoe": ("alphazero", {"env": "classic/tictactoe-v3"}, searched_tictactoe),
+    "az-hex": ("alphazero", {"env": f"{HEX}:Hex"}, own_hex),
+    "az-othello": ("alphazero", {"env": "open_spiel/othello"}, othello),
+    "rps": ("equilibrium", {"env": "open_spiel/matrix_rps"}, exploitable),
+    "rps-rounds": ("equilibrium", {"env": "classic/rps-v2"}, each_throw),
+    "kuhn": ("equilibrium", {"env": "open_spiel/kuhn_poker"}, exploitable),
+    "leduc": ("equilibrium", {"env": "open_spiel/leduc_poker"}, exploitable),
+    "liars-dice": ("equilibrium", {"env": "open_spiel/liars_dice"}, exploitable),
+    # These need rlcard.
+    "holdem": ("equilibrium", HOLDEM, responded),
+    "holdem-unmixed": ("ppo", HOLDEM | {"mixing": 0, "opening": 4}, responded),
     "spread": ("ppo", {"env": "mpe/simple_spread-v4", "steps": 400_000}, beside_random),
     "battle": ("ppo", {"env": "magent2/battle-v4"}, battle),
     "dqn-cartpole": ("dqn", {"env": "CartPole-v1"}, alone),

@@ -3,10 +3,12 @@
 import io
 import json
 import os
+import re
 import subprocess
 from pathlib import Path
 
 import av
+import boards
 import numpy as np
 import pytest
 import tiny
@@ -162,6 +164,48 @@ def test_markup_in_a_players_name_stays_text(typing, capsys):
     assert "\x1b" not in screen
 
 
+def test_moves_have_names_and_can_be_taken_back(typing, capsys):
+    typing("u\nThree\nundo\n two \n3\nh\nthree\n")
+    game = scrimmage.play(boards.Timid, env=boards.Race)
+    screen = capsys.readouterr().err
+    assert game.result == "win" and "(one two three;" in screen and "no move to take back" in screen
+    assert re.findall(r"count (\d+)", screen) == ["0", "4", "0", "3", "7", "10"]
+    assert screen.count("player_1 plays one") == 3 and "It would play one." in screen
+
+
+def test_a_hint_gives_the_agents_view_of_each_move(typing, capsys):
+    typing("h\nq\n")
+    scrimmage.play("bot:mcts:500", env=boards.Race, env_args={"goal": 6})
+    assert re.search(r"two +100% +\+1.00\n.*-1.00\n.*-1.00\n", capsys.readouterr().err)
+
+
+def test_games_vary_and_levels_differ(typing, capsys):
+    def played(**options):
+        typing("3\n2\n4\n1\n5\n0\n6\n" * 6)
+        return scrimmage.play("builtin:connect4", **options), capsys.readouterr().err
+
+    (first, screen), *others = (played(simulations=32) for _ in range(8))
+    assert len({screen for _, screen in others}) > 1 and played(simulations=32, seed=first.seed)[1] == screen
+    wins = [sum(played(level=level, seed=seed)[0].result == "win" for seed in range(12)) for level in (1, 4)]
+    assert wins[0] > wins[1] == 0
+
+
+@pytest.mark.parametrize(
+    ("env", "typed", "shown", "secret"),
+    [
+        ("open_spiel/leduc_poker", "call\n", r"Private: \d.*player_1 plays (Call|Raise)", "Cards"),
+        ("open_spiel/phantom_ttt", "4\n", "player_1 plays in secret", r"o\("),
+        (boards.Declared, "1\n", "player_1 plays", "every hand"),
+    ],
+)
+def test_a_person_is_shown_only_what_their_seat_may_know(env, typed, shown, secret, typing, capsys):
+    typing(typed)
+    scrimmage.play("bot:random", env=env, seed=0)
+    screen = capsys.readouterr().err
+    assert re.search(shown, screen, re.DOTALL) and not re.search(secret, screen)
+
+
 def test_bad_games():
+    assert "from 1 to 5" in cli("play", "builtin:connect4", "--level", 6, status=2).stderr
     assert "no seat 2" in cli("play", "bot:alphabeta", "--seat", 2, status=2).stderr
     assert "needs a turn-based game" in cli("play", "bot:random", "env=CartPole-v1", status=2).stderr

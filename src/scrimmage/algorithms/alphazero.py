@@ -33,12 +33,13 @@ LEAST_WINDOW = 8192  # positions
 
 
 class AlphaZeroSettings(ReplaySettings, OnLanesSettings):
+    looks_first: ClassVar[bool] = True
     usual_replay: ClassVar[int] = 1_000_000
 
     steps: Annotated[int, about("Moves to learn from. auto: more for a longer game.", ge=1, le=10**15)] | None = None  # type: ignore[assignment]
-    simulations: Annotated[int, about("Positions searched for a move in training.", ge=2, le=MOST_SIMULATIONS)] = 32
+    simulations: Annotated[int, about("Positions searched for a move in training.", ge=2, le=MOST_SIMULATIONS)] = 16
     play_simulations: Annotated[int, about("The same for the trained agent.", ge=1, le=MOST_LOOKAHEAD)] = 800
-    sharpness: Annotated[float, about("How far the search's values move the policy.", gt=0, le=100)] = 0.15
+    sharpness: Annotated[float, about("How far the search's values move the policy.", gt=0, le=100)] = 0.1
     outcome_weight: Annotated[
         float, about("0 learns a position's value from its search, and 1 from how the game ended.", ge=0, le=1)
     ] = 0.7
@@ -51,9 +52,9 @@ class AlphaZeroSettings(ReplaySettings, OnLanesSettings):
     replay: Annotated[int, about("Positions in the memory. auto: a million, or 2 GiB.", ge=1, le=10**15)] | None = None
     window: Annotated[float, about("Batches come from this latest share of the positions so far.", gt=0, le=1)] = 0.3
     learning_starts: LearningStarts = 512
-    updates_per_step: UpdatesPerStep = 1 / 32
+    updates_per_step: UpdatesPerStep = 1 / 48
     minibatch: Annotated[int, about("Positions in each update.", ge=1, le=2**20)] = 256
-    learning_rate: Annotated[float, about("Adam's step size.", gt=0)] = 2e-3
+    learning_rate: Annotated[float, about("Adam's step size.", gt=0)] = 3e-3
     anneal: Annotated[bool, about("Lower the learning rate to zero over the run.")] = True
     weight_decay: Annotated[float, about("Shrinks the weights, in proportion to the learning rate.", ge=0, le=1)] = 0.03
     value_weight: Annotated[float, about("Weight of the values' loss, beside the policy's.", ge=0)] = 1.0

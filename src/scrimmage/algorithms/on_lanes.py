@@ -182,11 +182,14 @@ class OnLanes(ABC, Generic[L]):
     def discard(self, done: Done) -> None:
         """Fresh experience is linked to nothing."""
 
-    def _publish(self) -> None:
+    def _agent_of(self, learners: list[Any]) -> Blob:
         weights: Arrays = {}
-        for number, (learner, blueprint) in enumerate(zip(self._learners, self._design.networks, strict=True)):
+        for number, (learner, blueprint) in enumerate(zip(learners, self._design.networks, strict=True)):
             weights |= prefixed(str(number), own_learners.published(own_learners.weights_of(learner), blueprint))
-        self._agent = Blob.of(weights, self._meta)
+        return Blob.of(weights, self._meta)
+
+    def _publish(self) -> None:
+        self._agent = self._agent_of(self._learners)
         self.updates = sum(learner.updates for learner in self._learners)
 
     @property

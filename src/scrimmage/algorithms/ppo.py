@@ -12,9 +12,10 @@ from typing import Annotated, Any, Literal, NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
+from scrimmage.algorithms.average import Average
 from scrimmage.algorithms.on_lanes import Learner, OnLanes, OnLanesSettings
 from scrimmage.algorithms.own_learners import loss_term, refuse_stray_terms
-from scrimmage.core.blob import Arrays, prefixed, under
+from scrimmage.core.blob import Arrays, Blob, prefixed, under
 from scrimmage.core.checks import check_arrays, require
 from scrimmage.core.errors import InputError
 from scrimmage.core.jobs import Carry, Done, Job, Metrics, Result
@@ -35,7 +36,7 @@ from scrimmage.nets.sequences import Chunks
 from scrimmage.rollout import play_checks, whole_lives
 
 GRADIENT = "gradient"  # the kind of job with compute=gradients
-USUAL_MIXING = 0.2  # without it, self-play circles among fixed strategies, each of which can be beaten
+USUAL_MIXING = 0.1  # without it, self-play circles among fixed strategies, each of which can be beaten
 OF_PLAY = ("policy", "value", "entropy", "kl", "clipped", "valid", "invalid_moves")  # of the policy's own decisions
 STATISTICS = (*OF_PLAY, "imitation", "taught")
 POLICY, VALUE, ENTROPY, KL, CLIPPED, VALID, INVALID_MOVES, IMITATION, TAUGHT = range(len(STATISTICS))
@@ -61,9 +62,16 @@ class PpoSettings(OnLanesSettings):
     clip: Annotated[float, about("How far from 1 an action's probability ratio still earns a gain.", gt=0)] = 0.2
     entropy: Annotated[float, about("Weight of the entropy bonus.", ge=0)] = 0.01
     mixing: (
-        Annotated[float, about("Added to entropy. auto: 0.2 in self-play with cards or moves at once, else 0.", ge=0)]
+        Annotated[
+            float,
+            about("A lasting entropy bonus; the agent is then an average. auto: 0.1 in self-play that needs it.", ge=0),
+        ]
         | None
     ) = None
+    averaged: Annotated[float, about("mixing: that average trails by this share of the steps so far.", gt=0, le=1)] = (
+        0.45
+    )
+    magnet: Annotated[float, about("mixing: weight of a pull toward that average.", ge=0)] = 0.12
     value_weight: Annotated[float, about("Weight of the critic's squared error.", ge=0)] = 0.5
     policy_weight: Annotated[float, about("Weight of the policy gradient.", ge=0)] = 1.0
     imitation_weight: Annotated[float, about("Weight of the cross-entropy with the expert's actions.", ge=0)] = 1.0
@@ -207,11 +215,17 @@ class PpoLearner(Learner):
 
     def __init__(self, settings: PpoSettings, start: Start) -> None:
         self.settings = settings
-        self.mixing = 0.0  # more weight for the entropy
         self.network = make_network(start._replace(log_std=settings.log_std))
         self.sums = ReturnSums(*start.state.get("sums", ()))
         self._choices = start.blueprint.role.actions.choices
         self._seed = start.seed
+        self._mixing = 0.0
+        self.average: Average | None = None
+
+    def mix(self, mixing: float, start: Start) -> None:
+        """Has it learn to mix its moves."""
+        self._mixing = mixing
+        self.average = Average(self.network, start, self.settings.averaged)
 
     def update(self, experience: Experience, remaining: float) -> Metrics:
         """Learns from a round. Annealing leaves the share `remaining` of the learning rate and entropy bonus."""
@@ -224,6 +238,9 @@ class PpoLearner(Learner):
 
         prepared, units = self._prepare(experience, inputs)
         batch, critic_metrics = self.batch(experience, network.values(prepared))
+        if self.average and settings.magnet:
+            strayed = self.average.strayed(prepared, batch.mask, batch.action, batch.log_prob)
+            batch = batch._replace(advantage=batch.advantage - np.float32(settings.magnet) * strayed)
         loss, data = self.choose_loss(batch, settings.clip, remaining)
 
         minibatches = min(math.ceil(experience.decided.sum() / settings.minibatch), len(units))
@@ -264,7 +281,7 @@ class PpoLearner(Learner):
     def choose_loss(self, batch: Batch, clip: float, remaining: float) -> tuple[Loss, LossData]:
         """The loss for `Network.gradient`, and its data."""
         settings = self.settings
-        weights = (settings.entropy + self.mixing) * remaining, settings.value_weight, settings.imitation_weight
+        weights = settings.entropy * remaining + self._mixing, settings.value_weight, settings.imitation_weight
         data = LossData(batch, Coefficients(*map(float, (clip, *weights))), self._choices)
         has_other_terms = self.policy_loss or self.value_loss or settings.valid_weight
         return self._loss_with_other_terms if has_other_terms else ppo_loss, data
@@ -304,7 +321,7 @@ class PpoLearner(Learner):
         return ValueUnits(math.sqrt(squares / count) if squares else 1.0, level)
 
     def state(self) -> State:
-        return self.network.state() | {"sums": list(self.sums)}
+        return self.network.state() | {"sums": list(self.sums)} | (self.average.state() if self.average else {})
 
     def _inputs(self, experience: Experience) -> np.ndarray:
         inputs = experience.inputs(self.network.blueprint)
@@ -396,7 +413,7 @@ class Ppo(OnLanes[PpoLearner]):
         self.usual_round = 1024 if self._on_workers else 2048  # a round of gradients is one update
         super().__init__(settings, context)
         if self._on_workers:
-            settings.refuse_unused("compute=gradients makes one pass", "epochs", "minibatch")
+            settings.refuse_unused("compute=gradients makes one pass", "epochs", "minibatch", "magnet")
         else:
             settings.refuse_unused("compute is not gradients", "whole_lives")
         self._whole_lives = settings.whole_lives * self._on_workers
@@ -412,6 +429,10 @@ class Ppo(OnLanes[PpoLearner]):
             raise InputError("An expert may choose any action, so it does not go with only_actions.")
         if not any(role.actions.options for role in context.spec.roles):
             settings.refuse_unused("no action is discrete", "valid_weight")
+        usual = USUAL_MIXING * (context.spec.needs_mixing and settings.is_self_play(context.spec))
+        self._mixing = usual if settings.mixing is None else settings.mixing
+        if not self._mixing:
+            settings.refuse_unused("mixing is 0", "averaged", "magnet")
         if not settings.lstm:
             settings.refuse_unused("lstm is 0", "bptt")
         if len(context.spec.seats) == 1:
@@ -424,12 +445,15 @@ class Ppo(OnLanes[PpoLearner]):
         return {GRADIENT: False} if settings.compute == "gradients" else OnLanes.job_kinds(settings)
 
     def network(self, start: Start) -> PpoLearner:
-        settings = self.settings
-        spec = self._context.spec
-        learner = self.Learner(settings, start)
-        usual = USUAL_MIXING * (spec.needs_mixing and settings.is_self_play(spec))
-        learner.mixing = usual if settings.mixing is None else settings.mixing
+        learner = self.Learner(self.settings, start)
+        if self._mixing:
+            learner.mix(self._mixing, start)
         return learner
+
+    def agent(self) -> Blob:
+        if not self._mixing:
+            return super().agent()
+        return self._agent_of([learner.average for learner in self._learners])
 
     @property
     def _remaining(self) -> float:
@@ -481,6 +505,9 @@ class Ppo(OnLanes[PpoLearner]):
         for index, learner in enumerate(self._learners if self._on_workers else ()):
             if gradients := [own for _, result in done if (own := under(str(index), result.arrays))]:
                 metrics.append(learner.apply(gradients, remaining))
+        for learner in self._learners:
+            if learner.average:
+                learner.average.follow()
         return [*metrics, {"train/learning_rate": self.settings.learning_rate * remaining}]
 
     @cached_property

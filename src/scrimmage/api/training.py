@@ -74,21 +74,16 @@ def plan_of(recipe: Recipe, overrides: dict[str, Any]) -> Plan:
     from_recipe = files.read(recipe)
     values, known = name_code(typed.merge(from_recipe, overrides))
     chosen = _as_stored(values | parameters.settled(values, known), known)
-    if chosen["steps"] is None:
-        chosen = _as_stored(chosen | _suited(chosen, known, values), known)
+    if (settings := files.parse(chosen, known)).looks_first:
+        with probed(settings, known, LEAST_PROBED) as context:
+            suited = settings.suited(context.spec)
+        left_open = {name: value for name, value in suited.items() if name not in values or chosen[name] is None}
+        chosen = _as_stored(chosen | left_open, known)
     # A file that lists every setting was printed by us, and is no more the user's choice than a built-in recipe.
     is_own_file = os.fspath(recipe) not in RECIPES and from_recipe.keys() != chosen.keys()
     given = values if is_own_file else overrides
     refuse_unused_arguments(chosen, given.get("env_args", {}))
     return Plan(chosen, known, frozenset(given))
-
-
-def _suited(chosen: dict[str, Any], known: code.Code, given: Mapping[str, Any]) -> dict[str, Any]:
-    """The settings that the algorithm chooses by a look at the environment."""
-    settings = files.parse(chosen, known)
-    with probed(settings, known, LEAST_PROBED) as context:
-        found = settings.suited(context.spec)
-    return {name: value for name, value in found.items() if name == "steps" or name not in given}
 
 
 def as_begun(folder: RunFolder, plan: Plan) -> Plan:

@@ -103,6 +103,7 @@ class EnvSettings(Typed):
 
 class Settings(EnvSettings):
     spare_workers: ClassVar[int] = 0  # that have jobs beside those of the lanes
+    looks_first: ClassVar[bool] = False  # at the environment, for `suited`
 
     algorithm: Annotated[str, about("A built-in algorithm, or your own as file.py:Class.")] = "ppo"
     steps: Annotated[int, about("Agent decisions, rounded up to a whole round.", ge=1, le=10**15)] = 1_000_000
@@ -146,7 +147,7 @@ class Settings(EnvSettings):
         return 1
 
     def suited(self, spec: Spec) -> dict[str, Any]:
-        """Where `steps` is auto: values for that and for other settings that the user has left alone."""
+        """Values for settings that the user may have left open. The run stores them as if they had been given."""
         return {}
 
     def rival(self, spec: Spec) -> str | None:

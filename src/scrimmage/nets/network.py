@@ -153,6 +153,10 @@ class Network(ABC):
         """The critic's value of each row."""
 
     @abstractmethod
+    def all_outputs(self, prepared: Any) -> np.ndarray:
+        """The actor's, likewise."""
+
+    @abstractmethod
     def gradient(self, prepared: Any, units: np.ndarray, loss: Loss, data: Any) -> tuple[Any, np.ndarray]:
         """The flat gradient of the mean loss over some rows (with an LSTM, chunks), and the means of its statistics.
 
@@ -298,6 +302,9 @@ class CompiledNetwork(Network):
         critic = self._critic
         assert critic
         return np.concatenate(sharded(lambda rows: critic(prepared[rows]), len(prepared), 4 * mlp.SHARD)).ravel()
+
+    def all_outputs(self, prepared: np.ndarray) -> np.ndarray:
+        return self._actor(prepared)
 
     def gradient(self, prepared: np.ndarray, units: np.ndarray, loss: Loss, data: Any) -> tuple[np.ndarray, np.ndarray]:
         weight = 1 / len(units)

@@ -98,15 +98,22 @@ class TorchTrainee(Network):
         return self.to_array(torch.cat(self._shards(of_shard, np.arange(len(inputs)))))
 
     def values(self, prepared: Prepared) -> np.ndarray:
+        return self._pass(prepared, critic=True)[:, 0]
+
+    def all_outputs(self, prepared: Prepared) -> np.ndarray:
+        memory = prepared.memory
+        return self._pass(prepared._replace(memory=None if memory is None else memory.clone()), critic=False)
+
+    def _pass(self, prepared: Prepared, critic: bool) -> np.ndarray:
         inputs, chunks, memory = prepared
-        values = torch.empty(len(inputs), device=self.device)
+        values = torch.empty(len(inputs), 1 if critic else self.blueprint.outputs, device=self.device)
         depths = chunks.depth if chunks else np.zeros(len(inputs), np.int64)
         has_next = np.append(depths[1:] > 0, False)
 
         @torch.no_grad()
         def of_shard(units: np.ndarray) -> None:
-            rows, _, features, after = self._features(prepared, units)
-            values[self.tensor(rows)] = self.module.critic(features)[:, 0]
+            rows, for_actor, for_critic, after = self._features(prepared, units)
+            values[self.tensor(rows)] = self.module.critic(for_critic) if critic else self.module.outputs(for_actor)
             if memory is not None and after is not None:  # what the next chunk starts from, by the current weights
                 going_on = np.flatnonzero(has_next[units])
                 memory[self.tensor(units[going_on] + 1)] = after[self.tensor(going_on)]

@@ -56,7 +56,7 @@ _CAUSES = [
 _USUAL, _OWN = "The usual settings", "The algorithm"
 # The headings of a written recipe, and the order of the settings under each. Any other name is the algorithm's own.
 _GROUPS = {
-    _USUAL: "algorithm env env_args steps seed hidden learning_rate gamma envs horizon minibatch entropy mixing "
+    _USUAL: "algorithm env env_args steps seed hidden learning_rate gamma envs horizon minibatch entropy "
     "updates_per_step simulations play_simulations temperature pairs trial_episodes nudge",
     _OWN: "",
     "Network": "activation layer_norm residual critic_hidden central_critic encoder encoder_args image_features "
@@ -67,7 +67,7 @@ _GROUPS = {
     "explore_to explore top_p noise_octaves",
     "Replay": "replay learning_starts priority importance hindsight",
     "Success memory": "success_reward success_return success_function success_window success_replay success_share",
-    "Several agents and self-play": "policies populations opponent opening champion_seeds champion_share league_size "
+    "Several agents and self-play": "policies populations opponent opening champion_seeds champion_share mixing averaged magnet league_size "
     "league_every league_share",
     "Imitation": "expert imitation imitation_steps expert_plays imitation_weight offline_steps logs log_games "
     "conservative conservative_steps",

@@ -12,7 +12,7 @@ from scrimmage.core.checks import check_arrays, check_range, require
 from scrimmage.core.jobs import Carry
 from scrimmage.core.protocols import View
 from scrimmage.core.settings import Typed, about
-from scrimmage.core.spec import Seat, Spec
+from scrimmage.core.spec import HIDES, Seat, Spec
 from scrimmage.games.mahjong import board, features, mjai, standings
 from scrimmage.games.mahjong.archive import MjaiArchive
 from scrimmage.games.mahjong.engine import Game, IllegalMoveError, riichienv
@@ -53,6 +53,7 @@ class Mahjong:
         usual_games=128,
         dealt=True,
         hidden=True,
+        unsearchable=HIDES,
         game_tallies=("hands",),
     )
     frames_per_second = 4
