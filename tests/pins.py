@@ -33,6 +33,8 @@ RUNS = {
     "dqn atari": ("dqn", REPLAY | {"env": "ALE/Tennis-v5", "env_args": {"obs_type": "ram"}, "dueling": False}),
     "mcq mahjong": ("mcq", SMALL | {"env": "builtin:mahjong", "expert": "bot:greedy", "offline_steps": 32}),
     "efficientzero": ("efficientzero", SEARCH | {"env": "builtin:cartpole"}),
+    "alphazero": ("alphazero", REPLAY | {"env": "builtin:connect4", "simulations": 4, "hidden": [16, 16]}),
+    "equilibrium": ("equilibrium", SMALL | {"env": "open_spiel/leduc_poker", "minibatch": 16}),
     "es": ("es", {"env": "builtin:cartpole", "steps": 100, "pairs": 2, "eval_every": 0}),
 }
 # These have one digest on every machine. Python's arithmetic in tiny.py is exact.
@@ -48,7 +50,7 @@ RUNS |= {
 }
 PORTABLE = [
     *("ppo", "ppo gradients", "ppo connect4", "ppo valid", "ppo survival", "ppo maze mlp", "ppo wide"),
-    *("cartpole", "dqn", "sac", "es"),
+    *("cartpole", "dqn", "sac", "alphazero", "es"),
 ]
 
 

@@ -26,6 +26,7 @@ OWN = {
     "dqn": REPLAY,
     "sac": REPLAY,
     "mcq": LANES,
+    "alphazero": REPLAY | {"simulations": 2, "play_simulations": 2, "updates_per_step": 0.125},
     "efficientzero": REPLAY | {"simulations": 2, "latent": 4, "updates_per_step": 0.125},
     "es": {"pairs": 2},
 }
@@ -70,6 +71,7 @@ def check_rows(name, **options):
     assert [schedule for _, schedule, _ in rows] == ["exact", "async"]
     settings = {algorithm: SMALL | own | {"env": "builtin:cartpole"} for algorithm, own in OWN.items()}
     settings["sac"]["env"] = "Pendulum-v1"
+    settings["alphazero"] |= {"env": "builtin:connect4", "eval_against": "bot:mcts:2"}
     kinds = [files.parse(plan_of(*item).chosen) for item in settings.items()]
     with open_executor(flags, kinds, {}, bans) as executor:
         for _, schedule, cells in rows:

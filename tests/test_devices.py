@@ -24,6 +24,8 @@ PLANNING = REPLAY | {"simulations": 2, "updates_per_step": 0.125, "unroll": 2}
 IMAGES = {"env_args": {"sees": "small image"}}
 CONTINUOUS = {"env_args": {"acts": "scalar"}}
 GAME = {"envs": 1, "lanes": 1, "horizon": 2, "steps": 2, "epochs": 1, "eval_every": 0}
+GAME_SEARCH = {"envs": 1, "horizon": 8, "steps": 16, "simulations": 2, "learning_starts": 4, "minibatch": 4}
+GAME_SEARCH |= {"hidden": [8], "updates_per_step": 0.25, "opening": 0, "eval_every": 0}
 
 
 class Awkward(nn.Module):
@@ -52,7 +54,9 @@ CASES = {
     "mcq": ("mcq", SHORT, {"learning"}),
     "efficientzero": ("efficientzero", PLANNING | CONTINUOUS | {"priority": 1}, BOTH),
     "resnet": ("efficientzero", PLANNING | IMAGES | {"encoder": "resnet", "value_prefix": 4, "prefix_steps": 2}, BOTH),
-    "connect4": ("connect4", GAME, BOTH),
+    "alphazero": ("alphazero", GAME_SEARCH | {"env": "builtin:connect4", "encoder": "builtin:connect4"}, BOTH),
+    "averaged": ("equilibrium", GAME | {"env": "open_spiel/kuhn_poker", "lstm": 4, "horizon": 8, "hidden": [8]}, BOTH),
+    "connect4": ("connect4-league", GAME, BOTH),
     "mortal": ("mortal", GAME | {"horizon": 16, "offline_steps": 0, "steps": 16}, BOTH),
     "survival": ("survival", GAME, BOTH),
     "primal2": ("primal2", GAME, BOTH),

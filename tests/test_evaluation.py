@@ -189,6 +189,7 @@ def test_a_target_stops_the_run():
 
 
 SELF_PLAY = {"env": "builtin:connect4", "envs": 128, "horizon": 16, "epochs": 3, "opening": 4, "eval_episodes": 100}
+SELF_PLAY |= {"eval_against": "bot:random"}
 
 
 @pytest.mark.parametrize("opponent", ["auto", "league", "bot:alphabeta:1"])
@@ -202,7 +203,7 @@ def test_each_kind_of_opponent_teaches_the_game(opponent):
 
 def test_a_frozen_agent_stays_in_the_run_that_trains_against_it():
     frozen = train(**SELF_PLAY, steps=1, out="frozen")
-    train(**SELF_PLAY, opponent=frozen, steps=1, out="run")
+    train(**SELF_PLAY | {"eval_against": None}, opponent=frozen, steps=1, out="run")
     shutil.rmtree("frozen")
     assert scrimmage.resume("run", steps=30_000, workers=0, quiet=True).best["score"] > 0.2
 
@@ -243,10 +244,11 @@ def test_a_tournament():
 
 def test_the_bundled_agent_plays_pettingzoos_game():
     evaluation = scrimmage.evaluate(
-        "builtin:connect4", against="bot:random", env="classic/connect_four-v3", episodes=200
+        "builtin:connect4", against="bot:random", env="classic/connect_four-v3", episodes=20, simulations=16
     )
-    assert evaluation.wins >= 196
-    assert scrimmage.evaluate("builtin:connect4", against="bot:alphabeta:4", opening=4, episodes=400).low > 0
+    assert evaluation.wins == 20
+    assert scrimmage.evaluate("builtin:connect4", against="bot:alphabeta:4", opening=4, episodes=20).low > 0
+    assert scrimmage.evaluate("builtin:connect4-league", against="bot:alphabeta:4", opening=4, episodes=400).low > 0
 
 
 def test_bundled_agents_are_small_and_record_their_command():
@@ -254,6 +256,10 @@ def test_bundled_agents_are_small_and_record_their_command():
     for name, path in AGENTS.items():
         meta, recipe = Blob(path.read_bytes()).meta, name.removeprefix("builtin:")
         assert path.stat().st_size < 500_000
-        recipe, given = ("sac", {"env": "HalfCheetah-v5"}) if recipe == "cheetah" else (recipe, {})
+        general = {
+            "cheetah": ("sac", {"env": "HalfCheetah-v5"}),
+            "leduc": ("equilibrium", {"env": "open_spiel/leduc_poker"}),
+        }
+        recipe, given = general.get(recipe, (recipe, {}))
         assert meta["command"].split() == ["scrimmage", "train", recipe, *map("=".join, given.items())]
         assert files.as_stored(meta["settings"]) == files.as_stored(files.read(recipe) | given)

@@ -14,6 +14,7 @@ from pathlib import Path
 import pytest
 import tiny
 from support import (
+    TESTS,
     TINY,
     alive,
     children,
@@ -60,6 +61,20 @@ RECIPES = {
     "twin critics and drifting noise": (
         *("sac", "env=Pendulum-v1", "episode_cap=30", "hidden=16", "minibatch=16", "replay=900", "learning_starts=200"),
         *("steps=3000", "envs=6", "lanes=3", "horizon=20", "eval_episodes=2", "priority=0.6"),
+    ),
+    "search in copies of a game with dice": (
+        *(
+            "alphazero",
+            f"env={TESTS}/boards.py:GlobalDice",
+            "env_args.players=3",
+            "simulations=3",
+            "play_simulations=4",
+        ),
+        *("hidden=8", "minibatch=16", "replay=600", "learning_starts=60", "steps=1200", "envs=6", "lanes=3"),
+        *("horizon=5", "eval_episodes=1", "eval_against=bot:mcts:3"),
+    ),
+    "an averaged policy in OpenSpiel": (
+        *("equilibrium", "env=open_spiel/kuhn_poker(players=3)", "steps=12000", "hidden=8", "frames=2", *SMALL),
     ),
     "populations with lives in progress": (
         *(

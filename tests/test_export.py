@@ -96,7 +96,7 @@ def test_onnx_takes_a_mask_that_came_in_the_info():
 
 @pytest.mark.slow
 def test_onnx_holds_an_encoder_and_takes_pettingzoos_mask_as_the_mask():
-    written = scrimmage.export("builtin:connect4", out="agent.onnx")
+    written = scrimmage.export("builtin:connect4-league", out="agent.onnx")
     assert "observation int8[batch, 6, 7, 2], mask bool[batch, 7]" in written.notes[0]
     board = np.zeros((2, 6, 7, 2), np.int8)
     board[:, 3:, 6, 0] = board[:, 5, :2, 1] = board[:, 4, 0, 1] = 1
@@ -104,8 +104,15 @@ def test_onnx_holds_an_encoder_and_takes_pettingzoos_mask_as_the_mask():
     wins, other = onnxruntime.InferenceSession("agent.onnx").run(None, {"observation": board, "mask": mask})[0]
     assert (wins, other) == (
         6,
-        scrimmage.load("builtin:connect4").act({"observation": board[1], "action_mask": mask[1]}),
+        scrimmage.load("builtin:connect4-league").act({"observation": board[1], "action_mask": mask[1]}),
     )
+
+
+def test_weights_of_half_the_size_act_alike():
+    whole, half = (scrimmage.export("builtin:cheetah", out=f"{own}.safetensors", half=own) for own in (False, True))
+    assert half.bytes < 0.6 * whole.bytes
+    seen = np.linspace(-1, 1, 17)
+    assert scrimmage.load(half.path).act(seen) == pytest.approx(scrimmage.load(whole.path).act(seen), abs=0.01)
 
 
 @pytest.mark.slow

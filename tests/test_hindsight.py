@@ -92,6 +92,13 @@ def test_a_relabelled_transition_is_what_the_environment_would_have_given(ends, 
     assert (told.next_observation == np.hstack([after, told.observation[:, 4:]]))[told.discount > 0].all()
 
 
+def test_what_was_relabelled_is_inherited_where_episodes_go_on_at_their_goals():
+    settings = QUICK | {"env": Bits, "env_args": {"count": 4, "ends": False}, "hidden": [4]}
+    first = train("dqn", settings, steps=3000, out="first")
+    second = train("dqn", settings, steps=1, replay_from=first)
+    assert rows(second)[-1]["replay/hindsight"] >= rows(first)[-1]["replay/hindsight"] > 0
+
+
 @pytest.mark.slow
 def test_it_is_exact_with_workers_and_through_a_stop():
     settings = QUICK | {

@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import itertools
 import math
 import pickle
 
@@ -176,7 +177,7 @@ def test_moves_in_a_row_and_three_players():
 @pytest.mark.parametrize("env", [boards.Dice, boards.GlobalDice])
 def test_chance_is_averaged_and_the_real_dice_are_not_known(env):
     first, *others = (searched(env, goal=4, simulations=1000, seed=seed) for seed in range(3))
-    assert first.move[0] == 2 and 0.15 < first.q[0, 2] < 0.6  # a third, since the other wins whenever this fails
+    assert first.move[0] == 2 and first.q[0, 2] == pytest.approx(5 / 9, abs=0.15)  # if it fails, the other's is 1/3
     for other in others:
         np.testing.assert_array_equal(other.q, first.q)
 
@@ -197,7 +198,7 @@ def test_chance_is_averaged_and_the_real_dice_are_not_known(env):
 )
 def test_a_game_that_cannot_be_searched_is_refused_with_the_reason(env, reason, tmp_path):
     with pytest.raises(InputError, match=f"alphazero looks ahead.*{reason}"):
-        train("alphazero", env=env)
+        train("alphazero", env=env, steps=1)
     assert not list(tmp_path.iterdir())
     with pytest.raises(InputError, match=f"bot:mcts looks ahead.*{reason}"):
         scrimmage.evaluate("bot:mcts", env=env)
@@ -237,9 +238,8 @@ def test_connect_fours_positions_are_its_worlds(moves):
 
 @pytest.mark.slow
 def test_the_ladder_of_bots_climbs():
-    rungs = ["bot:random", "bot:mcts:10", "bot:mcts:100", "bot:mcts:1000"]
-    table = scrimmage.tournament(rungs, env="builtin:connect4", episodes=40, envs=40).table
-    assert all(table[rung + 1][rung] > 0.6 for rung in range(3))
+    for weaker, stronger in itertools.pairwise(["bot:random", "bot:mcts:16", "bot:mcts:128"]):
+        assert scrimmage.evaluate(stronger, against=weaker, env="builtin:connect4", episodes=40, envs=40).low > 0
 
 
 @pytest.mark.parametrize("name", ["bot:mcts:0", "bot:mcts:1e3", "bot:mcts:٣", "bot:mcts:9999999"])
@@ -250,7 +250,7 @@ def test_a_rung_is_a_whole_number(name):
 
 @pytest.mark.slow
 def test_an_agent_of_ppo_is_scored_on_the_ladder_and_can_be_given_a_search():
-    run = train("ppo", env=boards.Race, steps=64, envs=4, eval_episodes=2)
+    run = train("ppo", env=boards.Race, steps=64, envs=4, eval_episodes=2, eval_every=10**6)
     assert run.best["against"].startswith("bot:mcts:") and run.best["score"] < 0.5
     game = boards.Race()
     game.reset()

@@ -176,9 +176,9 @@ def test_mortal_learns_from_a_folder_that_has_bad_games_and_resumes_within_it(ca
 
 
 def test_the_learner_plays_its_champion_and_a_worse_agent_is_not_crowned():
-    ruinous = {"init": "builtin:connect4", "learning_rate": 0.2, "anneal": False, "max_grad_norm": 1e3}
+    ruinous = {"init": "builtin:connect4-league", "learning_rate": 0.2, "anneal": False, "max_grad_norm": 1e3}
     settings = ruinous | {"opponent": "champion", "steps": 600, "envs": 8, "horizon": 8, "eval_every": 1}
-    run = train("connect4", settings, eval_against="bot:random", eval_episodes=2, champion_seeds=20, epochs=1)
+    run = train("connect4-league", settings, eval_against="bot:random", eval_episodes=2, champion_seeds=20, epochs=1)
     improved = [row["eval/improved"] for row in rows(run) if "eval/improved" in row]
     assert improved[0] == 1 and len(improved) > 3 and not any(improved[1:])
     assert run.best["steps"] < 100 and "opponents/win_rate" in rows(run)[-1]

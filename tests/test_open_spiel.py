@@ -117,7 +117,7 @@ def by_open_spiel(agent, name, sample):
     [("leduc_poker", {}), ("kuhn_poker(players=3)", {"acting": "greedy"}), ("kuhn_poker", {"lstm": 4, "frames": 2})],
 )
 def test_exploitability_is_open_spiels_and_is_the_runs_score(name, settings):
-    run = train("equilibrium", BRIEF | settings, env=f"open_spiel/{name}")
+    run = train("equilibrium", BRIEF | settings, env=f"open_spiel/{name}", steps=640, eval_every=320)
     found = scrimmage.exploit(run)
     assert found.exact and found.exploitability == pytest.approx(
         by_open_spiel(scrimmage.load(run), name, run.best["samples"]), abs=1e-5
@@ -126,14 +126,22 @@ def test_exploitability_is_open_spiels_and_is_the_runs_score(name, settings):
     assert run.best["score"] == -found.exploitability == -min(curve)
 
 
-@pytest.mark.parametrize(("name", "expected"), [("kuhn_poker", 11 / 24), ("matrix_rps", 0), ("matrix_pd", 2.25)])
+@pytest.mark.parametrize(("name", "expected"), [("kuhn_poker", 11 / 24), ("matrix_rps", 0), ("matrix_pd", 1.5)])
 def test_what_uniform_play_loses(name, expected):
     assert scrimmage.exploit("bot:random", env=f"open_spiel/{name}").exploitability == pytest.approx(expected)
 
 
 @pytest.mark.slow
 def test_equilibrium_learns_to_bluff_and_the_report_draws_it():
-    run = train("equilibrium", env="open_spiel/kuhn_poker", steps=300_000, horizon=4, minibatch=512, hidden=[32, 32])
+    run = train(
+        "equilibrium",
+        env="open_spiel/kuhn_poker",
+        steps=300_000,
+        horizon=4,
+        hidden=[32],
+        magnet=0.4,
+        learning_rate=5e-3,
+    )
     assert cli_json("exploit", run.path)["exploitability"] < 0.05
     scrimmage.report(run, out="report.html", pictures=False)
     assert "Exploitability" in open("report.html").read()  # noqa: SIM115

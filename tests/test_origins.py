@@ -58,7 +58,9 @@ def test_memories_are_reused_with_fresh_weights(changes):
 
 
 def test_a_bundled_agent_without_a_critic_can_be_trained_on():
-    run = train("connect4", init="builtin:connect4", steps=1, envs=16, horizon=8, learning_rate=1e-5, eval_every=0)
+    run = train(
+        "connect4-league", init="builtin:connect4-league", steps=1, envs=16, horizon=8, learning_rate=1e-5, eval_every=0
+    )
     assert scrimmage.evaluate(run, against="bot:random", episodes=100, envs=100).mean > 0.9
 
 

@@ -86,6 +86,16 @@ def test_volunteers_start_first_ride_out_a_restart_and_end_on_the_same_digest(ca
     assert "contributed" in errors
 
 
+@pytest.mark.slow
+def test_a_search_in_an_open_spiel_game_passes_every_check_and_every_audit(address):
+    recipe = "alphazero", "env=open_spiel/pig(winscore=8)", "steps=400", "envs=4", "horizon=9", "simulations=4"
+    recipe += "hidden=8", "learning_starts=50", "eval_every=0"
+    helper, (output, errors) = volunteer(address), finish(serve(address, "--audit", 1, recipe=recipe))
+    assert "warning" not in errors
+    assert json.loads(output)["digest"] == cli_json("train", *recipe)["digest"]
+    assert report(helper)["jobs"] > 20
+
+
 @pytest.mark.parametrize("algorithm", [("ppo", "central_critic=true"), ("dqn", "success_reward=0")], ids=str)
 @pytest.mark.slow
 def test_a_league_with_memory_passes_every_check_and_every_audit(address, algorithm):

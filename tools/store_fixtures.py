@@ -23,6 +23,7 @@ from scrimmage.recipes.worker import Worker, setup_of, training_of
 SMALL = {"envs": 2, "lanes": 1, "horizon": 8, "hidden": [4], "lag": 1, "steps": 96}
 REPLAY = {"learning_starts": 8, "minibatch": 4, "replay": 64, "priority": 0.6}
 MODEL = {"latent": 4, "width": 4, "bins": 5, "projector": [4], "predictor": [], "simulations": 2, "considered": 2}
+SEARCH = {"priority": 0, "simulations": 2, "play_simulations": 4, "updates_per_step": 0.25}
 CROWD = SMALL | {"envs": 1, "horizon": 4, "episode_cap": 12, "inputs": ["0"]}
 MAZE = {"agents": 2, "size": 10, "steps": 8}
 RUNS = {
@@ -31,6 +32,8 @@ RUNS = {
     "sac": ("sac", SMALL | REPLAY | {"env": "Pendulum-v1", "episode_cap": 8}),
     "mcq": ("mcq", SMALL | {"env": "builtin:connect4", "opponent": "league", "champion_seeds": 20}),
     "efficientzero": ("efficientzero", SMALL | REPLAY | MODEL | {"env": "Pendulum-v1", "episode_cap": 8}),
+    "alphazero": ("alphazero", SMALL | REPLAY | SEARCH | {"env": "builtin:connect4", "eval_against": "bot:random"}),
+    "equilibrium": ("equilibrium", SMALL | {"env": "open_spiel/kuhn_poker", "steps": 128}),
     "es": ("es", {"env": "builtin:cartpole", "pairs": 2, "hidden": [], "steps": 1000, "eval_episodes": 1}),
     "maze": ("ppo", CROWD | {"env": "builtin:maze", "env_args": MAZE}),
     "survival": ("ppo", CROWD | {"env": "builtin:survival", "env_args": {"cap": 4, "side": 12}}),

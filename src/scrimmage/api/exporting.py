@@ -37,24 +37,28 @@ def export(
     *,
     out: str | os.PathLike[str],
     seat: str | None = None,
+    half: bool = False,
     force: bool = False,
     allow_env: bool = False,
 ) -> Written:
     """Writes a .safetensors file, which `load` opens, or an .onnx file, which needs nothing of ours.
 
-    An ONNX file holds one policy; where seats have their own, `seat` says whose. `force` replaces any file.
+    An ONNX file holds one policy; where seats have their own, `seat` says whose. With `half` a safetensors file
+    has 16-bit weights. `force` replaces any file.
     """
     path = outputs.destination(out, force, ".safetensors", ".onnx")
     agent = Agent(agent.name, agent._stored) if isinstance(agent, Agent) else load(agent, allow_env=allow_env)
     with machine.borrowed_process():
         if path.suffix.lower() == ".onnx":
+            if half:
+                raise InputError("Only a safetensors file can have weights of half the size.")
             return outputs.write(path, *_as_onnx(agent, seat))
         if seat is not None:
             raise InputError("A safetensors file holds the policies of all seats, so it takes no seat.")
-        return outputs.write(path, *_as_safetensors(agent))
+        return outputs.write(path, *_as_safetensors(agent, half))
 
 
-def _as_safetensors(agent: Agent) -> tuple[bytes, list[str]]:
+def _as_safetensors(agent: Agent, half: bool) -> tuple[bytes, list[str]]:
     stored = agent._stored
     design = design_of(agent._stored.blob)
     settings, withheld = sharing.shared(stored.settings)
@@ -76,10 +80,14 @@ def _as_safetensors(agent: Agent) -> tuple[bytes, list[str]]:
     }
     bare = agents.bare(stored.blob, lambda name: encoders.get(name, name))
     weights = bare.arrays()
-    blob = Blob.of(weights, bare.meta | msgspec.to_builtins(origin) | {"command": command(settings, withheld)})
+    kept = {name: own.astype(np.float16) if half and name.endswith(".weight") else own for name, own in weights.items()}
+    blob = Blob.of(kept, bare.meta | msgspec.to_builtins(origin) | {"command": command(settings, withheld)})
 
     known = stored.code | {new: code.find(old, stored.code) for old, new in encoders.items()}
-    twins = [_unsearched(agent.name, own) for own in (stored, stored._replace(blob=Blob(blob.data), code=known))]
+    twins = [
+        _unsearched(agent.name, own)
+        for own in (stored, stored._replace(blob=agents.widened(Blob(blob.data)), code=known))
+    ]
     for index, blueprint in list(enumerate(design.networks))[:: design.populations]:
         seat = next(name for name, network in design.seats if network == index)
         for step, values, mask in _trials(blueprint, weights[f"{index}/normaliser"], True):

@@ -85,6 +85,7 @@ def _commands() -> tuple[_Parser, dict[str, _Parser]]:
     report.add_argument("--out", metavar="FILE.html", required=True)
     report.add_argument("--no-pictures", dest="pictures", action="store_false", help="do not make the environment")
     export.add_argument("--out", metavar="FILE", required=True, help="ending in .safetensors or .onnx")
+    export.add_argument("--half", action="store_true", help="16-bit weights, for a safetensors file of half the size")
     export.add_argument("--seat", metavar="NAME", help="whose policy goes into ONNX, where seats have their own")
     for parser in (train, resume, sweep, reproduce, join):
         add = parser.add_argument

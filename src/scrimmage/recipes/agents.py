@@ -212,12 +212,19 @@ def _remembered(blob: Blob) -> Environment | None:
     return None
 
 
+def widened(agent: Blob) -> Blob:
+    """With 32 bits for any weights that were stored with 16."""
+    arrays = agent.arrays()
+    halves = {name: own.astype("float32") for name, own in arrays.items() if own.dtype == "float16"}
+    return Blob.of(arrays | halves, agent.meta) if halves else agent
+
+
 def _from_file(path: Path, allow_env: bool) -> Stored:
     try:
         with reading("It"):
             blob = read_blob(path)
             formats.refuse_newer(path, blob.meta["format"], formats.AGENT)
-            check_agent(blob)
+            check_agent(wide := widened(blob))
             found = msgspec.convert(blob.meta, Exported)
             found.settings.update({"env_args": json.loads(found.env_args)} if found.format > 1 else {})
             formats.check_settings(found.settings)
@@ -229,4 +236,4 @@ def _from_file(path: Path, allow_env: bool) -> Stored:
     environment = environment or (found.environment if found.format > 1 and not own else Environment())
     known = trust.code_of(found.settings, environment, None, allow_env) if own or allow_env else {}
     settings = found.settings if found.format > 1 else migrations.added_settings(found.settings) | found.settings
-    return Stored(blob, settings, known, own, allow_env, environment, found.machine, found.withheld, units)
+    return Stored(wide, settings, known, own, allow_env, environment, found.machine, found.withheld, units)

@@ -67,8 +67,8 @@ _GROUPS = {
     "explore_to explore top_p noise_octaves",
     "Replay": "replay learning_starts priority importance hindsight",
     "Success memory": "success_reward success_return success_function success_window success_replay success_share",
-    "Several agents and self-play": "policies populations opponent opening champion_seeds champion_share mixing averaged magnet league_size "
-    "league_every league_share",
+    "Several agents and self-play": "policies populations opponent opening champion_seeds champion_share "
+    "mixing averaged magnet league_size league_every league_share",
     "Imitation": "expert imitation imitation_steps expert_plays imitation_weight offline_steps logs log_games "
     "conservative conservative_steps",
     "Starting from another run": "init fork replay_from",

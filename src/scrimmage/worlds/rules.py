@@ -4,7 +4,7 @@ import math
 import numbers
 from collections import defaultdict
 from contextlib import closing, suppress
-from itertools import islice
+from itertools import islice, pairwise
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from scrimmage.worlds.hidden import seen_by
 
 MOST_GAMES, MOST_MOVES = 12, 400
 COPIED = 32  # the first moves, before each of which the game is copied. After those, before every eighth
-TWINS, TWIN_MOVES = 3, 48
+TWINS, TWIN_MOVES = 8, 40
 _GAME = np.array([0])
 
 UNFAITHFUL = (
@@ -171,17 +171,20 @@ class _Trial:
         for seed in self._seeds:
             world.reset(_GAME, seed)
             alike[int(world.checks[0])].append(seed)
-        for seeds in islice((own for own in alike.values() if len(own) > 1), TWINS):
-            if len({self._future(seed) for seed in seeds[:TWINS]}) > 1:
+        twins = (pair for seeds in alike.values() for pair in pairwise(seeds))
+        for line, (one, other) in enumerate(islice(twins, TWINS)):
+            if self._future(one, line) != self._future(other, line):
                 raise _UnsearchableError(KNOWS_FUTURE)
 
-    def _future(self, seed: np.ndarray) -> tuple[bytes, ...]:
+    def _future(self, seed: np.ndarray, line: int) -> tuple[bytes, ...]:
         self._world.reset(_GAME, seed)
         positions = self._world.positions(_GAME, 2)
         mask = self._mover()[1]
         found = []
         for count in range(TWIN_MOVES):
-            reached = positions.play(_GAME + bool(count), _pick(mask, count), _GAME + 1, np.array([count]))
+            reached = positions.play(
+                _GAME + bool(count), _pick(mask, line, count), _GAME + 1, np.array([derive(line, count)])
+            )
             found.append(_summary(reached))
             if reached.mover[0] < 0:
                 break
