@@ -283,7 +283,7 @@ def test_refusals(recipe, options, complaint):
 
 def test_only_a_planning_agent_takes_simulations():
     for agent in ("builtin:tennis", "bot:pibt"):
-        with pytest.raises(InputError, match="an agent that plans"):
+        with pytest.raises(InputError, match=r"an agent that can search|a trained agent"):
             scrimmage.evaluate(agent, simulations=4)
 
 

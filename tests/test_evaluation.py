@@ -157,7 +157,8 @@ def test_evaluation_against_an_opponent():
         ("builtin:connect4", {"env": "CartPole-v1"}, r"The agent sees Dict.*environment's agent sees Box"),
         ("builtin:chess", {}, "Unknown bundled agent"),
         ("nowhere", {}, "no agent nowhere"),
-        (tiny.__file__, {}, "not an agent's file"),
+        (tiny.__file__, {}, "Say what in the file is the player"),
+        (tiny.__file__.replace("tiny.py", "surface.txt"), {}, "not an agent's file"),
     ],
 )
 def test_bad_evaluations(agent, options, message):

@@ -248,14 +248,15 @@ def test_the_shield_obeys_bonuses_and_shows_who_is_in_the_way():
 @pytest.mark.parametrize("arguments", [{}, {"shield": True}, {"mode": "one-shot"}])
 def test_a_restored_world_goes_on_alike_and_a_forged_one_is_refused(arguments):
     world, bot = world_of(agents=12, size=10, **arguments), Pibt(routes.FLOW)
+    everyone = np.arange(len(world.view.acting)), Turn(*[None] * 6)
     for _ in range(7):
-        world.step(bot.plan(world, np.arange(len(world.view.acting)), Turn(*[None] * 6)).action)
+        world.step(bot.plan(world, *everyone).action)
     twin, carry = Maze(1, world.settings), world.save()
     twin.check(carry)
     twin.restore(carry)
     for _ in range(20):
         for own in (world, twin):
-            own.step(bot.plan(own))
+            own.step(bot.plan(own, *everyone).action)
         assert (world.view.observation == twin.view.observation).all()
     assert len(carry[0].data) < 2000
     saved, agent = carry[0].arrays(), int(carry[0].arrays()["acting"].argmax())

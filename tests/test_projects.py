@@ -121,6 +121,6 @@ def test_near_misses_get_the_hint_that_they_need():
     }.items():
         assert hint in cli(*words.split(), status=2).stderr
     with pytest.raises(InputError, match="must be a run, an agent's file"):
-        scrimmage.evaluate("bot:alphabeta", against=len)
+        scrimmage.evaluate("bot:alphabeta", against=7)
     with pytest.raises(InputError, match="is a tuple, but must be a dict"):
         scrimmage.load("builtin:connect4").act(({}, {}))

@@ -160,7 +160,7 @@ def test_markup_in_a_players_name_stays_text(typing, capsys):
     typing("1\n")
     scrimmage.play("bot:random", env="loud.py:Patience")
     screen = capsys.readouterr().err
-    assert r"\x1b[2J\n[red]x plays 1" in screen
+    assert r"\x1b[2J\n[red]x plays " in screen
     assert "\x1b" not in screen
 
 

@@ -84,6 +84,8 @@ def _as_safetensors(agent: Agent, half: bool) -> tuple[bytes, list[str]]:
     blob = Blob.of(kept, bare.meta | msgspec.to_builtins(origin) | {"command": command(settings, withheld)})
 
     known = stored.code | {new: code.find(old, stored.code) for old, new in encoders.items()}
+    if half:  # the rounding is asked for
+        stored = stored._replace(blob=agents.widened(Blob.of(kept, stored.blob.meta)))
     twins = [
         _unsearched(agent.name, own)
         for own in (stored, stored._replace(blob=agents.widened(Blob(blob.data)), code=known))

@@ -106,7 +106,7 @@ class _Person(Planner):
         _say(f"\n{world.text(0, seat)}")
         while True:
             who = one_line(self._spec.seats[seat].name)
-            _say(f"Your move as {who} ({offer}; h hints, u undoes, q quits): ", end="")
+            _say(f"Your move as {who} ({offer}; q quits): ", end="")
             line = sys.stdin.readline(MOST_TYPED)
             typed_in = " ".join(line.lstrip("\ufeff").split())
             named = [option for option, name in names.items() if name == typed_in]
@@ -193,6 +193,7 @@ def play(
         rival = _Careless(context.policy(stored.blob, bool(design and design.can_sample)), spec, carelessness)
         deal = episode_seeds(chosen.seed, "evaluate", 1)[0], spec.sides[own], chosen.opening or 0
         with contextlib.closing(context.worlds.open(1)[0]) as world:
+            _say("Type h for a hint, and u to take a move back.")
             driver = Driver(world, spec, [person, rival], chosen.cap(spec))
             try:
                 while not _play_out(driver, spec, person, deal):
