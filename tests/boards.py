@@ -1,5 +1,7 @@
 """Small turn-based games as users write them, sound and unsound, and players for them."""
 
+import collections
+import dataclasses
 import random
 import threading
 
@@ -112,6 +114,71 @@ class RolledAhead(Dice):
 
     def roll(self):
         return self.rolls.pop()
+
+
+class FaceUp(RolledAhead):
+    """No two games begin alike, and the deck is no less of a secret."""
+
+    def reset(self, seed=None, options=None):
+        super().reset(seed)
+        self.market = self.np_random.integers(2, size=self.goal)
+
+    def observe(self, agent):
+        seen = super().observe(agent)
+        seen["observation"][: self.goal] ^= self.market.astype(np.int8)
+        return seen
+
+
+class OpenMarket(FaceUp):
+    def reset(self, seed=None, options=None):
+        super().reset(seed)
+        del self.rolls
+
+    roll = Dice.roll
+
+
+class OneSecret(Race):
+    """The first player alone sees a coin, which doubles the second's steps."""
+
+    def reset(self, seed=None, options=None):
+        super().reset(seed)
+        self.coin = int(self.np_random.integers(2))
+
+    def observe(self, agent):
+        seen = super().observe(agent)
+        seen["observation"][-1] |= self.coin
+        return seen
+
+    def advance(self, action):
+        self.count += action * (1 + self.coin * (self.agent_selection == "player_1"))
+
+
+class SecretMove(Race):
+    """The third and the fourth move are made face down, and count only with the next."""
+
+    def reset(self, seed=None, options=None):
+        super().reset(seed)
+        self.moves = self.held = 0
+
+    def advance(self, action):
+        self.moves += 1
+        self.held += action
+        if self.moves not in (3, 4):
+            self.count, self.held = self.count + self.held, 0
+
+
+@dataclasses.dataclass(slots=True)
+class Cup:
+    generators: collections.deque
+
+
+class DiceInACup(Dice):
+    def reset(self, seed=None, options=None):
+        super().reset(seed)
+        self.cup = Cup(collections.deque([random.Random(seed).randrange]))
+
+    def roll(self):
+        return self.cup.generators[0](3)
 
 
 class Closure(Race):

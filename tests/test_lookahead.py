@@ -174,7 +174,7 @@ def test_moves_in_a_row_and_three_players():
     assert searched(boards.Race, [0], players=3, goal=4).value[0].tolist() == [1, -0.5, -0.5]
 
 
-@pytest.mark.parametrize("env", [boards.Dice, boards.GlobalDice])
+@pytest.mark.parametrize("env", [boards.Dice, boards.GlobalDice, boards.DiceInACup, boards.OpenMarket])
 def test_chance_is_averaged_and_the_real_dice_are_not_known(env):
     first, *others = (searched(env, goal=4, simulations=1000, seed=seed) for seed in range(3))
     assert first.move[0] == 2 and first.q[0, 2] == pytest.approx(5 / 9, abs=0.15)  # if it fails, the other's is 1/3
@@ -186,6 +186,9 @@ def test_chance_is_averaged_and_the_real_dice_are_not_known(env):
     ("env", "reason"),
     [
         (boards.RolledAhead, "dice that were rolled ahead"),
+        (boards.FaceUp, "a shuffled deck"),
+        (boards.OneSecret, "such as a secret"),
+        (boards.SecretMove, "does not see"),
         (boards.Closure, "a copy of it does not play as the game does"),
         (boards.Viewed, "no array that is a view"),
         (boards.Locked, "cannot be copied.*lock"),

@@ -160,7 +160,7 @@ def test_markup_in_a_players_name_stays_text(typing, capsys):
     typing("1\n")
     scrimmage.play("bot:random", env="loud.py:Patience")
     screen = capsys.readouterr().err
-    assert r"\x1b[2J\n[red]x plays " in screen
+    assert r"\x1b[2J\n[red]x has moved" in screen
     assert "\x1b" not in screen
 
 
@@ -175,8 +175,8 @@ def test_moves_have_names_and_can_be_taken_back(typing, capsys):
 
 def test_a_hint_gives_the_agents_view_of_each_move(typing, capsys):
     typing("h\nq\n")
-    scrimmage.play("bot:mcts:500", env=boards.Race, env_args={"goal": 6})
-    assert re.search(r"two +100% +\+1.00\n.*-1.00\n.*-1.00\n", capsys.readouterr().err)
+    scrimmage.play("bot:mcts:500", env=boards.Race, env_args={"goal": 6}, seed=0)
+    assert re.search(r"two +100% +\+1.00\n.* 0% .*\n.* 0% +-1.00\n", capsys.readouterr().err)
 
 
 def test_games_vary_and_levels_differ(typing, capsys):
@@ -194,8 +194,8 @@ def test_games_vary_and_levels_differ(typing, capsys):
     ("env", "typed", "shown", "secret"),
     [
         ("open_spiel/leduc_poker", "call\n", r"Private: \d.*player_1 plays (Call|Raise)", "Cards"),
-        ("open_spiel/phantom_ttt", "4\n", "player_1 plays in secret", r"o\("),
-        (boards.Declared, "1\n", "player_1 plays", "every hand"),
+        ("open_spiel/phantom_ttt", "4\n", "player_1 has moved", r"o\("),
+        (boards.Declared, "1\n", "player_1 has moved", "every hand|plays"),
     ],
 )
 def test_a_person_is_shown_only_what_their_seat_may_know(env, typed, shown, secret, typing, capsys):

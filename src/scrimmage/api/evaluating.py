@@ -132,7 +132,7 @@ def tournament(
 def _name_of(player: Player) -> str:
     if isinstance(player, Agent):
         return player.name
-    return code.plain(code.name_of(player)) if callable(player) else os.fspath(player)
+    return os.fspath(player) if isinstance(player, str | os.PathLike) else code.plain(code.name_of(player))
 
 
 def whole(count: Any, name: str = "episodes", most: int = MOST_EPISODES) -> int:

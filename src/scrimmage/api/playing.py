@@ -102,11 +102,14 @@ class _Person(Planner):
         legal = [*map(np.flatnonzero, np.split(turn.mask[0, : actions.options], actions.choices.cumsum()[:-1]))]
         numbers = [(own + start).astype(str).tolist() for own, start in zip(legal, actions.starts, strict=True)]
         names = _names(world, self._spec, seat, legal[0]) if len(legal) == 1 else {}
+        if any(name.lstrip("-").isdigit() for name in names.values()):  # a number then means the move of that name
+            numbers = [[]]
+        leaving = "quit" if "q" in map(str.lower, names.values()) else "q"
         offer = "; then ".join(map(_listed, [[*names.values()]] if names else numbers))
         _say(f"\n{world.text(0, seat)}")
         while True:
             who = one_line(self._spec.seats[seat].name)
-            _say(f"Your move as {who} ({offer}; q quits): ", end="")
+            _say(f"Your move as {who} ({offer}; {leaving} quits): ", end="")
             line = sys.stdin.readline(MOST_TYPED)
             typed_in = " ".join(line.lstrip("\ufeff").split())
             named = [option for option, name in names.items() if name == typed_in]
@@ -145,10 +148,10 @@ class _Person(Planner):
             return f"It would play {one_line(names[move[0]]) if names else ' '.join(map(str, move + actions.starts))}."
         order = sorted(names, key=lambda option: (-shares[option], -np.nan_to_num(values[option], nan=-np.inf)))
         table = [
-            (one_line(names[own]), f"{shares[own]:.0%}", "" if np.isnan(values[own]) else f"{values[own] + 0:+.2f}")
+            (one_line(names[own]), f"{shares[own]:.0%}", "" if np.isnan(values[own]) else f"{values[own]:+z.2f}")
             for own in order[:MOST_HINTED]
         ]
-        return columns([("move", "preference", "your return" * isinstance(adviser, Searcher)), *table])
+        return columns([("move", "preference", "your return, it thinks" * isinstance(adviser, Searcher)), *table])
 
 
 def _listed(moves: list[str]) -> str:
@@ -193,7 +196,7 @@ def play(
         rival = _Careless(context.policy(stored.blob, bool(design and design.can_sample)), spec, carelessness)
         deal = episode_seeds(chosen.seed, "evaluate", 1)[0], spec.sides[own], chosen.opening or 0
         with contextlib.closing(context.worlds.open(1)[0]) as world:
-            _say("Type h for a hint, and u to take a move back.")
+            _say("Type hint or h for a hint, and undo or u to take a move back.")
             driver = Driver(world, spec, [person, rival], chosen.cap(spec))
             try:
                 while not _play_out(driver, spec, person, deal):
@@ -219,10 +222,12 @@ def _play_out(driver: Driver, spec: Spec, person: _Person, deal: tuple[Any, ...]
             legal = np.flatnonzero(world.view.mask[seat, : actions.options])
             names = _names(world, spec, seat, legal) if actions.width == 1 else {}
             is_again = is_again and (person.is_catching_up or not driver.heroes()[seat])
+            people = np.flatnonzero(driver.heroes()).tolist()
+            is_told = not spec.hidden or not isinstance(world, NamesMoves) or world.shows_move(0, people[0])
             driver.step()
             if not driver.heroes()[seat] and not is_again:
                 move = driver.actions[seat, : actions.width].astype(int)
                 told = names.get(move[0]) or " ".join(map(str, move + actions.starts))
-                _say(one_line(f"{spec.seats[seat].name} plays {'in secret' if spec.secret_moves else told}"))
+                _say(one_line(f"{spec.seats[seat].name} " + (f"plays {told}" if is_told else "has moved")))
         return True
     return False

@@ -123,6 +123,9 @@ class NamesMoves(Protocol):
     def move_name(self, game: int, seat: int, move: int) -> str | None:
         """Of a legal move in the present position."""
 
+    def shows_move(self, game: int, seat: int) -> bool:
+        """Where information is hidden: whether this seat is sure to learn which move is made next."""
+
 
 class Relabelled(NamedTuple):
     """Stretches of an episode under other goals, with an entry in each row, as in `Experience`."""

@@ -95,7 +95,6 @@ class Spec(msgspec.Struct, frozen=True, dict=True):
     goals: bool = False  # its observations hold a goal, and it can tell the reward under another
     hidden: bool = False  # it is played in turns, and keeps a deal or a move from a player
     game_tallies: tuple[str, ...] = ()  # those that count for a whole game, so that each side has the same total
-    secret_moves: bool = False  # a player is not shown which move another has made
     solvable: bool = False  # its world can list its whole tree
     rules: Rules | None = None
     unsearchable: str = NOT_IN_TURNS  # why it has no rules

@@ -79,17 +79,21 @@ def own_bot(name: str) -> Blob:
 
 def find(name: Any, allow_env: bool = False) -> Stored:
     """Whoever names a player's code, or passes it, vouches for it."""
-    if callable(name):
+    if callable(name) or hasattr(name, "act"):
         label = f"{code.name_of(name).partition('#')[0]}#{id(name):x}"  # two lambdas may differ only in what they hold
         return Stored(own_bot(label), {}, {label: name})
     if not isinstance(name, str | os.PathLike):
-        raise InputError(f"The agent is {name!r:.80}, but must be a run, an agent's file, or a built-in agent or bot.")
+        raise InputError(
+            f"The agent is {name!r:.80}, but must be a run, an agent's file, a built-in agent or bot, or a function."
+        )
     name = os.fspath(name)
     if name.startswith("bot:"):
         return Stored(Blob.of({}, {"bot": name}), {"env": find_bot(name)[0].home}, {})
     if code.is_player(name):
         imports.refresh(name := code.anchored(name))
         return Stored(own_bot(name), {}, {name: code.from_running_script(name)})
+    if name.endswith(".onnx"):
+        raise InputError(f"{name} is for ONNX Runtime. To use an agent here, export it as .safetensors.")
     if name.endswith(".py"):
         raise InputError(f"Say what in the file is the player: {name}:NAME")
     if name.startswith("builtin:"):

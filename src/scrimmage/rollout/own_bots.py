@@ -97,6 +97,8 @@ class OwnBot(Planner):
 
 def _where(error: Exception) -> str:
     frame = traceback.extract_tb(error.__traceback__)[-1]
+    if frame.filename == __file__:
+        return f"{error}. It is called with the observation, and with mask and seat if it names those."
     return f"{type(error).__name__}: {error} ({os.path.basename(frame.filename)}, line {frame.lineno})."
 
 

@@ -15,6 +15,7 @@ from scrimmage.core.seeds import derive
 from scrimmage.core.spec import Spec
 from scrimmage.kernels.jit import kernel
 from scrimmage.kernels.noise import mixed
+from scrimmage.worlds.adapter import declared
 from scrimmage.worlds.copies import Copies
 from scrimmage.worlds.env_pool import EnvPool
 from scrimmage.worlds.episodes import Episode, Sample
@@ -240,6 +241,9 @@ class AdaptedWorld:
     def move_name(self, game: int, seat: int, move: int) -> str | None:
         adapter: Any = self.adapters[game]
         return adapter.move_name(seat, move) if self._spec.turn_based else None
+
+    def shows_move(self, game: int, seat: int) -> bool:
+        return bool(declared(self.adapters[game].env, "public_moves"))
 
     def picture(self, game: int) -> np.ndarray | str | None:
         return self.adapters[game].picture()

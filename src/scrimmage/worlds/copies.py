@@ -5,6 +5,9 @@ EzPickle it makes a new game.
 """
 
 import copy
+import gc
+from collections import deque
+from collections.abc import Iterator
 from enum import Enum
 from functools import cache
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType, NoneType
@@ -19,7 +22,7 @@ from scrimmage.core.seeds import derive
 from scrimmage.core.spec import Spec
 
 _ATOMS = frozenset({int, float, bool, str, bytes, complex, range, NoneType, *np.sctypeDict.values()} - {np.void})
-_SHARED = type, Enum, ModuleType, BuiltinFunctionType, FunctionType, np.dtype, gymnasium.Space
+_SHARED: Any = type | Enum | ModuleType | BuiltinFunctionType | MethodType | FunctionType | np.dtype | gymnasium.Space
 _OWN_COPYING = "__deepcopy__", "__slots__", "__getstate__", "__reduce__", "__reduce_ex__", "__new__"
 
 
@@ -43,6 +46,9 @@ def copied(thing: Any, key: int, memo: dict[Any, Any] | None = None) -> Any:
         memo[id(thing)] = new = thing.copy()
     elif kind is tuple:
         new = thing if _ATOMS.issuperset(map(type, thing)) else tuple(copied(item, key, memo) for item in thing)
+    elif kind in (MethodType, BuiltinFunctionType) and not isinstance(owner := thing.__self__, _SHARED | NoneType):
+        owner = copied(owner, key, memo)
+        new = MethodType(thing.__func__, owner) if kind is MethodType else getattr(owner, thing.__name__)
     elif (way := _way(kind)) == "share":
         new = thing
     elif way == "attributes":
@@ -53,10 +59,11 @@ def copied(thing: Any, key: int, memo: dict[Any, Any] | None = None) -> Any:
         if "render_mode" in attributes:
             attributes["render_mode"] = None
     elif way == "seed":
-        memo[id(thing)] = new = generators.like(thing, derive(key, len(memo)))
-    elif kind is MethodType:
-        new = MethodType(thing.__func__, copied(thing.__self__, key, memo))
+        memo["generators"] = count = memo.get("generators", 0) + 1
+        memo[id(thing)] = new = generators.like(thing, derive(key, count))
     else:
+        for inner in _not_for_deepcopy(thing, memo):
+            memo[id(inner)] = copied(inner, key, memo)
         new = copy.deepcopy(thing, memo)
     return new
 
@@ -65,6 +72,44 @@ def _copy_items(new: Any, items: Any, key: int, memo: dict[Any, Any]) -> None:
     for name, item in items:
         if type(item) not in _ATOMS:
             new[name] = copied(item, key, memo)
+
+
+def _not_for_deepcopy(thing: Any, memo: dict[Any, Any]) -> list[Any]:
+    """The generators and the shared things that lie anywhere within."""
+    found: list[Any] = []
+    seen = {id(thing)}
+    waiting = [thing]
+    for outer in waiting:
+        for inner in (
+            outer.ravel() if isinstance(outer, np.ndarray) and outer.dtype.hasobject else gc.get_referents(outer)
+        ):
+            if type(inner) not in _ATOMS and id(inner) not in seen and id(inner) not in memo:
+                seen.add(id(inner))
+                (found if _way(type(inner)) in ("share", "seed") else waiting).append(inner)  # type: ignore[arg-type]
+    return found
+
+
+def differences(one: Any, other: Any, seen: set[int]) -> Iterator[tuple[Any, Any, Any]]:
+    """Where two positions differ: a container of the first, a key in that, and what the second has there."""
+    if id(one) in seen or type(one) is not type(other) or _way(type(one)) in ("share", "seed"):  # type: ignore[arg-type]
+        return
+    seen.add(id(one))
+    keys: Any = ()
+    if isinstance(one, np.ndarray) and one.shape == other.shape:
+        keys = map(tuple, np.argwhere(one != other))
+    elif isinstance(one, list | deque):
+        keys = range(min(len(one), len(other)))
+    elif isinstance(one, dict):
+        keys = [key for key in one if key in other]
+    elif hasattr(one, "__dict__"):
+        yield from differences(vars(one), vars(other), seen)
+    for name in getattr(one, "__slots__", ()) if not isinstance(one, tuple) else ():
+        yield from differences(getattr(one, name, None), getattr(other, name, None), seen)
+    for key in keys:
+        if type(one[key]) not in _ATOMS and not isinstance(one[key], tuple | set | frozenset | Enum):
+            yield from differences(one[key], other[key], seen)
+        elif repr(one[key]) != repr(other[key]):
+            yield one, key, other[key]
 
 
 @cache
@@ -88,8 +133,16 @@ class Copies:
         self._spec = spec
         self._view = View.blank(spec, 1)
         self._reader = adapters[0].reader(self._view, spec)
-        self._states = [adapter.position for adapter in adapters] + [None] * (slots - len(adapters))
+        self.states = [adapter.position for adapter in adapters] + [None] * (slots - len(adapters))
         self._has_chance = not spec.rules or spec.rules.chance
+
+    def shown(self, slot: int) -> Reached:
+        """A position as it is."""
+        view = self._view
+        self._reader.position = copied(self.states[slot], 0)
+        self._reader.join()
+        seat = [self._reader.position[-1]]
+        return Reached(np.array(seat), view.observation[seat], view.mask[seat], np.zeros((1, 0)), np.array([False]))
 
     def play(self, sources: np.ndarray, moves: np.ndarray, targets: np.ndarray, keys: np.ndarray) -> Reached:
         spec = self._spec
@@ -104,12 +157,12 @@ class Copies:
         for row, (source, move, target, key) in enumerate(np.column_stack([sources, moves, targets, keys]).tolist()):
             if self._has_chance:
                 generators.seed(key)
-            state = self._states[source]
+            state = self.states[source]
             reader.position = state if source == target else copied(state, key)
             view.reward.fill(0)
             mover[row] = seat = reader.play(move)
             reward[row] = view.reward
-            self._states[target] = reader.position
+            self.states[target] = reader.position
             if seat >= 0:
                 observation[row] = view.observation[seat]
                 mask[row] = view.mask[seat]

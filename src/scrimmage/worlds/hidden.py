@@ -1,6 +1,6 @@
 """Whether a turn-based game keeps a deal or a move from a player, as far as its beginning shows."""
 
-from contextlib import closing, suppress
+from contextlib import closing
 
 import numpy as np
 
@@ -13,23 +13,22 @@ from scrimmage.worlds.adapter import declared
 from scrimmage.worlds.env_pool import EnvPool
 
 TRIES = 16
+DEALS = 6  # in each of which a first move has to be hidden, since bad luck may undo any move
 MOST_COLUMNS = 2**16
 _GAME = np.array([0])
 
 
-def hides_information(env_pool: EnvPool, spec: Spec) -> tuple[bool, bool]:
-    """Whether it hides anything, and whether it hides moves."""
+def hides_information(env_pool: EnvPool, spec: Spec) -> bool:
     if not spec.turn_based or spec.side_count < 2:
-        return False, False
+        return False
     seeds = episode_seeds(0, "play", (TRIES, 1))
     with closing(AdaptedWorld(env_pool, spec, 1, guarded=True)) as world:
-        said = declared(world.adapters[0].env, "hidden_information")
-        deal = move = False
-        with suppress(Exception):  # not every game can be observed out of turn
-            move = _hides_move(world, spec, seeds[0])
-            deal = not move and _hides_deal(world, spec, seeds)
-        hidden = deal or move if said is None else bool(said)
-        return hidden, hidden and move
+        if (said := declared(world.adapters[0].env, "hidden_information")) is not None:
+            return bool(said)
+        try:
+            return _hides_deal(world, spec, seeds) or all(_hides_move(world, spec, seed) for seed in seeds[:DEALS])
+        except Exception:  # not every game can be observed out of turn
+            return False
 
 
 def _hides_deal(world: AdaptedWorld, spec: Spec, seeds: np.ndarray) -> bool:

@@ -15,7 +15,7 @@ from scrimmage.worlds.env_pool import EnvPool
 from scrimmage.worlds.hidden import hides_information
 from scrimmage.worlds.inspection import Inspection
 from scrimmage.worlds.repeats import hashes, random_play, trace_of
-from scrimmage.worlds.rules import rules_of
+from scrimmage.worlds.rules import IF_OPEN, KNOWS_FUTURE, rules_of
 
 SHORT = 32  # steps for the questions that the beginning of an episode settles
 REWARD_STEPS = 128
@@ -53,8 +53,7 @@ def probe(env_pool: EnvPool, steps: int) -> Survey:
     saves = repeats and adapter.saves and _restores(env_pool, replace(spec, saves=True), first[: 2 * SHORT])
     cancel = _rewards_cancel(env_pool, spec) if spec.side_count > 1 else False
     spec = replace(spec, competitive=spec.turn_based if cancel is None else cancel, undecided=cancel is None)
-    hidden, secret_moves = hides_information(env_pool, spec)
-    spec = replace(spec, hidden=hidden, secret_moves=secret_moves)
+    spec = replace(spec, hidden=hides_information(env_pool, spec))
     try:
         env_pool.make_spare()  # which is lent next
         repeats = repeats and hashes(env_pool, spec, len(short)) == short
@@ -65,7 +64,9 @@ def probe(env_pool: EnvPool, steps: int) -> Survey:
         env_pool.close()
     spec = replace(spec, repeats=repeats, saves=saves, one_instance=one_instance)
     rules, unsearchable = rules_of(env_pool, spec)
-    spec = replace(spec, rules=rules, unsearchable=unsearchable)
+    spec = replace(
+        spec, rules=rules, unsearchable=unsearchable, hidden=spec.hidden or unsearchable == KNOWS_FUTURE + IF_OPEN
+    )
     return Survey(spec, trace_of(first) if repeats else [], remarks)
 
 

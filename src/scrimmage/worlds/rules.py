@@ -2,34 +2,37 @@
 
 import math
 import numbers
-from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import closing, suppress
 from itertools import islice, pairwise
+from typing import Any
 
 import numpy as np
 
 from scrimmage.core.errors import ContractError
 from scrimmage.core.protocols import Reached
-from scrimmage.core.seeds import derive, episode_seeds
+from scrimmage.core.seeds import derive, episode_seeds, stream
 from scrimmage.core.spec import HIDES, NOT_IN_TURNS, Rules, Spec, cancel_out
 from scrimmage.worlds.adapted import AdaptedWorld
 from scrimmage.worlds.adapter import declared
+from scrimmage.worlds.copies import copied, differences
 from scrimmage.worlds.env_pool import EnvPool
 from scrimmage.worlds.hidden import seen_by
 
 MOST_GAMES, MOST_MOVES = 12, 400
 COPIED = 32  # the first moves, before each of which the game is copied. After those, before every eighth
-TWINS, TWIN_MOVES = 8, 40
+PAIRS, TWINS, TWIN_MOVES = 8, 3, 24
 _GAME = np.array([0])
 
 UNFAITHFUL = (
     "a copy of it does not play as the game does. Keep all of its state in plain attributes of the environment: "
-    "none in its class, a global variable or a closure, and no array that is a view of another"
+    "none in its class, a global variable, a closure or a space's generator, and no array that is a view of another"
 )
 KNOWS_FUTURE = (
-    "games that look alike go on differently, so it holds something that no player sees, such as a shuffled deck or "
-    "dice that were rolled ahead. Draw each from self.np_random when it is needed"
+    "games that look alike go on differently, so it holds something that a player does not see, such as a secret, a "
+    "shuffled deck or dice that were rolled ahead. Draw each card or die from self.np_random only when it is needed"
 )
+IF_OPEN = '. If it hides nothing, set its metadata["hidden_information"] to False'
 
 
 class _UnsearchableError(Exception):
@@ -43,12 +46,13 @@ def rules_of(env_pool: EnvPool, spec: Spec) -> tuple[Rules | None, str]:
     with closing(AdaptedWorld(env_pool, spec, 1, guarded=True)) as world:
         env = world.adapters[0].env
         reasons = {
-            HIDES: spec.hidden or declared(env, "hidden_information"),
-            "its players really move at the same time": declared(env, "is_parallelizable"),
+            HIDES: declared(env, "hidden_information"),
+            HIDES + IF_OPEN: spec.hidden,
+            'its metadata["is_parallelizable"] says that its players move at once': declared(env, "is_parallelizable"),
             "a move must be one Discrete action": any(
                 own.actions.width > 1 or own.actions.continuous for own in spec.roles
             ),
-            "it does not repeat from a seed": not spec.repeats,
+            "it does not repeat from a seed. Draw only from a generator that reset seeds": not spec.repeats,
             "its instances share their state": spec.one_instance,
         }
         if reason := next((reason for reason, applies in reasons.items() if applies), ""):
@@ -85,7 +89,7 @@ class _Trial:
         for seed in self._seeds:
             if self._moves < MOST_MOVES:
                 games.append(self._play(seed))
-        self._refuse_known_future()
+        self._refuse_secrets()
         returns = np.array([game.sum(0) for game in games])
         best = returns.max(1)[returns.any(1)]
         is_win_or_loss = len(set(best)) == 1 and (best[0] == 1 or (best[0] > 0 and len(best) > 5))
@@ -164,40 +168,79 @@ class _Trial:
         self._step(moves[-1])
         return True
 
-    def _refuse_known_future(self) -> None:
-        """Games whose beginnings look the same have to go the same way, when their copies have the same luck."""
+    def _refuse_secrets(self) -> None:
+        """Games that look alike to the player to move have to go on alike, when their copies have the same luck.
+
+        That is tried with games from different seeds, and with games that differ in one move. Those may never look
+        alike, so also with a game and its twins, in which some things are as another seed made them.
+        """
         world = self._world
-        alike = defaultdict(list)
+        starts = []
         for seed in self._seeds:
             world.reset(_GAME, seed)
-            alike[int(world.checks[0])].append(seed)
-        twins = (pair for seeds in alike.values() for pair in pairwise(seeds))
-        for line, (one, other) in enumerate(islice(twins, TWINS)):
-            if self._future(one, line) != self._future(other, line):
-                raise _UnsearchableError(KNOWS_FUTURE)
+            starts.append(copied(world.adapters[0].position, 0))  # type: ignore[attr-defined]
+        is_declared = declared(world.adapters[0].env, "hidden_information") is not None
+        for line, (one, other) in enumerate(islice(pairwise(starts), PAIRS)):
+            if self._part_unseen(one, other, line, from_start=is_declared):
+                raise _UnsearchableError(KNOWS_FUTURE + IF_OPEN * (not is_declared))
+            if is_declared:
+                continue
+            if self._part_unseen(one, one, line, fork=line + 1):
+                raise _UnsearchableError(KNOWS_FUTURE + IF_OPEN)
+            for twin in islice(_twins(one, other, line), TWINS):
+                with suppress(AssertionError, LookupError, ValueError):  # it need not be a sound position
+                    if self._part_unseen(one, twin, line):
+                        raise _UnsearchableError(KNOWS_FUTURE + IF_OPEN)
 
-    def _future(self, seed: np.ndarray, line: int) -> tuple[bytes, ...]:
-        self._world.reset(_GAME, seed)
-        positions = self._world.positions(_GAME, 2)
-        mask = self._mover()[1]
-        found = []
+    def _part_unseen(self, one: Any, other: Any, line: int, from_start: bool = False, fork: int = -1) -> bool:
+        """Whether two positions look alike, now or after some moves, and then the same move leads apart.
+
+        After `fork` moves, they are given two different ones.
+        """
+        positions = self._world.positions(_GAME, 4)
+        positions.states[:2] = one, other
+        slots = np.arange(2)
+        reached = Reached(*map(np.concatenate, zip(positions.shown(0), positions.shown(1), strict=True)))
         for count in range(TWIN_MOVES):
-            reached = positions.play(
-                _GAME + bool(count), _pick(mask, line, count), _GAME + 1, np.array([derive(line, count)])
-            )
-            found.append(_summary(reached))
-            if reached.mover[0] < 0:
+            were_alike = _are_alike(reached[:3])
+            mask = np.logical_and(*reached.mask)[: self._spec.role(reached.mover[0]).actions.options]
+            if reached.mover.min() < 0 or not _are_alike(reached[:1]) or not mask.any():
                 break
-            mask = reached.mask[0, : self._spec.role(reached.mover[0]).actions.options]
-        return tuple(found)
+            if not were_alike and (from_start or fork >= 0):
+                break
+            moves = np.concatenate([_pick(mask, line, count), _pick(mask, line, count + (count == fork))])
+            reached = positions.play(slots, moves, slots := slots ^ 2, np.full(2, derive(line, count)))
+            if were_alike and count != fork and not _are_alike(reached):
+                return True
+        return False
 
     def _has_same_view(self) -> bool:
         world = self._world
-        world.reset(_GAME, self._seeds[0])
         with suppress(Exception):  # not every game can be observed out of turn
-            for count in range(3):
-                self._step(_pick(self._mover()[1], count))
-                if world.view.over[0] or len({seen_by(world, self._spec, seat).tobytes() for seat in (0, 1)}) > 1:
+            for count in range(TWIN_MOVES):
+                if world.view.over[0] or not count:
+                    world.reset(_GAME, self._seeds[count % MOST_GAMES])
+                elif len({seen_by(world, self._spec, seat).tobytes() for seat in (0, 1)}) > 1:
                     return False
+                self._step(_pick(self._mover()[1], count))
             return True
         return False
+
+
+def _twins(one: Any, other: Any, line: int) -> Iterator[Any]:
+    """Copies of one position, each with a part of one list, array or attribute taken from the other."""
+    places = [(id(own), key if isinstance(own, dict) else None) for own, key, _ in differences(one, other, set())]
+    groups = list(dict.fromkeys(places))
+    for group in stream("twins", line).permutation(len(groups)).tolist():
+        indices = [index for index, place in enumerate(places) if place == groups[group]]
+        half = len(indices) // 2
+        twin = copied(one, 0)
+        changes = list(differences(twin, other, set()))
+        for index in (indices, indices[:half], indices[half:], indices[1:-1])[line % 4] or indices:
+            container, key, value = changes[index]
+            container[key] = value
+        yield twin
+
+
+def _are_alike(pairs: tuple[np.ndarray, ...]) -> bool:
+    return all((first == second).all() for first, second in pairs)

@@ -5,7 +5,7 @@ from typing import Any
 from scrimmage.core.seeds import derive
 from scrimmage.core.spaces import Box, Group, discrete
 from scrimmage.core.spec import HIDES, NOT_IN_TURNS, Role, Rules, Seat, Spec
-from scrimmage.worlds.spiel.states import OVER, SIMULTANEOUS, Eyes, known, name_of, settle
+from scrimmage.worlds.spiel.states import OVER, SIMULTANEOUS, Eyes, name_of, settle
 
 TRIALS, MOST_TRIED = 8, 500  # random games that show what a game is like, and moves in each
 EFFORT = 0.15
@@ -36,7 +36,6 @@ def _examine(game: Any) -> Spec:
     _ = role.observations, role.actions  # building the layouts checks their sizes
 
     hidden = kind.information != kinds.Information.PERFECT_INFORMATION
-    secret_moves = False
     lengths = []
     returns = []
     views = set()
@@ -47,7 +46,6 @@ def _examine(game: Any) -> Spec:
                 break
             if length < 8:
                 views.add(len({eyes.look(state, own) or eyes.tensor.tobytes() for own in players}))
-            secret_moves = secret_moves or (hidden and length < 32 and player >= 0 and _is_secret(state, kind))
             legal = [state.legal_actions(own) or [0] for own in (players if player == SIMULTANEOUS else [player])]
             moves = [own[derive(trial, length, index) % len(own)] for index, own in enumerate(legal)]
             state.apply_actions(moves) if player == SIMULTANEOUS else state.apply_action(*moves)
@@ -80,21 +78,12 @@ def _examine(game: Any) -> Spec:
         turn_based=turn_based,
         competitive=len(players) > 1 and kind.utility != kinds.Utility.IDENTICAL,
         hidden=hidden and turn_based,
-        secret_moves=secret_moves,
         solvable=kind.chance_mode != kinds.ChanceMode.SAMPLED_STOCHASTIC and _is_small(game),
         time_limit=game.max_game_length(),
         usual_games=64,
         rules=None if unsearchable else rules,
         unsearchable=unsearchable,
     )
-
-
-def _is_secret(state: Any, kind: Any) -> bool:
-    """Whether the next seat cannot tell some of the mover's moves apart."""
-    following = [state.child(move) for move in state.legal_actions()[:6]]
-    seat = (state.current_player() + 1) % state.num_players()
-    views = [known(own, seat, kind) for own in following if not own.is_terminal()]
-    return len(set(views)) < len(views)
 
 
 def _is_small(game: Any) -> bool:

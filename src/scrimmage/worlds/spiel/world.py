@@ -110,6 +110,12 @@ class SpielWorld:
     def move_name(self, game: int, seat: int, move: int) -> str:
         return str(self._states[game].action_to_string(seat, move))
 
+    def shows_move(self, game: int, seat: int) -> bool:
+        state = self._states[game]
+        following = (state.child(move) for move in state.legal_actions())
+        views = [known(own, seat, self.game.get_type()) for own in following if not own.is_terminal()]
+        return len(set(views)) == len(views) > 1
+
     def picture(self, game: int) -> str:
         return str(self._states[game])
 
