@@ -71,7 +71,9 @@ class PpoSettings(OnLanesSettings):
     averaged: Annotated[float, about("mixing: that average trails by this share of the steps so far.", gt=0, le=1)] = (
         0.45
     )
-    magnet: Annotated[float, about("mixing: weight of a pull toward that average.", ge=0)] = 0.12
+    magnet: Annotated[
+        float, about("mixing: weight of a pull toward that average. With anneal it rises to this.", ge=0)
+    ] = 0.5
     value_weight: Annotated[float, about("Weight of the critic's squared error.", ge=0)] = 0.5
     policy_weight: Annotated[float, about("Weight of the policy gradient.", ge=0)] = 1.0
     imitation_weight: Annotated[float, about("Weight of the cross-entropy with the expert's actions.", ge=0)] = 1.0
@@ -239,8 +241,10 @@ class PpoLearner(Learner):
         prepared, units = self._prepare(experience, inputs)
         batch, critic_metrics = self.batch(experience, network.values(prepared))
         if self.average and settings.magnet:
+            spent = 1 - remaining if settings.anneal else 1
             strayed = self.average.strayed(prepared, batch.mask, batch.action, batch.log_prob)
-            batch = batch._replace(advantage=batch.advantage - np.float32(settings.magnet) * strayed)
+            pull = np.float32(settings.magnet * spent * spent)  # an early average would hold the policy back
+            batch = batch._replace(advantage=batch.advantage - pull * strayed)
         loss, data = self.choose_loss(batch, settings.clip, remaining)
 
         minibatches = min(math.ceil(experience.decided.sum() / settings.minibatch), len(units))
