@@ -20,7 +20,7 @@ import scrimmage
 
 PARKING = {"env": "highway_env:parking-v0", "steps": 30_000}
 MAZE = {"env": "gymnasium_robotics:PointMaze_Medium-v3", "steps": 60_000}
-HOLDEM = {"env": "classic/texas_holdem-v4", "steps": 500_000}
+HOLDEM = {"env": "classic/texas_holdem-v4", "steps": 400_000}
 HEX = Path(__file__).parents[1] / "examples/hex.py"
 THREES = [(0, 1, 2), (3, 4, 5), (6, 7, 8), (0, 3, 6), (1, 4, 7), (2, 5, 8), (0, 4, 8), (2, 4, 6)]
 

@@ -139,7 +139,7 @@ def test_equilibrium_learns_to_bluff_and_the_report_draws_it():
         steps=300_000,
         horizon=4,
         hidden=[32],
-        magnet=0.4,
+        magnet=1,
         learning_rate=5e-3,
     )
     assert cli_json("exploit", run.path)["exploitability"] < 0.05
