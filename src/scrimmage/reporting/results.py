@@ -83,6 +83,11 @@ def exploitation(found: Any) -> str:
     if found.exact:
         gains = ", ".join(f"{one_line(seat)} {gain:,.4g}" for seat, gain in found.gains.items())
         return f"exploitability {found.exploitability:,.4g}, exactly\nwhat a best response gains in each seat: {gains}"
+    if found.low <= 0:
+        return (
+            f"No exploitability was shown: a response that trained for {found.steps:,} steps gains {found.low:,.4g} to "
+            f"{found.high:,.4g} (95% interval). That does not make the agent safe. With more steps it may gain more."
+        )
     return (
         f"exploitability at least {found.exploitability:,.4g} (95% interval {found.low:,.4g} to {found.high:,.4g})\n"
         f"A response that trained for {found.steps:,} steps gains that, over {found.episodes:,} fresh episodes. "
