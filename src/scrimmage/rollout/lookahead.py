@@ -19,7 +19,7 @@ from scrimmage.nets.policy import NetworkPolicy
 CONSIDERED = 16  # moves at the root, in training
 ROUNDS = 64  # a longer search judges several leaves at once, since a network is little slower for that
 MOST_NODES = 2**14  # of the trees that are searched together
-VARIETY = 0.7  # of the Gumbel noise in the root's logits, for an agent that samples
+FLATTENED = 0.25  # what is left of the root's logits beside their Gumbel noise, for an agent that samples
 MOST_ROLLOUT = 1000  # moves, after which it counts as a draw
 
 
@@ -83,8 +83,8 @@ class Searcher(Planner):
         keys = turn.key
         while True:
             logits, values = self.judge(positions, leaves, reached, keys)
-            if leaves is roots and not style.sharpness:
-                logits = (logits + noise).astype(np.float32)
+            if leaves is roots and self._noise and not style.sharpness:
+                logits = (FLATTENED * logits + noise).astype(np.float32)
             mask = self._legal(reached)
             tree = _with_room(tree, int(np.count_nonzero(mask)))
             reward = reached.reward / self.rules.stakes
@@ -117,7 +117,7 @@ class NetworkSearcher(Searcher):
     """One that `samples` has noise in its first guesses, so it varies among the moves that it finds about as good."""
 
     def __init__(self, spec: Spec, policy: NetworkPolicy, simulations: int, samples: bool) -> None:
-        super().__init__(spec, "The agent", simulations, 1.5, 0.2, VARIETY * samples)
+        super().__init__(spec, "The agent", simulations, 1.5, 0.2, float(samples))
         self.policy = policy
         if not policy.values_every_seat and len(spec.seats) > 1 and not (spec.competitive or self.rules.zero_sum):
             raise InputError("This agent values only its own seat, so it can search only a game of rivals.")
@@ -136,7 +136,6 @@ class Explorer(NetworkSearcher):
     def __init__(self, spec: Spec, policy: NetworkPolicy, simulations: int, sharpness: float, values: int) -> None:
         super().__init__(spec, policy, simulations, True)
         self._style = self._style._replace(sharpness=float(sharpness))
-        self._noise = 1.0
         self._values = values
 
     def plan(self, world: World, rows: np.ndarray, turn: Turn) -> Choice:
