@@ -52,7 +52,12 @@ class Searcher(Planner):
 
     def plan(self, world: World, rows: np.ndarray, turn: Turn) -> Choice:
         found = self.search(world, rows // len(self._spec.seats), turn)
-        return Choice(found.move[:, None].astype(np.float32), np.zeros(len(rows), np.float32), turn.memory)
+        action = found.move[:, None].astype(np.float32)
+        return Choice(action, np.zeros(len(rows), np.float32), turn.memory, self.note(found))
+
+    def note(self, found: Found) -> np.ndarray | None:
+        """What a learner is told of the search."""
+        return None
 
     def search(self, world: World, games: np.ndarray, turn: Turn) -> Found:
         count = max(MOST_NODES // (self._style.simulations + 1), 1)
@@ -138,10 +143,8 @@ class Explorer(NetworkSearcher):
         self._style = self._style._replace(sharpness=float(sharpness))
         self._values = values
 
-    def plan(self, world: World, rows: np.ndarray, turn: Turn) -> Choice:
-        found = self.search(world, rows // len(self._spec.seats), turn)
-        note = np.hstack([found.value[:, : self._values], found.policy], dtype=np.float32)
-        return Choice(found.move[:, None].astype(np.float32), np.zeros(len(rows), np.float32), turn.memory, note)
+    def note(self, found: Found) -> np.ndarray:
+        return np.hstack([found.value[:, : self._values], found.policy], dtype=np.float32)
 
 
 class RolloutSearcher(Searcher):

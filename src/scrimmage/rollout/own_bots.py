@@ -71,7 +71,7 @@ class OwnBot(Planner):
                 vars(bot)[name] = generators.like(value, int(turn.key) % 2**63)
         before = None if self.remembers else _attributes(bot)
         offered = {"mask": mask.copy(), "seat": self._spec.seats[turn.seat].name}
-        wanted = {name: value for name, value in offered.items() if name in _parameters(act)}
+        wanted = {name: offered[name] for name in _parameters(act) if name in offered}
         try:
             action = act(role.observations.read_one(turn.observation), **wanted)
         except Exception as error:

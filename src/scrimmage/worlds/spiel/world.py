@@ -21,8 +21,6 @@ PACKAGES = ("open_spiel",)
 class SpielWorld:
     frames_per_second = 2
     archive = None
-    Arguments = None
-    reborn = False
 
     def __init__(self, game: Any, games: int) -> None:
         self.game = game
