@@ -31,8 +31,9 @@ class SpielWorld:
         self._seats = len(self.spec.seats)
         self._states: list[Any] = [None] * games
         self._seeds = [0] * games
-        self._paid = [[0.0] * self._seats] * games
+        self._paid = np.zeros((games, self._seats))
         own = game.get_type().parameter_specification
+        self._pays_early = game.get_type().reward_model.name != "TERMINAL"
         is_sampled = game.get_type().chance_mode.name == "SAMPLED_STOCHASTIC"
         self._seed_parameter = next((name for name in ("rng_seed", "seed") if is_sampled and name in own), None)
 
@@ -57,8 +58,8 @@ class SpielWorld:
         for game, seed in zip(games.tolist(), seeds.tolist(), strict=True):
             self._states[game] = state = self._begin(seed)
             self._seeds[game] = seed
-            self._paid[game] = [0.0] * self._seats
             movers.append(settle(state, seed))
+        self._paid[games] = 0
         for array in (self.view.acting, self.view.observation):
             array.reshape(len(self._states), -1)[games] = 0
         self.view.over[games] = False
@@ -75,27 +76,30 @@ class SpielWorld:
         for array in (view.acting, view.reward, view.terminated, view.truncated):
             array.fill(0)
         movers = []
-        rewards = view.reward.reshape(moves.shape)
+        turn_based = self.spec.turn_based
         for game in games:
             state = self._states[game]
-            if self.spec.turn_based or not state.is_simultaneous_node():
+            if turn_based or not state.is_simultaneous_node():
                 state.apply_action(only_moves[game])
             else:
                 state.apply_actions(moves[game].tolist())
             movers.append(settle(state, self._seeds[game]))
-            if (returns := state.returns()) != (paid := self._paid[game]):
-                rewards[game] = [now - then for now, then in zip(returns, paid, strict=True)]
-                self._paid[game] = returns
+        paying = [game for game, mover in zip(games, movers, strict=True) if mover == OVER or self._pays_early]
+        returns = np.reshape([self._states[game].returns() for game in paying], (-1, self._seats))
+        view.reward.reshape(moves.shape)[paying] = returns - self._paid[paying]
+        self._paid[paying] = returns
         self._look(games, movers)
         view.over[games] = ended = np.equal(movers, OVER)
         view.terminated.reshape(moves.shape)[games] = ended[:, None]
 
     def _look(self, games: list[int], movers: list[int]) -> None:
-        asked = [
-            (game * self._seats + seat, self._states[game], seat)
-            for game, mover in zip(games, movers, strict=True)
-            for seat in (range(self._seats) if mover == SIMULTANEOUS else [mover] * (mover >= 0))
-        ]
+        seats = self._seats
+        asked = []
+        for game, mover in zip(games, movers, strict=True):
+            if mover >= 0:
+                asked.append((game * seats + mover, self._states[game], mover))
+            elif mover == SIMULTANEOUS:
+                asked += [(game * seats + seat, self._states[game], seat) for seat in range(seats)]
         rows = show(self._eyes, asked, self.view.observation, self.view.mask)
         self.view.acting[rows] = True
 
