@@ -1,8 +1,9 @@
 """Path finding: throughput, scale and speed. Every plan goes through tools/check_plan.py.
 
 python benchmarks/maze.py table --maps FOLDER | unseen | primal2 --agent RUN | imitation | scale | speed --maps FOLDER
+python benchmarks/maze.py quality --maps FOLDER | spread --maps FOLDER | runners --problems FOLDER
 
-FOLDER holds the MovingAI maps that TABLE names.
+FOLDER holds the MovingAI maps that TABLE names, with their first random scenarios, or the problems of RACES.
 """
 
 import argparse
@@ -19,7 +20,7 @@ from timing import HERE, OURS, compare, peer_python, timed
 import scrimmage
 
 sys.path.append(str(HERE.parent / "tools"))
-from check_plan import check
+from check_plan import check, check_race
 
 STEPS = 512
 TABLE = {
@@ -29,6 +30,8 @@ TABLE = {
     "warehouse-10-20-10-2-1": (256, 1024),
     "den312d": (128, 512),
 }
+CROWDS = {"random-32-32-20": 409, "maze-32-32-2": 333, "room-32-32-4": 341, "warehouse-10-20-10-2-1": 1000}
+RACES = {"MR23-I-04": (500, 1741), "MR23-I-03": (500, 3042), "MR23-I-05": (1000, 7432), "MR23-I-07": (1000, 5914)}
 PUBLISHED = {"agents": 64, "size": 40, "density": 0.3, "length": 10}
 
 
@@ -89,11 +92,44 @@ def throughput(path, agents, agent, seed):
     return found.throughput
 
 
+def untrained(recipe):
+    options = {"steps": 1, "pairs": 1, "learning_rate": 1e-12, "eval_every": 0, "workers": 0, "quiet": True}
+    return scrimmage.train(recipe, out=scratch / "run", **options).path
+
+
+def one_shot(name, agents, **options):
+    """The sums of costs and of loss, over the lower bound."""
+    path, scenario = arguments.maps / f"{name}.map", arguments.maps / f"{name}-random-1.scen"
+    found = scrimmage.maze.solve(path, scen=scenario, agents=agents, out=scratch / "plan.json", quiet=True, **options)
+    recount = check(path, scratch / "plan.json")
+    assert (recount["sum_of_costs"], recount["sum_of_loss"]) == (found.sum_of_costs, found.sum_of_loss)
+    return (np.array([found.sum_of_costs, found.sum_of_loss]) / found.lower_bound).round(3)
+
+
+def quality():
+    for name, agents in CROWDS.items():
+        print(name, agents, "first:", one_shot(name, agents, iterations=0), "30 s:", one_shot(name, agents, seconds=30))
+        print(name, 100, "10 s:", one_shot(name, 100, seconds=10), flush=True)
+
+
+def spread():
+    for name, agents in CROWDS.items():
+        found = np.array([one_shot(name, agents, seed=seed) for seed in seeds])
+        print(name, agents, "best:", found.min(0), "worst:", found.max(0), flush=True)
+
+
+def runners():
+    """The league's problems, and then what the guidance adds there."""
+    for agent in ("builtin:runners", untrained("runners"), "bot:pibt"):
+        for name, (steps, best) in RACES.items():
+            problem, out = arguments.problems / f"{name}.json", scratch / "solution.json"
+            found = scrimmage.maze.runners(problem, steps=steps, agent=agent, out=out, quiet=True)
+            assert check_race(problem, out) == {"goals": found.goals, "steps": steps}
+            print(agent, name, f"{found.goals / best:.1%} of {best}:", found, flush=True)
+
+
 def table(cases):
-    untrained = scrimmage.train(
-        "maze", steps=1, pairs=1, learning_rate=1e-12, eval_every=0, out=scratch / "run", quiet=True
-    )
-    players, means = ["bot:pibt", "bot:lanes", "bot:flow", untrained.path, arguments.agent], []
+    players, means = ["bot:pibt", "bot:lanes", "bot:flow", untrained("maze"), arguments.agent], []
     print(f"| Map | Agents | pibt | lanes | flow | untrained | {arguments.agent} |")
     with ProcessPoolExecutor(arguments.workers, get_context("spawn")) as pool:
         for path, agents in cases:
@@ -160,8 +196,10 @@ def speed():
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(usage=__doc__)
-    parser.add_argument("part", choices=["table", "unseen", "primal2", "imitation", "scale", "speed"])
-    parser.add_argument("--maps", type=Path, required=bool({"table", "speed"} & {*sys.argv}))
+    parts = {part.__name__: part for part in (imitation, scale, speed, quality, spread, runners)}
+    parser.add_argument("part", choices=["table", "unseen", "primal2", *parts])
+    parser.add_argument("--maps", type=Path, required=bool({"table", "speed", "quality", "spread"} & {*sys.argv}))
+    parser.add_argument("--problems", type=Path, required="runners" in sys.argv)
     parser.add_argument("--agent", default="builtin:maze")
     parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument("--workers", type=int, default=2)
@@ -179,4 +217,4 @@ if __name__ == "__main__":
                 found = {steps: published(agent, steps) for steps in (128, 256, 512)}
                 print(agent, *(f"{steps} steps: {own.mean():.3f} ({own.min():.2f})" for steps, own in found.items()))
         else:
-            {"imitation": imitation, "scale": scale, "speed": speed}[arguments.part]()
+            parts[arguments.part]()

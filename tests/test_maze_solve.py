@@ -1,15 +1,20 @@
 """`maze solve` as users run it, with every plan put to the independent checker."""
 
 import json
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 import pytest
 from check_plan import check, check_moves, read_plan
+from PIL import Image
 from support import cli, cli_json, train
+from test_maze import world_of
 
 import scrimmage
-from scrimmage.games.maze import maps
+from scrimmage.core import shards
+from scrimmage.games.maze import lacam, maps, refinement, timetable
+from scrimmage.games.maze.routes import SHORTEST, Routes
 
 OUTSIDE = Path(__file__).parents[2] / "shared" / "data" / "movingai"
 FILES = "--out", "plan.txt", "--goals-out", "goals.json"
@@ -30,9 +35,10 @@ def write_generated(kind="rooms", size=20):
 
 
 def solve(map="a.map", **options):
+    options = options if "lifelong" in options else {"iterations": 0} | options
     found = scrimmage.maze.solve(map, out="plan.txt", goals_out="goals.json", **options)
     recount = check(map, "plan.txt", "goals.json", options.get("diagonal", False))
-    names = ["throughput"] if "lifelong" in options else ["makespan", "sum_of_costs"]
+    names = ["throughput"] if "lifelong" in options else ["makespan", "sum_of_costs", "sum_of_loss"]
     assert [getattr(found, name) for name in names] == [recount[name] for name in names]
     return found
 
@@ -71,6 +77,75 @@ def test_lifelong_plans_pass_the_checker_and_repeat(agent, diagonal):
 def test_one_shot_plans_pass_the_checker(options):
     write_generated()
     assert solve(**{"agents": 100} | options).solved
+
+
+@pytest.mark.parametrize("diagonal", [False, True])
+@pytest.mark.slow
+def test_refinement_improves_a_plan_and_repeats_on_any_cores(diagonal, monkeypatch):
+    write_generated(size=12)
+    options = {"agents": 50, "diagonal": diagonal}
+    first = solve(**options)
+    timed = solve(**options, seconds=0.6, iterations=None)
+    assert first.lower_bound == timed.lower_bound < timed.sum_of_loss <= timed.sum_of_costs <= first.sum_of_costs
+    monkeypatch.setattr(shards, "_taken", [None] * 16)
+    assert (solve(**options, iterations=timed.iterations).paths == timed.paths).all()
+    assert solve(**options, iterations=30).sum_of_costs < 0.75 * first.sum_of_costs
+
+
+def test_refinement_stops_at_the_best_plan_of_a_small_problem():
+    write_map(rows := ["@.@@", "....", "@@@@"])
+    write_scenario(rows, (0, 1, 3, 1), (3, 1, 0, 1))
+    found = solve(scen="a.scen", agents=2, iterations=None)
+    assert (found.sum_of_costs, found.lower_bound) == (8, 6) and found.iterations < 20
+
+
+@pytest.mark.parametrize("rules", [{}, {"diagonal": True}, {"turning": True}])
+def test_the_search_by_words_finds_what_a_plain_search_does(rules):
+    fleet = world_of(agents=14, size=6, mode="stay", kinds="scatter", **rules).fleets[0]
+    turning, grid = fleet.rules.turning, fleet.grid
+    paths = np.ascontiguousarray(refinement.followed(fleet, lacam.search(fleet, 10**5).cells), np.int32)
+    cells, after = paths >> 2 * turning, grid.poses(turning).after
+    ground = timetable.Ground.of(grid, turning, Routes.of(fleet, SHORTEST).tables)
+    for agent in range(len(paths)):
+        others, goal = np.delete(cells, agent, 0), cells[agent, -1]
+        reached, step = {paths[agent, 0]}, 0
+        while goal not in {pose >> 2 * turning for pose in reached} or (others[:, step:] == goal).any():
+            step += 1
+            middles = {tuple(own) for own in (grid.xy(others[:, step - 1]) + grid.xy(others[:, step])).tolist()}
+            reached = {
+                onward
+                for pose in reached
+                for onward in after[pose].tolist()
+                if onward >= 0
+                and onward >> 2 * turning not in others[:, step]
+                and tuple(grid.xy(np.array([pose, onward]) >> 2 * turning).sum(0)) not in middles
+            }
+        table, path = timetable.Timetable.of(ground, paths), np.empty_like(paths[0])
+        timetable._toggle(ground, table.barred, paths[agent])
+        assert timetable._search(ground, table, agent, 10**6, np.zeros(2, int), path) > 0
+        assert refinement.Plan.of(path[None], turning).sum_of_costs == step
+
+
+def test_ctrl_c_keeps_the_best_plan_so_far(monkeypatch):
+    def interrupted(*arguments, **options):
+        yield from islice(whole(*arguments, **options), 2)
+        raise KeyboardInterrupt
+
+    write_generated(size=12)
+    whole, expected = refinement.refinements, solve(agents=50, iterations=2)
+    monkeypatch.setattr(refinement, "refinements", interrupted)
+    assert solve(agents=50, iterations=None) == expected
+
+
+def test_a_plan_is_written_as_its_name_says():
+    write_map(rows := ["...", "..."])
+    write_scenario(rows, (0, 0, 2, 0), (1, 1, 1, 1))
+    for name in 2 * ["plan.json", "plan.CSV", "plan.gif"]:
+        found = scrimmage.maze.solve("a.map", scen="a.scen", agents=2, out=name)
+    paths = [[[0, 0], [1, 0], [2, 0]], [[1, 1]] * 3]
+    assert found.paths.tolist() == json.loads(Path("plan.json").read_text())["paths"] == paths
+    assert Path("plan.CSV").read_text().splitlines()[:4] == ["step,agent,x,y", "0,0,0,0", "0,1,1,1", "1,0,1,0"]
+    assert Image.open("plan.gif").n_frames == 3
 
 
 def test_the_bundled_agent_beats_the_planners():
@@ -155,6 +230,11 @@ def test_a_bad_map_is_refused_by_its_line(old, new, complaint):
         (["--agents", 17], "room for only 16"),
         (["--agents", 1, "--lifelong", 0], "lifelong is 0"),
         (["--agents", 1, "--scen", "a.scen"], "line 2: it is for a map of 3 by 1, not 7 by 3"),
+        (["--agents", 1, "--seconds", 0], "seconds is 0"),
+        (["--agents", 1, "--lifelong", 5, "--iterations", 1], "is not refined"),
+        (["--agents", 1, "--delay", 0.1], "Add --lifelong"),
+        (["--agents", 1, "--steps", 5], "Did you mean --lifelong"),
+        ([], "add --agents"),
         (["--agents", 1, "--out", "a.map"], "named twice"),
         (["--agents", 1, "--agent", "builtin:connect4"], "trained on builtin:connect4"),
     ],

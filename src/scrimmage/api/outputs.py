@@ -21,7 +21,8 @@ _BEGINNINGS = {
     ".gif": rb"GIF89a.{0,1000}!\xfe\x09scrimmage",
     ".mp4": rb".{4}ftyp.*\xa9cmt.{16}scrimmage",
     ".png": rb"\x89PNG.{0,1000}Software\x00scrimmage",
-    ".csv": rb"population,lifetime,value,",
+    ".csv": rb"population,lifetime,value,|step,agent,x,y[,\n]",
+    ".json": rb'\{"agents":\d+,.{0,400}"paths":\[|\{"actionModel":"MAPF_T","AllValid"',
     "plan": rb"0:(\(\d+,\d+\),)+(\n|[(\d,)]*\Z)",
     "goals": rb"\[\[\[\d+, \d+\][][\d, ]*\n?\Z",
 }

@@ -24,7 +24,13 @@ def whole_number(text: str) -> int:
     return int(found)
 
 
-whole_number.__name__ = "whole number"  # argparse shows this in its message
+def real_number(text: str) -> float:
+    return float(number(text))
+
+
+# argparse shows these in its messages.
+whole_number.__name__ = "whole number"
+real_number.__name__ = "number"
 
 
 def _pairs(words: list[str]) -> Iterator[tuple[str, str]]:

@@ -24,6 +24,13 @@ def uniform(key: int, index: int) -> float:
 
 
 @helper
+def next_uniform(dice: np.ndarray) -> float:
+    """For a search that cannot number its draws. `dice` holds a key, and the count of draws so far."""
+    dice[1] += 1
+    return uniform(dice[0], dice[1])
+
+
+@helper
 def normal(key: int, index: int) -> float:
     own = mixed(key, index)
     return math.sqrt(-2.0 * log(1.0 - uniform(own, 0))) * sine_and_cosine(2.0 * math.pi * uniform(own, 1))[1]

@@ -5,9 +5,9 @@ from abc import abstractmethod
 import numpy as np
 
 from scrimmage.core.protocols import Choice, Planner, Turn, World
-from scrimmage.games.maze import lacam, pibt
+from scrimmage.games.maze import lacam, manoeuvres, pibt
 from scrimmage.games.maze.fleet import Fleet
-from scrimmage.games.maze.grid import NONE
+from scrimmage.games.maze.grid import ANTICLOCKWISE, CLOCKWISE, FORWARD, NONE, STAY
 from scrimmage.games.maze.routes import SHORTEST, Guide, Routes
 from scrimmage.games.maze.world import Maze
 
@@ -31,6 +31,8 @@ class Pibt(Bot):
         self._guide = guide
 
     def moves(self, fleet: Fleet) -> np.ndarray:
+        if fleet.rules.turning:
+            return manoeuvres.step(fleet, Routes.of(fleet, self._guide._replace(faces=True)))
         routes = Routes.of(fleet, self._guide)
         return pibt.step(fleet, routes.tables, routes.regret, fleet.priorities)
 
@@ -43,8 +45,18 @@ class Lacam(Bot):
         if not np.array_equal(goals, fleet.goal) or (cells is not None and not np.array_equal(cells[0], fleet.at)):
             wanted = fleet.goal[fleet.at != NONE]
             cells = lacam.search(fleet, TRIES).cells if len(np.unique(wanted)) == len(wanted) else None
-        cells = cells[1:] if cells is not None and len(cells) > 1 else None
-        fleet.plans["lacam"] = fleet.goal.copy(), cells
-        if cells is None:
+        if cells is None or len(cells) == 1:
+            fleet.plans["lacam"] = fleet.goal.copy(), None
             return Pibt(SHORTEST).moves(fleet)
-        return (fleet.grid.to[fleet.at] == cells[0, :, None]).argmax(1)
+        moves = toward(fleet, cells[1])
+        fleet.plans["lacam"] = fleet.goal.copy(), cells[1:] if fleet.moves_of(moves).any() else cells
+        return moves
+
+
+def toward(fleet: Fleet, cells: np.ndarray) -> np.ndarray:
+    """The moves to these next cells. Robots that turn all go at once, when each faces its way."""
+    moves = (fleet.grid.to[fleet.at] == cells[:, None]).argmax(1)
+    if not fleet.rules.turning:
+        return np.asarray(moves)
+    turns = np.array([STAY, CLOCKWISE, CLOCKWISE, ANTICLOCKWISE])[(moves - 1 - fleet.facing) % 4 * (moves != STAY)]
+    return np.asarray(turns if turns.any() else FORWARD * (moves != STAY))

@@ -4,6 +4,7 @@ import numpy as np
 
 from scrimmage.games.maze.fleet import Fleet
 from scrimmage.games.maze.grid import NONE
+from scrimmage.games.maze.routes import to_go
 from scrimmage.kernels.jit import kernel
 
 REACH = 2  # agents within this many rows and columns answer for each other's delays
@@ -30,7 +31,9 @@ def _share(
     count = 0
     for agent, cell in enumerate(was):
         if cell != NONE:
-            gains[agent] = min(max(tables[agent, cell] - tables[agent, to[cell, moves[agent]]], -MOST_GAIN), MOST_GAIN)
+            gains[agent] = min(
+                max(to_go(tables, agent, cell) - tables[agent, to[cell, moves[agent]]], -MOST_GAIN), MOST_GAIN
+            )
             usual = usual + gains[agent]
             count += 1
     credit = np.zeros(len(to))

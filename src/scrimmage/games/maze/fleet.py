@@ -1,37 +1,56 @@
 """The rules: agents that move at once on a grid, and the goals that they are given."""
 
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from scrimmage.core.seeds import stream
 from scrimmage.games.maze import corridors
-from scrimmage.games.maze.grid import NONE, STAY, STRAIGHT, Grid, crosser
+from scrimmage.games.maze.grid import ANTICLOCKWISE, CLOCKWISE, FORWARD, NONE, STAY, STRAIGHT, Grid, crosser
 from scrimmage.kernels.jit import kernel
 from scrimmage.kernels.noise import mixed, uniform
 
 Mode = Literal["lifelong", "one-shot", "stay"]
 Goals = Literal["apart", "uniform"]
-FIELDS = 6  # of an agent's state
 TRIES = 64  # for a goal that is apart, before any will do
 
 
-class Fleet:
-    """One game. All of its state is its `seed`, its `age` and the [FIELDS, agents] array."""
+class Rules(NamedTuple):
+    mode: Mode
+    goals: Goals
+    turning: bool = False
+    delay: float = 0.0  # the chance that an agent does nothing in a step
+    errands: np.ndarray | None = None  # cells that are dealt round as goals, in place of random ones
 
-    def __init__(self, grid: Grid, mode: Mode, goals: Goals, seed: int, state: np.ndarray, age: int = 0) -> None:
+    @property
+    def fields(self) -> int:
+        """Of an agent's state."""
+        return 6 + self.turning
+
+    def starts(self, grid: Grid) -> np.ndarray:
+        """The cells at which an agent can begin."""
+        cells = grid.roomy
+        return cells if self.errands is None else cells[grid.region[cells] == grid.region[self.errands[0]]]
+
+
+class Fleet:
+    """One game. All of its state is its `seed`, its `age` and the [fields, agents] array."""
+
+    def __init__(self, grid: Grid, rules: Rules, seed: int, state: np.ndarray, age: int = 0) -> None:
         self.grid = grid
-        self.mode = mode
-        self.goals = goals
+        self.rules = rules
+        self.mode = rules.mode
         self.seed = seed
         self.age = age
         self._state = state
         self.at, self.goal = state[:2]  # an agent that has left is at no cell
         self.before, self.came_from = state[2:4]  # its cell a step ago, and before it last moved
-        self.elapsed, self.reached = state[4:]  # the steps since its last goal, and its goals so far
+        self.elapsed, self.reached = state[4:6]  # the steps since its last goal, and its goals so far
+        self.facing = state[6] if rules.turning else np.zeros_like(self.at)
         self.occupant = np.full(len(grid.to), NONE, np.int32)
         self.fractions = stream(seed, "priorities").random(len(self.at))
+        self.effort = 1  # times the usual search, for planners that can use more
         self.plans: dict[Any, Any] = {}  # what planners keep between steps, which is never saved
 
     @cached_property
@@ -40,7 +59,8 @@ class Fleet:
 
     def place(self, starts: np.ndarray | None = None, goals: np.ndarray | None = None) -> None:
         """Begins the game, at random unless it is given cells."""
-        self._state[...] = np.array([NONE, NONE, NONE, NONE, 0, 0])[:, None]
+        self._state[:4] = NONE
+        self._state[4:] = 0
         self.at[:] = self._starts() if starts is None else starts
         self.seat()
         if goals is not None:
@@ -50,13 +70,20 @@ class Fleet:
         else:
             self._new_goals(np.arange(len(self.at)))
 
+    def copy(self, seed: int, **changes: Any) -> "Fleet":
+        """With these changes to its rules."""
+        rules = self.rules._replace(**changes)
+        twin = Fleet(self.grid, rules, seed, self._state[: rules.fields].copy(), self.age)
+        twin.seat()
+        return twin
+
     def seat(self) -> None:
         present = np.flatnonzero(self.at != NONE)
         self.occupant[self.at[present]] = present
 
     def _starts(self) -> np.ndarray:
-        cells = stream(self.seed, "starts").permutation(self.grid.roomy)
-        if self.goals == "apart":  # a corridor's second start comes after every other cell
+        cells = stream(self.seed, "starts").permutation(self.rules.starts(self.grid))
+        if self.rules.goals == "apart":  # a corridor's second start comes after every other cell
             number = self.corridors.number[cells]
             second = number != NONE
             second[np.unique(number, return_index=True)[1]] = False
@@ -74,8 +101,18 @@ class Fleet:
 
     def _new_goals(self, agents: np.ndarray) -> None:
         grid = self.grid
-        where = grid.region, grid.members, grid.bounds, grid.stride
-        _draw_goals(*where, self.goals == "apart", self.seed, agents, self.at, self.reached, self.goal)
+        if (errands := self.rules.errands) is None:
+            where = grid.region, grid.members, grid.bounds, grid.stride
+            _draw_goals(*where, self.rules.goals == "apart", self.seed, agents, self.at, self.reached, self.goal)
+        else:
+            self.goal[agents] = errands[(self.reached[agents].astype(int) * len(self.at) + agents) % len(errands)]
+
+    @property
+    def poses(self) -> np.ndarray:
+        return np.where(self.at == NONE, NONE, 4 * self.at + self.facing) if self.rules.turning else self.at
+
+    def moves_of(self, actions: np.ndarray) -> np.ndarray:
+        return (actions == FORWARD) * (1 + self.facing.astype(int)) if self.rules.turning else actions
 
     @property
     def priorities(self) -> np.ndarray:
@@ -85,10 +122,19 @@ class Fleet:
     def finished(self) -> bool:
         return self.mode != "lifelong" and bool(((self.at == self.goal) | (self.at == NONE)).all())
 
-    def advance(self, moves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Returns whose move failed, and who arrived."""
+    def advance(self, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Returns whose move failed, and who arrived. To be delayed, or to wait behind one who is, is no failure."""
         self.before[:] = self.at
-        failed = _move(self.grid.to, moves, self.at, self.came_from, self.occupant)
+        moves = self.moves_of(actions)
+        moved = self.at, self.came_from, self.occupant
+        if self.rules.delay:
+            failed = _move(self.grid.to, moves, *map(np.copy, moved))
+            actions = actions * (stream(self.seed, "delay", self.age).random(len(moves)) >= self.rules.delay)
+            _move(self.grid.to, self.moves_of(actions) * ~failed, *moved)
+        else:
+            failed = _move(self.grid.to, moves, *moved)
+        if self.rules.turning:
+            self.facing[:] = (self.facing + (actions == CLOCKWISE) - (actions == ANTICLOCKWISE)) % 4
         arrived = _arrive(self.at, self.goal, self.elapsed, self.reached, self.mode == "stay")
         self.age += 1
         if len(agents := arrived.nonzero()[0]):

@@ -1,5 +1,8 @@
 """A map as a graph. Cells are numbered row by row, with a margin of wall so that a view never leaves the array."""
 
+from functools import cached_property
+from typing import NamedTuple
+
 import numpy as np
 
 from scrimmage.kernels.jit import helper, kernel
@@ -12,6 +15,18 @@ MOVES = np.array([(0, 0), (0, 1), (1, 0), (0, -1), (-1, 0), (1, 1), (1, -1), (-1
 STRAIGHT = 5  # the moves that are not diagonal
 BACK = (0, 3, 4, 1, 2, 7, 8, 5, 6)
 _SIDES = ((1, 2), (2, 3), (3, 4), (4, 1))  # the straight moves that each diagonal lies between
+# A robot that turns faces east, south, west or north, as the moves 1 to 4 go. It waits with STAY, and has these:
+FORWARD, CLOCKWISE, ANTICLOCKWISE = 1, 2, 3
+FACINGS = "ESWN"
+
+
+class Poses(NamedTuple):
+    """Where an agent can be. A pose is a cell, or for a robot that turns, 4 times its cell plus its facing."""
+
+    after: np.ndarray  # [pose, action]: where that leads
+    before: np.ndarray  # [pose, index]: where one can come from
+    backward: np.ndarray  # [facing, index]: the move that leads back there, which is STAY for a turn
+    shift: int  # the bits of a pose that hold its facing
 
 
 class Grid:
@@ -32,6 +47,24 @@ class Grid:
         self.degree = (self.to[:, 1:] != NONE).sum(1, dtype=np.int8)
         # Region r is members[bounds[r] : bounds[r + 1]].
         self.region, self.members, self.bounds = _regions(self.to, self.free)
+
+    def poses(self, turning: bool) -> Poses:
+        return self._facing_poses if turning else Poses(self.to, self.to, np.arange(self.to.shape[1])[None], 0)
+
+    @cached_property
+    def _facing_poses(self) -> Poses:
+        cell, facing = np.divmod(np.arange(4 * len(self.to)), 4)
+        behind = 1 + (facing + 2) % 4
+
+        def along(moves: np.ndarray) -> np.ndarray:
+            targets = self.to[cell, moves]
+            poses = [4 * cell + facing, np.where(targets == NONE, NONE, 4 * targets + facing)]
+            poses += [4 * cell + (facing + turn) % 4 for turn in (1, -1)]
+            return np.stack(poses, 1).astype(np.int32)
+
+        backward = np.zeros((4, 4), np.int64)
+        backward[:, FORWARD] = behind[:4]
+        return Poses(along(1 + facing), along(behind), backward, 2)
 
     def cells(self, xy: np.ndarray) -> np.ndarray:
         return ((xy + MARGIN) @ [1, self.stride]).astype(np.int32)

@@ -24,12 +24,12 @@ class _Node(NamedTuple):
     constraints: deque[tuple[int, ...]]  # each holds the moves of the first agents by priority
 
 
-def search(fleet: Fleet, tries: int) -> Found:
+def search(fleet: Fleet, tries: int, distances: np.ndarray | None = None) -> Found:
     """Depth first over joint positions. Each try has PIBT make one successor."""
     grid = fleet.grid
     generator = stream(fleet.seed, "lacam", fleet.age)
     present = fleet.at != NONE
-    tables = Routes.of(fleet, SHORTEST).tables
+    tables = Routes.of(fleet, SHORTEST).tables if distances is None else distances
     tables = tables if present.all() else tables[present]
     goal = fleet.goal[present]
     agents = np.arange(present.sum())

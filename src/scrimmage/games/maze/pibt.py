@@ -6,6 +6,7 @@ import numpy as np
 
 from scrimmage.games.maze.fleet import Fleet
 from scrimmage.games.maze.grid import BACK, NONE, STAY, STRAIGHT, crosser
+from scrimmage.games.maze.routes import to_go
 from scrimmage.kernels.jit import kernel
 
 
@@ -75,7 +76,7 @@ def plan(
         return False
 
     def must_swap(pusher: int, pushed: int, behind: Any, front: Any) -> bool:
-        while tables[pusher, front] < tables[pusher, behind]:
+        while to_go(tables, pusher, front) < to_go(tables, pusher, behind):
             exits, cell = way_on(behind, front)
             if exits > 1:
                 return False
@@ -83,9 +84,11 @@ def plan(
                 break
             behind = front
             front = cell
-        is_stuck = tables[pusher, behind] == 0 or tables[pusher, front] < tables[pusher, behind]
+        is_stuck = to_go(tables, pusher, behind) == 0 or to_go(tables, pusher, front) < to_go(tables, pusher, behind)
         # Two that share a goal would give way to each other for ever.
-        return bool(tables[pushed, behind] < tables[pushed, front] and is_stuck and goal[pusher] != goal[pushed])
+        return bool(
+            to_go(tables, pushed, behind) < to_go(tables, pushed, front) and is_stuck and goal[pusher] != goal[pushed]
+        )
 
     target[:] = NONE
     for agent in range(count):

@@ -7,7 +7,7 @@ import numpy as np
 from scrimmage.core.spaces import Box, Group, discrete
 from scrimmage.core.spec import Role
 from scrimmage.games.maze.fleet import Fleet
-from scrimmage.games.maze.grid import MARGIN, MOVES, NONE, STAY, STRAIGHT
+from scrimmage.games.maze.grid import FORWARD, MARGIN, MOVES, NONE, STAY, STRAIGHT
 from scrimmage.games.maze.routes import FAR, SHORTEST, Routes
 from scrimmage.kernels.jit import helper, kernel
 
@@ -45,6 +45,22 @@ class Primal:
 
     def routes(self, fleet: Fleet) -> Routes:
         return Routes.of(fleet, SHORTEST)
+
+
+class TurningPrimal(Primal):
+    """A robot also sees which way it faces. It may do anything but go into a wall."""
+
+    def __init__(self) -> None:
+        super().__init__(diagonal=False, conventions=False)
+        seen = Group("Dict", ("facing", *_SEEN.keys), (Box((4,), "float32", (0,), (1,)), *_SEEN.members))
+        self.role = Role(seen, discrete(4))
+
+    def show(self, fleet: Fleet, observation: np.ndarray, mask: np.ndarray) -> None:
+        open_ways = np.empty((len(mask), STRAIGHT), bool)
+        super().show(fleet, observation[:, 4:], open_ways)
+        observation[:, :4] = np.eye(4)[fleet.facing]
+        mask[:] = True
+        mask[:, FORWARD] = open_ways[np.arange(len(mask)), 1 + fleet.facing]
 
 
 @helper

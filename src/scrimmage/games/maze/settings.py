@@ -8,13 +8,13 @@ from msgspec import Meta
 from scrimmage.core.errors import InputError
 from scrimmage.core.seeds import stream
 from scrimmage.core.settings import Typed, about
-from scrimmage.games.maze import maps
-from scrimmage.games.maze.fleet import Goals, Mode
+from scrimmage.games.maze import maps, movingai
+from scrimmage.games.maze.fleet import Goals, Mode, Rules
 from scrimmage.games.maze.grid import MARGIN, Grid
+from scrimmage.games.maze.routes import check_tables
 
 MOST_AGENTS = 100_000
 MOST_STEPS = 10**6
-MOST_TABLE_BYTES = 2**33  # each agent has a float for each cell
 _SPAN = {"min_length": 1, "max_length": 2}
 
 
@@ -35,6 +35,17 @@ class MazeSettings(Typed):
     )
     goals: Annotated[Goals, about("apart: over 2 cells away and nobody else's. uniform: any other cell.")] = "apart"
     diagonal: Annotated[bool, about("Nine moves in place of five.")] = False
+    turning: Annotated[bool, about("Agents face a way. They wait, go forward, or turn either way.")] = False
+    delay: Annotated[float, about("The chance that an agent does nothing in a step.", ge=0, lt=1)] = 0.0
+    errands: (
+        Annotated[
+            tuple[Annotated[tuple[int, ...], Meta(min_length=2, max_length=2)], ...],
+            about(
+                "A list of [x, y], or a file of them, which is dealt round as goals.", min_length=1, max_length=10**5
+            ),
+        ]
+        | None
+    ) = None
     shield: Annotated[bool, about("Agents adjust a guide's ranking of their moves, and PIBT picks among them.")] = False
     conventions: Annotated[bool, about("Masks hold PRIMAL2's valid moves; else they bar only walls.")] = True
     credit: (
@@ -46,22 +57,42 @@ class MazeSettings(Typed):
     def own_grid(self) -> Grid | None:
         return None if self.map is None else Grid(maps.unpack(self.map), self.diagonal)
 
+    @cached_property
+    def rules(self) -> Rules:
+        errands = None
+        if self.errands:
+            if not self.own_grid or self.mode != "lifelong":
+                raise InputError("Errands need a map of your own, and the mode lifelong.")
+            errands = movingai.connected_cells(self.own_grid, self.numbered_errands())
+        return Rules(self.mode, self.goals, self.turning, self.delay, errands)
+
+    def numbered_errands(self) -> list[tuple[str, int, int]]:
+        return [(f"errand {number}", x, y) for number, (x, y) in enumerate(self.errands or (), 1)]
+
     def check(self) -> None:
+        if self.turning and self.diagonal:
+            raise InputError("Robots that turn have no diagonal moves.")
+        rules = self.rules
         if grid := self.own_grid:
-            room = len(grid.roomy)
+            room = len(rules.starts(grid))
             cells = len(grid.to)
         else:
             room = maps.inner_side(min(self.size)) ** 2
             cells = (max(self.size) + 3 + 2 * MARGIN) ** 2
         if self.agents > room:
             raise InputError(f"There are {self.agents:,} agents, but the map has room for only {room:,}.")
-        check_tables(self.agents, cells)
+        if not self.shield:
+            check_tables(self.agents, cells)
 
     def refuse_unused_arguments(self) -> None:
         if self.map:
             self.refuse_unused("a map is given", "kinds", "size", "density", "length")
         if self.shield:
             self.refuse_unused("the shield needs no masks", "conventions")
+        if self.turning:
+            self.refuse_unused("they are for agents that need not turn", "conventions", "credit")
+        if self.errands:
+            self.refuse_unused("errands are given", "goals")
         if self.mode != "lifelong":
             self.refuse_unused("the mode is not lifelong", "goal_ends_life")
 
@@ -76,11 +107,3 @@ class MazeSettings(Typed):
             # Too many walls for this crowd. A maze without any always has room.
             make, density = (make, density - 0.05) if density > 0.05 else (maps.maze, 0.0)
         return grid
-
-
-def check_tables(agents: int, cells: int) -> None:
-    if (size := 4 * agents * cells) > MOST_TABLE_BYTES:
-        raise InputError(
-            f"{agents:,} agents on this map would need {size / 2**30:,.1f} GiB for their distances; "
-            f"the limit is {MOST_TABLE_BYTES // 2**30}."
-        )

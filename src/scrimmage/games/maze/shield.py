@@ -4,27 +4,28 @@ It sees five *slots*: waiting, then its route's four best moves. So nothing that
 is north, on the size of the map, or on whether there are diagonals. Actions of zero are PIBT as it is.
 """
 
-import math
 from typing import Any
 
 import numpy as np
 
+from scrimmage.core.shards import sharded
 from scrimmage.core.spaces import Box
 from scrimmage.core.spec import Role
 from scrimmage.games.maze import pibt
 from scrimmage.games.maze.fleet import Fleet
 from scrimmage.games.maze.grid import BACK, NONE, STAY
-from scrimmage.games.maze.routes import Guide, Routes, Tolls
+from scrimmage.games.maze.routes import Guide, Routes, Tolls, to_go, usual_refresh
 from scrimmage.kernels.elementary import log_of
-from scrimmage.kernels.jit import kernel
+from scrimmage.kernels.jit import helper, kernel
 
 SLOTS, PER_SLOT, OWN, OF_FLEET = 5, 24, 8, 2  # the last of an agent's own numbers are about the whole fleet
 FORESIGHT = 6  # steps along a path
+SHARD = 1000  # agents
 MOST_ACTION = 8.0  # as a bonus, it outweighs any ranking
 LUCK, LUCKY_STEPS = 0.3, 64
 # What an action of 1 stands for.
 PRIORITY = 2.0
-TOLLS = np.array(Tolls(against_lane=1.0, oncoming=2.0, oncoming_narrow=2.0, crowding=0.2, delay=4.0), np.float32)
+TOLLS = np.array(Tolls(against_lane=1.0, oncoming=2.0, oncoming_narrow=2.0, crowding=0.2, delay=4.0)[:5], np.float32)
 
 
 class Shield:
@@ -33,8 +34,7 @@ class Shield:
     role = Role(Box((OWN + SLOTS * PER_SLOT,), "float32"), Box((SLOTS + 1 + len(TOLLS),), "float32"))
 
     def routes(self, fleet: Fleet) -> Routes:
-        refresh = min(max(math.isqrt(len(fleet.grid.free)) // 4, 16), 64)  # on a large map, a path is dear and lasts
-        return Routes.of(fleet, Guide(refresh=refresh, noise=0.12, downhill_first=True, horizon=64))
+        return Routes.of(fleet, Guide(refresh=usual_refresh(fleet.grid), noise=0.12, downhill_first=True, horizon=64))
 
     def show(self, fleet: Fleet, observation: np.ndarray, mask: np.ndarray) -> None:
         grid = fleet.grid
@@ -49,9 +49,9 @@ class Shield:
             4 * len(fleet.at) / len(grid.free),
             4 * routes.delay.sum() / len(fleet.at),
         )
-        _draw(
-            grid.to, grid.degree, *agents, routes.tables, routes.regret, routes.traffic, slots, rehearsed, observation
-        )
+        expected = _expect(grid.to, fleet.at, routes.tables, slots, rehearsed)
+        seen = grid.to, grid.degree, *agents, routes.tables, routes.regret, routes.traffic, slots, rehearsed, *expected
+        sharded(lambda part: _draw(*seen, part.start, part.stop, observation), len(slots), SHARD)
 
     def moves(self, fleet: Fleet, actions: np.ndarray) -> np.ndarray:
         routes = self.routes(fleet)
@@ -84,6 +84,37 @@ def _slots(regret: np.ndarray) -> np.ndarray:
     return ranked[:, :SLOTS]
 
 
+@helper
+def _downhill(to: np.ndarray, tables: np.ndarray, agent: int, cell: Any) -> Any:
+    """The next cell."""
+    best = cell
+    least = to_go(tables, agent, cell)
+    for move in range(1, to.shape[1]):
+        left = to_go(tables, agent, to[cell, move])
+        best = to[cell, move] if left < least else best
+        least = min(left, least)
+    return best
+
+
+@kernel
+def _expect(
+    to: np.ndarray, at: np.ndarray, tables: np.ndarray, slots: np.ndarray, rehearsed: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Where everyone would be in the next steps if nobody were in the way, and who would come in the rehearsal."""
+    paths = np.empty((len(at), FORESIGHT), np.int64)
+    claims = np.zeros((len(to), FORESIGHT), np.uint8)
+    comers = np.zeros(len(to), np.int32)
+    for agent, here in enumerate(at):
+        if here != NONE:
+            cell = to[here, slots[agent, 1] if to_go(tables, agent, here) else STAY]
+            comers[to[here, rehearsed[agent]]] = agent + 1
+            for step in range(FORESIGHT):
+                paths[agent, step] = cell
+                claims[cell, step] += 1
+                cell = _downhill(to, tables, agent, cell)
+    return paths, claims, comers
+
+
 @kernel
 def _draw(
     to: np.ndarray,
@@ -98,42 +129,28 @@ def _draw(
     traffic: np.ndarray,
     slots: np.ndarray,
     rehearsed: np.ndarray,
+    paths: np.ndarray,
+    claims: np.ndarray,
+    comers: np.ndarray,
+    first: int,
+    stop: int,
     observation: np.ndarray,
 ) -> None:
     """`rehearsed` holds the moves that PIBT would make if nobody adjusted anything."""
     moves = to.shape[1]
 
-    def downhill(agent: int, cell: Any) -> Any:
-        best = STAY
-        for move in range(1, moves):  # a wall leads to the last cell, which is infinitely far
-            best = move if tables[agent, to[cell, move]] < tables[agent, to[cell, best]] else best
-        return best
-
     def squash(amount: float) -> float:
         return amount / (abs(amount) + 2.0)
 
-    # Where everyone would be in the next steps if nobody were in the way, and who would come in the rehearsal.
-    paths = np.empty((len(at), FORESIGHT), np.int64)
-    claims = np.zeros((len(to), FORESIGHT), np.uint8)
-    comers = np.zeros(len(to), np.int32)
-    for agent, here in enumerate(at):
-        if here != NONE:
-            cell = to[here, slots[agent, 1] if tables[agent, here] else STAY]
-            comers[to[here, rehearsed[agent]]] = agent + 1
-            for step in range(FORESIGHT):
-                paths[agent, step] = cell
-                claims[cell, step] += 1
-                cell = to[cell, downhill(agent, cell)]
-
-    for agent, here in enumerate(at):
+    for agent in range(first, stop):
+        here = at[agent]
         if here == NONE:
             continue
         row = observation[agent]
-        table = tables[agent]
-        row[0] = squash(table[here] / 4)
+        row[0] = squash(to_go(tables, agent, here) / 4)
         row[1] = priorities[agent] / 4
         row[2] = before[agent] == here
-        row[3] = table[here] == 0
+        row[3] = to_go(tables, agent, here) == 0
         for move in range(1, moves):
             other = occupant[to[here, move]]
             if other != NONE and paths[other, 0] == here:
@@ -146,7 +163,7 @@ def _draw(
                 continue
             row[column] = 1.0
             row[column + 1] = regret[agent, move] / 2
-            row[column + 2] = squash(table[cell] - table[here])
+            row[column + 2] = squash(to_go(tables, agent, cell) - to_go(tables, agent, here))
             row[column + 3] = squash(traffic[here, move] / 2)
             row[column + 4] = squash(traffic[cell, BACK[move]] / 2)
             row[column + 5] = min(degree[cell], 4) / 2 - 1
@@ -167,15 +184,15 @@ def _draw(
             for side in range(moves):
                 neighbour = occupant[to[here, side]]  # would this move keep the agent in its way?
                 if NONE < neighbour != agent and neighbour != other and paths[neighbour, 0] == here:
-                    row[column + 18] += tables[neighbour, cell] < tables[neighbour, here]
-                row[column + 19] += (table[to[cell, side]] < table[cell]) / 2
+                    row[column + 18] += to_go(tables, neighbour, cell) < to_go(tables, neighbour, here)
+                row[column + 19] += (to_go(tables, agent, to[cell, side]) < to_go(tables, agent, cell)) / 2
             weight = 0.5
             for step in range(1, FORESIGHT):
-                onward = np.int64(to[cell, downhill(agent, cell)])
+                onward = _downhill(to, tables, agent, cell)
                 other = occupant[onward]
                 if NONE < other != agent:
                     row[column + 20] += weight
-                    if tables[other, cell] < tables[other, onward]:
+                    if to_go(tables, other, cell) < to_go(tables, other, onward):
                         row[column + 21] += weight
                 row[column + 22] += weight * (claims[onward, step] - (paths[agent, step] == onward))
                 row[column + 23] += weight * (degree[onward] <= 2)

@@ -1,6 +1,5 @@
 """The maze as a world: a fleet for each game, with PRIMAL2's rewards."""
 
-import colorsys
 import os
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -16,12 +15,13 @@ from scrimmage.core.jobs import Carry
 from scrimmage.core.spec import Role, Seat, Spec
 from scrimmage.games.compiled import CompiledWorld
 from scrimmage.games.maze import credit, maps, movingai
-from scrimmage.games.maze.fleet import FIELDS, Fleet
+from scrimmage.games.maze.fleet import Fleet
 from scrimmage.games.maze.grid import NONE, STAY
-from scrimmage.games.maze.primal import Primal
+from scrimmage.games.maze.primal import Primal, TurningPrimal
 from scrimmage.games.maze.routes import SHORTEST, Routes
 from scrimmage.games.maze.settings import MazeSettings
 from scrimmage.games.maze.shield import Shield
+from scrimmage.games.maze.steering import Steering
 from scrimmage.kernels.jit import kernel
 
 STEP_REWARD = -0.3
@@ -37,13 +37,20 @@ class Controls(Protocol):
 
     def show(self, fleet: Fleet, observation: np.ndarray, mask: np.ndarray) -> None: ...
 
-    def moves(self, fleet: Fleet, actions: np.ndarray) -> np.ndarray: ...
+    def moves(self, fleet: Fleet, actions: np.ndarray) -> np.ndarray:
+        """For `Fleet.advance`."""
 
     def actions(self, fleet: Fleet, moves: np.ndarray) -> np.ndarray:
         """Those that ask for a planner's moves."""
 
     def routes(self, fleet: Fleet) -> Routes:
         """The guide that they see."""
+
+
+def _controls(settings: MazeSettings) -> Controls:
+    if settings.turning:
+        return Steering() if settings.shield else TurningPrimal()
+    return Shield() if settings.shield else Primal(settings.diagonal, settings.conventions)
 
 
 class Maze(CompiledWorld):
@@ -55,12 +62,13 @@ class Maze(CompiledWorld):
         self.settings = settings
         self.reborn = settings.goal_ends_life
         count = settings.agents
-        self.controls: Controls = Shield() if settings.shield else Primal(settings.diagonal, settings.conventions)
+        self.rules = settings.rules  # which a planner may replace, before the first game
+        self.controls = _controls(settings)
         seats = tuple(Seat(f"agent_{index}", "agent", 0) for index in range(count))
         self.spec = Spec(
             (self.controls.role,), seats, masked=not settings.shield, time_limit=settings.steps, tallies=TALLIES
         )
-        self._agents = np.zeros((games, FIELDS, count), np.int32)
+        self._agents = np.zeros((games, self.rules.fields, count), np.int32)
         self._clocks = np.zeros((games, 2), np.int64)
         self.fleets: dict[int, Fleet] = {}
         super().__init__(games, agents=self._agents, clocks=self._clocks)
@@ -68,14 +76,14 @@ class Maze(CompiledWorld):
 
     @classmethod
     def portable(cls, arguments: Mapping[str, Any]) -> dict[str, Any]:
-        name = os.fspath(given) if isinstance(given := arguments.get("map"), os.PathLike) else given
-        if (
-            not isinstance(name, str)
-            or name.lower() in ("auto", "none")
-            or (maps.is_packed(name) and not os.path.exists(name))
-        ):
-            return dict(arguments)
-        return {**arguments, "map": maps.pack(movingai.read_map(name), Path(name).stem)}
+        found = dict(arguments)
+        files = {key: os.fspath(own) for key, own in found.items() if isinstance(own, str | os.PathLike)}
+        files = {key: name for key, name in files.items() if name.lower() not in ("auto", "none")}
+        if "map" in files and (not maps.is_packed(name := files["map"]) or os.path.exists(name)):
+            found["map"] = maps.pack(movingai.read_map(name), Path(name).stem)
+        if "errands" in files:
+            found["errands"] = [[x, y] for _, x, y in movingai.read_errands(files["errands"])]
+        return found
 
     @classmethod
     def maker(cls, arguments: Mapping[str, Any]) -> Callable[[int], CompiledWorld]:
@@ -87,7 +95,7 @@ class Maze(CompiledWorld):
         return slice(game * self.settings.agents, (game + 1) * self.settings.agents)
 
     def _fleet(self, state: np.ndarray, seed: int, age: int) -> Fleet:
-        return Fleet(self.settings.grid(seed), self.settings.mode, self.settings.goals, seed, state, age)
+        return Fleet(self.settings.grid(seed), self.rules, seed, state, age)
 
     def reset(self, games: np.ndarray, seeds: np.ndarray) -> None:
         for game, seed in zip(games.tolist(), seeds.tolist(), strict=True):
@@ -115,8 +123,8 @@ class Maze(CompiledWorld):
             tables = self.controls.routes(fleet).tables
             failed, arrived = fleet.advance(moves)
             _pay(acted, moves, failed, arrived, view.reward[rows], view.tally[rows])
-            if settings.credit is not None:
-                credit.share(fleet, tables, moves * ~failed, view.reward[rows], settings.credit)
+            if settings.credit is not None and not settings.turning:
+                credit.share(fleet, tables, moves * (fleet.at != fleet.before), view.reward[rows], settings.credit)
             self._clocks[game, 1] = fleet.age
             finished = fleet.finished
             if finished or settings.mode == "one-shot" or settings.goal_ends_life:
@@ -146,7 +154,8 @@ class Maze(CompiledWorld):
 
     def _check_state(self, saved: Arrays) -> None:
         check_range("an age", saved["clocks"][:, 1], 0, self.settings.steps - 1)
-        check_range("a count", saved["agents"][:, 4:], 0, self.settings.steps)
+        check_range("a count", saved["agents"][:, 4:6], 0, self.settings.steps)
+        check_range("a facing", saved["agents"][:, 6:], 0, 3)
         for game, (state, clock) in enumerate(zip(saved["agents"], saved["clocks"].tolist(), strict=True)):
             fleet = self._fleet(state, *clock)
             grid = fleet.grid
@@ -158,18 +167,10 @@ class Maze(CompiledWorld):
             require((grid.region[fleet.at] == grid.region[fleet.goal])[present].all(), "a goal is unreachable")
 
     def picture(self, game: int) -> np.ndarray:
-        from scrimmage.games.canvas import INK, PAPER, Canvas
+        from scrimmage.games.maze.pictures import picture
 
         fleet = self.fleets[game]
-        canvas, cell = Canvas.of_tiles(fleet.grid.walls, (PAPER, INK))
-        present = np.flatnonzero(fleet.at != NONE)
-        for cells, radius in ((fleet.goal, 0.18), (fleet.at, 0.45)):
-            for agent, (x, y) in zip(
-                present.tolist(), (cell * (fleet.grid.xy(cells[present]) + 0.5)).tolist(), strict=True
-            ):
-                red, green, blue = (int(255 * part) for part in colorsys.hsv_to_rgb(agent * 0.618 % 1, 0.75, 0.85))
-                canvas.disc(x, y, radius * cell, f"#{red:02x}{green:02x}{blue:02x}")
-        return canvas.pixels()
+        return picture(fleet.grid, fleet.at, fleet.goal, fleet.facing if self.rules.turning else None)
 
 
 @kernel
