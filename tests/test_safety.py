@@ -92,7 +92,7 @@ PUBLIC = {
 
 def test_what_is_private_and_what_is_not():
     shown, withheld = sharing.shared({"env_args": PRIVATE | PUBLIC})
-    assert (shown["env_args"], withheld) == (PUBLIC, list(PRIVATE))
+    assert (shown["env_args"], withheld) == (PUBLIC, [f"env_args.{name}" for name in PRIVATE])
 
 
 @pytest.mark.slow

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from scrimmage import mahjong, maze, parts, survival
     from scrimmage.api.agent import Agent, load
+    from scrimmage.api.callbacks import Round
     from scrimmage.api.checking import Checkup, check
     from scrimmage.api.comparing import Comparison
     from scrimmage.api.evaluating import Tournament, evaluate, tournament
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from scrimmage.api.lending import parallel_env
     from scrimmage.api.outputs import Written
     from scrimmage.api.playing import Game, play
+    from scrimmage.api.recording import Recorded, record
     from scrimmage.api.reporting import report
     from scrimmage.api.reproducing import Reproduction, reproduce
     from scrimmage.api.runs import Run, info
@@ -24,17 +26,21 @@ if TYPE_CHECKING:
     from scrimmage.core.errors import InputError, ScrimmageError
     from scrimmage.engine.executors.volunteers.messages import Contribution
     from scrimmage.evaluation.match import Evaluation
+    from scrimmage.games.functions.game import CompiledGame, uniform
 
 __all__ = [
     "Agent",
     "Checkup",
     "Comparison",
+    "CompiledGame",
     "Contribution",
     "Evaluation",
     "Exploitation",
     "Game",
     "InputError",
+    "Recorded",
     "Reproduction",
+    "Round",
     "Run",
     "ScrimmageError",
     "Tournament",
@@ -53,6 +59,7 @@ __all__ = [
     "parallel_env",
     "parts",
     "play",
+    "record",
     "report",
     "reproduce",
     "resume",
@@ -61,12 +68,14 @@ __all__ = [
     "sweep",
     "tournament",
     "train",
+    "uniform",
     "watch",
 ]
 
 # Each name is imported when it is first used, so that --help and workers start quickly.
 _MODULES = {
     "api.agent": ("Agent", "load"),
+    "api.callbacks": ("Round",),
     "api.checking": ("Checkup", "check"),
     "api.comparing": ("Comparison",),
     "api.evaluating": ("Tournament", "evaluate", "tournament"),
@@ -75,6 +84,7 @@ _MODULES = {
     "api.lending": ("parallel_env",),
     "api.outputs": ("Written",),
     "api.playing": ("Game", "play"),
+    "api.recording": ("Recorded", "record"),
     "api.reporting": ("report",),
     "api.reproducing": ("Reproduction", "reproduce"),
     "api.runs": ("Run", "info"),
@@ -83,6 +93,7 @@ _MODULES = {
     "api.volunteering": ("issue_token", "join", "list_tokens", "revoke_token"),
     "api.watching": ("watch",),
     "evaluation.match": ("Evaluation",),
+    "games.functions.game": ("CompiledGame", "uniform"),
     "core.errors": ("InputError", "ScrimmageError"),
     "engine.executors.volunteers.messages": ("Contribution",),
 }

@@ -15,7 +15,7 @@ from scrimmage.core.errors import InputError
 from scrimmage.core.jobs import Done, Job, Metrics
 from scrimmage.core.protocols import Context, Player, ValueUnits
 from scrimmage.core.seeds import derive
-from scrimmage.core.settings import about
+from scrimmage.core.settings import LearningRate, about, scheduled
 from scrimmage.core.spec import Role, Spec
 from scrimmage.data.experience import Experience
 from scrimmage.data.replay import LearningStarts, ReplayBuffer, ReplaySettings, UpdatesPerStep
@@ -54,7 +54,7 @@ class AlphaZeroSettings(ReplaySettings, OnLanesSettings):
     learning_starts: LearningStarts = 512
     updates_per_step: UpdatesPerStep = 1 / 48
     minibatch: Annotated[int, about("Positions in each update.", ge=1, le=2**20)] = 256
-    learning_rate: Annotated[float, about("Adam's step size.", gt=0)] = 3e-3
+    learning_rate: LearningRate = 3e-3
     anneal: Annotated[bool, about("Lower the learning rate to zero over the run.")] = True
     weight_decay: Annotated[float, about("Shrinks the weights, in proportion to the learning rate.", ge=0, le=1)] = 0.03
     value_weight: Annotated[float, about("Weight of the values' loss, beside the policy's.", ge=0)] = 1.0
@@ -147,8 +147,8 @@ class AlphaZeroLearner(ReplayLearner):
         self.settings = settings
         self._stakes = stakes
 
-    def update(self, remaining: float, least_window: int) -> Metrics:
-        """Makes the updates that the moves so far have earned. Annealing leaves the share `remaining` of the rate."""
+    def update(self, rate: float, least_window: int) -> Metrics:
+        """Makes the updates that the moves so far have earned."""
         settings = self.settings
         network = self.network
         blueprint = network.blueprint
@@ -156,7 +156,6 @@ class AlphaZeroLearner(ReplayLearner):
         if not self.owes_updates:
             return self.replay.metrics()
         self.measure_inputs(spikes=True)
-        rate = settings.learning_rate * remaining
         window = max(int(settings.window * ring.total), least_window)
         rows = np.arange(settings.minibatch)
         statistics = []
@@ -201,7 +200,8 @@ class AlphaZero(OnReplay[AlphaZeroLearner]):
         self.remember([(job, replace(result, arrays=self._as_taught(result.arrays))) for job, result in done])
         remaining = max(1 - self.steps / self.settings.steps, 0) if self.settings.anneal else 1  # type: ignore[operator]
         least_window = max(LEAST_WINDOW, 4 * self._lanes.row_count)  # each life's last position cannot be drawn yet
-        return [learner.update(remaining, least_window) for learner in self._learners]
+        rate = scheduled(self.settings.learning_rate, self.steps, remaining)
+        return [learner.update(rate, least_window) for learner in self._learners]
 
     def _as_taught(self, arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         """Where an expert was asked, its move stands for the search's policy."""

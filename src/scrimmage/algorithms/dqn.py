@@ -18,7 +18,7 @@ from scrimmage.core.errors import InputError
 from scrimmage.core.jobs import Done, Job, Metrics
 from scrimmage.core.protocols import Context, Policy, State
 from scrimmage.core.seeds import derive
-from scrimmage.core.settings import about
+from scrimmage.core.settings import LearningRate, about, scheduled
 from scrimmage.core.spec import Role, Spec
 from scrimmage.core.state import Stored
 from scrimmage.data.replay import Batch, ReplayBuffer, SuccessReplaySettings
@@ -37,7 +37,7 @@ class DqnSettings(ExplorationSettings, SuccessReplaySettings, OnReplaySettings):
     activation: Activation = "relu"
     lag: Lag = 1
     expert_plays: Annotated[float, about("DQN learns from the expert's own play, so this is 1.", ge=1, le=1)] = 1.0
-    learning_rate: Annotated[float, about("Adam's step size.", gt=0)] = 1e-3
+    learning_rate: LearningRate = 1e-3
     anneal: Annotated[bool, about("Lower the learning rate to zero over the run.")] = True
     weight_decay: Annotated[float, about("AdamW's. It helps where most inputs are of no use.", ge=0, le=100)] = 0.0
     max_grad_norm: Annotated[float, about("Longer gradients are shortened to this.", gt=0)] = 10.0
@@ -79,7 +79,7 @@ class DqnLearner(ReplayLearner):
             return replay.metrics()
         self.measure_inputs()
         returns = Returns(settings.n_step, settings.gamma, settings.clip_rewards, settings.reward_ends_return)
-        rate = settings.learning_rate * (1 - progress if settings.anneal else 1)
+        rate = scheduled(settings.learning_rate, progress * settings.steps, 1 - progress if settings.anneal else 1)
         rows = np.arange(settings.minibatch)
         statistics = []
         norms = []

@@ -19,7 +19,7 @@ from scrimmage.core.errors import InputError
 from scrimmage.core.jobs import Done, Job, Metrics, Result
 from scrimmage.core.protocols import Context, State
 from scrimmage.core.seeds import derive, stream
-from scrimmage.core.settings import about
+from scrimmage.core.settings import Points, about, scheduled
 from scrimmage.core.spec import Role, Spec
 from scrimmage.core.state import Stored
 from scrimmage.data.augment import augment
@@ -109,7 +109,7 @@ class EfficientZeroSettings(ReplaySettings, OnLanesSettings):
     intensity: Annotated[float, about("Deviation of the random factor on an image's brightness.", ge=0, le=0.5)] = 0.05
 
     optimiser: Annotated[Literal["adam", "sgd"], about("adam, or sgd with a momentum of 0.9.")] = "adam"
-    learning_rate: Annotated[float, about("The step size, after a warm-up over 1% of the run.", gt=0)] = 1e-3
+    learning_rate: Annotated[float, about("The step size, after a warm-up over 1% of the run.", gt=0)] | Points = 1e-3
     anneal: Annotated[bool, about("Lower it to offline_rate times itself over the steps, not at their end.")] = True
     offline_rate: Annotated[float, about("Factor on the learning rate in offline updates.", gt=0, le=1)] = 0.1
     weight_decay: Annotated[float, about("Adds this much of each weight to its gradient.", ge=0, le=100)] = 2e-5
@@ -318,6 +318,8 @@ class EfficientZeroLearner(Learner):
         updates = self.updates
         progress = (updates + 1) / (settings.steps * settings.updates_per_step)
         lowered = min(progress, 1) * settings.anneal if updates < self._online_updates else 1
+        if isinstance(settings.learning_rate, tuple):
+            return scheduled(settings.learning_rate, progress * settings.steps)
         return settings.learning_rate * min(progress / WARM_UP, 1) * (1 - lowered * (1 - settings.offline_rate))
 
 

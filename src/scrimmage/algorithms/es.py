@@ -15,7 +15,7 @@ from scrimmage.core.errors import InputError
 from scrimmage.core.jobs import Done, Job, Metrics, Result
 from scrimmage.core.protocols import Context, State, ValueUnits
 from scrimmage.core.seeds import derive, episode_seeds, stream
-from scrimmage.core.settings import Settings, about
+from scrimmage.core.settings import Points, Settings, about, scheduled
 from scrimmage.core.state import Stored
 from scrimmage.evaluation.match import Match
 from scrimmage.nets.design import Hidden, NetworkSettings, design
@@ -31,9 +31,9 @@ class EsSettings(Settings, NetworkSettings):
     pairs: Annotated[int, about("Nudges in a round. Each is one job.", ge=1, le=2**16)] = 16
     trial_episodes: Annotated[int, about("That each way of a nudge plays, on the same seeds.", ge=1, le=10**4)] = 1
     nudge: Annotated[float, about("The deviation of each weight's nudge.", gt=0, le=100)] = 0.1
-    learning_rate: Annotated[float, about("The share of the mean of the better nudges that is kept.", gt=0, le=100)] = (
-        1.0
-    )
+    learning_rate: (
+        Annotated[float, about("The share of the mean of the better nudges that is kept.", gt=0, le=100)] | Points
+    ) = 1.0
     anneal: Annotated[bool, about("Lower the learning rate to zero over the run.")] = True
 
     @property
@@ -141,7 +141,7 @@ class Es:
         leads = returns[:, 0] - returns[:, 1]
         # A lead of twice the usual size counts fully, and no more: one jam must not outweigh the round.
         usual = np.median(np.abs(leads[leads != 0])) if leads.any() else 1.0
-        rate = settings.learning_rate * (1 - self.steps / settings.steps if settings.anneal else 1)
+        rate = scheduled(settings.learning_rate, self.steps, 1 - self.steps / settings.steps if settings.anneal else 1)
         shares = rate * np.clip(leads / (2 * usual), -1, 1) / len(done)
         self._agent = self._moved(
             self._agent, self._learned, [(job.seed, share) for (job, _), share in zip(done, shares, strict=True)]

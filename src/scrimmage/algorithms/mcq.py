@@ -6,7 +6,7 @@ Lanes first read logs or watch an expert, and later play by a softmax over Q. An
 
 import math
 from functools import partial
-from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from scrimmage.core.errors import InputError
 from scrimmage.core.jobs import Done, Job, Metrics, Result
 from scrimmage.core.protocols import Context, State, ValueUnits
 from scrimmage.core.seeds import stream
-from scrimmage.core.settings import about
+from scrimmage.core.settings import LearningRate, about, scheduled
 from scrimmage.core.shards import split
 from scrimmage.core.spec import Role, Spec
 from scrimmage.data.experience import Experience
@@ -25,6 +25,7 @@ from scrimmage.nets.design import Activation, Hidden
 from scrimmage.nets.network import Start
 from scrimmage.rollout import dataset
 from scrimmage.rollout.boltzmann import Boltzmann
+from scrimmage.rollout.offline import OfflineSettings
 
 if TYPE_CHECKING:  # PyTorch takes longer to import than many runs of other algorithms take
     from torch import Tensor
@@ -34,10 +35,11 @@ if TYPE_CHECKING:  # PyTorch takes longer to import than many runs of other algo
 STATISTICS = ("q", "conservative", "coach")
 
 
-class McqSettings(OnLanesSettings):
+class McqSettings(OnLanesSettings, OfflineSettings):
+    usual_offline: ClassVar[float] = 0.5
+
     hidden: Hidden = (128, 128)
     activation: Activation = "relu"
-    offline_steps: Annotated[int, about("The first steps, which come from logs or else the expert's play.", ge=0)] = 0
     logs: Annotated[str, about("A folder of recorded games, for the offline steps.")] | None = None
     log_games: Annotated[int, about("Games of the logs that each lane reads in a round.", ge=1, le=4096)] = 16
     imitation: Annotated[float, about("Share of the online jobs that the expert plays, at first.", ge=0, le=1)] = 0.0
@@ -53,7 +55,7 @@ class McqSettings(OnLanesSettings):
     top_p: Annotated[float, about("The draw is among the best actions that hold this much of it.", gt=0, le=1)] = 1.0
     epochs: Annotated[int, about("Passes over each round's experience.", ge=1, le=1000)] = 4
     minibatch: Annotated[int, about("Decisions in each update, at most.", ge=1, le=2**24)] = 256
-    learning_rate: Annotated[float, about("Adam's step size.", gt=0)] = 1e-3
+    learning_rate: LearningRate = 1e-3
     anneal: Annotated[bool, about("Lower the learning rate to zero over the offline steps, and again after.")] = True
     weight_decay: Annotated[float, about("AdamW's.", ge=0, le=100)] = 0.0
     max_grad_norm: Annotated[float, about("Longer gradients are shortened to this.", gt=0)] = 10.0
@@ -61,17 +63,11 @@ class McqSettings(OnLanesSettings):
 
     @property
     def is_taught(self) -> bool:
-        return bool(self.expert or self.logs)
-
-    def is_offline(self, steps: int) -> bool:
-        return steps < self.offline_steps
-
-    def imitating(self, steps: int, number: int, lanes: int) -> int:
-        return lanes if self.is_offline(steps) else super().imitating(steps, number, lanes)
+        return super().is_taught or bool(self.logs)
 
     def rate(self, steps: int) -> float:
-        first, last = (0, self.offline_steps) if self.is_offline(steps) else (self.offline_steps, self.steps)
-        return self.learning_rate * (max(last - steps, 0) / max(last - first, 1) if self.anneal else 1)
+        first, last = (0, self.offline) if self.is_offline(steps) else (self.offline, self.steps)
+        return scheduled(self.learning_rate, steps, max(last - steps, 0) / max(last - first, 1) if self.anneal else 1)
 
     def caution(self, steps: int) -> float:
         return self.conservative * (max(1 - steps / self.conservative_steps, 0) if self.conservative_steps else 1)
@@ -193,12 +189,14 @@ class Mcq(OnLanes[McqLearner]):
         if continuous := next((role for role in context.spec.roles if role.actions.continuous), None):
             raise InputError(f"mcq needs discrete actions, but the agent {continuous}. Use ppo.")
         if settings.offline_steps and not settings.is_taught:
-            raise InputError("offline_steps needs games to learn from. Add logs=FOLDER or expert=AGENT.")
+            raise InputError("offline_steps needs games to learn from. Add data=DATA, logs=FOLDER or expert=AGENT.")
+        if settings.data and settings.logs:
+            raise InputError("data and logs both give the offline steps. Leave one out.")
         if not settings.offline_steps:
             settings.refuse_unused("offline_steps is 0", "logs")
             settings.refuse_unused("offline_steps and imitation are 0", *["expert"] * (not settings.imitation))
         if not settings.is_taught:
-            settings.refuse_unused("there are no logs and no expert", "conservative", "conservative_steps")
+            settings.refuse_unused("there is no data, no logs and no expert", "conservative", "conservative_steps")
         if not settings.logs:
             settings.refuse_unused("no logs are named", "log_games")
         super().__init__(settings, context)

@@ -21,6 +21,7 @@ from scrimmage.nets.network import Network, Start
 from scrimmage.rollout import lanes, play_checks
 from scrimmage.rollout.imitation import IMITATE, find_expert
 from scrimmage.rollout.observers import StepObserver, as_numbers
+from scrimmage.rollout.offline import OfflineSettings, OfflineStage
 from scrimmage.rollout.opponents import League, Opponents
 
 
@@ -66,6 +67,7 @@ class OnLanesState(Stored):
     expert: Blob | None
     networks: list[Any]  # each learner's own
     opponents: League
+    data: str = ""  # what tells the data of its offline stage from any other
 
 
 L = TypeVar("L", bound=AnyLearner)
@@ -127,6 +129,9 @@ class OnLanes(ABC, Generic[L]):
         self._expert = saved.expert if saved else find_expert(self.settings, self._context)
         self.steps = saved.steps if saved else 0
         self._planned = saved.planned if saved else 0
+        self._stage = None
+        if isinstance(self.settings, OfflineSettings) and self.settings.data:
+            self._stage = OfflineStage(self.settings, self._lanes, saved.data if saved else "")
         if own_learners.needs_actor(own_learners.weights_of(self._learners[0]), self._design.networks[0]):
             self._design = self._design.with_own_actor(own_learners.LINEAR)
             self._meta = self._design.meta()
@@ -155,9 +160,8 @@ class OnLanes(ABC, Generic[L]):
 
     def state(self) -> State:
         learners = [self._learner_state(number) for number in range(len(self._learners))]
-        return OnLanesState(
-            self.steps, self._planned, self._agent, self._expert, learners, self._opponents.league
-        ).save()
+        others = self._expert, learners, self._opponents.league, self._stage.mark if self._stage else ""
+        return OnLanesState(self.steps, self._planned, self._agent, *others).save()
 
     def _learner_state(self, number: int) -> State:
         own = self._own_states.get(number)
@@ -165,16 +169,20 @@ class OnLanes(ABC, Generic[L]):
 
     def plan(self, round: int) -> list[Job]:
         self._planned += 1
-        return self._lanes.plan(round, self._planned, self.steps, self._agent, self._opponents, self._expert)
+        jobs = self._lanes.plan(round, self._planned, self.steps, self._agent, self._opponents, self._expert)
+        return [*map(self._stage.assign, jobs)] if self._stage and self.settings.is_offline(self.steps) else jobs
 
     def learn(self, done: Done) -> Metrics:
         generators.seed(derive(self.settings.seed, "update", self._planned))  # for a user's own draws
+        done = self._stage.read(done) if self._stage else done
         given = self.update(done)
         found = as_numbers([given] if isinstance(given, Mapping) else list(given or ()), "update")
         played = [(job, result) for job, result in done if job.lane is not None]
         decisions, metrics, scores = lanes.gather(played, self._context.spec) if played else (0, {}, [])
         self.steps += decisions
         self._publish()
+        if self._stage:
+            metrics |= self._stage.measure(self.agent(), self.steps - decisions, self.steps)
         if self._expert and played:
             metrics["train/imitation"] = sum("expert" in job.inputs for job, _ in played) / len(played)
         return metrics | lanes.means(found) | self._opponents.update(scores, self._agent, self.steps)

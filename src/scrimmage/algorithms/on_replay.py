@@ -17,7 +17,8 @@ from scrimmage.core.seeds import derive
 from scrimmage.core.settings import about
 from scrimmage.core.state import Stored
 from scrimmage.data.experience import Experience
-from scrimmage.data.replay import HINDSIGHT, Batch, ReplayBuffer, ReplaySettings, check_replay
+from scrimmage.data.recordings import Recordings
+from scrimmage.data.replay import DEMONSTRATIONS, HINDSIGHT, Batch, ReplayBuffer, ReplaySettings, check_replay
 from scrimmage.data.ring import Returns
 from scrimmage.nets.network import Start, make_network
 from scrimmage.rollout import hindsight
@@ -36,6 +37,10 @@ class OnReplaySettings(ReplaySettings, OnLanesSettings):
         Annotated[float, about("Share of a batch with goals that were met. auto: 0.8, if it has goals.", ge=0, le=1)]
         | None
     ) = None
+    data: Annotated[str, about("A Minari data set, such as record writes, whose steps stay in the replay.")] | None = (
+        None
+    )
+    data_share: Annotated[float, about("Of each batch that comes from the data.", gt=0, le=1)] = 0.25
 
 
 class ReplayLearnerProgress(Stored):
@@ -123,7 +128,30 @@ class OnReplay(OnLanes[L]):
             ReplayBuffer(settings, blueprint, self._lanes.row_count, state, self._context.code, self._hindsight)
             for blueprint, state in zip(blueprints, states, strict=True)
         ]
+        if isinstance(self.settings, OnReplaySettings):
+            self._add_demonstrations(states)
         return super()._make_learners(states, device)
+
+    def _add_demonstrations(self, states: list[State]) -> None:
+        """A run's state holds them, so the data is read only once. Where it is larger than a replay, its start is."""
+        settings = self.settings
+        if not settings.data:
+            settings.refuse_unused("no data is named", "data_share")
+            return
+        saved = [state.get(DEMONSTRATIONS) if state.get("progress") else None for state in states]
+        rings = [
+            replay.keep_demonstrations(settings.data_share, own)
+            for replay, own in zip(self.replays, saved, strict=True)
+        ]
+        if any(saved):
+            return
+        recordings = Recordings(settings.data, self._context.spec)
+        for life in map(recordings.life, range(recordings.count)):
+            first = self._seating[life.seat]
+            for ring in rings[first : first + self._design.populations]:
+                ring.append_life(life)
+            if all(ring.total >= ring.capacity for ring in rings):
+                break
 
     def _learner_state(self, number: int) -> State:
         own = super()._learner_state(number)

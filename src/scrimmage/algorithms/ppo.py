@@ -21,7 +21,7 @@ from scrimmage.core.errors import InputError
 from scrimmage.core.jobs import Carry, Done, Job, Metrics, Result
 from scrimmage.core.protocols import Context, State, ValueUnits
 from scrimmage.core.seeds import stream
-from scrimmage.core.settings import about
+from scrimmage.core.settings import LearningRate, Points, about, scheduled
 from scrimmage.core.shards import split
 from scrimmage.core.spec import Role, Spec
 from scrimmage.data.experience import Experience
@@ -34,6 +34,7 @@ from scrimmage.nets.distributions import ActionDistribution
 from scrimmage.nets.network import Loss, Outputs, Start, make_network
 from scrimmage.nets.sequences import Chunks
 from scrimmage.rollout import play_checks, whole_lives
+from scrimmage.rollout.offline import OfflineSettings
 
 GRADIENT = "gradient"  # the kind of job with compute=gradients
 USUAL_MIXING = 0.1  # without it, self-play circles among fixed strategies, each of which can be beaten
@@ -42,7 +43,7 @@ STATISTICS = (*OF_PLAY, "imitation", "taught")
 POLICY, VALUE, ENTROPY, KL, CLIPPED, VALID, INVALID_MOVES, IMITATION, TAUGHT = range(len(STATISTICS))
 
 
-class PpoSettings(OnLanesSettings):
+class PpoSettings(OnLanesSettings, OfflineSettings):
     compute: Annotated[
         Literal["experience", "gradients"], about("What workers send. gradients: one actor-critic update a round.")
     ] = "experience"
@@ -55,12 +56,14 @@ class PpoSettings(OnLanesSettings):
     life_cap: Annotated[int, about("whole_lives: decisions after which a life is bootstrapped.", ge=1, le=2**20)] = 512
     epochs: Annotated[int, about("Passes over each round's experience.", ge=1, le=1000)] = 6
     minibatch: Annotated[int, about("Decisions in each update, at most.", ge=1, le=2**24)] = 256
-    learning_rate: Annotated[float, about("Adam's step size.", gt=0)] = 1e-3
+    learning_rate: LearningRate = 1e-3
     anneal: Annotated[bool, about("Lower the learning rate and the entropy bonus to zero over the run.")] = True
     gamma: Annotated[float, about("Discount per decision.", ge=0, le=1)] = 0.99
     gae_lambda: Annotated[float, about("0 trusts the critic; 1 trusts the rewards that followed.", ge=0, le=1)] = 0.95
-    clip: Annotated[float, about("How far from 1 an action's probability ratio still earns a gain.", gt=0)] = 0.2
-    entropy: Annotated[float, about("Weight of the entropy bonus.", ge=0)] = 0.01
+    clip: Annotated[float, about("How far from 1 an action's probability ratio still earns a gain.", gt=0)] | Points = (
+        0.2
+    )
+    entropy: Annotated[float, about("Weight of the entropy bonus.", ge=0)] | Points = 0.01
     mixing: (
         Annotated[
             float,
@@ -222,6 +225,7 @@ class PpoLearner(Learner):
         self._choices = start.blueprint.role.actions.choices
         self._seed = start.seed
         self._mixing = 0.0
+        self.steps = 0  # of the run, by which schedules go
         self.average: Average | None = None
 
     def mix(self, mixing: float, start: Start) -> None:
@@ -245,7 +249,8 @@ class PpoLearner(Learner):
             strayed = self.average.strayed(prepared, batch.mask, batch.action, batch.log_prob)
             pull = np.float32(settings.magnet * spent * spent)  # an early average would hold the policy back
             batch = batch._replace(advantage=batch.advantage - pull * strayed)
-        loss, data = self.choose_loss(batch, settings.clip, remaining)
+        loss, data = self.choose_loss(batch, scheduled(settings.clip, self.steps), remaining)
+        rate = scheduled(settings.learning_rate, self.steps, remaining)
 
         minibatches = min(math.ceil(experience.decided.sum() / settings.minibatch), len(units))
         generator = stream(self._seed, "minibatches", network.updates)
@@ -255,7 +260,7 @@ class PpoLearner(Learner):
             order = generator.permutation(units)
             for part in split(len(units), minibatches):
                 gradient, means = network.gradient(prepared, order[part], loss, data)
-                norms.append(network.step(gradient, settings.learning_rate * remaining, settings.max_grad_norm))
+                norms.append(network.step(gradient, rate, settings.max_grad_norm))
                 statistics.append(means)
         return self._metrics(statistics, norms, *critic_metrics)
 
@@ -285,7 +290,8 @@ class PpoLearner(Learner):
     def choose_loss(self, batch: Batch, clip: float, remaining: float) -> tuple[Loss, LossData]:
         """The loss for `Network.gradient`, and its data."""
         settings = self.settings
-        weights = settings.entropy * remaining + self._mixing, settings.value_weight, settings.imitation_weight
+        entropy = scheduled(settings.entropy, self.steps, remaining)
+        weights = entropy + self._mixing, settings.value_weight, settings.imitation_weight
         data = LossData(batch, Coefficients(*map(float, (clip, *weights))), self._choices)
         has_other_terms = self.policy_loss or self.value_loss or settings.valid_weight
         return self._loss_with_other_terms if has_other_terms else ppo_loss, data
@@ -363,7 +369,8 @@ class PpoLearner(Learner):
         inputs = self._inputs(experience)
         sums = ReturnSums.of(experience, self.settings.gamma)
         self._add(sums)
-        clip = self.settings.clip if self.settings.whole_lives else math.inf  # else these very weights played it all
+        is_stale = self.settings.whole_lives  # else these very weights played it all
+        clip = scheduled(self.settings.clip, self.steps) if is_stale else math.inf
         prepared, units = self._prepare(experience, inputs)
         batch, critic_metrics = self.batch(experience, self.network.values(prepared))
         gradient, statistics = self.network.gradient(prepared, units, *self.choose_loss(batch, clip, remaining))
@@ -384,7 +391,8 @@ class PpoLearner(Learner):
         def mean(name: str) -> np.ndarray:
             return np.sum([part[name] * share for part, share in zip(parts, shares, strict=True)], 0)
 
-        norm = self.network.step(mean("gradient"), settings.learning_rate * remaining, settings.max_grad_norm)
+        rate = scheduled(settings.learning_rate, self.steps, remaining)
+        norm = self.network.step(mean("gradient"), rate, settings.max_grad_norm)
         for part, own in zip(parts, sums, strict=True):
             if settings.normalize_observations:
                 self.network.add_moments(part["inputs"], int(part["entries"]))
@@ -427,8 +435,10 @@ class Ppo(OnLanes[PpoLearner]):
                 settings.refuse_unused("compute=gradients learns from the weights that played", "clip")
         elif self._lanes.widths.memory:
             raise InputError("whole_lives goes with neither lstm nor frames.")
-        if not settings.expert:
-            settings.refuse_unused("no expert is named", "imitation_weight")
+        if settings.data and self._on_workers:
+            raise InputError("The trainer reads the data itself, so data does not go with compute=gradients.")
+        if not settings.is_taught:
+            settings.refuse_unused("no expert is named", "imitation_weight", "offline_steps")
         elif settings.only_actions:
             raise InputError("An expert may choose any action, so it does not go with only_actions.")
         if not any(role.actions.options for role in context.spec.roles):
@@ -468,7 +478,7 @@ class Ppo(OnLanes[PpoLearner]):
         if not self._on_workers:
             return jobs
         # Nothing short of redoing it can check a gradient, so only trusted workers get these.
-        arguments = {"left": self._remaining, "sums": [list(learner.sums) for learner in self._learners]}
+        arguments = {"left": self._remaining, "steps": self.steps, "sums": [list(own.sums) for own in self._learners]}
         room = 8 * len(self._agent.data)
         if self._whole_lives:
             room += self._lanes.most_bytes(jobs[0], self.settings.life_cap + self._whole_lives)
@@ -492,6 +502,7 @@ class Ppo(OnLanes[PpoLearner]):
                     learner = self._blanks[index // self._design.populations]
                     learner.network.load(under(str(index), weights))
                     learner.sums = ReturnSums(*sums[index])
+                    learner.steps = job.arguments.get("steps", 0)
                     result.arrays |= prefixed(str(index), learner.gradient(own, job.arguments["left"]))
         return result
 
@@ -504,6 +515,8 @@ class Ppo(OnLanes[PpoLearner]):
     def update(self, done: Done) -> list[Metrics]:
         remaining = self._remaining
         metrics = []
+        for learner in self._learners:
+            learner.steps = self.steps
         if not self._on_workers:
             metrics = [learner.update(experience, remaining) for learner, experience in self.experience(done)]
         for index, learner in enumerate(self._learners if self._on_workers else ()):
@@ -512,7 +525,9 @@ class Ppo(OnLanes[PpoLearner]):
         for learner in self._learners:
             if learner.average:
                 learner.average.follow()
-        return [*metrics, {"train/learning_rate": self.settings.learning_rate * remaining}]
+        values = vars(self.settings)
+        shown = ["learning_rate", *(name for name in ("entropy", "clip") if isinstance(values[name], tuple))]
+        return [*metrics, {f"train/{name}": scheduled(values[name], self.steps, remaining) for name in shown}]
 
     @cached_property
     def _parameter_counts(self) -> list[int]:

@@ -16,7 +16,7 @@ from scrimmage.core.errors import InputError
 from scrimmage.core.jobs import Done, Job, Metrics
 from scrimmage.core.protocols import Policy, State, ValueUnits
 from scrimmage.core.seeds import derive, stream
-from scrimmage.core.settings import about
+from scrimmage.core.settings import LearningRate, about, scheduled
 from scrimmage.core.shards import sharded
 from scrimmage.core.spec import Role, Spec
 from scrimmage.core.state import Stored
@@ -32,6 +32,8 @@ from scrimmage.rollout.lanes import Lag
 from scrimmage.rollout.pink_noise import OCTAVES, PinkNoise, are_sparse
 
 REWARD_SIZE = 0.25  # the root mean square that rewards are scaled to
+SPIKY, MOST_MAGNIFIED = 2.0, 8.0  # the root mean square over the mean size
+SPIKY_STEPS = 3
 MOST_FORETOLD = 64  # inputs whose changes the critics foretell
 FORETOLD_REWARD_SIZE, FORETOLD_LIMIT = 2.0, 5.0
 STATISTICS = ("td", "q", "entropy")
@@ -52,8 +54,12 @@ class SacSettings(SuccessReplaySettings, OnReplaySettings):
     )
     learning_starts: LearningStarts = 4000
     updates_per_step: UpdatesPerStep = 1.0
+    n_step: (
+        Annotated[int, about("Steps of rewards in a target. auto: 3 while rewards are spiky, or 1.", ge=1, le=1000)]
+        | None
+    ) = None  # type: ignore[assignment]
     expert_plays: Annotated[float, about("SAC learns from the expert's own play, so this is 1.", ge=1, le=1)] = 1.0
-    learning_rate: Annotated[float, about("Adam's step size.", gt=0)] = 1e-3
+    learning_rate: LearningRate = 1e-3
     anneal: Annotated[bool, about("Lower the learning rate to zero over the second half of the run.")] = True
     max_grad_norm: Annotated[float, about("Longer gradients are shortened to this.", gt=0)] = 100.0
     foresight: Annotated[
@@ -87,13 +93,41 @@ class SacSettings(SuccessReplaySettings, OnReplaySettings):
         return {"head": "squashed", "critic_hidden": self.critic_hidden, "foretold": foretold}
 
 
+class Rewards(Stored):
+    """Sums over all decisions so far."""
+
+    count: float = 0.0
+    squares: float = 0.0
+    paid: float = 0.0  # those with a reward other than 0
+    sizes: float = 0.0
+
+    def adding(self, rewards: np.ndarray, count: int) -> "Rewards":
+        return Rewards(
+            self.count + count,
+            self.squares + float(np.square(rewards, dtype=float).sum()),
+            self.paid + int(np.count_nonzero(rewards)),
+            self.sizes + float(np.abs(rewards, dtype=float).sum()),
+        )
+
+    @property
+    def are_spiky(self) -> bool:
+        """As where a fall costs as much as hundreds of steps earn."""
+        return self.squares * self.count > (SPIKY * self.sizes) ** 2
+
+    @property
+    def size(self) -> float:
+        """Their root mean square. Spikes count less, or the other rewards would be lost in the critics' noise."""
+        spread = math.sqrt(self.squares / self.count)
+        return min(max(SPIKY * self.sizes / self.paid, spread / MOST_MAGNIFIED), spread)
+
+
 class SacState(Stored):
     """What it has learned beside its network. A fork keeps this."""
 
     target: Blob  # the target network's weights
     temperature: np.ndarray  # [3, 1]: its logarithm, and Adam's two moments
     age: int  # the steps of that
-    rewards: tuple[float, float]  # their count, and the sum of their squares
+    rewards: Rewards
     is_sparse: bool | None = None  # of the rewards, as the first play showed them
 
 
@@ -104,7 +138,7 @@ class SacLearner(ReplayLearner):
         super().__init__(settings, start, replay)
         self.settings: SacSettings = settings
         first = np.array([[log_of(settings.temperature)], [0], [0]], np.float32)
-        saved = SacState(Blob.of(self.network.weights()), first, 0, (0.0, 0.0))
+        saved = SacState(Blob.of(self.network.weights()), first, 0, Rewards())
         saved = SacState.load(start.state["sac"]) if "sac" in start.state else saved
         self.target_network = make_network(start._replace(state={"weights": saved.target.arrays()}))
         temperature = saved.temperature if settings.learn_temperature else first
@@ -126,8 +160,11 @@ class SacLearner(ReplayLearner):
         self.measure_inputs(spikes=True)
         self.target_network.approach(network, 0.0)  # which brings it the scaling of the inputs
         self._input_scales = network.weights()["normaliser"][1]
-        returns = Returns(settings.n_step, settings.gamma, False, False)
-        rate = settings.learning_rate * (min(2 - 2 * progress, 1) if settings.anneal else 1)
+        returns = Returns(
+            settings.n_step or (SPIKY_STEPS if self._rewards.are_spiky else 1), settings.gamma, False, False
+        )
+        remaining = min(2 - 2 * progress, 1) if settings.anneal else 1
+        rate = scheduled(settings.learning_rate, progress * settings.steps, remaining)
         self.pessimism = max(1 - 3 * progress * (1 - settings.pessimism), settings.pessimism)  # young critics err most
         generator = stream(self.seed, "noise", network.updates)
         statistics = []
@@ -232,17 +269,12 @@ class SacLearner(ReplayLearner):
     def note_rewards(self, experience: Experience) -> None:
         if self.is_sparse is None:
             self.is_sparse = are_sparse(experience.reward[experience.decided])
-        count, squares = self._rewards
-        if self.settings.normalize_rewards:
-            self._rewards = (
-                count + int(experience.decided.sum()),
-                squares + float(np.square(experience.reward, dtype=float).sum()),
-            )
+        self._rewards = self._rewards.adding(experience.reward, int(experience.decided.sum()))
 
     @property
     def value_units(self) -> ValueUnits:
-        count, squares = self._rewards
-        return ValueUnits(math.sqrt(squares / count) / REWARD_SIZE if squares else 1.0)
+        is_scaled = self.settings.normalize_rewards and self._rewards.squares
+        return ValueUnits(self._rewards.size / REWARD_SIZE if is_scaled else 1.0)
 
     def state(self) -> State:
         target = Blob.of(self.target_network.weights())

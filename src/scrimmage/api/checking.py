@@ -14,7 +14,6 @@ from scrimmage.core.seeds import episode_seeds
 from scrimmage.engine.executors.failures import Failure
 from scrimmage.evaluation.match import Match
 from scrimmage.recipes import files
-from scrimmage.recipes.catalogue import is_world
 from scrimmage.recipes.context import Context
 from scrimmage.recipes.world_factory import LEAST_PROBED, MOST_PROBED
 from scrimmage.rollout.driver import LENGTH
@@ -47,11 +46,7 @@ def check(env: str | Callable[..., Any], settings: Mapping[str, Any] | None = No
     report = Checkup(env=env if isinstance(env, str) else getattr(env, "__qualname__", "callable"))
     named: dict[str, Any] = {"env": env}
     if isinstance(env, str) and env.endswith(".toml"):
-        named = {
-            key: value
-            for key, value in files.read(env).items()
-            if key in ("env", "env_args", "mask", "keep_normalizers")
-        }
+        named = typed.trained_in(files.read(env))
     try:
         with open_context([], typed.merge(named, settings or {}, options, {"env": named.get("env", "")})) as (
             context,
@@ -61,16 +56,22 @@ def check(env: str | Callable[..., Any], settings: Mapping[str, Any] | None = No
             report.agents = len(spec.seats)
             report.spaces = list(map(str, spec.roles))
             report.repeatable = spec.repeats
-            if is_world(chosen.env):
-                seeds = episode_seeds(0, "evaluate", max(1000 // spec.movers**2, 1))
+            if not context.worlds.is_pooled:
+                seeds = episode_seeds(
+                    0, "evaluate", max(1000 // spec.movers**2, 1) if context.worlds.is_built_in else 128
+                )
                 match = Match(context, chosen, context.agent("bot:random"))
                 match.play(seeds[:1], 0)  # which loads the kernels
                 began = time.perf_counter()
                 steps = match.play(seeds, 0)[:, LENGTH].sum()
                 report.steps_per_second = float(steps) / (time.perf_counter() - began)
+                remarks = context.worlds.remarks
+                report.problems += remarks.refusals
+                report.advice += [*remarks.advice, *[NOT_REPEATABLE] * (not spec.repeats)]
+                report.notes = remarks.notes
             else:
                 _examine(context, report)
-            if spec.turn_based:
+            if spec.turn_based or spec.kind == "functions":
                 cannot = f"It cannot be searched, since {spec.unsearchable}."
                 report.notes = [
                     *report.notes,

@@ -24,7 +24,7 @@ from scrimmage.evaluation.match import Evaluation, Match
 from scrimmage.evaluation.ratings import rating_intervals, ratings
 from scrimmage.nets.design import design_of, samples
 from scrimmage.recipes import agents, code, identity, parameters, sharing, trust
-from scrimmage.recipes.catalogue import portable, refuse_unused_arguments
+from scrimmage.recipes.catalogue import is_world, portable, refuse_unused_arguments
 from scrimmage.recipes.context import Context
 from scrimmage.recipes.world_factory import LEAST_PROBED
 from scrimmage.rollout.driver import lead
@@ -69,9 +69,9 @@ def evaluate(
 ) -> Evaluation:
     """Plays exactly `episodes` episodes, on seeds that training never uses.
 
-    Keywords are the settings `env`, `env_args`, `seed`, `envs`, `episode_cap` and `opening`. `simulations` is for an
-    agent that plans, as in `load`. `sample` overrides whether the agent draws its actions. `games_out` is
-    a folder for each game's log, where the world has a format.
+    Keywords are the settings `env`, `env_args`, `wrappers`, `seed`, `envs`, `episode_cap` and `opening`.
+    `simulations` is for an agent that plans, as in `load`. `sample` overrides whether the agent draws its actions.
+    `games_out` is a folder for each game's log, where the world has a format.
     """
     episodes = whole(episodes)
     players = find_players([agent, against], allow_env)
@@ -157,26 +157,13 @@ def open_context(players: list[agents.Stored], given: Mapping[str, Any]) -> Iter
         known = player.code | known
     trained_first = sorted(players, key=lambda player: "bot" in player.blob.meta)
     owner = next((player for player in trained_first if player.settings.get("env")), None)
-    inherited: dict[str, Any] = {}
-    is_same = bool(owner and _is_same(values.get("env"), owner.settings["env"]))
-    if owner and is_same:
-        own = owner.settings
-        trust.require_plain_arguments(own, owner.trusted)
-        sharing.require_supplied(owner.withheld, values.get("env_args", {}), "An exported agent")
-        inherited = {key: own[key] for key in ("env", "env_args", "episode_cap", "mask") if key in own}
-        if own.get("envs") and own["envs"] < 16:  # there may be no room for more
-            inherited["envs"] = own["envs"]
-    elif owner and "env_args" not in values and (arguments := owner.settings.get("env_args")):
-        log.warning("This is another environment, so it is not given the run's env_args: %s.", ", ".join(arguments))
-    if (
-        owner and "keep_normalizers" in owner.settings
-    ):  # the agent has learned from what they give, or from what they hide
-        inherited["keep_normalizers"] = owner.settings["keep_normalizers"]
+    inherited, is_same = _inherited(owner, values) if owner else ({}, False)
     merged = typed.merge(inherited, values)
     settings = typed.parse(EnvSettings, merged | parameters.settled(merged, known))
     settings = EnvSettings(**portable(dataclasses.asdict(settings)))
     refuse_unused_arguments(vars(settings), values.get("env_args", {}))
-    trace = owner.environment.trace if owner and not machine.differences(owner.machine, machine.describe()) else []
+    is_traced = owner and not machine.differences(owner.machine, machine.describe())
+    trace = owner.environment.trace if owner and is_traced and not typed.scores_elsewhere(owner.settings) else []
     with probed(settings, known, min(max(2 ** len(trace) // 2, LEAST_PROBED), MOST_RETRACED)) as context:
         if owner and "bot" not in owner.blob.meta:
             context.worlds.spec = design_of(owner.blob).scaled_alike(context.spec)
@@ -184,6 +171,36 @@ def open_context(players: list[agents.Stored], given: Mapping[str, Any]) -> Iter
         if context.changed and is_same and "env_args" not in values:
             log.warning("This is not the environment that the agent was trained in: %s.", "; ".join(context.changed))
         yield context, settings
+
+
+def _inherited(owner: agents.Stored, given: Mapping[str, Any]) -> tuple[dict[str, Any], bool]:
+    """The settings of the environment that an agent was scored in, or of one that is named. Also if it knows that."""
+    own = owner.settings
+    places = typed.scored_in(own), typed.trained_in(own)
+    found = next((place for place in places if _is_same(given.get("env"), place["env"])), None)
+    is_same = found is not None
+    if found is None:
+        if "env_args" not in given and (arguments := places[1]["env_args"]):
+            log.warning("This is another environment, so it is not given the run's env_args: %s.", ", ".join(arguments))
+        # The agent has learned from what its wrappers and normalisers give.
+        kept = "keep_normalizers", *["wrappers"] * (not is_world(given["env"]))
+        found = {key: places[0][key] for key in kept if key in places[0]}
+    elif own.get("envs") and own["envs"] < 16:  # there may be no room for more
+        found["envs"] = own["envs"]
+    trust.require_plain_arguments(found | {"wrappers": ()} if "wrappers" in given else found, owner.trusted)
+    sharing.require_supplied(_needed(owner, found), given, "An exported agent")
+    return found, is_same
+
+
+def _needed(owner: agents.Stored, found: dict[str, Any]) -> list[str]:
+    """Of the keys that its file withholds: those that this environment needs, as they are typed for it."""
+    own = owner.settings
+    is_other = own.get("eval_env") not in (None, own["env"]) and found.get("env") == own["eval_env"]
+    tables = ["eval_env_args", *["env_args", "curriculum"] * (not is_other)] if "env" in found else []
+    keys = (key.partition(".") for key in owner.withheld)
+    names = [f"env_args.{name}" for table, _, name in keys if table in tables]
+    wrappers = "wrappers" if own.get("eval_wrappers") is None else "eval_wrappers"
+    return names + ["wrappers"] * (wrappers in owner.withheld and "wrappers" in found)
 
 
 def _changes(
@@ -194,7 +211,9 @@ def _changes(
     if not is_same:
         return [] if then and now and not acts_otherwise else [f"it is not {sharing.short(trained_in)}"]
     in_use = known.get(env) or env
-    found = agents.changes(owner, known | {trained_in: in_use} if code.is_code(env) else known)
+    found = agents.changes(
+        owner, known | {trained_in: in_use} if code.is_code(env) and _is_same(env, trained_in) else known
+    )
     return found + [identity.ACTS_OTHERWISE] * acts_otherwise
 
 

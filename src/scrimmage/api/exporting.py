@@ -63,7 +63,7 @@ def _as_safetensors(agent: Agent, half: bool) -> tuple[bytes, list[str]]:
     design = design_of(agent._stored.blob)
     settings, withheld = sharing.shared(stored.settings)
     withheld = [*stored.withheld, *withheld]
-    environment = sharing.shared_environment(stored.environment, stored.settings["env"])
+    environment = sharing.shared_environment(stored.environment, code.named_in(stored.settings, ("env", "eval_env")))
     origin = agents.Exported(
         format=formats.AGENT,
         settings=settings,
@@ -100,9 +100,7 @@ def _as_safetensors(agent: Agent, half: bool) -> tuple[bytes, list[str]]:
         for name in {*encoders.values()}
     ]
     if withheld:
-        notes.append(
-            f"It leaves out {', '.join(f'env_args.{name}' for name in withheld)}, which whoever runs it supplies."
-        )
+        notes.append(f"It leaves out {', '.join(withheld)}, which whoever runs it supplies.")
     return blob.data, notes
 
 

@@ -1,6 +1,7 @@
 """A person against an agent, in the terminal."""
 
 import contextlib
+import os
 import secrets
 import sys
 from collections.abc import Mapping
@@ -10,6 +11,7 @@ import msgspec
 import numpy as np
 
 from scrimmage.api.evaluating import Player, find_player, open_context, whole
+from scrimmage.api.recording import writer_for_person
 from scrimmage.core import protocols
 from scrimmage.core import settings as typed
 from scrimmage.core.errors import InputError
@@ -22,8 +24,9 @@ from scrimmage.nets.policy import NetworkPolicy
 from scrimmage.nets.random import RandomPolicy
 from scrimmage.recipes import agents
 from scrimmage.reporting.text import columns, one_line, printable
-from scrimmage.rollout.driver import OWN_RETURN, RIVAL_RETURN, Driver, ask
+from scrimmage.rollout.driver import OWN_RETURN, RIVAL_RETURN, ask
 from scrimmage.rollout.lookahead import Searcher
+from scrimmage.rollout.recorder import Recorder
 
 MOST_LISTED, MOST_HINTED, MOST_TYPED = 60, 12, 10_000
 # For each level but the highest: the share of its moves that are random, and the most simulations of a search.
@@ -167,13 +170,15 @@ def play(
     seat: str | int = 0,
     level: int = TOP_LEVEL,
     simulations: int | None = None,
+    record: str | os.PathLike[str] | None = None,
     allow_env: bool = False,
     **options: Any,
 ) -> Game:
     """Plays one turn-based game against the agent, reading your moves from standard input.
 
     `seat` is a name or a number; you play its whole side. `level` is from 1, the weakest, to 5. `simulations` is as in
-    `load`. Keywords are the settings of `evaluate`. Without a `seed`, each game is a new one.
+    `load`. Keywords are the settings of `evaluate`. Without a `seed`, each game is a new one. `record` names a
+    data set, new or not, to which your side of a finished game is added.
     """
     level = whole(level, "level", TOP_LEVEL)
     carelessness, most_simulations = LEVELS[level - 1] if level < TOP_LEVEL else (0.0, None)
@@ -191,13 +196,14 @@ def play(
         seats = {str(index): index for index in range(len(names))} | {name: i for i, name in enumerate(names)}
         if (own := seats.get(str(seat))) is None:
             raise InputError(f"There is no seat {seat}. They are {', '.join(names[:20])}, or 0 to {len(names) - 1}.")
+        writer = None if record is None else writer_for_person(record, spec, chosen)
         context.worlds.show_as("ansi")
         person = _Person(spec, context.policy(strongest.blob))
         rival = _Careless(context.policy(stored.blob, bool(design and design.can_sample)), spec, carelessness)
         deal = episode_seeds(chosen.seed, "evaluate", 1)[0], spec.sides[own], chosen.opening or 0
         with contextlib.closing(context.worlds.open(1)[0]) as world:
             _say("Type hint or h for a hint, and undo or u to take a move back.")
-            driver = Driver(world, spec, [person, rival], chosen.cap(spec))
+            driver = Recorder(world, spec, [person, rival], chosen.cap(spec))
             try:
                 while not _play_out(driver, spec, person, deal):
                     _say("Your last move is taken back.")
@@ -205,14 +211,17 @@ def play(
                 _say("")
                 return Game(names[own], "abandoned", None, None, chosen.seed)
             _say(f"\n{world.text(0, own)}")
+    if writer:
+        writer.add(driver.finished)
     ours, theirs = driver.outcomes[0, [OWN_RETURN, RIVAL_RETURN]].tolist()
     return Game(names[own], "win" if ours > theirs else "loss" if ours < theirs else "draw", ours, theirs, chosen.seed)
 
 
-def _play_out(driver: Driver, spec: Spec, person: _Person, deal: tuple[Any, ...]) -> bool:
+def _play_out(driver: Recorder, spec: Spec, person: _Person, deal: tuple[Any, ...]) -> bool:
     """From the beginning, with the person's moves so far. Returns False if they take one back."""
     world = driver.world
     driver.deal(np.array([0]), np.array([deal]), 1)
+    driver.finished.clear()
     is_again = person.made > 0
     person.made = 0
     with contextlib.suppress(_UndoneError):

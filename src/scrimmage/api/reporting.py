@@ -93,7 +93,7 @@ def _names(paths: list[Path]) -> list[str]:
     names = []
     seen = Counter[str]()
     for path in paths:
-        withheld = [f"env_args.{name}".lower() for name in sharing.shared(RunFolder(path).record().settings)[1]]
+        withheld = [name.lower() for name in sharing.shared(RunFolder(path).record().settings)[1]]
         folders = (folder for folder in [*path.parents[: depth - 1], path] if folder == path or folder != Path.home())
         name = "/".join("withheld" if any(key in own.name for key in withheld) else own.name for own in folders)
         seen[name] += 1

@@ -32,6 +32,8 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
     settings: dict[str, Any]
     history: list[dict[str, Any]]  # `steps`, `device`, `machine` and `differences`, from each `round` with a change
     reached_target: bool
+    stalled: bool  # it stopped at its `plateau`
+    accuracy: float | None  # of its latest agent, on the held-out episodes of its `data`
     on_trust: int  # volunteers' results that it learned from unconfirmed
     capped: int  # episodes that were cut at the `episode_cap`
     episode_cap: int
@@ -77,6 +79,8 @@ def describe(folder: RunFolder, summary: dict[str, Any]) -> Run:
         settings=record.current_settings(),
         history=msgspec.to_builtins(record.history),
         reached_target=summary.get("reached", False),
+        stalled=summary.get("stalled", False),
+        accuracy=summary.get("accuracy"),
         on_trust=on_trust,
         capped=summary.get("capped", 0),
         episode_cap=summary.get("episode_cap", 0),

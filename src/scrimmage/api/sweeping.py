@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from scrimmage.api.callbacks import Callback, Round
 from scrimmage.api.comparing import Comparison, Row, Score, compare, have_one_judge, store_score, stored_score
 from scrimmage.api.evaluating import whole
 from scrimmage.api.runs import Run
@@ -45,7 +46,7 @@ from scrimmage.trainer.executors import open_executor
 from scrimmage.trainer.flags import take_flags
 from scrimmage.trainer.records import changed_error
 from scrimmage.trainer.runner import Runner, probe
-from scrimmage.trainer.session import Callback, Shared
+from scrimmage.trainer.session import Shared
 
 MOST_RUNS, MOST_SEEDS = 10_000, 200
 
@@ -162,7 +163,11 @@ def _is_default(cell: _Cell, name: str, known: dict[str, Any]) -> bool:
 
 
 def _told_where(callback: Callback, folder: RunFolder) -> Callback:
-    return lambda metrics: callback(metrics | {"run": str(folder.path)})
+    def tell(round: Round) -> None:
+        round["run"] = str(folder.path)
+        callback(round)
+
+    return tell
 
 
 def _cells(

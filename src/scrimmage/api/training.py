@@ -10,24 +10,41 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from scrimmage.api.agent import Agent
+from scrimmage.api.callbacks import Callback, listener
+from scrimmage.api.exporting import export
 from scrimmage.api.probing import probed
 from scrimmage.api.runs import Run, describe, is_finished
 from scrimmage.core import settings as typed
+from scrimmage.core.curriculum import courses_of
 from scrimmage.core.errors import ChangedError, InputError, ScrimmageError
+from scrimmage.core.wrappers import WRAPPER_SETTINGS, Wrapper
+from scrimmage.data import recordings
 from scrimmage.engine import migrations
 from scrimmage.engine.folder import Record, RunFolder
+from scrimmage.engine.store import user_folder
 from scrimmage.nets.design import BUILT_IN_ENCODERS
-from scrimmage.recipes import agents, code, files, imports, parameters, sharing
+from scrimmage.recipes import agents, code, files, imports, parameters, sharing, trust
 from scrimmage.recipes.catalogue import ALGORITHMS, RECIPES, WORLDS, is_world, portable, refuse_unused_arguments
 from scrimmage.recipes.environments import registered_here
 from scrimmage.recipes.world_factory import LEAST_PROBED
+from scrimmage.recipes.wrapping import keeps_rewards
 from scrimmage.trainer import records
 from scrimmage.trainer.flags import Flags, dashed, take_flags
-from scrimmage.trainer.session import Callback, Session, Shared
+from scrimmage.trainer.session import Session, Shared
 
 PathLike = str | os.PathLike[str]
 Recipe = PathLike | type  # a name, a file, or the class of an algorithm
-_SOURCES = "logs", "init", "fork", "replay_from", "opponent", "eval_against", "expert"  # may name a run or a file
+_SOURCES = (
+    "logs",
+    "data",
+    "init",
+    "fork",
+    "replay_from",
+    "opponent",
+    "eval_against",
+    "expert",
+)  # may name a run or a file
 
 log = logging.getLogger("scrimmage")
 
@@ -51,7 +68,7 @@ def train(
 
     Keywords are settings, which override the recipe's, or the command's flags, such as `workers`, `ray`
     and `listen`. The mapping holds settings too, and may have dotted keys. A `callback` is given each
-    round's metrics.
+    round's metrics as a `Round`, with which it can also get the agent or stop the run.
     """
     flags = take_flags(options)
     plan = plan_of(recipe, typed.merge(settings or {}, options))
@@ -72,8 +89,10 @@ def plan_of(recipe: Recipe, overrides: dict[str, Any]) -> Plan:
     if recipe in ALGORITHMS and (other := overrides.get("algorithm", recipe)) != recipe:
         recipe = other if isinstance(other, str) and other in ALGORITHMS else "ppo"  # which sets nothing else
     from_recipe = files.read(recipe)
-    values, known = name_code(typed.merge(from_recipe, overrides))
+    values, known = name_code(_with_data(typed.merge(from_recipe, overrides)))
     chosen = _as_stored(values | parameters.settled(values, known), known)
+    if chosen["eval_env"] and chosen["wrappers"] and chosen["eval_wrappers"] is None:
+        chosen["eval_wrappers"] = [own for own in chosen["wrappers"] if keeps_rewards(own, known)]
     if (settings := files.parse(chosen, known)).looks_first:
         with probed(settings, known, LEAST_PROBED) as context:
             suited = settings.suited(context.spec)
@@ -84,6 +103,24 @@ def plan_of(recipe: Recipe, overrides: dict[str, Any]) -> Plan:
     given = values if is_own_file else overrides
     refuse_unused_arguments(chosen, given.get("env_args", {}))
     return Plan(chosen, known, frozenset(given))
+
+
+def _with_data(values: dict[str, Any]) -> dict[str, Any]:
+    """With the data's own folder, and where no environment is named, the one that it was recorded in."""
+    if not isinstance(name := values.get("data"), str | os.PathLike) or not _is_path(os.fspath(name)):
+        return values
+    folder, metadata = recordings.metadata_of(os.fspath(name))
+    values = values | {"data": str(folder)}
+    if values.get("env"):
+        return values
+    with contextlib.suppress(ValueError, TypeError, LookupError, AttributeError):
+        ours = json.loads(metadata.get(recordings.OURS, "null"))
+        named = ours or {"env": (spec := json.loads(metadata["env_spec"]))["id"], "env_args": spec["kwargs"]}
+        named = typed.trained_in(named)
+        trust.require_plain_arguments(named, trusted=False)
+        if not code.named_in(named):  # the data may be a stranger's
+            return typed.merge(named, values)
+    raise InputError(f"Say which environment the data in {name} is from: add env=, with any env_args and wrappers.")
 
 
 def as_begun(folder: RunFolder, plan: Plan) -> Plan:
@@ -143,6 +180,7 @@ def resume(
 
 def name_code(values: Mapping[str, Any], stored: Mapping[str, Any] | None = None) -> tuple[dict[str, Any], code.Code]:
     """Settings with names in place of objects, and the code that the user has thereby vouched for."""
+    values = {key: _name_of_agent(own) if isinstance(own, Agent) else own for key, own in values.items()}
     named = dict(values)
     objects = {}
     for key in code.CODE_SETTINGS:
@@ -157,8 +195,11 @@ def name_code(values: Mapping[str, Any], stored: Mapping[str, Any] | None = None
             name = code.name_of(value)
             named[key] = earlier if earlier.startswith(code.IN_MEMORY) or code.is_copy(earlier, name) else name
             objects[named[key]] = value
-        elif key == "env" and hasattr(value, "reset"):
+        elif key in ("env", "eval_env") and hasattr(value, "reset"):
             raise InputError("env is one environment, but many are needed. Pass a function that makes one.")
+    for key in WRAPPER_SETTINGS:
+        if values.get(key) not in (None, "auto"):
+            named[key] = _name_wrappers(typed.wrappers_in(values[key]), (stored or {}).get(key) or [], objects)
     for key in _SOURCES:
         if isinstance(value := values.get(key), str | os.PathLike) and _is_path(name := os.fspath(value)):
             named[key] = os.path.abspath(os.path.expanduser(name))  # so that it means the same from any folder
@@ -166,6 +207,31 @@ def name_code(values: Mapping[str, Any], stored: Mapping[str, Any] | None = None
     for source in code.importable(known).values():
         imports.refresh(source)
     return named, known
+
+
+def _name_wrappers(wrappers: list[Any], stored: list[str], objects: code.Code) -> list[str]:
+    """Adds to `objects` those that were passed, and those that stand in for a run's own."""
+    texts = []
+    for wrapper, earlier in zip(wrappers, [*map(Wrapper.of, stored), *[None] * len(wrappers)], strict=False):
+        own = Wrapper(code.name_of(wrapper), "") if callable(wrapper) else Wrapper.of(wrapper)
+        name = code.anchored(own.name)
+        is_again = earlier and (
+            code.is_copy(name, earlier.name) or (callable(wrapper) and code.IN_MEMORY in earlier.name)
+        )
+        if callable(wrapper) or (earlier and is_again and name != earlier.name):
+            thing = wrapper if callable(wrapper) else code.from_running_script(name) or name
+            objects[name := earlier.name if earlier and is_again else name] = thing
+        texts.append(name + own.call)
+    return texts
+
+
+def _name_of_agent(agent: Agent) -> str:
+    """The name that it was loaded by, if that still means it. Or else a copy's, which is kept with the user's keys."""
+    blob = agent._stored.blob
+    with contextlib.suppress(ScrimmageError):
+        if agents.find(agent.name, allow_env=False).blob.name == blob.name:
+            return agent.name
+    return export(agent, out=user_folder() / "agents" / f"{blob.name[:16]}.safetensors").path
 
 
 def _is_path(name: str) -> bool:
@@ -177,6 +243,7 @@ def _as_stored(values: Mapping[str, Any], known: code.Code) -> dict[str, Any]:
     if flag := next((name for name in values if name in (*typed.fields(Flags), "out")), None):
         raise InputError(f"{flag} is a flag, not a setting. Did you mean {dashed(flag)}?")
     chosen = portable(files.as_stored(values, known))
+    courses_of(chosen["curriculum"])  # which checks it
     if (encoder := chosen.get("encoder", "auto")) not in BUILT_IN_ENCODERS and ":" not in encoder:
         raise InputError(f"The setting encoder is {encoder!r}, but must be auto, mlp, cnn, resnet or file.py:factory.")
     if sharing.is_private(chosen.get("encoder_args")):
@@ -285,7 +352,8 @@ def _carry_on(
         for name in code.named_in(chosen):
             code.resolve(name, known)
         with_players = with_players_code(chosen, known, fresh=not checkpoint)
-        Session(folder, chosen, with_players, flags, callback, shared).run(checkpoint, given, takes_changes, is_done)
+        session = Session(folder, chosen, with_players, flags, callback and listener(callback, folder, known), shared)
+        session.run(checkpoint, given, takes_changes, is_done)
 
     run = describe(folder, folder.checkpoints.read(dict) or {})
     if is_done and run.changed:
@@ -295,14 +363,15 @@ def _carry_on(
         log.warning(
             "The run had %s already. To train on, resume it with more than %s steps.", how, f"{chosen['steps']:,}"
         )
-    elif not run.updates and not flags.quiet:
+    elif not run.updates and not flags.quiet and run.status == "finished":
         log.warning("The run ended before its first update, so it has learned nothing. Give it more steps.")
     return run
 
 
 def with_players_code(chosen: dict[str, Any], known: code.Code, fresh: bool) -> code.Code:
     """Adds what workers cannot find by name: an id registered in this process, and opponents' own encoders."""
-    found = {chosen["env"]: factory} if (factory := registered_here(chosen["env"])) else {}
+    envs = filter(None, (chosen["env"], chosen.get("eval_env")))
+    found = {name: factory for name in envs if (factory := registered_here(name))}
     for name in (chosen["opponent"], chosen["eval_against"], chosen["init"], chosen.get("expert")):
         if name not in (None, *typed.OWN_SIDES) and not code.is_player(name):
             with contextlib.suppress(*(() if fresh else (ScrimmageError,))):  # a resumed run has its own copy

@@ -9,11 +9,12 @@ from typing import Any
 
 import msgspec
 
+from scrimmage.api.training import name_code
 from scrimmage.core import settings as typed
 from scrimmage.core.computer import cores
 from scrimmage.core.errors import InputError, missing_extra
 from scrimmage.core.jobs import Job, Result
-from scrimmage.core.settings import EnvSettings
+from scrimmage.core.settings import Settings
 from scrimmage.core.spec import Spec
 from scrimmage.engine.executors.process import Process, pickled
 from scrimmage.engine.executors.volunteers import tokens
@@ -27,6 +28,7 @@ from scrimmage.reporting.placings import Placings
 from scrimmage.trainer.flags import WorkerFlags
 
 LINE_SECONDS = 5
+SUPPLIED = "env_args", "eval_env_args", "curriculum", "wrappers", "eval_wrappers"
 
 
 class _Scorer:
@@ -55,14 +57,16 @@ def join(
 ) -> Contribution:
     """Works for the trainer at `url` until its run ends, with the token in SCRIMMAGE_TOKEN.
 
-    Keywords are `workers`, `device`, `patience` and `quiet`, and the `env_args` that the trainer withholds.
+    Keywords are `workers`, `device`, `patience` and `quiet`, and the `env_args` or other settings that the
+    trainer withholds.
     """
     try:
         from scrimmage.engine.executors.volunteers.client import Trainer
     except ImportError:
         raise missing_extra("join", "serve") from None
     given = typed.merge(settings or {}, options)
-    env_args = typed.parse(EnvSettings, {"env_args": given.pop("env_args", {})}).env_args
+    named = name_code({key: given.pop(key) for key in SUPPLIED if key in given})[0]
+    supplied = {key: value for key, value in vars(typed.parse(Settings, named)).items() if key in named}
     flags = typed.parse(WorkerFlags, {name: value for name, value in given.items() if value is not None})
     if not (token := tokens.from_environment()):
         raise InputError(f"Set {tokens.VARIABLE} to the token that the run's owner gave you.")
@@ -71,7 +75,7 @@ def join(
 
         find_device(flags.device or "")
     allowed = [code.anchored(name) for name in ([allow_env] if isinstance(allow_env, str) else allow_env)]
-    hire = partial(Process, pickled(Guest(allowed, flags.device or "cpu", env_args)))
+    hire = partial(Process, pickled(Guest(allowed, flags.device or "cpu", supplied)))
     with Interrupts(), closing(Trainer(url, token, tls_ca)) as trainer:
         trainer.on_accepted = (scorer := _Scorer()).note
         names = [f"{trainer.session}-{n}" for n in range(cores() if flags.workers is None else flags.workers or 1)]

@@ -88,6 +88,11 @@ def play(arguments: Namespace) -> Outcome:
     return Outcome(game, results.game(game))
 
 
+def record(arguments: Namespace) -> Outcome:
+    recorded = scrimmage.record(arguments.subject, settings_in(arguments.settings), **flags_in(arguments))
+    return Outcome(recorded, results.recorded(recorded))
+
+
 def report(arguments: Namespace) -> Outcome:
     written = scrimmage.report(*arguments.subject, **flags_in(arguments))
     return Outcome(written, results.written(written))
@@ -132,6 +137,7 @@ COMMANDS = {
     "sweep": sweep,
     "watch": watch,
     "play": play,
+    "record": record,
     "report": report,
     "export": export,
     "check": check,

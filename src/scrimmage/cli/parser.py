@@ -40,7 +40,7 @@ def _commands() -> tuple[_Parser, dict[str, _Parser]]:
         parser.add_argument("--json", action="store_true", help="print one JSON object on standard output")
         return parser
 
-    played = "env, env_args.NAME, seed, envs, episode_cap or opening"
+    played = "env, env_args.NAME, wrappers, seed, envs, episode_cap or opening"
     train = command("train", "train an agent", "RECIPE", "a built-in name or a TOML file", "see scrimmage recipes NAME")
     resume = command("resume", "carry a run on", "RUN", "a run folder", "steps=N changes its length")
     command("info", "describe a run", "RUN", "a run folder")
@@ -55,6 +55,7 @@ def _commands() -> tuple[_Parser, dict[str, _Parser]]:
     sweep = command("sweep", "train a grid of settings over seeds, and compare", "RECIPE", "as for train", grid)
     watch = command("watch", "film an agent, as a GIF or an MP4", "AGENT", AGENT, played)
     play = command("play", "play a turn-based game against an agent", "AGENT", AGENT, played)
+    record = command("record", "write an agent's episodes as a Minari data set", "AGENT", AGENT, played)
     report = command("report", "write an HTML report", "RUN", "run folders, or a folder of them", nargs="+")
     export = command("export", "write an agent as one file", "AGENT", "a run folder, RUN:latest or builtin:NAME")
     reproduce = command("reproduce", "redo a run and compare it, round by round", "RUN", "a run folder")
@@ -82,6 +83,9 @@ def _commands() -> tuple[_Parser, dict[str, _Parser]]:
     watch.add_argument("--episodes", metavar="N", type=whole_number, default=1, help="(default: 1)")
     watch.add_argument("--frames", metavar="N", type=whole_number, default=500, help="at most (default: 500)")
     play.add_argument("--seat", metavar="SEAT", default="0", help="yours, by name or number (default: the first)")
+    play.add_argument("--record", metavar="DATA", help="add your moves to this data set, or begin one")
+    record.add_argument("--out", metavar="DATA", required=True, help="a new folder")
+    record.add_argument("--force", action="store_true", help="replace a data set that is there")
     report.add_argument("--out", metavar="FILE.html", required=True)
     report.add_argument("--no-pictures", dest="pictures", action="store_false", help="do not make the environment")
     export.add_argument("--out", metavar="FILE", required=True, help="ending in .safetensors or .onnx")
@@ -112,17 +116,18 @@ def _commands() -> tuple[_Parser, dict[str, _Parser]]:
     for parser in (evaluate, play):
         parser.add_argument("--simulations", metavar="N", type=whole_number, help="of the agent's search; 0 for none")
     play.add_argument("--level", metavar="N", type=whole_number, default=5, help="from 1 to 5 (default: 5, its best)")
-    acting = evaluate.add_argument
-    acting("--sample", action="store_const", const=True, help="draw actions (default: as the run found best)")
-    acting("--greedy", action="store_const", const=False, dest="sample", help="take the likeliest actions")
+    for parser in (evaluate, record):
+        add = parser.add_argument
+        add("--sample", action="store_const", const=True, help="draw actions (default: as the run found best)")
+        add("--greedy", action="store_const", const=False, dest="sample", help="take the likeliest actions")
     evaluate.add_argument("--games-out", metavar="FOLDER", help="for a log of each game, if the world has a format")
     for parser in (watch, report, export):
         parser.add_argument("--force", action="store_true", help=FORCE)
-    for parser in (evaluate, watch):
+    for parser in (evaluate, watch, record):
         parser.add_argument("--against", metavar="AGENT", help="the opponent; the agent takes each side in turn")
-    for parser in (evaluate, tournament, sweep):
+    for parser in (evaluate, tournament, sweep, record):
         parser.add_argument("--episodes", metavar="N", type=whole_number, default=100, help="(default: 100)")
-    for parser in (resume, reproduce, evaluate, tournament, exploit, watch, play, report, export, *of_games):
+    for parser in (resume, reproduce, evaluate, tournament, exploit, watch, play, record, report, export, *of_games):
         parser.add_argument(
             "--allow-env", action="store_true", help="trust the code and files that a stranger's run names"
         )

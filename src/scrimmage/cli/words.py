@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from scrimmage.core.errors import InputError
-from scrimmage.core.literals import has_dotted_thousands, literal, number
+from scrimmage.core.literals import TABLES, has_dotted_thousands, literal, number, split_at_commas
 
 AGENT = "a run folder, RUN:latest, an exported file, builtin:NAME, bot:NAME or file.py:my_bot"
 FORCE = "replace a file that this command did not write"
@@ -44,7 +44,7 @@ def _pairs(words: list[str]) -> Iterator[tuple[str, str]]:
 
 
 def _value(key: str, text: str) -> Any:
-    return literal(text) if key.replace("-", "_").startswith(("env_args", "encoder_args")) else text
+    return literal(text) if key.replace("-", "_").startswith(TABLES) else text
 
 
 def settings_in(words: list[str]) -> dict[str, Any]:
@@ -56,18 +56,9 @@ def grid_in(words: list[str]) -> dict[str, list[Any]]:
 
 
 def _alternatives(text: str) -> list[str]:
-    """Splits at the commas that are outside brackets and quotes."""
     if found := re.search(r"(?<![\d.])\d{1,3},0\d\d(?![\d.])", text):
         raise InputError(f"{found[0]} could be one number or two. In a sweep commas part values, so leave it out.")
-    parts = [""]
-    depth = 0
-    for token in re.findall(r"\"[^\"]*\"|'[^']*'|.", text, re.DOTALL):
-        depth += (token in "[({") - (token in "])}")
-        if token == "," and not depth:
-            parts.append("")
-        else:
-            parts[-1] += token
-    return [part.strip() for part in parts]
+    return split_at_commas(text)
 
 
 def _amount(text: str) -> int | float | str:

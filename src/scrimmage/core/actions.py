@@ -153,8 +153,24 @@ class Actions:
         self.check(row[None])
         return row
 
+    def encode_batch(self, actions: Any, count: int) -> np.ndarray:
+        """Undoes `decode_batch`. Raises ValueError if one is not in the space."""
+        rows = np.empty((count, self.width), np.float32)
+        for path, decoder in zip(self.paths, self.decoders, strict=True):
+            values = np.asarray(reduce(getitem, path, actions), np.float64)
+            rows[:, decoder.columns] = decoder.encode(values.reshape(count, decoder.leaf.size))
+        require(np.isfinite(rows).all(), "an action is not finite")
+        self.check(rows)
+        return rows
+
+    def split(self, masks: np.ndarray) -> list[np.ndarray]:
+        """The columns of each choice."""
+        return np.split(masks[:, : self.options], self._first_options[1:], 1) if self.options else []
+
     def decode_batch(self, actions: np.ndarray) -> Any:
         """All rows at once: the space's structure, with arrays that have a leading axis."""
+        if self._discrete_start is not None:
+            return actions[:, 0].astype(np.int64) + self._discrete_start
         return assemble(self.space, (np.asarray(decoder.decode(actions)) for decoder in self.decoders))
 
     def chosen(self, actions: np.ndarray) -> np.ndarray:

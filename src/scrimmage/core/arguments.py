@@ -15,9 +15,11 @@ import numpy as np
 
 from scrimmage.core.errors import InputError
 from scrimmage.core.literals import Unquoted, evaluate
+from scrimmage.core.wrappers import WRAPPER_SETTINGS, Wrapper
 
 PYTHON = "$python"
 MOST_ARRAY_BYTES = 2**20
+_REACH_OUT = "RecordVideo", "HumanRendering"  # wrappers that write files or open windows, whatever their arguments
 
 
 def _array(values: Any, dtype: str, shape: tuple[int, ...] | None = None) -> np.ndarray:
@@ -123,6 +125,18 @@ def as_plain(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [as_plain(item) for item in value]
     return os.fspath(value) if isinstance(value, os.PathLike) else value.tolist() if hasattr(value, "tolist") else value
+
+
+def passed(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """All that some settings hand to the user's code, by the keys under which it is typed."""
+    tables = "env_args", "eval_env_args", "curriculum"
+    found = {f"{table}.{name}": decode(own) for table in tables for name, own in (settings.get(table) or {}).items()}
+    found |= {key: [own[-1] for own in points] for key, points in found.items() if key.startswith("curriculum.")}
+    for key in WRAPPER_SETTINGS:
+        if wrappers := [*map(Wrapper.of, settings.get(key) or ())]:
+            found[key] = [own.arguments() for own in wrappers]
+            found[key] += [f"{own.name}()" for own in wrappers if own.name in _REACH_OUT]
+    return found
 
 
 def names_nothing(value: Any) -> bool:

@@ -32,6 +32,11 @@ class _Essentials(msgspec.Struct):
     env_args: dict[str, Any]
     steps: int
     envs: int | None = None
+    wrappers: list[str] = []
+    eval_env: str | None = None
+    eval_env_args: dict[str, Any] = {}
+    eval_wrappers: list[str] | None = None
+    curriculum: dict[str, list[tuple[Any, Any]] | dict[str, str]] = {}
 
 
 def check_settings(settings: Any) -> None:

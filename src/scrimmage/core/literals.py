@@ -10,6 +10,7 @@ from decimal import Decimal
 from typing import Any
 
 FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+TABLES = "env_args", "eval_env_args", "encoder_args", "curriculum"  # the settings whose values are any literals
 MOST_CHARACTERS = 2**23
 _NAMES = {"true": True, "false": False, "null": None, "None": None, "inf": float("inf"), "nan": float("nan")}
 _POWERS = {"": 0, "k": 3, "K": 3, "m": 6, "M": 6, "B": 9, "G": 9}
@@ -42,6 +43,19 @@ def number(text: str) -> int | float:
     exact = Decimal(digits.replace("_", "")).scaleb(_POWERS[suffix])
     is_whole = exact == exact.to_integral_value() and (suffix or not re.search("[.eE]", digits))
     return int(exact) if is_whole else float(exact)
+
+
+def split_at_commas(text: str) -> list[str]:
+    """At those that are outside brackets and quotes."""
+    parts = [""]
+    depth = 0
+    for token in re.findall(r"\"[^\"]*\"|'[^']*'|.", text, re.DOTALL):
+        depth += (token in "[({") - (token in "])}")
+        if token == "," and not depth:
+            parts.append("")
+        else:
+            parts[-1] += token
+    return [part.strip() for part in parts]
 
 
 def has_dotted_thousands(text: str) -> bool:

@@ -78,6 +78,21 @@ class Field:
         else:
             row[self.columns] = value if self.origin is None else value - self.origin
 
+    def write_batch(self, values: Any, rows: np.ndarray) -> None:
+        values = np.asarray([*map(self.leaf.flags, values)] if isinstance(self.leaf, Text) else values)
+        if values.shape != (len(rows), *self.leaf.shape):
+            raise ValueError(f"they have the shape {values.shape}")
+        if self._is_bytes and values.dtype != self._dtype and not np.array_equal(values, values.astype(np.uint8)):
+            raise ValueError("they are not all bytes")
+        values = values.reshape(len(rows), self.size)
+        if not self.one_hot:
+            rows[:, self.columns] = values if self.origin is None else values - self.origin
+            return
+        index = (values - self.starts).astype(np.int64)
+        if ((index < 0) | (index >= self.counts) | (index != values - self.starts)).any():
+            raise ValueError("one is out of range")
+        np.put_along_axis(rows, self._offsets + index, 1, 1)
+
     def _require_no_loss(self, value: np.ndarray) -> None:
         axes, wanted = ([side for side in shape if side != 1] for shape in (value.shape, self.leaf.shape))
         if axes != wanted and min(len(axes), len(wanted)) > 1:
@@ -126,6 +141,17 @@ class Observations:
                     reason = f"the observation is a {type(observation).__name__}, but must be a dict"
                 where = located("observation", field.path)
                 raise ContractError(f"The {where} does not fit its space, {describe(field.leaf)}: {reason}.") from None
+
+    def rows(self, observations: Any, count: int) -> np.ndarray:
+        """For so many at once, in the space's structure with arrays that have a leading axis."""
+        rows = np.zeros((count, self.width), self.dtype)
+        for field in self.fields:
+            try:
+                field.write_batch(field.pick(observations), rows)
+            except (ValueError, TypeError, LookupError) as error:
+                complaint = f"do not fit their space, {describe(field.leaf)}: {error!s:.200}"
+                raise ContractError(f"The {count} values of the {field.name} {complaint}.") from None
+        return rows
 
     def read(self, rows: np.ndarray) -> Any:
         """Undoes `write`: the space's structure, with arrays that have a leading axis."""

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, NamedTuple, Protocol, Self, runtime_checkable
 import numpy as np
 
 from scrimmage.core.blob import Blob
+from scrimmage.core.curriculum import Level
 from scrimmage.core.jobs import Carry, Done, Job, Metrics, Result
 from scrimmage.core.spec import Spec
 
@@ -251,6 +252,8 @@ class Archive(Protocol):
 class WorldFactory(Protocol):
     """Makes a run's worlds."""
 
+    level: Level  # of the curriculum, at which the worlds that it opens begin their next episodes
+
     def open(self, games: int, carry: Carry = (), lenient: bool = False) -> tuple[World, bool]:
         """A world where the carry left off, and whether that worked. If not, its games are over."""
 
@@ -274,6 +277,10 @@ class Context(Protocol):
 
     @property
     def worlds(self) -> WorldFactory: ...
+
+    @property
+    def for_evaluation(self) -> "Context":
+        """That of the environment in which agents are scored, which is usually this one."""
 
     def agent(self, name: str) -> Blob:
         """A stored agent or a bot that can play here."""

@@ -1,5 +1,6 @@
 """Typed settings: those of every recipe, and reading any of them from what users type."""
 
+import contextlib
 import copyreg
 import dataclasses
 import math
@@ -7,6 +8,7 @@ import os
 import re
 from collections.abc import Mapping
 from functools import cache
+from itertools import pairwise
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self, TypeVar, dataclass_transform
 
 import msgspec
@@ -15,11 +17,13 @@ import numpy as np
 from msgspec import Meta
 
 from scrimmage.core import arguments
+from scrimmage.core.curriculum import Level, arguments_at
 from scrimmage.core.errors import InputError, UnusedError, suggestion
-from scrimmage.core.literals import FLAGS, has_dotted_thousands, number
+from scrimmage.core.literals import FLAGS, evaluate, has_dotted_thousands, number, split_at_commas
 from scrimmage.core.spec import Spec
+from scrimmage.core.wrappers import WRAPPER_SETTINGS, Wrapper
 
-MOST_NESTING = 16
+MOST_NESTING, MOST_WRAPPERS = 16, 64
 DEFAULT_CAP = 10_000
 LADDER = 10, 30, 100, 300, 1000  # simulations
 MOST_RUNG_WORK = 12_000  # that a bot may do in a game, in moves of a game in Python
@@ -36,6 +40,23 @@ _OTHERS_NAMES = {
 def about(description: str, **limits: Any) -> Meta:
     """Describes a setting, as in `Annotated[int, about("...", ge=1)]`. Its limits are ge, gt, le, lt and max_length."""
     return Meta(description=description, **limits)
+
+
+Points = Annotated[
+    tuple[tuple[Annotated[float, Meta(ge=0)], Annotated[float, Meta(ge=0)]], ...], Meta(min_length=2, max_length=1000)
+]  # the other form of a number that may follow a schedule: [[steps, value], ...]
+Wrappers = Annotated[tuple[str, ...], about("Such as TimeLimit(200) or file.py:Name, from the inside out.")]
+LearningRate = Annotated[float, about("Adam's step size, or its schedule: [[steps, value], ...].", gt=0)] | Points
+
+
+def scheduled(value: Any, steps: float, share: float = 1.0) -> float:
+    """A schedule's value after so many steps. Of a plain number, it is the `share` that annealing leaves."""
+    if not isinstance(value, tuple):
+        return value * share
+    for (start, first), (end, last) in pairwise(value):
+        if steps < end:
+            return first + (last - first) * max(steps - start, 0) / (end - start)
+    return value[-1][1]
 
 
 def _meta(fields: dict[str, Any]) -> Meta:
@@ -72,6 +93,7 @@ class EnvSettings(Typed):
     env_args: Annotated[dict[str, Any], about("Arguments of the environment's constructor: env_args.NAME=VALUE.")] = (
         dataclasses.field(default_factory=dict)
     )
+    wrappers: Wrappers = ()
     mask: Annotated[str, about("The key or attribute that flags legal actions, or off. auto: the usual names.")] = (
         "auto"
     )
@@ -94,6 +116,10 @@ class EnvSettings(Typed):
         | None
     ) = None
 
+    def arguments(self, level: Level = ()) -> dict[str, Any]:
+        """Of the environment, at a level of any curriculum."""
+        return self.env_args
+
     def games(self, spec: Spec) -> int:
         return self.envs or max(spec.usual_games // spec.movers, 1)
 
@@ -108,6 +134,13 @@ class Settings(EnvSettings):
     algorithm: Annotated[str, about("A built-in algorithm, or your own as file.py:Class.")] = "ppo"
     steps: Annotated[int, about("Agent decisions, rounded up to a whole round.", ge=1, le=10**15)] = 1_000_000
     target: Annotated[float, about("Stop once the score is sure to be this much. auto: never.")] | None = None
+    plateau: (
+        Annotated[int, about("Stop after so many evaluations in a row without a gain. auto: never.", ge=1, le=10**6)]
+        | None
+    ) = None
+    curriculum: Annotated[
+        dict[str, Any], about('Arguments that change: curriculum.NAME=[[0, 2.0], [1e5, 10.0]], or by "return>=150".')
+    ] = dataclasses.field(default_factory=dict)
     init: Annotated[str, about("Start from this agent's weights.")] | None = None
     fork: Annotated[str, about("Start from this run's last weights, optimiser and replay.")] | None = None
     schedule: Annotated[
@@ -120,6 +153,14 @@ class Settings(EnvSettings):
     eval_episodes: Annotated[
         int, about("Episodes in each evaluation; more where returns are noisy.", ge=1, le=10**6)
     ] = 10
+    eval_env: Annotated[str, about("The environment that agents are scored in. auto: env.")] | None = None
+    eval_env_args: Annotated[dict[str, Any], about("Its arguments. Where it is env, they change the env_args.")] = (
+        dataclasses.field(default_factory=dict)
+    )
+    eval_wrappers: (
+        Annotated[tuple[str, ...], about("auto: the wrappers; with eval_env, those that keep rewards as they are.")]
+        | None
+    ) = None
     eval_against: (
         Annotated[str, about("Opponent in evaluations. auto: a frozen opponent, or bot:mcts in self-play.")] | None
     ) = None
@@ -135,6 +176,13 @@ class Settings(EnvSettings):
     champion_share: Annotated[
         float, about("Self-play: a challenger that wins this share of the decisive deals should pass.", gt=0.5, le=0.9)
     ] = 0.6
+
+    def arguments(self, level: Level = ()) -> dict[str, Any]:
+        return self.env_args | arguments_at(self.curriculum, level)
+
+    @property
+    def scores_elsewhere(self) -> bool:
+        return scores_elsewhere(vars(self))
 
     @property
     def useful_workers(self) -> int:
@@ -198,6 +246,27 @@ class Settings(EnvSettings):
         )
 
 
+def scores_elsewhere(values: Mapping[str, Any]) -> bool:
+    return bool(values.get("eval_env") or values.get("eval_env_args")) or values.get("eval_wrappers") is not None
+
+
+def trained_in(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Of a run's settings: those that make its environment, as that is at the end of any curriculum."""
+    named = {
+        key: values[key] for key in ("env", "wrappers", "episode_cap", "mask", "keep_normalizers") if key in values
+    }
+    return named | {"env_args": values.get("env_args", {}) | arguments_at(values.get("curriculum", {}))}
+
+
+def scored_in(values: Mapping[str, Any]) -> dict[str, Any]:
+    """The same, for the environment that its agents are scored in."""
+    found = trained_in(values)
+    if values.get("eval_env") not in (None, found["env"]):
+        found |= {"env": values["eval_env"], "env_args": {}}
+    wrappers = {} if values.get("eval_wrappers") is None else {"wrappers": values["eval_wrappers"]}
+    return merge(found, wrappers, {"env_args": values.get("eval_env_args", {})})
+
+
 def rung(spec: Spec) -> str:
     """The strongest bot that a run can afford to be scored against."""
     rules = spec.rules
@@ -214,6 +283,7 @@ class Field(NamedTuple):
     type: types.Type
     optional: bool
     annotation: Any
+    schedules: bool = False  # it may be Points
 
 
 def fields(kind: Any) -> dict[str, Field]:
@@ -225,11 +295,12 @@ def _fields(kind: Any) -> dict[str, Field]:
     found = {}
     for field in dataclasses.fields(kind):
         described: Any = types.type_info(field.type)
-        if optional := isinstance(described, types.UnionType):
-            described = described.types[0]
+        first, *others = described.types if isinstance(described, types.UnionType) else [described]
+        described = first
+        optional = any(isinstance(own, types.NoneType) for own in others)
         description = (getattr(described, "extra_json_schema", None) or {}).get("description", "")
         bare = described.type if isinstance(described, types.Metadata) else described
-        found[field.name] = Field(field.name, description, bare, optional, field.type)
+        found[field.name] = Field(field.name, description, bare, optional, field.type, len(others) > optional)
     return found
 
 
@@ -280,6 +351,10 @@ def _convert(field: Field, value: Any) -> Any:
         return "off"
     if field.optional and (value is None or (isinstance(value, str) and value.lower() in ("auto", "none"))):
         return None
+    if field.name in WRAPPER_SETTINGS:
+        return tuple(wrappers_in(value))
+    if field.schedules and (isinstance(value, list | tuple) or str(value).lstrip().startswith(("[", "("))):
+        return _points(field.name, value)
     try:
         return msgspec.convert(_coerce(field.type, value), field.annotation)
     except _AmbiguousError as error:
@@ -292,6 +367,41 @@ def _convert(field: Field, value: Any) -> Any:
         raise InputError(f"The setting {field.name} is {shown}, but must be {_expected(field.type)}.{hint}") from None
 
 
+def _items(text: str) -> list[Any]:
+    """Of a list as it is typed, from which a shell may have taken the quotes."""
+    text = text.strip()
+    with contextlib.suppress(ValueError):
+        if isinstance(items := evaluate(text), list | tuple):
+            return list(items)
+    inner = text[1:-1] if text[:1] + text[-1:] in ("[]", "()") else text
+    return [own[1:-1] if own[0] == own[-1] in "\"'" else own for own in split_at_commas(inner) if own]
+
+
+def wrappers_in(value: Any) -> list[Any]:
+    """Texts, or from Python, what wraps."""
+    if isinstance(value, str):
+        value = [] if value.strip().lower() in ("none", "auto") else _items(value)
+    wrappers = list(value) if isinstance(value, list | tuple) else [] if value is None else [value]
+    if len(wrappers) > MOST_WRAPPERS:
+        raise InputError(f"There are {len(wrappers):,} wrappers; the limit is {MOST_WRAPPERS}.")
+    for own in wrappers:
+        if not callable(own):
+            Wrapper.of(own).arguments()
+    return [own.strip() if isinstance(own, str) else own for own in wrappers]
+
+
+def _points(name: str, value: Any) -> Any:
+    with contextlib.suppress(ValueError, TypeError):
+        pairs = [
+            _items(own) if isinstance(own, str) else own for own in (_items(value) if isinstance(value, str) else value)
+        ]
+        points = msgspec.convert([[_coerce(types.FloatType(), own) for own in pair] for pair in pairs], Points)
+        if all(earlier[0] < later[0] for earlier, later in pairwise(points)):
+            return points
+    complaint = "a number, or a schedule with rising steps such as [[0, 0.001], [1e5, 0.0001]]"
+    raise InputError(f"The setting {name} is {value!r:.80}, but must be {complaint}.")
+
+
 class _AmbiguousError(ValueError):
     pass
 
@@ -302,7 +412,9 @@ def _coerce(wanted: types.Type, value: Any) -> Any:
         return arguments.encode(value)
     value = arguments.as_plain(value)
     if isinstance(wanted, types.VarTupleType):
-        if isinstance(value, str):
+        if isinstance(value, str) and isinstance(wanted.item_type, types.VarTupleType):
+            value = _items(value)
+        elif isinstance(value, str):
             _refuse_parted_thousands(value)
             value = [item.strip().strip("\"'") for item in value.strip("[]()").split(",") if item.strip()]
         return [_coerce(wanted.item_type, item) for item in (value if isinstance(value, list) else [value])]

@@ -2,6 +2,7 @@
 
 import math
 import re
+import string
 import zlib
 from collections.abc import Iterator
 from itertools import pairwise
@@ -168,14 +169,17 @@ def from_gymnasium(space: Any, what: str, path: Path = ()) -> Space:
     )
 
 
-def to_gymnasium(space: Space) -> Any:
+def to_gymnasium(space: Space, texts: bool = False) -> Any:
+    """Text is its flags, unless `texts` are wanted."""
     from gymnasium import spaces
 
     if isinstance(space, Group):
-        members = [to_gymnasium(member) for member in space.members]
+        members = [to_gymnasium(member, texts) for member in space.members]
         if space.kind == "Tuple":
             return spaces.Tuple(members)
         return spaces.Dict(list(zip(space.keys, members, strict=True)))  # type: ignore[arg-type]
+    if isinstance(space, Text) and texts:
+        return spaces.Text(2**16, min_length=0, charset=string.printable)
     dtype: Any = np.dtype(space.dtype)
     if isinstance(space, Box):
         low, high = (bound.reshape(space.shape) for bound in space.bounds())

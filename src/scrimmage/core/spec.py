@@ -1,7 +1,7 @@
 """What is known about an environment: its seats, their spaces, and how it behaves."""
 
 from functools import cached_property, lru_cache
-from typing import Self
+from typing import Literal, Self
 
 import msgspec
 import numpy as np
@@ -98,6 +98,8 @@ class Spec(msgspec.Struct, frozen=True, dict=True):
     solvable: bool = False  # its world can list its whole tree
     rules: Rules | None = None
     unsearchable: str = NOT_IN_TURNS  # why it has no rules
+    kind: Literal["", "vector", "functions"] = ""  # of a user's environment that steps many games by itself
+    resets_all: bool = False  # a vector environment that cannot reset one game alone
 
     @classmethod
     def single(cls, role: Role, time_limit: int | None = None, tallies: tuple[str, ...] = ()) -> Self:

@@ -24,4 +24,6 @@ class Stored(msgspec.Struct):
 def _plain(value: Any) -> Any:
     if isinstance(value, list):
         return [_plain(item) for item in value]
+    if isinstance(value, dict) and any(isinstance(item, Stored) for item in value.values()):
+        return {key: _plain(item) for key, item in value.items()}
     return value.save() if isinstance(value, Stored) else value

@@ -19,7 +19,7 @@ from scrimmage.kernels.elementary import power
 from scrimmage.kernels.returns import CONTINUES, PAUSED, SEEN, TERMINAL
 from scrimmage.nets.design import Blueprint
 
-HINDSIGHT = "hindsight"
+HINDSIGHT, DEMONSTRATIONS = "hindsight", "demonstrations"
 USUAL_BYTES = 2**31
 USUAL_WINDOW = 64
 LEAST_ERROR = 1e-3  # so that every entry keeps some priority
@@ -151,8 +151,7 @@ class ReplayBuffer:
         self._successes = self.all[1] if len(self.all) > 1 else None
         self._shares = {"successes": settings.success_share} if self._successes is not None else {}
         if hindsight:
-            capacity = self.all[0].capacity
-            self.all.append(Ring(self._role, capacity, blueprint.frames, settings.priority > 0, state.get(HINDSIGHT)))
+            self.all.append(self._another_ring(state.get(HINDSIGHT)))
             self._shares[HINDSIGHT] = hindsight
         self.ends_at_goal: bool = state.get("ends_at_goal", True)  # until an episode is seen to go on there
         progress = ReplayProgress(np.full((rows, 3), -1), np.zeros(rows), min(len(self) - settings.learning_starts, 0))
@@ -166,6 +165,9 @@ class ReplayBuffer:
         if self._judge is not None and not callable(self._judge):
             raise InputError(f"success_function={settings.success_function} is not a function.")
 
+    def _another_ring(self, state: State | None) -> Ring:
+        return Ring(self._role, self.all[0].capacity, self._blueprint.frames, self._settings.priority > 0, state)
+
     def __len__(self) -> int:
         """The transitions that can be drawn, without the successes."""
         return len(self.all[0])
@@ -175,24 +177,38 @@ class ReplayBuffer:
         """The updates that the decisions so far pay for, by `learning_starts` and `updates_per_step`."""
         return max(math.floor(self.decisions * self._settings.updates_per_step + 1e-6), 0)
 
+    def keep_demonstrations(self, share: float, state: State | None) -> Ring:
+        """In a further ring, which play does not overwrite. Room that is never filled takes no memory."""
+        self.all.append(self._another_ring(state))
+        self._shares[DEMONSTRATIONS] = share
+        return self.all[-1]
+
     def metrics(self) -> Metrics:
         return {f"replay/{name}": len(ring) for name, ring in zip(("size", *self._shares), self.all, strict=True)}
 
     def state(self) -> State:
         progress = ReplayProgress(self._lives.copy(), self._returns.copy(), self.decisions, self.sampled)
-        rings = [ring.state() for ring in self.all]
-        relabelled = {HINDSIGHT: rings.pop(), "ends_at_goal": self.ends_at_goal} if HINDSIGHT in self._shares else {}
-        return {"memories": rings, "progress": progress.save()} | relabelled
+        rings = {name: ring.state() for name, ring in zip(("size", *self._shares), self.all, strict=True)}
+        memories = [rings.pop(name) for name in ("size", "successes") if name in rings]
+        goals = {"ends_at_goal": self.ends_at_goal} if HINDSIGHT in rings else {}
+        return {"memories": memories, "progress": progress.save()} | rings | goals
+
+    @property
+    def _relabelled(self) -> int:
+        """The place of that ring."""
+        return 1 + list(self._shares).index(HINDSIGHT)
 
     def go_on_at_goals(self) -> None:
         """Reaching a goal has turned out not to end an episode, so what was relabelled as if it did is forgotten."""
         self.ends_at_goal = False
-        self.all[-1] = Ring(self._role, self.all[0].capacity, self._blueprint.frames, self._settings.priority > 0, None)
+        self.all[self._relabelled] = self._another_ring(None)
 
     def add_relabelled(self, new: Relabelled) -> None:
         is_start = np.append(True, new.kind[:-1] != CONTINUES)
         back = np.where(is_start, np.where(new.age == 0, FIRST, UNKNOWN), 1)
-        self.all[-1].append(Entries(new.observation, np.packbits(new.mask, 1), new.action, new.reward, new.kind, back))
+        self.all[self._relabelled].append(
+            Entries(new.observation, np.packbits(new.mask, 1), new.action, new.reward, new.kind, back)
+        )
 
     def add(self, experience: Experience, rows: slice) -> None:
         """Takes a job of the lane that has these rows. An entry at which it paused comes again with the next job."""

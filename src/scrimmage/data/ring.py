@@ -11,7 +11,7 @@ import numpy as np
 
 from scrimmage.core.blob import Arrays, Blob
 from scrimmage.core.checks import check_arrays, check_range
-from scrimmage.core.protocols import State
+from scrimmage.core.protocols import Life, State
 from scrimmage.core.spec import Role
 from scrimmage.kernels import sum_tree
 from scrimmage.kernels.jit import helper, kernel
@@ -105,6 +105,15 @@ class Ring:
     @property
     def oldest(self) -> int:
         return max(self.total - self.capacity, self._start)
+
+    def append_life(self, life: Life) -> None:
+        role = self._role
+        kind = np.full(len(life.action), CONTINUES, np.uint8)
+        kind[-1] = TERMINAL if life.ended else SEEN
+        seen = life.observation[:, : role.observations.width]
+        mask = np.packbits(life.mask[:, : role.actions.options], 1)
+        back = np.where(np.arange(len(kind)), 1, FIRST)
+        self.append(Entries(seen, mask, life.action[:, : role.actions.width], life.reward, kind, back))
 
     def append(self, entries: Entries) -> None:
         at = 0

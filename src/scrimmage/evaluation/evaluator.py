@@ -7,6 +7,7 @@ from msgspec.structs import asdict, replace
 
 from scrimmage.core.blob import Blob
 from scrimmage.core.checks import require
+from scrimmage.core.curriculum import Level, checked_level
 from scrimmage.core.errors import InputError, ScrimmageError
 from scrimmage.core.formats import EXPLOITER
 from scrimmage.core.jobs import Done, Job, Metrics, Result
@@ -15,12 +16,15 @@ from scrimmage.core.seeds import derive, episode_seeds
 from scrimmage.core.settings import Settings
 from scrimmage.core.state import Stored
 from scrimmage.evaluation.match import Match, require_sides
+from scrimmage.evaluation.pacing import Pacer, Standing
 from scrimmage.evaluation.selection import Outcome, Performance, Request, Selection
 from scrimmage.nets.design import design_of
+from scrimmage.rollout.offline import DRAW
 
 EVALUATE = "evaluate"
 MOST_IDLE_ROUNDS = 1000
 RECENT_ROUNDS = 8  # whose returns are kept
+LEAST_GAIN = 0.01  # of all that the score has gained so far
 DELAY = 2  # rounds that training goes on while an evaluation is played
 
 
@@ -61,6 +65,11 @@ class EvaluatorState(Stored):
     best: Best | None = None
     stale: bool = False  # the best was scored in another environment
     held: Metrics = {}  # metrics that wait for the final evaluation, so that they share its row
+    standings: dict[str, Standing] = {}  # in the curriculum
+    span: tuple[float, float] | None = None  # the lowest mean of an evaluation, and the one that was the last gain
+    vain: int = 0  # evaluations since that
+    stalled: bool = False  # so that it stopped, as at a target
+    accuracy: float | None = None  # on the held-out episodes of its data
 
 
 class Evaluator:
@@ -70,6 +79,7 @@ class Evaluator:
         self._algorithm = algorithm
         self._settings = settings
         self._context = context
+        self._pacer = Pacer(settings, context.spec)
         rival = settings.rival(context.spec)
         self._against = settings.judge(context.spec)
         if rival or self._against:
@@ -83,6 +93,9 @@ class Evaluator:
             settings.refuse_unused(reason, "champion_seeds", "champion_share")
         if settings.eval_every == 0:
             settings.refuse_unused("eval_every is 0", "target", "eval_episodes", "eval_against", "champion_seeds")
+            settings.refuse_unused("eval_every is 0", "plateau")
+        if twice := settings.curriculum.keys() & settings.env_args.keys():
+            raise InputError(f"env_args.{min(twice)} and curriculum.{min(twice)} both give that argument. Drop one.")
 
     def load(self, state: State | None, device: str) -> None:
         self._algorithm.load(state and state["algorithm"], device)
@@ -104,8 +117,9 @@ class Evaluator:
     def pass_target(self) -> None:
         """The run has been given more steps, which a target that it has reached must not hold back."""
         if self._state.reached:
-            self._state.reached = False
-            self._state.past_target = True
+            self._state.past_target |= not self._state.stalled
+            self._state.reached = self._state.stalled = False
+            self._state.vain = 0
 
     @property
     def _played_out(self) -> bool:
@@ -136,7 +150,13 @@ class Evaluator:
 
     def plan(self, round: int) -> list[Job]:
         jobs = [] if self._stopped else self._algorithm.plan(round)
+        if level := self._level:
+            jobs = [replace(job, arguments=job.arguments | {"level": list(level)}) for job in jobs]
         return [*jobs, self._evaluation(round)] if self._evaluation_is_due() else jobs
+
+    @property
+    def _level(self) -> Level:
+        return self._pacer.level(self._algorithm.steps, self._state.standings)
 
     def _evaluation(self, round: int) -> Job:
         state = self._state
@@ -147,7 +167,7 @@ class Evaluator:
             since=steps - state.evaluated or steps // 10,
             best=Performance(best.chosen_by, best.samples) if best else None,
             stale=state.stale or bool(best and not best.episodes),
-            last=self._stopped,
+            last=self._stopped or state.vain + 1 == self._settings.plateau,
             target=None if state.past_target else self._settings.target,
             tries=state.tries,
             training_return=self._training_return(),
@@ -168,18 +188,20 @@ class Evaluator:
         )
 
     def _training_return(self) -> float | None:
-        """Of the latest rounds, where they had the evaluation's opponent. The last evaluation takes no chances."""
-        if self._settings.eval_against or not (returns := self._state.returns):
+        """Of the latest rounds, where they were like an evaluation's. The last evaluation takes no chances."""
+        is_alike = not (self._settings.eval_against or self._settings.scores_elsewhere or self._level)
+        if not is_alike or not (returns := self._state.returns):
             return None
         if self._stopped:
             return max(mean for mean, _ in returns)
         return sum(mean * count for mean, count in returns) / sum(count for _, count in returns)
 
     def work(self, job: Job) -> Result:
-        if job.kind != EVALUATE:
-            return self._algorithm.work(job)
         settings = self._settings
-        context = self._context
+        self._context.worlds.level = checked_level(settings.curriculum, job.arguments.get("level", ()))
+        if job.kind != EVALUATE:
+            return Result(carry=job.carry) if job.kind == DRAW else self._algorithm.work(job)
+        context = self._context.for_evaluation
         if episodes := job.arguments.get("fresh_episodes"):
             seeds = episode_seeds(job.seed, "evaluate", episodes)
             against = job.inputs.get("against")
@@ -191,7 +213,7 @@ class Evaluator:
         return Result(metrics=msgspec.to_builtins(outcome))
 
     def check_job(self, job: Job) -> None:
-        if job.kind != EVALUATE:  # which starts from nothing, with players that check their state weights
+        if job.kind not in (EVALUATE, DRAW):  # which start from nothing, with players that check their own weights
             self._algorithm.check_job(job)
 
     def check_result(self, job: Job, result: Result) -> None:
@@ -201,7 +223,10 @@ class Evaluator:
             require(type(mean := result.metrics["mean"]) is float and math.isfinite(mean), "the mean is not finite")
         else:
             outcome = msgspec.convert(result.metrics, Outcome)
-            require(len(outcome.tallies) == len(self._context.spec.tallies), "the tallies are not this environment's")
+            require(
+                len(outcome.tallies) == len(self._context.for_evaluation.spec.tallies),
+                "the tallies are not this environment's",
+            )
             require(outcome.best and (outcome.score if outcome.improved else "best" in job.inputs), "no agent is best")
 
     def agrees(self, claim: Result, replay: Result) -> bool:
@@ -219,6 +244,8 @@ class Evaluator:
             self._algorithm.discard(own_jobs)
         elif own_jobs:
             metrics |= self._note(self._algorithm.learn(own_jobs)) | {"steps": self._algorithm.steps}
+            self._state.standings = dict(self._state.standings)  # a snapshot shares the last ones
+            metrics |= self._pacer.note(own_jobs, metrics, self._state.standings)
             self._state.idle = 0 if self._algorithm.steps > before or self._played_out else self._state.idle + 1
             if self._state.idle > MOST_IDLE_ROUNDS:
                 raise ScrimmageError(f"No agent has been asked to act in {MOST_IDLE_ROUNDS} rounds.")
@@ -232,6 +259,7 @@ class Evaluator:
     def _note(self, metrics: Metrics) -> Metrics:
         state = self._state
         state.capped += metrics.get("train/capped", 0)
+        state.accuracy = metrics.get("data/accuracy", state.accuracy)
         if "train/return" in metrics:
             state.returns = [
                 *state.returns[-RECENT_ROUNDS:],
@@ -253,6 +281,7 @@ class Evaluator:
         score = asdict(outcome.score) if outcome.score else {}
         state.best = replace(best, chosen_by=outcome.best.mean, samples=outcome.best.samples, against=against, **score)
         state.reached = outcome.reached and not state.stale
+        self._note_gain(outcome)
         state.tries += outcome.tried
         state.capped += outcome.capped
         state.waiting = False
@@ -268,8 +297,20 @@ class Evaluator:
         if outcome.exact:
             del found["length"], found["episodes"]
             found["exploitability"] = -outcome.agent.mean
-        found |= zip(self._context.spec.tallies, outcome.tallies, strict=True)
+        found |= zip(self._context.for_evaluation.spec.tallies, outcome.tallies, strict=True)
         return {f"eval/{name}": value for name, value in found.items()}
+
+    def _note_gain(self, outcome: Outcome) -> None:
+        """In self-play a new champion is a gain. No run stalls while its curriculum moves by steps."""
+        state = self._state
+        mean = outcome.agent.mean
+        lowest, highest = state.span or (mean, mean)
+        has_gained = not state.span or mean > highest + LEAST_GAIN * (highest - lowest)
+        state.span = min(lowest, mean), mean if has_gained else highest
+        has_gained |= outcome.improved and self._settings.has_champion(self._context.spec)
+        state.vain = 0 if has_gained or self._pacer.is_under_way(self._algorithm.steps) else state.vain + 1
+        if state.vain >= (self._settings.plateau or math.inf) and not self._played_out:
+            state.reached = state.stalled = True
 
     def summary(self) -> State:
         algorithm = self._algorithm
@@ -282,7 +323,9 @@ class Evaluator:
             "samples": bool(samples and self._can_sample),
             "units": algorithm.value_units(),
             "best": state.best and state.best.save(),
-            "reached": state.reached,
+            "reached": state.reached and not state.stalled,
+            "stalled": state.stalled,
+            "accuracy": state.accuracy,
             "capped": state.capped,
             "episode_cap": self._settings.cap(self._context.spec),
         }

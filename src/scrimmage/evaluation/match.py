@@ -6,6 +6,7 @@ from contextlib import closing
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from scrimmage.core.blob import Blob
 from scrimmage.core.errors import InputError
@@ -41,6 +42,12 @@ class Evaluation(msgspec.Struct, frozen=True, omit_defaults=True):
     rank_high: float | None = None
     samples: bool = False  # the agent drew its actions, in place of taking the likeliest
     changed: list[str] = []  # how the environment differs from the one that the agent was trained in
+    returns: list[float] = []  # of each episode, in the order dealt
+    lengths: list[int] = []
+
+    def __repr__(self) -> str:
+        shown = (name for name in self.__struct_fields__ if name not in ("returns", "lengths"))
+        return f"Evaluation({', '.join(f'{name}={getattr(self, name)!r}' for name in shown)})"
 
 
 class Match:
@@ -111,7 +118,12 @@ class Match:
         spec = self._context.spec
         tallies = dict(zip(spec.tallies, side_tallies(outcomes)[:, 0].mean(0).tolist(), strict=True))
         played = length, self.capped(outcomes), self._settings.cap(spec), wins, draws, losses, tallies
-        return Evaluation(episodes, own.mean, own.low, own.high, *played, other, spec.persistent, *self._rank(outcomes))
+        found = Evaluation(
+            episodes, own.mean, own.low, own.high, *played, other, spec.persistent, *self._rank(outcomes)
+        )
+        return replace(
+            found, returns=outcomes[:, OWN_RETURN].tolist(), lengths=outcomes[:, LENGTH].astype(int).tolist()
+        )
 
     def capped(self, outcomes: np.ndarray) -> int:
         """A persistent world has no other ending, so there it is no loss."""

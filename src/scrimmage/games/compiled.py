@@ -17,7 +17,7 @@ from scrimmage.core.spec import Spec
 
 class CompiledWorld(ABC):
     spec: Spec
-    frames_per_second: ClassVar[float]
+    frames_per_second: float
     Arguments: ClassVar[Any] = None  # the settings that are its env_args
     archive: Archive | None = None  # its games' file format
     reborn = False  # a seat may have several lives in an episode

@@ -12,8 +12,10 @@ from typing import Any
 import msgspec
 
 from scrimmage.core import formats
+from scrimmage.core.arguments import passed
 from scrimmage.core.errors import InputError
 from scrimmage.core.jobs import Job, Result
+from scrimmage.core.settings import merge
 from scrimmage.core.spec import Spec
 from scrimmage.engine.executors.process import pickled
 from scrimmage.recipes import code, imports, sharing, sources, trust
@@ -43,8 +45,8 @@ class RemoteWorker(_Abroad):
         self._sources = sources.gather(known)
         self._pickled = pickled(known)
 
-    def _code_for(self, values: dict[str, Any]) -> code.Code:
-        return self._unpacked
+    def _completed(self, values: dict[str, Any], withheld: list[str]) -> tuple[dict[str, Any], code.Code]:
+        return values, self._unpacked
 
     @cached_property
     def _unpacked(self) -> code.Code:
@@ -67,18 +69,16 @@ class RemoteWorker(_Abroad):
 class Guest(_Abroad):
     """Runs only what is built in, registered or allowed here, and checks each job as a trainer checks a result."""
 
-    def __init__(self, allowed: list[str], device: str, env_args: dict[str, Any] | None = None) -> None:
+    def __init__(self, allowed: list[str], device: str, supplied: dict[str, Any] | None = None) -> None:
+        """`supplied` holds the settings that the trainer withholds."""
         super().__init__({}, device)
         self._allowed = allowed
-        self._env_args = env_args or {}
+        self._supplied = supplied or {}
 
-    def _supplied(self, withheld: list[str]) -> dict[str, Any]:
-        sharing.require_supplied(withheld, self._env_args, "A volunteer's job")
-        if unasked := self._env_args.keys() - withheld:
-            raise InputError(f"The trainer does not withhold env_args.{unasked.pop()}. Leave it out.")
-        return self._env_args
-
-    def _code_for(self, values: dict[str, Any]) -> code.Code:
+    def _completed(self, values: dict[str, Any], withheld: list[str]) -> tuple[dict[str, Any], code.Code]:
+        sharing.require_supplied(withheld, self._supplied, "A volunteer's job")
+        if unasked := passed(self._supplied).keys() - withheld:
+            raise InputError(f"The trainer does not withhold {unasked.pop()}. Leave it out.")
         known: code.Code = {}
         for name in code.named_in(values, code.WORKERS_CODE):
             if not (own := next((own for own in self._allowed if code.is_copy(own, name)), None)):
@@ -86,12 +86,12 @@ class Guest(_Abroad):
             known[name] = own
         env = str(values.get("env"))
         trust.require_plain_arguments(values, env in known or env in self._allowed, f"--allow-env {env}")
-        return known
+        return merge(values, self._supplied), known | code.named_in(self._supplied)
 
     def _set_up(self, context: Context, findings: dict[str, Any]) -> None:
         own = context.worlds.probe(probed_steps(min(self._settings.steps, USUALLY_PROBED)))
         claimed = msgspec.convert(findings["spec"], Spec)
-        if not own.suits(claimed) or claimed.saves > own.saves:
+        if not own.suits(claimed) or claimed.saves > own.saves or claimed.kind != own.kind:
             raise InputError(f"{self._settings.env} has other spaces or agents here than on the trainer.")
         super()._set_up(context, findings)
 

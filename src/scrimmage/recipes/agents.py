@@ -41,7 +41,7 @@ class Stored(NamedTuple):
     is_allowed: bool = False  # or vouches for it
     environment: Environment = Environment()  # that it was trained in
     machine: dict[str, str] = {}  # and on
-    withheld: tuple[str, ...] = ()  # the env_args that an exported file does without
+    withheld: tuple[str, ...] = ()  # the keys, such as env_args.token, that an exported file does without
     known_units: list[ValueUnits] | None = None
 
     @property

@@ -143,8 +143,11 @@ def make_bot(name: str, env: str, spec: Spec) -> Player:
 
 def portable(settings: Mapping[str, Any]) -> dict[str, Any]:
     """Settings that name no file of a built-in world's, so that they mean the same anywhere and at any time."""
-    world = WORLDS.get(settings["env"])
-    return {**settings, "env_args": world.portable(as_plain(decode(settings["env_args"])))} if world else dict(settings)
+    found = dict(settings)
+    for key, env in (("env_args", settings["env"]), ("eval_env_args", settings.get("eval_env") or settings["env"])):
+        if key in settings and (world := WORLDS.get(env)):
+            found[key] = world.portable(as_plain(decode(settings[key])))
+    return found
 
 
 def refuse_unused_arguments(settings: Mapping[str, Any], given: Iterable[str]) -> None:

@@ -18,15 +18,16 @@ from typing import Any
 
 from scrimmage.core.errors import InputError
 from scrimmage.core.protocols import Algorithm
-from scrimmage.core.settings import Settings
+from scrimmage.core.settings import Settings, wrappers_in
+from scrimmage.core.wrappers import WRAPPER_SETTINGS, Wrapper
 from scrimmage.recipes.catalogue import ALGORITHMS, ENCODERS, look_up
 from scrimmage.recipes.imports import file_of, module_of
 
 # For each name: the object itself, another name to import in its place, or None to import that very name.
 Code = dict[str, Any]
 PLAYERS = "opponent", "eval_against", "expert"  # which may also name an agent
-WORKERS_CODE = ("env", "encoder", "algorithm", *PLAYERS)
-CODE_SETTINGS = (*WORKERS_CODE[:3], "success_function", *PLAYERS)
+WORKERS_CODE = ("env", "encoder", "algorithm", *PLAYERS, "eval_env")
+CODE_SETTINGS = (*WORKERS_CODE[:3], "success_function", *PLAYERS, "eval_env")
 IN_MEMORY = "callable:"
 
 
@@ -148,7 +149,7 @@ def resolve(name: str, code: Code) -> Any:
 
 
 def find(name: str, code: Code) -> Any:
-    """The encoder, function or algorithm that a name stands for."""
+    """The encoder, wrapper, function or algorithm that a name stands for."""
     if name.startswith("builtin:"):
         return pkgutil.resolve_name(look_up(ENCODERS, name, "encoder"))
     if not isinstance(name := resolve(name, code), str):
@@ -175,7 +176,10 @@ def find_algorithm(name: Any, code: Code) -> type[Algorithm]:
 
 def named_in(settings: Mapping[str, Any], keys: tuple[str, ...] = CODE_SETTINGS) -> Code:
     """Leave to import the code that some settings name."""
-    return {settings[key]: from_running_script(settings[key]) for key in keys if names_code(key, settings.get(key))}
+    names = [settings[key] for key in keys if names_code(key, settings.get(key))]
+    wrappers = (own for key in WRAPPER_SETTINGS if "env" in keys for own in wrappers_in(settings.get(key)))
+    names += filter(is_code, (Wrapper.of(own).name for own in wrappers))
+    return {name: from_running_script(name) for name in names}
 
 
 def importable(code: Code) -> dict[str, str]:

@@ -5,17 +5,17 @@ from collections.abc import Sequence
 from typing import Any
 
 from scrimmage.core.arguments import PYTHON, decode, source
-from scrimmage.core.literals import Unquoted, literal
+from scrimmage.core.literals import TABLES, Unquoted, literal
+from scrimmage.core.settings import merge
+from scrimmage.core.wrappers import WRAPPER_SETTINGS
 from scrimmage.recipes import code, files
 from scrimmage.recipes.catalogue import RECIPES
 from scrimmage.reporting.text import shell_line
 
-_TABLES = "env_args", "encoder_args"
-
 
 def command(settings: dict[str, Any], withheld: Sequence[str] = ()) -> str:
-    """The reader has to fill in the `withheld` env_args."""
-    settings = settings | {"env_args": settings["env_args"] | dict.fromkeys(withheld, "VALUE")}
+    """The reader has to fill in the `withheld` keys."""
+    settings = merge(settings, dict.fromkeys(withheld, "VALUE"))
     algorithm = settings["algorithm"]
     if code.is_code(algorithm):  # whose defaults cannot be known without importing it
         options = [[algorithm, *_words(settings, {"algorithm": algorithm})]]
@@ -42,19 +42,21 @@ def _order(item: tuple[str, Any]) -> str:
 
 def flattened(settings: dict[str, Any]) -> dict[str, Any]:
     """With a dotted key for each argument of the environment and the encoder."""
-    flat = {key: value for key, value in settings.items() if key not in _TABLES}
-    return flat | {f"{table}.{key}": value for table in _TABLES for key, value in settings.get(table, {}).items()}
+    flat = {key: value for key, value in settings.items() if key not in TABLES}
+    return flat | {f"{table}.{key}": value for table in TABLES for key, value in settings.get(table, {}).items()}
 
 
 def typed(key: str, value: Any) -> str:
     """A value as it is written on the command line."""
-    if key.startswith(_TABLES):
+    if key.startswith(TABLES):
         value = decode(value)
         if type(value) is str and type(literal(value)) is str and literal(value) == value:
             return value
         text = json.dumps(value, ensure_ascii=False) if type(value) is str else source(value)
         is_typable = not isinstance(found := literal(text), Unquoted) and type(found) is type(value)
         return text if is_typable or isinstance(value, float) else json.dumps({PYTHON: text})
+    if isinstance(value, list) and key in WRAPPER_SETTINGS:
+        return json.dumps(value, ensure_ascii=False)
     if isinstance(value, list):
         return "[" + ",".join(map(str, value)) + "]"
     return "auto" if value is None else value if isinstance(value, str) else json.dumps(value)

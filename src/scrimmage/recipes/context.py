@@ -1,11 +1,12 @@
 """What an algorithm is given: a run's worlds, and the agents, runs and code that its settings name."""
 
+from functools import cached_property
 from typing import Any
 
 from scrimmage.core.blob import Blob
 from scrimmage.core.errors import InputError
 from scrimmage.core.protocols import Algorithm, Player, State
-from scrimmage.core.settings import EnvSettings, Settings
+from scrimmage.core.settings import EnvSettings, Settings, scored_in, scores_elsewhere
 from scrimmage.core.spec import Spec
 from scrimmage.engine.folder import RunFolder
 from scrimmage.nets.design import design_of, samples
@@ -32,6 +33,13 @@ class Context:
     @property
     def spec(self) -> Spec:
         return self.worlds.spec
+
+    @cached_property
+    def for_evaluation(self) -> "Context":
+        values = vars(self._settings)
+        if not scores_elsewhere(values):
+            return self
+        return Context(EnvSettings(**scored_in(values)), self._code, self.device)
 
     def agent(self, name: str) -> Blob:
         blob = agents.own_bot(name) if code.is_player(name) else agents.find(name).blob
@@ -90,3 +98,5 @@ class Context:
 
     def close(self) -> None:
         self.worlds.close()
+        if vars(self).get("for_evaluation", self) is not self:
+            self.for_evaluation.close()

@@ -7,7 +7,7 @@ import inspect
 import pkgutil
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from types import ModuleType
 from typing import Any
@@ -32,8 +32,16 @@ def registered_here(name: str) -> Factory | None:
     if gymnasium and name in gymnasium.registry and name.startswith("ALE/"):
         return partial(_atari, gymnasium.registry[name])
     if gymnasium and name in gymnasium.registry:
-        return partial(gymnasium.make, gymnasium.registry[name], disable_env_checker=True)
+        return partial(_gymnasium, gymnasium.registry[name])
     return _from_zoo_registry(zoo, name) if zoo else None
+
+
+def _gymnasium(spec: Any, **arguments: Any) -> Any:
+    import gymnasium
+
+    if "num_envs" in arguments and (not spec.entry_point or "vectorization_mode" in arguments):
+        return gymnasium.make_vec(spec, **arguments)
+    return gymnasium.make(spec, **{"disable_env_checker": True} | arguments)
 
 
 def _atari(spec: Any, **arguments: Any) -> Any:
@@ -47,10 +55,18 @@ def factory_of(name: str, known: code.Code) -> Factory:
     return _from_code(source) if isinstance(source, str) else source
 
 
-def maker(name: str, arguments: dict[str, Any], known: code.Code) -> Callable[[], Any]:
+def is_vector(factory: Factory, arguments: Mapping[str, Any]) -> bool:
+    """Whether it makes many games at once. An id that has both forms makes one, unless it has a vectorization_mode."""
+    if isinstance(factory, partial) and factory.func is _gymnasium:
+        return not factory.args[0].entry_point or "vectorization_mode" in arguments
+    return "num_envs" in parameters(factory) and "num_envs" not in arguments
+
+
+def maker(name: str, known: code.Code) -> Callable[[dict[str, Any]], Any]:
+    """What makes an environment from its arguments."""
     factory = factory_of(name, known)
 
-    def make() -> Any:
+    def make(arguments: dict[str, Any]) -> Any:
         try:
             return factory(**decode(arguments))  # anew for each instance, which may change them
         except TypeError as error:
@@ -80,7 +96,11 @@ def parameters(factory: Any) -> dict[str, inspect.Parameter]:
     layers = [factory]
     with contextlib.suppress(Exception):
         if isinstance(factory, partial) and factory.args and not isinstance(factory.args[-1], str):
-            inner = "scrimmage.worlds.atari:Atari" if factory.func is _atari else factory.args[-1].entry_point
+            inner = (
+                "scrimmage.worlds.atari:Atari"
+                if factory.func is _atari
+                else factory.args[-1].entry_point or factory.args[-1].vector_entry_point
+            )
             layers.append(pkgutil.resolve_name(inner) if isinstance(inner, str) else inner)
     found: dict[str, inspect.Parameter] = {}
     for layer in (base for own in layers for base in getattr(own, "__mro__", [own])):

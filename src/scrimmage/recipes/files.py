@@ -20,6 +20,7 @@ from scrimmage.core.formats import RECORD
 from scrimmage.core.literals import decimal
 from scrimmage.core.settings import Settings
 from scrimmage.core.text import text_of
+from scrimmage.core.wrappers import WRAPPER_SETTINGS, renamed
 from scrimmage.recipes import code, imports
 from scrimmage.recipes.catalogue import ALGORITHMS, RECIPES
 from scrimmage.recipes.parameters import parameters_of
@@ -61,16 +62,16 @@ _GROUPS = {
     _OWN: "",
     "Network": "activation layer_norm residual critic_hidden central_critic encoder encoder_args image_features "
     "frames inputs lstm bptt normalize_observations",
-    "Environment": "mask only_actions episode_cap keep_normalizers keep_games",
-    "Evaluation": "target eval_every eval_episodes eval_against acting",
+    "Environment": "wrappers curriculum mask only_actions episode_cap keep_normalizers keep_games",
+    "Evaluation": "target plateau eval_every eval_episodes eval_against acting eval_env eval_env_args eval_wrappers",
     "Exploration": "epsilon_start epsilon_end epsilon_steps epsilon_decay explore_hold explore_weights explore_from "
     "explore_to explore top_p noise_octaves",
     "Replay": "replay learning_starts priority importance hindsight",
     "Success memory": "success_reward success_return success_function success_window success_replay success_share",
     "Several agents and self-play": "policies populations opponent opening champion_seeds champion_share "
     "mixing averaged magnet league_size league_every league_share",
-    "Imitation": "expert imitation imitation_steps expert_plays imitation_weight offline_steps logs log_games "
-    "conservative conservative_steps",
+    "Imitation": "expert imitation imitation_steps expert_plays imitation_weight offline_steps data "
+    "data_share logs log_games conservative conservative_steps",
     "Starting from another run": "init fork replay_from",
     "Jobs and their schedule": "lanes lag schedule staleness compute whole_lives life_cap",
 }
@@ -102,6 +103,9 @@ def read(recipe: str | os.PathLike[str]) -> dict[str, Any]:
     for key in code.CODE_SETTINGS:
         if isinstance(value := values.get(key), str):
             values[key] = code.anchored(value, path.parent)
+    for key in values.keys() & WRAPPER_SETTINGS:
+        if values[key] != "auto":
+            values[key] = renamed(typed.wrappers_in(values[key]), lambda own: code.anchored(own, path.parent))
     if complaints := [*_misplaced(text, values), *_escaped(values)]:
         raise InputError(f"In {name}: {' '.join(complaints)}")
     return _completed(values)

@@ -13,7 +13,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from scrimmage.core.arguments import decode
+from scrimmage.core.arguments import passed
 from scrimmage.engine.folder import Environment
 from scrimmage.recipes import code, imports
 from scrimmage.recipes.user_files import WRITTEN, hash_of, is_installed
@@ -71,7 +71,7 @@ def identify(
     sources = code.importable(named)
     unnamed = [module for module in origin.modules if settings["env"] not in sources]
     script = [name for name in named.keys() - sources.keys() if imports.file_of(name)]  # that is running
-    files = _files_in(decode(settings["env_args"]))
+    files = _files_in(passed(settings))
     installed = set()
     for name in (*sources.values(), *script, *(f"{module}:" for module in origin.modules if module != "__main__")):
         files |= imports.files_of(name)

@@ -44,7 +44,7 @@ class LiveGames:
 
         if not getattr(env, "agents", None) or any(env.last(False)[2:4]):
             raise InputError(NOT_ASKED)
-        env_pool = EnvPool(lambda: env, self._settings)
+        env_pool = EnvPool(lambda _: env, self._settings)
         adapter: Any = env_pool.take()
         env_pool.give([adapter])
         if (kind := (*map(type, layers_of(env)), adapter.spec)) not in self._specs:
@@ -64,4 +64,4 @@ class LiveGames:
             raise InputError(
                 f"The agent looks ahead in copies of the game, but it cannot be copied: {error}."
             ) from error
-        return probe(EnvPool(lambda: copied(frozen, 0), self._settings), LEAST_PROBED).spec
+        return probe(EnvPool(lambda _: copied(frozen, 0), self._settings), LEAST_PROBED).spec

@@ -49,16 +49,20 @@ def _as_typed(value: Any) -> Any:
 
 
 def settled(settings: Mapping[str, Any], known: code.Code) -> dict[str, Any]:
-    """The `env_args`, where they hold anything that depends on the parameter that it is for."""
-    given = settings.get("env_args")
-    if not isinstance(given, Mapping) or not _has_unquoted(given):
-        return {}
-    if is_world(settings.get("env")):  # which reads them as settings are read
-        return {"env_args": {name: _as_typed(value) for name, value in given.items()}}
-    named = parameters_of(settings.get("env"), known)
+    """The environments' arguments, where they hold anything that depends on the parameter that it is for."""
+    envs = {"env_args": settings.get("env"), "eval_env_args": settings.get("eval_env") or settings.get("env")}
     return {
-        "env_args": {
-            name: meaning(value, _kinds(named.get(name)), f"env_args.{name}") if isinstance(value, Unquoted) else value
-            for name, value in given.items()
-        }
+        key: _settled(key, given, env, known)
+        for key, env in envs.items()
+        if isinstance(given := settings.get(key), Mapping) and _has_unquoted(given)
+    }
+
+
+def _settled(key: str, given: Mapping[str, Any], env: Any, known: code.Code) -> dict[str, Any]:
+    if is_world(env):  # which reads them as settings are read
+        return {name: _as_typed(value) for name, value in given.items()}
+    named = parameters_of(env, known)
+    return {
+        name: meaning(value, _kinds(named.get(name)), f"{key}.{name}") if isinstance(value, Unquoted) else value
+        for name, value in given.items()
     }

@@ -8,8 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from scrimmage.core.arguments import decode
+from scrimmage.core.arguments import passed
 from scrimmage.core.errors import InputError
+from scrimmage.core.literals import TABLES
+from scrimmage.core.wrappers import WRAPPER_SETTINGS, renamed
 from scrimmage.engine.folder import Environment
 
 _CREDENTIAL = re.compile(
@@ -55,19 +57,24 @@ def short(name: str) -> str:
 
 
 def shared(settings: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
-    """The settings that others may see, and the names of the `env_args` that are withheld."""
-    arguments = settings.get("env_args", {})
-    withheld = [name for name, value in arguments.items() if is_private(decode(value), _names_credential(name))]
-    found = {key: short(value) if isinstance(value, str) else value for key, value in settings.items()}
-    return found | {"env_args": {name: value for name, value in arguments.items() if name not in withheld}}, withheld
+    """The settings that others may see, and the keys that are withheld, such as env_args.token or wrappers."""
+    withheld = [
+        key for key, own in passed(settings).items() if is_private(own, _names_credential(key.partition(".")[2]))
+    ]
+    found: dict[str, Any] = {key: short(value) if isinstance(value, str) else value for key, value in settings.items()}
+    for key in found.keys() & TABLES:
+        found[key] = {name: value for name, value in found[key].items() if f"{key}.{name}" not in withheld}
+    for key in found.keys() & WRAPPER_SETTINGS:
+        found[key] = found[key] and ([] if key in withheld else renamed(found[key], short))
+    return found, withheld
 
 
-def shared_environment(environment: Environment, env: str) -> Environment:
+def shared_environment(environment: Environment, names: Iterable[str]) -> Environment:
     """Enough to tell whether an environment is the same: the files beside its code, by their relative paths."""
-    place = environment.places.get(env)
+    places = {short(name): Path(place) for name in names if (place := environment.places.get(name))}
     return Environment(
-        places={short(env): "."} if place else {},
-        files=dict(_relative(environment.files, Path(place))) if place else {},
+        places=dict.fromkeys(places, "."),
+        files={path: hash for place in places.values() for path, hash in _relative(environment.files, place)},
         packages=environment.packages,
         trace=environment.trace,
     )
@@ -79,8 +86,9 @@ def _relative(files: Mapping[str, str], folder: Path) -> Iterator[tuple[str, str
             yield Path(path).relative_to(folder).as_posix(), hash
 
 
-def require_supplied(withheld: Iterable[str], arguments: Mapping[str, Any], whose: str) -> None:
-    if missing := [f"env_args.{name}=VALUE" for name in withheld if name not in arguments]:
+def require_supplied(withheld: Iterable[str], given: Mapping[str, Any], whose: str) -> None:
+    supplied = {*given, *(f"{table}.{name}" for table in TABLES for name in given.get(table, ()))}
+    if missing := [f"{key}=VALUE" for key in withheld if key not in supplied]:
         raise InputError(
             f"{whose} holds no credential and no absolute path, so you supply those. Add {' '.join(missing)}"
         )

@@ -11,12 +11,14 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from scrimmage.core.arguments import names_nothing
+from scrimmage.core.arguments import as_plain, names_nothing, passed
 from scrimmage.core.errors import InputError
 from scrimmage.engine.folder import Environment
 from scrimmage.engine.store import private_file
 from scrimmage.recipes import code, identity, imports
 from scrimmage.recipes.user_files import hash_of
+
+_NEWER = "wrappers", "eval_env_args", "eval_wrappers", "curriculum"  # than format 1
 
 log = logging.getLogger("scrimmage")
 
@@ -26,13 +28,14 @@ def signature(settings: Mapping[str, Any], environment: Environment | None) -> s
 
     Format 1 signed no `environment`.
     """
-    is_needed = (
-        code.named_in(settings) or not names_nothing(settings.get("env_args")) or (environment and environment.files)
-    )
+    is_needed = code.named_in(settings) or not _is_plain(settings) or (environment and environment.files)
     if not is_needed or not (key := _key()):
         return ""
-    keys = (key for key in code.CODE_SETTINGS if key not in code.PLAYERS or code.names_code(key, settings.get(key)))
+    keys = (
+        key for key in code.CODE_SETTINGS if key in code.CODE_SETTINGS[:4] or code.names_code(key, settings.get(key))
+    )
     signed: list[Any] = [settings.get(name) for name in (*keys, "env_args")]
+    signed += [[key, settings[key]] for key in _NEWER if settings.get(key)]
     signed += [environment.places, environment.files] if environment else []
     return hmac.new(key, json.dumps(signed, sort_keys=True).encode(), "sha256").hexdigest()
 
@@ -107,6 +110,15 @@ def _say_once(message: str) -> None:
 
 def require_plain_arguments(settings: Mapping[str, Any], trusted: bool, remedy: str = "--allow-env") -> None:
     """An environment may open, write or import whatever its arguments name."""
-    if not trusted and not names_nothing(arguments := settings.get("env_args")):
-        shown = json.dumps(arguments)[:200]
-        raise InputError(f"The run's env_args, {shown}, may name files or code. If you trust it, add {remedy}.")
+    if not trusted and not _is_plain(settings):
+        key = next(key for key, value in passed(settings).items() if not _is_plain_pair(key, value)).partition(".")[0]
+        shown = json.dumps(settings[key])[:200]
+        raise InputError(f"The run's {key}, {shown}, may name files or code. If you trust it, add {remedy}.")
+
+
+def _is_plain(settings: Mapping[str, Any]) -> bool:
+    return all(_is_plain_pair(*item) for item in passed(settings).items())
+
+
+def _is_plain_pair(key: str, value: Any) -> bool:
+    return names_nothing([key.partition(".")[2], as_plain(value)])

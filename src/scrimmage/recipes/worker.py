@@ -6,9 +6,11 @@ from functools import cached_property
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from scrimmage.core import formats
 from scrimmage.core.blob import Blob
+from scrimmage.core.errors import InputError
 from scrimmage.core.jobs import Job, Result
 from scrimmage.core.settings import Settings
 from scrimmage.core.spec import Spec
@@ -17,18 +19,12 @@ from scrimmage.recipes import code, files, sharing
 from scrimmage.recipes.context import Context
 from scrimmage.recipes.self_test import fingerprint, is_portable
 from scrimmage.recipes.user_files import Reads
-from scrimmage.recipes.world_factory import probed_steps
+from scrimmage.recipes.world_factory import USUALLY_PROBED, probed_steps
 
 PROBE, RECHECK = "probe", "recheck"  # the first and the last job of a run
-_OF_CONTEXT = (
-    "env",
-    "encoder",
-    "algorithm",
-    "env_args",
-    "episode_cap",
-    "mask",
-    "keep_normalizers",
-)  # the settings that it reads
+# The settings that a context reads.
+_OF_CONTEXT = "env", "encoder", "algorithm", "env_args", "episode_cap", "mask", "keep_normalizers", "wrappers"
+_OF_CONTEXT += "curriculum", "eval_env", "eval_env_args", "eval_wrappers"  # type: ignore[assignment]
 
 
 def setup_of(settings: Settings, findings: dict[str, Any] | None, device: str = "cpu") -> Blob:
@@ -40,7 +36,21 @@ def setup_of(settings: Settings, findings: dict[str, Any] | None, device: str = 
 
 def training_of(settings: Settings, context: Context, findings: dict[str, Any]) -> Evaluator:
     context.worlds.adopt(msgspec.convert(findings["spec"], Spec), findings["trace"])
+    if settings.scores_elsewhere:
+        context.for_evaluation.worlds.adopt(msgspec.convert(findings["eval_spec"], Spec), [])
     return Evaluator(context.algorithm(settings.algorithm)(settings, context), settings, context)
+
+
+def _eval_spec(context: Context) -> Spec:
+    spec = context.for_evaluation.worlds.probe(USUALLY_PROBED)
+    if refusals := context.for_evaluation.worlds.remarks.refusals:
+        raise InputError(f"In the environment for evaluations: {' '.join(refusals)}")
+    if not spec.suits(context.spec):
+        raise InputError(
+            f"In training an agent {context.spec.roles[0]}, but in evaluations it {spec.roles[0]}. "
+            "They need the same spaces and agents. See eval_env, eval_env_args and eval_wrappers."
+        )
+    return spec if context.for_evaluation.worlds.is_built_in else replace(spec, roles=context.spec.roles)
 
 
 class Worker:
@@ -61,7 +71,7 @@ class Worker:
             self._reads = Reads()  # a new run has heard of no file yet
         with self._reads.watching():
             context = self._ready(job)
-            self._reads.only_code = context.worlds.is_compiled  # what else is read there is our own doing
+            self._reads.only_code = context.worlds.is_built_in  # what else is read there is our own doing
             if job.kind == PROBE:
                 result = self._probe(context)
             else:
@@ -78,6 +88,8 @@ class Worker:
             "fingerprint": fingerprint(self._settings, context),
             "portable": is_portable(self._settings, context),
         }
+        if self._settings.scores_elsewhere:
+            findings["eval_spec"] = _eval_spec(context)
         found = msgspec.to_builtins(
             {"findings": findings, "origin": context.worlds.origin(), "remarks": context.worlds.remarks}
         )
@@ -91,8 +103,7 @@ class Worker:
         if not self._context or job.setup.name != self._setup:
             formats.refuse_newer("The trainer's job", job.setup.meta["format"], formats.WIRE)
             values = json.loads(job.setup.meta["settings"])
-            known = self._code_for(values)
-            values["env_args"] |= self._supplied(job.setup.meta.get("withheld", []))
+            values, known = self._completed(values, job.setup.meta.get("withheld", []))
             self._settings = files.parse(values, known)
             device = self._device or job.setup.meta.get("device", "cpu")
             context_key = json.dumps([device, *map(values.get, _OF_CONTEXT), *code.named_in(values, code.PLAYERS)])
@@ -105,11 +116,9 @@ class Worker:
             self._setup = job.setup.name
         return self._context
 
-    def _code_for(self, values: dict[str, Any]) -> code.Code:
-        return self._code
-
-    def _supplied(self, withheld: list[str]) -> dict[str, Any]:
-        return {}
+    def _completed(self, values: dict[str, Any], withheld: list[str]) -> tuple[dict[str, Any], code.Code]:
+        """A job's settings as they are used here, and the code for them."""
+        return values, self._code
 
     def _set_up(self, context: Context, findings: dict[str, Any]) -> None:
         self._training = training_of(self._settings, context, findings)

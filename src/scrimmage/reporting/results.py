@@ -31,10 +31,11 @@ def run(run: Any) -> str:
     best = run.best and f"at {run.best['steps']:,} steps{', sampling' * run.best['samples']}: {score(run.best)}"
     return columns([
         ("run", one_line(run.path)),
-        ("status", run.status + ", at its target" * run.reached_target),
+        ("status", run.status + ", at its target" * run.reached_target + ", since it no longer improved" * run.stalled),
         ("steps", f"{run.steps:,} of {run.settings['steps']:,}, with {run.updates:,} updates"),
         ("time", f"{clock(run.seconds)} at {run.steps_per_second:,.0f} steps/s"),
         ("best", best or "none evaluated"),
+        *[("accuracy", f"{run.accuracy or 0:.1%} on held-out episodes")] * (run.accuracy is not None),
         *[("cut", f"{cuts(run.capped, run.episode_cap)}; raise it to play them out")] * bool(run.capped),
         ("digest", run.digest or "none yet"),
         ("exact", "yes" if run.exact else f"no: {run.inexact}"),
@@ -150,6 +151,14 @@ def comparison(found: Any) -> str:
 
 def written(found: Any) -> str:
     return "\n".join([f"Wrote {one_line(found.path)} ({found.bytes / 1000:,.0f} kB).", *found.notes])
+
+
+def recorded(found: Any) -> str:
+    lives = f", as {found.lives:,} lives" * (found.lives != found.episodes)
+    return (
+        f"Wrote {found.episodes:,} episodes to {one_line(found.path)}{lives}. "
+        f"They have {found.steps:,} steps, and a mean return of {found.mean:,.4g}."
+    )
 
 
 def game(found: Any) -> str:

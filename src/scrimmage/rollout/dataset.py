@@ -106,13 +106,17 @@ def read(job: Job, archive: Archive, lanes: Lanes) -> Result:
             lives += archive.lives(file, line, texts[str(index)].tobytes())
         except InputError as error:
             skipped.append(str(error))
+    result = result_of(lives, lanes)
+    counts = {"read": len(sources) - len(skipped), "skipped": skipped}
+    return replace(result, metrics=result.metrics | counts, carry=job.carry)
+
+
+def result_of(lives: list[Life], lanes: Lanes) -> Result:
+    """As if a lane had played them, and an expert had chosen each action."""
     arrays = _as_experience(lives, lanes)
     decisions = int((arrays["kind"] < SEEN).sum())
     no_episodes = np.zeros((0, TALLIES + 2 * len(lanes.spec.tallies)))
-    counts = PlayCounts.of(decisions, no_episodes, no_episodes[:, 0], []).save()
-    return Result(
-        arrays=arrays, metrics=counts | {"read": len(sources) - len(skipped), "skipped": skipped}, carry=job.carry
-    )
+    return Result(arrays=arrays, metrics=PlayCounts.of(decisions, no_episodes, no_episodes[:, 0], []).save())
 
 
 def _as_experience(lives: list[Life], lanes: Lanes) -> Arrays:

@@ -119,7 +119,7 @@ class Driver:
                 )
                 if player.memory_size:
                     self.memory[rows, : player.memory_size] = choice.memory
-        playing = ~view.over
+        playing = view.acting.copy() if self._spec.kind == "vector" else ~view.over  # a step that only resets is none
         self.world.step(self.actions if script is None else script)
         pulse.beat()
         ended = _tally(

@@ -165,7 +165,7 @@ class Runner:
 
     def recheck(self) -> list[Result]:
         """At the end: each worker that has played checks once more that the environment repeats."""
-        if self._context.worlds.is_compiled or self.loop.inexact:
+        if not self._context.worlds.is_pooled or self.loop.inexact:
             return []
         lanes = sorted(self.loop.schedule.carries) or [None]  # type: ignore[list-item]
         jobs = [

@@ -40,7 +40,8 @@ LEARNING_RATE = "train/learning_rate"
 log = logging.getLogger("scrimmage")
 
 
-Callback = Callable[[dict[str, Any]], object]
+# It is given a round's metrics and a function that saves the run, and returns whether to stop.
+Listener = Callable[[dict[str, Any], Callable[[], None]], bool]
 
 
 class Shared(NamedTuple):
@@ -59,7 +60,7 @@ class Session:
         chosen: dict[str, Any],
         code: Code,
         flags: Flags,
-        callback: Callback | None,
+        listener: Listener | None,
         shared: Shared | None,
     ) -> None:
         self._folder = folder
@@ -70,7 +71,8 @@ class Session:
         self._unsaved: tuple[State, Summary] | None = None
         self._bans = shared.bans if shared else BanList(folder.path)
         self._bans_seen = 0
-        self._callback = callback
+        self._listener = listener
+        self._is_stopped = False
         self._shared = shared
         self._warned: set[str] = set()
 
@@ -132,7 +134,7 @@ class Session:
                 log.warning("This run's jobs cannot be confirmed, so only volunteers with a trusted token get any.")
             self._saved_at = time.monotonic() if checkpoint else -float("inf")
             self._note(None)
-            while round := self._runner.advance():
+            while not self._is_stopped and (round := self._runner.advance()):
                 self._note_files([result for _, result in round.done])
                 if self._runner.training.finished:
                     self._note_files(self._runner.recheck())
@@ -216,8 +218,8 @@ class Session:
             self._progress.add([row])
             self._progress.seconds = dict(loop.schedule.seconds)
             self._view.update(row)
-        if self._callback and row:
-            self._callback(dict(row))
+        if self._listener and row:
+            self._is_stopped = self._listener(row, self._save)
 
     def _name_barred_results(self) -> None:
         if self._bans_seen < (count := len(self._bans.names)):

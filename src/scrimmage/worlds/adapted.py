@@ -8,18 +8,21 @@ import numpy as np
 from scrimmage.core import generators, pulse, trees
 from scrimmage.core.blob import Blob
 from scrimmage.core.checks import check_arrays, check_range, require
-from scrimmage.core.errors import ScrimmageError
+from scrimmage.core.curriculum import Level
+from scrimmage.core.errors import InputError, ScrimmageError
 from scrimmage.core.jobs import Carry
 from scrimmage.core.protocols import Relabelled, View
 from scrimmage.core.seeds import derive
 from scrimmage.core.spec import Spec
 from scrimmage.kernels.jit import kernel
 from scrimmage.kernels.noise import mixed
-from scrimmage.worlds.adapter import declared
+from scrimmage.worlds.adapter import Originals, declared
 from scrimmage.worlds.copies import Copies
 from scrimmage.worlds.env_pool import EnvPool
 from scrimmage.worlds.episodes import Episode, Sample
 from scrimmage.worlds.goals import Goals
+
+OTHER_SPACES = "The curriculum changes the spaces or the agents, but one network has to play at all of its levels."
 
 
 class AdaptedWorld:
@@ -29,6 +32,8 @@ class AdaptedWorld:
     before every call, which is called *guarded* here. That costs more than a cheap environment's step,
     so a single-seat world does without until it sees a draw, and then starts its games afresh.
     """
+
+    level: Level = ()  # of a curriculum, for the next episodes
 
     def __init__(
         self, env_pool: EnvPool, spec: Spec, games: int, guarded: bool = False, sample: Sample | None = None
@@ -56,10 +61,12 @@ class AdaptedWorld:
         self._pieces: list[Blob] = []
         self._log: list[np.ndarray] | None = None  # kept only by a world that has a carry
 
-    def reset(self, games: np.ndarray, seeds: np.ndarray) -> None:
+    def reset(self, games: np.ndarray, seeds: np.ndarray, levels: list[Level] | None = None) -> None:
+        """`levels` has one for each game of the world."""
         self._watch_generators()
         for game, seed in zip(games.tolist(), seeds.tolist(), strict=True):
             self._note(game, finished=True)
+            self._seat(game, levels[game] if levels else self.level)
             self._actions[game] = []
             self._is_foreign[game] = False
             self._seeds[game] = seed
@@ -74,6 +81,15 @@ class AdaptedWorld:
                 witness.reset_is_over()
         self._hash(games)
         self._refuse_nan()
+
+    def _seat(self, game: int, level: Level) -> None:
+        """Gives a game an environment of this level."""
+        if self.adapters[game].level != level:
+            self._env_pool.give([self.adapters.pop(game)])
+            self.adapters.insert(game, adapter := self._env_pool.take(level))
+            if not adapter.spec.suits(self._spec):
+                raise InputError(OTHER_SPACES)
+            adapter.bind(self.view, game, self._spec)
 
     def step(self, actions: np.ndarray) -> None:
         self._watch_generators()
@@ -121,12 +137,12 @@ class AdaptedWorld:
             self.adapters[game].steps += len(actions)
         if steps and steps == len(actions) and not self._is_foreign[game]:
             rows = slice(game * self._seats, (game + 1) * self._seats)
-            shown = int(self.checks[game]), bool(self._ended[game])
+            shown = int(self.checks[game]), bool(self._ended[game]), self.adapters[game].level
             self._sample.add(Episode(self._seeds[game], self._guarded, actions, rows, steps, *shown), finished)
 
     def repeats(self, episode: Episode) -> bool:
         """Whether a world of one game shows the same again."""
-        self.reset(np.array([0]), np.array([episode.seed]))
+        self.reset(np.array([0]), np.array([episode.seed]), [episode.level])
         for step, actions in enumerate(episode.actions[: episode.steps]):
             if self._spec.saves and step == episode.steps // 2 and not self.view.over[0]:
                 self.restore(self.save())
@@ -174,6 +190,8 @@ class AdaptedWorld:
         head["over"] = self.view.over
         if any(pays_late := [adapter.pays_late for adapter in self.adapters]):
             head["pays_late"] = pays_late
+        if any(levels := [adapter.level for adapter in self.adapters]):
+            head["levels"] = levels
         if self._spec.saves:
             head["states"] = [adapter.save() for adapter in self.adapters]  # type: ignore[attr-defined]
             head["shown"] = self.view.observation, self.view.mask
@@ -202,7 +220,7 @@ class AdaptedWorld:
 
     def _load(self, head: dict[str, Any]) -> bool:
         games = np.flatnonzero(~head["over"])
-        self.reset(games, np.array(head["seeds"])[games])
+        self.reset(games, np.array(head["seeds"])[games], _levels(head))
         for game in games:
             self.adapters[game].restore(head["states"][game])  # type: ignore[attr-defined]
         self.view.observation[:], self.view.mask[:] = head["shown"]
@@ -216,7 +234,7 @@ class AdaptedWorld:
         try:
             for left in range(ages.max(), -1, -1):
                 if len(games := np.flatnonzero(ages == left)):
-                    self.reset(games, seeds[games])
+                    self.reset(games, seeds[games], _levels(head))
                 if left:
                     self.step(log[-left])
         except Exception:  # an episode that went another way can make the logged actions illegal
@@ -234,6 +252,13 @@ class AdaptedWorld:
         goals = self.adapters[game].goals
         assert goals
         return goals
+
+    def keep_originals(self) -> list[Originals]:
+        """From now on, for each game."""
+        kept = [Originals([None] * self._seats, np.zeros(self._seats)) for _ in self.adapters]
+        for adapter, own in zip(self.adapters, kept, strict=True):
+            adapter.originals = own
+        return kept
 
     def positions(self, games: np.ndarray, slots: int) -> Copies:
         return Copies([self.adapters[game] for game in games.tolist()], self._spec, slots)
@@ -264,6 +289,10 @@ class AdaptedWorld:
         self.adapters = []
 
 
+def _levels(head: dict[str, Any]) -> list[Level]:
+    return head.get("levels") or [()] * len(head["seeds"])
+
+
 @kernel
 def _fold(
     shown: tuple[np.ndarray, ...], games: np.ndarray, checks: np.ndarray, over: np.ndarray, ended: np.ndarray
@@ -281,12 +310,12 @@ def _fold(
             checks[game] = mixed(int(checks[game]), int(total))
 
 
-def check_carry(spec: Spec, games: int, cap: int, carry: Carry) -> None:
+def check_carry(spec: Spec, games: int, cap: int, carry: Carry, check_level: Callable[[Any], Level]) -> None:
     """Raises unless restoring is a replay of actions inside their space, and no longer than an episode."""
     head = trees.unpack(carry[0])
     steps = []
     require(
-        head.keys() - {"states", "shown", "pays_late"} == {"seeds", "ages", "checks", "guarded", "over"},
+        head.keys() - {"states", "shown", "pays_late", "levels"} == {"seeds", "ages", "checks", "guarded", "over"},
         "the head is malformed",
     )
     require(type(head.get("pays_late", [])) is list, "pays_late is not a list")
@@ -296,6 +325,7 @@ def check_carry(spec: Spec, games: int, cap: int, carry: Carry) -> None:
     for name, most in (("seeds", 2**31 - 1), ("ages", cap), ("checks", 2**32 - 1)):
         require(type(head[name]) is list and [*map(type, head[name])] == [int] * games, f"{name} must be integers")
         check_range(name, head[name], 0, most)
+    require(len(_levels(head)) == games and all(own == check_level(own) for own in _levels(head)), "a level is odd")
     for piece in carry[1:]:
         steps.append(piece.meta)
         require(type(piece.meta) is int and piece.meta > 0 and sum(steps[1:]) < cap, "the log is too long")

@@ -1,14 +1,16 @@
 """What the adapters share: one environment, writing what it shows into one game's rows of a view."""
 
 import contextlib
+import copy
 import math
 import warnings
 from abc import ABC, abstractmethod
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from msgspec.structs import replace
 
+from scrimmage.core.curriculum import Level
 from scrimmage.core.errors import ContractError
 from scrimmage.core.protocols import View
 from scrimmage.core.sketch import sketch
@@ -68,10 +70,18 @@ class Witness(Protocol):
     def reset_is_over(self) -> None: ...
 
 
+class Originals(NamedTuple):
+    """For each seat, what the environment gave, of which rows keep only float32."""
+
+    observations: list[Any]  # the latest
+    rewards: np.ndarray  # since they were last cleared
+
+
 class Adapter(ABC):
     spec: Spec
     rows: View
     saves = False
+    level: Level = ()  # of a curriculum, that its environment was made for
     tells_success = False  # its infos have been seen to
     goals: Goals | None = None
     notes: tuple[str, ...] = ()  # on how it is read
@@ -82,6 +92,7 @@ class Adapter(ABC):
         self.masks = Masks(layers_of(env), mask, has_agents=agents is not None)
         self.steps = 0  # that this instance has made
         self.witness: Witness | None = None
+        self.originals: Originals | None = None
         self.seen_tallies: set[str] = set()
         self.pays_late = False  # it has paid an agent that had left, so no life ends before its game does
         self._masked = False
@@ -157,6 +168,8 @@ class Adapter(ABC):
         """Shows a seat its observation and its legal actions, and has it act in the next step."""
         self._roles[seat].observations.write(observation, self._observations[seat])
         self._acting[seat] = True
+        if self.originals:
+            self.originals.observations[seat] = copy.deepcopy(observation)
         could_hold_mask = (
             self._masked or type(observation) is not np.ndarray or not self.masks.only_in_tables or info != {}
         )
@@ -184,6 +197,8 @@ class Adapter(ABC):
         if MOST_REWARD < abs(reward) < math.inf:
             raise ContractError(f"The reward is {reward:g}. Beyond {MOST_REWARD:g} returns overflow, so scale it down.")
         self._rewards[seat] += reward
+        if self.originals:
+            self.originals.rewards[seat] += reward
 
     def _count(self, seat: int, info: Any) -> None:
         for column, name in enumerate(self._tallies):
@@ -195,6 +210,8 @@ class Adapter(ABC):
                 raise ContractError(f"The tally {name} must be one number in the step's info.") from None
 
     def _end(self, seat: int, terminated: Any, observation: Any, info: Any) -> None:
+        if self.originals and observation is not None:
+            self.originals.observations[seat] = copy.deepcopy(observation)
         if terminated or observation is None:
             self.rows.terminated[seat] = True
         else:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from scrimmage.core import generators, pulse
+from scrimmage.core.curriculum import Level
 from scrimmage.core.errors import InputError
 from scrimmage.core.settings import EnvSettings
 from scrimmage.worlds.adapter import Adapter
@@ -20,17 +21,24 @@ def _adapter(env: Any, settings: EnvSettings) -> Adapter:
     if (zoo and isinstance(env, zoo.ParallelEnv)) or hasattr(env, "possible_agents"):
         return ParallelAdapter(env, settings.mask)
     if hasattr(env, "single_action_space") or hasattr(env, "step_async"):
-        raise InputError("env makes a vector environment. Give a single one, and set envs=N to play many.")
+        raise InputError(
+            "env makes a vector environment of a fixed size. Give a single one, or a function that takes num_envs and "
+            "makes a Gymnasium VectorEnv. The setting envs says how many games are played."
+        )
     if missing := [name for name in ("observation_space", "action_space", "reset", "step") if not hasattr(env, name)]:
         raise InputError(f"env made a {type(env).__name__}, which is no environment: it has no {missing[0]}.")
     return GymAdapter(env, settings.mask, settings.keep_normalizers)
 
 
+class OtherKindError(Exception):
+    """What was made is no environment, but a game that is compiled."""
+
+
 class EnvPool:
-    def __init__(self, make: Callable[[], Any], settings: EnvSettings) -> None:
+    def __init__(self, make: Callable[[Level], Any], settings: EnvSettings) -> None:
         self._make = make
         self._settings = settings
-        self._made: list[Any] = []
+        self._made: dict[Adapter, Any] = {}
         self._idle: list[Adapter] = []
 
     @property
@@ -40,18 +48,32 @@ class EnvPool:
     def __len__(self) -> int:
         return len(self._made)
 
-    def take(self) -> Adapter:
-        if not self._idle:
-            self.make_spare()
-        return self._idle.pop()
+    def take(self, level: Level = ()) -> Adapter:
+        """One for another level of a curriculum makes way for a new one."""
+        fitting = [own for own in self._idle if own.level == level]
+        if not fitting:
+            if self._idle:
+                _close(self._made.pop(self._idle.pop()))
+            self.make_spare(level)
+        self._idle.remove(taken := (fitting or self._idle)[-1])
+        return taken
 
-    def make_spare(self) -> None:
-        generators.seed(0)  # so that a constructor that draws a layout draws the same one everywhere
-        env = self._make()
-        if any(env is other for other in self._made):
+    def make_spare(self, level: Level = ()) -> None:
+        with generators.preserved():  # whether one had to be made must not show in a game
+            generators.seed(0)  # so that a constructor that draws a layout draws the same one everywhere
+            env = self._make(level)
+        if hasattr(env, "blank") and callable(env):
+            raise OtherKindError
+        if any(env is other for other in self._made.values()):
             raise InputError("env returned the same environment twice.")
-        self._made.append(env)
-        self._idle.append(_adapter(env, self._settings))
+        try:
+            adapter = _adapter(env, self._settings)
+        except BaseException:
+            _close(env)
+            raise
+        adapter.level = level
+        self._made[adapter] = env
+        self._idle.append(adapter)
         pulse.beat()
 
     def seen_tallies(self) -> set[str]:
@@ -67,5 +89,9 @@ class EnvPool:
     def close(self) -> None:
         self._idle.clear()
         while self._made:
-            with contextlib.suppress(Exception):  # one that cannot close must not keep the others open
-                self._made.pop().close()
+            _close(self._made.popitem()[1])
+
+
+def _close(env: Any) -> None:
+    with contextlib.suppress(Exception):  # one that cannot close must not keep the others open
+        env.close()

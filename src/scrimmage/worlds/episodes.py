@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from scrimmage.core.curriculum import Level
+
 ONE_IN = 256  # of the finished episodes is kept
 MOST_LATEST = 64
 
@@ -19,6 +21,7 @@ class Episode(NamedTuple):
     steps: int
     check: int  # the hash of all that it showed
     ended: bool
+    level: Level
 
 
 class Sample:

@@ -47,7 +47,7 @@ def _letters(name: Any) -> str:
 
 
 @lru_cache(1024)
-def _is_usual(name: Any) -> bool:
+def is_usual(name: Any) -> bool:
     return not str(name).startswith("_") and bool(_USUAL.fullmatch(_letters(name)))
 
 
@@ -92,13 +92,13 @@ class Masks:
     def _may_hold(self, table: Any) -> bool:
         """A quick look, since most environments have no mask."""
         if type(table) is dict and not self.name:
-            return any(_is_usual(key) or isinstance(value, Mapping) for key, value in table.items())
+            return any(is_usual(key) or isinstance(value, Mapping) for key, value in table.items())
         return type(table) is not np.ndarray
 
     def _is_meant(self, path: Path) -> bool:
         if self.name:
             return self.name in (".".join(map(str, path)), str(path[-1]))
-        return _is_usual(path[-1])
+        return is_usual(path[-1])
 
     def _find_attributes(self, is_meant: Callable[[str], bool]) -> dict[str, Any]:
         """A plain attribute that is called mask is the environment's own business."""

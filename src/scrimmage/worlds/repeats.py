@@ -5,6 +5,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import closing
 from itertools import count, islice
+from typing import Any
 
 import numpy as np
 
@@ -20,7 +21,7 @@ RETRACED = 64  # steps of the run's first trace that each recheck plays again
 PLAYED_PER_CHECKED = 256  # steps
 
 
-def random_play(world: AdaptedWorld, spec: Spec, lines: list[int], start: int = 0) -> Iterator[list[int]]:
+def random_play(world: Any, spec: Spec, lines: list[int], start: int = 0) -> Iterator[list[int]]:
     """Steps for ever, yielding each game's hash. A game's seeds and actions follow from its number in `lines`."""
     policy = RandomPolicy(spec)
     view = world.view

@@ -24,10 +24,10 @@ def without_normalisers(env: Any) -> tuple[Any, list[str]]:
     left_out = list[str]()
     clipped = tuple[type, ...]()
     for layer in reversed(outer):
-        if isinstance(layer, wrappers.NormalizeObservation):
-            clipped += (wrappers.TransformObservation,)
-        elif isinstance(layer, wrappers.NormalizeReward):
-            clipped += (wrappers.TransformReward,)
+        if isinstance(layer, wrappers.NormalizeObservation | wrappers.vector.NormalizeObservation):
+            clipped += (wrappers.TransformObservation, wrappers.vector.TransformObservation)
+        elif isinstance(layer, wrappers.NormalizeReward | wrappers.vector.NormalizeReward):
+            clipped += (wrappers.TransformReward, wrappers.vector.TransformReward)
         elif not (isinstance(layer, clipped) and _only_clips(layer.func)):  # type: ignore[attr-defined]
             if left_out:
                 layer.env = inner

@@ -166,7 +166,7 @@ class TurnAdapter(_ZooAdapter):
     def reader(self, view: View, spec: Spec) -> "TurnAdapter":
         """Another adapter, to be given positions that were copied from this one's."""
         reader = copy.copy(self)
-        reader.witness = None
+        reader.witness = reader.originals = None
         reader.bind(view, 0, spec)
         return reader
 

@@ -3,15 +3,19 @@
 A player's discs are the bits of an integer: 7 to a column from the bottom up, the seventh always clear.
 """
 
+from typing import Any
+
 import numpy as np
 
 from scrimmage.core.blob import Arrays
 from scrimmage.core.checks import check_range, require
-from scrimmage.core.protocols import Choice, Reached, Turn
+from scrimmage.core.protocols import Choice, Turn
 from scrimmage.core.sketch import sketch
 from scrimmage.core.spaces import Box, Group, discrete
-from scrimmage.core.spec import Role, Rules, Seat, Spec
-from scrimmage.games.compiled import CompiledWorld
+from scrimmage.core.spec import Rules, Seat, Spec
+from scrimmage.games.functions.compiling import our_kernels
+from scrimmage.games.functions.game import CompiledGame
+from scrimmage.games.functions.world import FunctionWorld
 from scrimmage.kernels.jit import helper, kernel
 from scrimmage.kernels.noise import uniform
 
@@ -41,9 +45,44 @@ _SEEN = Group(
 )
 
 
-class ConnectFour(CompiledWorld):
+def reset(game: Any) -> None:
+    _show(game)
+
+
+def step(game: Any, column: int) -> None:
+    seat = game.mover
+    disc = _landing(game.discs[0] | game.discs[1], column)
+    game.discs[seat] |= disc
+    gain = 1.0 if _has_four(game.discs[seat]) else 0.0 if disc else -1.0  # a full column forfeits the game
+    game.reward[seat] = gain
+    game.reward[1 - seat] = -gain if gain > 0 else 0.0
+    game.over = gain != 0 or game.discs[0] | game.discs[1] == _FULL
+    game.mover = 1 - seat
+    _show(game)
+
+
+@helper
+def _show(game: Any) -> None:
+    """The observation is a Dict, and so one flat row: the mask, and then the planes."""
+    own = game.discs[game.mover]
+    other = game.discs[1 - game.mover]
+    observation = game.observation
+    for column in range(COLUMNS):
+        observation[column] = game.mask[column] = _landing(own | other, column) != 0
+        for row in range(ROWS):
+            at = COLUMNS + 2 * (row * COLUMNS + column)
+            observation[at] = own & _cell(row, column) != 0
+            observation[at + 1] = other & _cell(row, column) != 0
+
+
+_STATE = {"discs": np.zeros(2, np.int64)}
+_GAME = CompiledGame(reset, step, state=_STATE, observation_space=_SEEN, action_space=discrete(COLUMNS), players=2)
+_KERNELS = our_kernels(_GAME)
+
+
+class ConnectFour(FunctionWorld):
     spec = Spec(
-        (Role(_SEEN, discrete(COLUMNS)),),
+        (_GAME.role,),
         (Seat("player_0", "player", 0), Seat("player_1", "player", 0)),
         turn_based=True,
         competitive=True,
@@ -53,18 +92,8 @@ class ConnectFour(CompiledWorld):
     frames_per_second = 2
 
     def __init__(self, games: int) -> None:
-        self._discs = np.zeros((games, 2), np.int64)
-        super().__init__(games, discs=self._discs)
-
-    def reset(self, games: np.ndarray, seeds: np.ndarray) -> None:
-        _reset(self._discs, games, self.view.observation, self.view.mask, self.view.acting, self.view.over)
-
-    def step(self, actions: np.ndarray) -> None:
-        view = self.view
-        _step(self._discs, actions, view.observation, view.mask, view.acting, view.reward, view.terminated, view.over)
-
-    def positions(self, games: np.ndarray, slots: int) -> "Boards":
-        return Boards(self._discs[games], self.view.acting[2 * games + 1], slots)
+        super().__init__(lambda _: _GAME, _KERNELS, self.spec, games)
+        self._discs = self.records.all["discs"]
 
     @classmethod
     def showing(cls, observations: np.ndarray, seat: int) -> "ConnectFour":
@@ -72,6 +101,7 @@ class ConnectFour(CompiledWorld):
         world = cls(len(observations))
         planes = observations[:, COLUMNS:].reshape(-1, ROWS, COLUMNS, 2) != 0
         world._discs[:, [seat, 1 - seat]] = (planes << _BITS[..., None]).sum((1, 2))
+        world.records.mover[:] = seat
         world.view.acting[seat::2] = True
         return world
 
@@ -96,17 +126,6 @@ class ConnectFour(CompiledWorld):
         taken = first | second
         require(not (taken >> 1 & _FULL & ~taken).any(), "a disc floats")
         check_range("an observation", saved["observation"], 0, 1)
-
-
-class Boards:
-    """Positions, each as the discs of both seats and the seat to move."""
-
-    def __init__(self, discs: np.ndarray, movers: np.ndarray, slots: int) -> None:
-        self._boards = np.empty((slots, 3), np.int64)
-        self._boards[: len(discs)] = np.column_stack([discs, movers])
-
-    def play(self, sources: np.ndarray, moves: np.ndarray, targets: np.ndarray, keys: np.ndarray) -> Reached:
-        return Reached(*_play(self._boards, sources, moves, targets))
 
 
 class AlphaBeta:
@@ -145,93 +164,6 @@ def _has_four(discs: int) -> bool:
         if pairs & (pairs >> 2 * step):
             return True
     return False
-
-
-@helper
-def _show(own: int, other: int, seat_row: int, observation: np.ndarray, mask: np.ndarray) -> None:
-    for column in range(COLUMNS):
-        observation[seat_row, column] = mask[seat_row, column] = _landing(own | other, column) != 0
-        for row in range(ROWS):
-            at = COLUMNS + 2 * (row * COLUMNS + column)
-            observation[seat_row, at] = own & _cell(row, column) != 0
-            observation[seat_row, at + 1] = other & _cell(row, column) != 0
-
-
-@kernel
-def _reset(
-    discs: np.ndarray,
-    games: np.ndarray,
-    observation: np.ndarray,
-    mask: np.ndarray,
-    acting: np.ndarray,
-    over: np.ndarray,
-) -> None:
-    for game in games:
-        discs[game, 0] = discs[game, 1] = 0
-        over[game] = acting[2 * game + 1] = False
-        observation[2 * game + 1] = 0
-        acting[2 * game] = True
-        _show(discs[game, 0], discs[game, 1], 2 * game, observation, mask)
-
-
-@kernel
-def _step(
-    discs: np.ndarray,
-    actions: np.ndarray,
-    observation: np.ndarray,
-    mask: np.ndarray,
-    acting: np.ndarray,
-    reward: np.ndarray,
-    terminated: np.ndarray,
-    over: np.ndarray,
-) -> None:
-    reward[:] = 0.0
-    terminated[:] = False
-    for game in range(len(discs)):
-        if over[game]:
-            continue
-        seat = 0 if acting[2 * game] else 1
-        mover = 2 * game + seat
-        waiter = 2 * game + 1 - seat
-        disc = _landing(discs[game, 0] | discs[game, 1], int(actions[mover, 0]))
-        discs[game, seat] |= disc
-        own = discs[game, seat]
-        other = discs[game, 1 - seat]
-        acting[mover] = False
-        if _has_four(own):
-            reward[mover] = 1.0
-            reward[waiter] = -1.0
-        elif not disc:
-            reward[mover] = -1.0  # a full column forfeits the game
-        elif own | other != _FULL:
-            acting[waiter] = True
-            _show(other, own, waiter, observation, mask)
-            continue
-        terminated[mover] = terminated[waiter] = over[game] = True
-
-
-@kernel
-def _play(boards: np.ndarray, sources: np.ndarray, moves: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, ...]:
-    count = len(moves)
-    mover = np.empty(count, np.int64)
-    observation = np.empty((count, COLUMNS + 2 * ROWS * COLUMNS), np.float32)
-    mask = np.empty((count, COLUMNS), np.bool_)
-    reward = np.zeros((count, 2))
-    for row in range(count):
-        seat = boards[sources[row], 2]
-        own = boards[sources[row], seat]
-        other = boards[sources[row], 1 - seat]
-        disc = _landing(own | other, moves[row])
-        own |= disc
-        boards[targets[row], seat] = own
-        boards[targets[row], 1 - seat] = other
-        boards[targets[row], 2] = 1 - seat
-        gain = 1.0 if _has_four(own) else 0.0 if disc else -1.0
-        reward[row, seat] = gain
-        reward[row, 1 - seat] = -gain
-        mover[row] = -1 if gain or own | other == _FULL else 1 - seat
-        _show(other, own, row, observation, mask)
-    return mover, observation, mask, reward, np.zeros(count, np.bool_)
 
 
 @helper
