@@ -120,7 +120,7 @@ def spread():
 
 def runners():
     """The league's problems, and then what the guidance adds there."""
-    for agent in ("builtin:runners", untrained("runners"), "bot:pibt"):
+    for agent in ("builtin:runners", untrained("runners")):
         for name, (steps, best) in RACES.items():
             problem, out = arguments.problems / f"{name}.json", scratch / "solution.json"
             found = scrimmage.maze.runners(problem, steps=steps, agent=agent, out=out, quiet=True)

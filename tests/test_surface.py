@@ -15,6 +15,8 @@ from scrimmage.trainer.flags import Flags
 TESTS = Path(__file__).parent
 METHODS = {
     "Agent": ("act", "probabilities", "value", "reset"),
+    "CompiledGame": ("__init__",),
+    "Round": ("agent", "stop"),
     "parts.OnLanes": ("network", "update", "experience", "observers"),
     "parts.OnReplay": ("batches", "remember"),
     "parts.ReplayBuffer": ("prioritise",),

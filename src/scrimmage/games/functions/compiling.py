@@ -20,7 +20,7 @@ from scrimmage.core.errors import ContractError, ScrimmageError
 from scrimmage.games.functions.game import CompiledGame, uniform
 from scrimmage.kernels.jit import helper, kernel
 
-_CAUSE = r"^.*(Untyped global|Unknown attribute|No implementation|Cannot|Invalid use|Unsupported|Use of|No conv).*"
+_CAUSE = r"^.*(?:Untyped global|Unknown attribute|No implementation|Cannot|Invalid use|Unsupported|Use of|No conv).*"
 
 
 class Kernels(NamedTuple):
@@ -128,9 +128,10 @@ def explain(error: Exception, function: Any, latest: np.ndarray, *action: Any) -
         text = re.sub(r"\x1b\[[\d;]*m", "", str(error))
         places = re.findall(r'File "(.+?)", line (\d+)', text)
         file, line = next((own for own in places if not _is_ours(own[0])), ("", "0"))
+        linecache.checkcache(file)
         where = f" {Path(file).name}, line {line}:\n  {linecache.getline(file, int(line)).strip()}" * bool(file)
-        cause = re.search(_CAUSE, text, re.MULTILINE)
-        return ContractError(f"Numba cannot compile the game.{where}\n{cause[0].strip() if cause else text[:500]}")
+        causes = re.findall(_CAUSE, text.partition(f'File "{file}"')[0], re.MULTILINE)  # from the outside in
+        return ContractError(f"Numba cannot compile the game.{where}\n{causes[-1].strip() if causes else text[:500]}")
     plain = getattr(function, "py_func", function)
     try:
         with generators.preserved():
