@@ -61,6 +61,16 @@ def stock():
     race("PPO, stock CartPole-v1", "workload-a env=CartPole-v1 lanes=2 steps=2.5e5", peers)
 
 
+def vector():
+    words = "workload-a env=CartPole-v1 env_args.vectorization_mode=vector_entry_point steps=1.5e6"
+    race("PPO, Gymnasium's NumPy CartPole", words, {SB3: at_its_best(("batched", 1), ("batched", 2))})
+
+
+def compiled():
+    ours = {"builtin:cartpole": partial(train, "workload-a", "steps=1.5e6")}
+    race("PPO, a user's compiled game", f"workload-a env={HERE.parent}/examples/grid.py:make steps=1.5e6", ours)
+
+
 def solve():
     train("cartpole"), peer(SB3, "solve", 0)
     seeds = range(arguments.repeats)
@@ -137,9 +147,8 @@ def shares():
 
 
 if __name__ == "__main__":
-    parts = {
-        part.__name__: part for part in (native, stock, solve, tennis, pixels, control, gallop, planning, start, shares)
-    }
+    listed = native, stock, vector, compiled, solve, tennis, pixels, control, gallop, planning, start, shares
+    parts = {part.__name__: part for part in listed}
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("parts", nargs="*", default=parts, help=", ".join(parts))
     parser.add_argument("--repeats", type=int, default=3)

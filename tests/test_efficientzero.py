@@ -306,9 +306,9 @@ def test_the_suites_repeat_from_a_seed_and_name_their_extra(name, monkeypatch):
         assert (ended, len(seen)) == (False, 501) if "control" in name else ended
         return np.array(seen).tobytes()
 
-    env = environments.maker(name, {}, {})()
+    env = environments.maker(name, {})({})
     first = [played(env, seed) for seed in range(3)]
     assert len(set(first)) > 1 and played(env, 0) == first[0]
     monkeypatch.setattr(importlib.util, "find_spec", lambda _: None)
     with pytest.raises(InputError, match=r"\[(dm-control|minatar)\]"):
-        environments.maker(name, {}, {})
+        environments.maker(name, {})

@@ -172,7 +172,11 @@ def test_a_compiled_game_in_turns():
 @pytest.mark.parametrize(
     ("old", "new", "complaint"),
     [
-        ("take < game.left", "open('a')", "nim.py, line 10:\n  game.mask[take] = open('a')\nUntyped global name 'open'"),
+        (
+            "take < game.left",
+            "open('a')",
+            "nim.py, line 10:\n  game.mask[take] = open('a')\nUntyped global name 'open'",
+        ),
         ("(5, 12)", "(5, 13)", "line 8, in show\n    game.observation[game.left] = 1"),
         ("take < game.left", "take + 1 < game.left", "game.mask is empty"),
         ("    game.mover = 1 - game.mover\n", "", "Player 1 never moved"),

@@ -54,6 +54,7 @@ class Journeys(NamedTuple):
     def as_json(self, figures: dict[str, Any]) -> bytes:
         paths = [msgspec.Raw(msgspec.json.encode(self.grid.xy(own).tolist())) for own in self.cells]
         facings = {"facings": [letters(FACINGS, own % 4) for own in self.poses]} if self.turning else {}
+        figures = {name: figure for name, figure in figures.items() if name != "goals"}  # which are listed instead
         return msgspec.json.encode(figures | {"paths": paths, **facings, "goals": self.goal_lists()}) + b"\n"
 
     def as_csv(self) -> bytes:

@@ -31,6 +31,8 @@ TEMPERATURE = 2.5  # of the annealing, at the start of a step
 # These add to the logarithm of a robot's weight.
 NEARNESS, DEAD_END, IMPATIENCE = 2.0, 3.0, 0.5
 LUCKY_STEPS = 16
+# A jam only grows while all press into it. So a robot backs away where robots are held up for this share of the time.
+JAMMED, RETREAT = 0.9, -0.5
 
 
 class _Options(NamedTuple):
@@ -49,19 +51,23 @@ def claims(fleet: Fleet, routes: Routes) -> np.ndarray:
     far = routes.costs_to_go(fleet.poses)
     nearness = 1 - log_of(1 + 2 * far / (far.mean() + 1e-9))
     luck = fleet.fractions.take(np.arange(len(fleet.at)) + fleet.age // LUCKY_STEPS, mode="wrap")
-    lateness = np.minimum(luck * fleet.elapsed / math.sqrt(len(fleet.grid.free)), 20)
+    # In a crowd every trip is long, and all would count as late.
+    room = max(1 - len(fleet.at) / len(fleet.grid.free), 0.05)
+    lateness = np.minimum(luck * fleet.elapsed * room**3 / math.sqrt(len(fleet.grid.free)), 20)
     return np.stack([nearness, fleet.grid.degree[fleet.at] == 1, lateness], 1)
 
 
 def step(fleet: Fleet, routes: Routes, bonus: np.ndarray | float = 0.0) -> np.ndarray:
     """Actions that never collide. A robot's `bonus` adds to the logarithm of its weight."""
     weights = exp_of(((claims(fleet, routes) * [NEARNESS, DEAD_END, IMPATIENCE]).sum(1) + bonus).clip(-12, 12))
+    is_jammed = (routes.delay[fleet.at] > JAMMED) & (fleet.grid.degree[fleet.at] > 1)
+    pulls = np.where(is_jammed, RETREAT, 1).astype(np.float32)  # of their goals
     robots = len(fleet.at)
     shapes = _shapes()
     size = robots, shapes.max() + 2
     options = _Options(np.empty((*size, 1 + LENGTH), np.int32), np.empty(size, np.float32), np.empty(size, np.int64))
     stays = fleet.mode == "stay"
-    costs = routes.roads, routes.tolls, routes.tables, weights
+    costs = routes.roads, routes.tolls, routes.tables, weights, pulls
     _list(routes.poses, shapes, *costs, fleet.poses, fleet.goal, stays, options)
     expected, held = fleet.plans.get("manoeuvres", (None, None))
     if held is None or ((expected != fleet.poses) & (fleet.at != NONE)).any():  # a robot was delayed
@@ -93,6 +99,7 @@ def _list(
     tolls: np.ndarray,
     tables: np.ndarray,
     weights: np.ndarray,
+    pulls: np.ndarray,
     at: np.ndarray,
     goal: np.ndarray,
     stays: bool,
@@ -129,10 +136,10 @@ def _list(
                     back = poses.backward[after & 3, FORWARD] if action == FORWARD else STAY
                     cost = step_cost(roads, own, after >> 2, back)
                     left[step + 1] = min(to_go(tables, robot, after), left[step] + DEAREST)
-                spent[step + 1] = spent[step] + cost + np.float32(EAGERNESS) * left[step + 1]
+                spent[step + 1] = spent[step] + cost + np.float32(EAGERNESS) * pulls[robot] * left[step + 1]
             shape = shapes[sequence]
-            if after != NONE and spent[LENGTH] + left[LENGTH] < least[shape]:
-                least[shape] = spent[LENGTH] + left[LENGTH]
+            if after != NONE and spent[LENGTH] + pulls[robot] * left[LENGTH] < least[shape]:
+                least[shape] = spent[LENGTH] + pulls[robot] * left[LENGTH]
                 firsts[shape] = sequence >> 2 * (LENGTH - 1)
                 for step in range(1 + LENGTH):
                     cells[shape, step] = pose[step] >> 2
