@@ -5,6 +5,7 @@ python benchmarks/learning.py [TASK...] [--seeds N] [--out FOLDER]
 
 import argparse
 import functools
+import itertools
 import json
 import os
 import runpy
@@ -25,8 +26,8 @@ HEX = Path(__file__).parents[1] / "examples/hex.py"
 THREES = [(0, 1, 2), (3, 4, 5), (6, 7, 8), (0, 3, 6), (1, 4, 7), (2, 5, 8), (0, 4, 8), (2, 4, 6)]
 
 
-def alone(run, **settings):
-    found = scrimmage.evaluate(run, episodes=100, **settings)
+def alone(run, episodes=100, **settings):
+    found = scrimmage.evaluate(run, episodes=episodes, **settings)
     return {"score": found.mean, "interval": [found.low, found.high]}
 
 
@@ -177,6 +178,15 @@ TASKS = {
     "tennis-ram": ("tennis-ram", {}, functools.partial(atari, games=12)),
     "boxing": ("atari-ram", {"env": "ALE/Boxing-v5"}, atari),
 }
+TEXTBOOK = "CartPole-v1 Acrobot-v1 MountainCar-v0 MountainCarContinuous-v0 Pendulum-v1 LunarLander-v3"
+TEXTBOOK += " LunarLanderContinuous-v3 BipedalWalker-v3 FrozenLake-v1 Taxi-v4 CliffWalking-v1 Blackjack-v1 Hopper-v5"
+TEXTBOOK += " HalfCheetah-v5 MiniGrid-DoorKey-5x5-v0 MinAtar/Breakout-v1 mpe/simple_spread-v4"
+# With nothing but env=, as in auto-CartPole, and with the defaults of ppo and dqn.
+for recipe, env in itertools.product(("auto", "ppo", "dqn"), TEXTBOOK.split()):
+    judge = functools.partial(alone, episodes=20_000 if "Blackjack" in env else 1000 if env[:4] in "FrozTaxi" else 100)
+    TASKS[f"{recipe}-{env.rpartition('/')[2].rpartition('-')[0]}"] = recipe, {"env": env}, judge
+TASKS["auto-tictactoe"] = "auto", {"env": "classic/tictactoe-v3"}, searched_tictactoe
+TASKS["auto-kuhn"] = "auto", {"env": "open_spiel/kuhn_poker"}, exploitable
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
@@ -191,7 +201,7 @@ if __name__ == "__main__":
             for seed in range(arguments.seeds):
                 out = Path(arguments.out or scratch, f"{task}-{seed}")
                 run = scrimmage.train(recipe, settings, seed=seed, out=out, quiet=True, workers=arguments.workers)
-                found = {"task": task, "seed": seed, "seconds": round(run.seconds)} | judge(run)
+                found = {"task": task, "seed": seed, "seconds": round(run.seconds), "steps": run.steps} | judge(run)
                 print(json.dumps(found), flush=True)
                 scores.append(found["score"])
             print(json.dumps({"task": task, "median": statistics.median(scores), "range": [min(scores), max(scores)]}))

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from scrimmage.api.runs import Run, info
     from scrimmage.api.sweeping import sweep
     from scrimmage.api.training import resume, train
+    from scrimmage.api.trials import Tuning
+    from scrimmage.api.tuning import tune
     from scrimmage.api.volunteering import issue_token, join, list_tokens, revoke_token
     from scrimmage.api.watching import watch
     from scrimmage.core.errors import InputError, ScrimmageError
@@ -44,6 +46,7 @@ __all__ = [
     "Run",
     "ScrimmageError",
     "Tournament",
+    "Tuning",
     "Written",
     "check",
     "evaluate",
@@ -68,6 +71,7 @@ __all__ = [
     "sweep",
     "tournament",
     "train",
+    "tune",
     "uniform",
     "watch",
 ]
@@ -90,6 +94,8 @@ _MODULES = {
     "api.runs": ("Run", "info"),
     "api.sweeping": ("sweep",),
     "api.training": ("resume", "train"),
+    "api.trials": ("Tuning",),
+    "api.tuning": ("tune",),
     "api.volunteering": ("issue_token", "join", "list_tokens", "revoke_token"),
     "api.watching": ("watch",),
     "evaluation.match": ("Evaluation",),

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from scrimmage.api import outputs
+from scrimmage.api import outputs, trials
 from scrimmage.api.comparing import Comparison, Row, compare, have_one_judge, stored_score
 from scrimmage.api.evaluating import open_context
 from scrimmage.api.outputs import Written
@@ -46,6 +46,9 @@ def report(
     if odd := [run for run in runs if not isinstance(run, str | os.PathLike)]:
         raise InputError(f"report takes each run as an argument of its own, but was given {odd[0]!r:.80}.")
     paths = list(dict.fromkeys(found for run in runs for found in _runs_in(RunFolder(run))))
+    search = trials.stored_in(RunFolder(runs[0]).path) if len(runs) == 1 else None
+    if tuning := search and search.found:  # whose trials have a table of their own
+        paths = [own for own in paths if own.parent.name in [row.name for row in tuning.confirmation.rows]]
     if not 1 <= len(paths) <= MOST_RUNS:
         raise InputError(f"A report takes 1 to {MOST_RUNS:,} runs, but there are {len(paths):,}.")
     alike: dict[tuple[tuple[str, str], ...], list[Shown]] = {}
@@ -75,7 +78,7 @@ def report(
             if withheld or sharing.is_private(film):  # the reason may quote a path or a credential
                 film = "No picture. The command that wrote this page said why."
         groups.append(Group(name, own, members, film, drawn))
-    return outputs.write(path, Report(groups, _comparison(groups)).html(), notes)
+    return outputs.write(path, Report(groups, _comparison(groups), tuning).html(), notes)
 
 
 def _runs_in(folder: RunFolder) -> Iterator[Path]:

@@ -8,19 +8,19 @@ import os
 import re
 import sys
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing
+from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
 
-from scrimmage.api.callbacks import Callback, Round
+from scrimmage.api.callbacks import Callback
 from scrimmage.api.comparing import Comparison, Row, Score, compare, have_one_judge, store_score, stored_score
 from scrimmage.api.evaluating import whole
-from scrimmage.api.runs import Run
+from scrimmage.api.runs import Run, describe
+from scrimmage.api.side_by_side import Leg, train_ahead
 from scrimmage.api.training import (
     PathLike,
-    Plan,
     Recipe,
     as_begun,
     carry_out,
@@ -43,7 +43,7 @@ from scrimmage.recipes.worker import setup_of
 from scrimmage.reporting.text import one_line
 from scrimmage.trainer import machine
 from scrimmage.trainer.executors import open_executor
-from scrimmage.trainer.flags import take_flags
+from scrimmage.trainer.flags import Flags, take_flags
 from scrimmage.trainer.records import changed_error
 from scrimmage.trainer.runner import Runner, probe
 from scrimmage.trainer.session import Shared
@@ -51,10 +51,10 @@ from scrimmage.trainer.session import Shared
 MOST_RUNS, MOST_SEEDS = 10_000, 200
 
 
-class _Cell(NamedTuple):
+class Cell(NamedTuple):
     name: str
     settings: dict[str, Any]
-    runs: list[tuple[Plan, RunFolder]]
+    legs: list[Leg]
 
 
 def sweep(
@@ -77,52 +77,96 @@ def sweep(
     episodes = whole(episodes)
     if grid is not None and not isinstance(grid, Mapping):
         raise InputError('The grid must be a dict of lists, such as {"gamma": [0.9, 0.99]}.')
+    root = root_of(out)
+    cells = list(_cells(recipe, grid or {}, typed.merge(options), whole(seeds, "seeds", MOST_SEEDS), root.path))
+    with Stable.open(root, cells, flags, callback) as stable:
+        scores = iter(stable.scores([leg for cell in cells for leg in cell.legs], episodes))
+    found = compare([Row(cell.name, cell.settings, [next(scores) for _ in cell.legs]) for cell in cells])
+    return msgspec.structs.replace(found, notes=[*stable.failures, *found.notes])
+
+
+def root_of(out: PathLike) -> RunFolder:
     root = RunFolder(out)
     if root.holds_run():
-        raise InputError(f"{root.path} is a run. A sweep needs a folder of its own.")
-    cells = list(_cells(recipe, grid or {}, typed.merge(options), whole(seeds, "seeds", MOST_SEEDS), root.path))
-    if not have_one_judge([cell.runs[0][0].chosen for cell in cells]):
-        raise InputError("These runs would be scored against different opponents. Name one with eval_against=.")
-    known: dict[str, Any] = {}
-    for plan, folder in (run for cell in cells for run in cell.runs):
-        check_folder(folder, as_begun(folder, plan))
-        known |= with_players_code(plan.chosen, plan.known, fresh=not folder.holds_run())
-    settings = [files.parse(cell.runs[0][0].chosen, known) for cell in cells]
-    rows = []
-    failures = []
-    count = itertools.count(1)
-    with ExitStack() as stack:
-        stack.enter_context(root.locked())
-        interrupts = stack.enter_context(Interrupts())
-        bans = BanList(root.path)
-        stack.enter_context(machine.borrowed_process())
-        executor = stack.enter_context(open_executor(flags, settings, known, bans))
-        interrupts.listen()
-        _try_out(cells, known, flags.device or "cpu", executor)
-        for cell in cells:
-            rows.append(Row(cell.name, cell.settings, []))
-            for plan, folder in cell.runs:
-                number = next(count)
-                name = f"{cell.name}, seed {plan.chosen['seed']}"
-                if not flags.quiet:
-                    print(f"Run {number} of {len(cells) * len(cell.runs)}: {one_line(name)}", file=sys.stderr)
-                own = _told_where(callback, folder) if callback else None
+        raise InputError(f"{root.path} is a run. A sweep or a search needs a folder of its own.")
+    return root
+
+
+class Stable:
+    """Trains and scores the runs in one folder."""
+
+    def __init__(self, known: dict[str, Any], flags: Flags, shared: Shared, callback: Callback | None) -> None:
+        self._known = known
+        self._shared = shared
+        self._callback = callback
+        self._scopes = itertools.count(1)
+        self.flags = flags
+        self.failures: list[str] = []
+
+    @classmethod
+    @contextlib.contextmanager
+    def open(
+        cls, root: RunFolder, cells: list[Cell], flags: Flags, callback: Callback | None = None
+    ) -> Iterator["Stable"]:
+        """For runs like those of these cells, which it checks first."""
+        if not have_one_judge([cell.legs[0].plan.chosen for cell in cells]):
+            raise InputError("These runs would be scored against different opponents. Name one with eval_against=.")
+        cls.check(legs := [leg for cell in cells for leg in cell.legs])
+        known: dict[str, Any] = {}
+        for plan, folder, *_ in legs:
+            known |= with_players_code(plan.chosen, plan.known, fresh=not folder.holds_run())
+        settings = [files.parse(cell.legs[0].plan.chosen, known) for cell in cells]
+        with root.locked(), Interrupts() as interrupts, machine.borrowed_process():
+            bans = BanList(root.path)
+            with open_executor(flags, settings, known, bans) as executor:
+                interrupts.listen()
+                _try_out(cells, known, flags.device or "cpu", executor)
                 try:
-                    with closing(Scoped(executor, f"run{number}")) as scoped:
-                        run = carry_out(plan._replace(given=frozenset()), folder, flags, own, Shared(scoped, bans))
-                        _refuse_two_versions(run, folder)
-                        rows[-1].scores.append(_score(run, known, episodes, scoped))
-                except ScrimmageError as error:
-                    if isinstance(error, InputError) or isinstance(error.__cause__, OSError):
-                        error.__notes__ = [f"That was in the run {name}."]
-                        raise
-                    rows[-1].scores.append(None)
-                    failures.append(f"{name} failed: {str(error).strip().splitlines()[-1]}")
+                    yield cls(known, flags, Shared(executor, bans), callback)
                 except BaseException as error:
-                    error.__notes__ = ["The last good state is saved. The same command carries the sweep on."]
+                    if not isinstance(error, ScrimmageError):
+                        error.__notes__ = ["The last good state is saved. The same command carries the sweep on."]
                     raise
-    found = compare(rows)
-    return msgspec.structs.replace(found, notes=[*failures, *found.notes])
+
+    @staticmethod
+    def check(legs: list[Leg]) -> None:
+        for plan, folder, *_ in legs:
+            check_folder(folder, as_begun(folder, plan))
+
+    def scores(self, legs: list[Leg], episodes: int, deals: int = 0) -> list[float | None]:
+        """None for a run that failed. `deals` is the seed of the episodes."""
+
+        def say(leg: Leg) -> None:
+            if not self.flags.quiet and (number := legs.index(leg)) not in said:
+                said.add(number)
+                print(f"Run {number + 1} of {len(legs)}: {one_line(leg.name)}", file=sys.stderr)
+
+        said = set[int]()
+        if not self._callback:  # which needs the run in this process
+            train_ahead(legs, self.flags, say)
+        scores = []
+        for leg in legs:
+            say(leg)
+            scores.append(self._score(leg, episodes, deals))
+        return scores
+
+    def _score(self, leg: Leg, episodes: int, deals: int) -> float | None:
+        folder = leg.folder
+        try:
+            with closing(Scoped(self._shared.executor, f"run{next(self._scopes)}")) as scoped:
+                if leg.until < math.inf and leg.is_done:
+                    run = describe(folder, folder.checkpoints.read(dict) or {})
+                else:
+                    plan, shared = leg.plan._replace(given=frozenset()), self._shared._replace(executor=scoped)
+                    run = carry_out(plan, folder, self.flags, leg.callback(self._callback), shared)
+                _refuse_two_versions(run, folder)
+                return _score(run, self._known, episodes, deals, scoped)
+        except ScrimmageError as error:
+            if isinstance(error, InputError) or isinstance(error.__cause__, OSError):
+                error.__notes__ = [f"That was in the run {leg.name}."]
+                raise
+            self.failures.append(f"{leg.name} failed: {str(error).strip().splitlines()[-1]}")
+            return None
 
 
 def _refuse_two_versions(run: Run, folder: RunFolder) -> None:
@@ -131,11 +175,11 @@ def _refuse_two_versions(run: Run, folder: RunFolder) -> None:
         raise changed_error(folder, run.changed)
 
 
-def _try_out(cells: list[_Cell], known: dict[str, Any], device: str, executor: Executor) -> None:
+def _try_out(cells: list[Cell], known: dict[str, Any], device: str, executor: Executor) -> None:
     """Sets up each new combination's learner. A setting has to have an effect in only one of them."""
     unused: list[dict[str, UnusedError]] = []
     for index, cell in enumerate(cells):
-        plan, folder = cell.runs[0]
+        plan, folder, *_ = cell.legs[0]
         own = dict[str, UnusedError]()
         record = Record(plan.chosen, "", [Change(0, plan.chosen["steps"], device, {})])
         while not folder.holds_run():
@@ -157,22 +201,14 @@ def _try_out(cells: list[_Cell], known: dict[str, Any], device: str, executor: E
             raise complaint
 
 
-def _is_default(cell: _Cell, name: str, known: dict[str, Any]) -> bool:
-    settings = files.parse(cell.runs[0][0].chosen, known)
+def _is_default(cell: Cell, name: str, known: dict[str, Any]) -> bool:
+    settings = files.parse(cell.legs[0].plan.chosen, known)
     return getattr(settings, name, None) == getattr(type(settings), name, None)
-
-
-def _told_where(callback: Callback, folder: RunFolder) -> Callback:
-    def tell(round: Round) -> None:
-        round["run"] = str(folder.path)
-        callback(round)
-
-    return tell
 
 
 def _cells(
     recipe: Recipe, grid: Mapping[str, Sequence[Any]], shared: dict[str, Any], seeds: int, root: Path
-) -> Iterator[_Cell]:
+) -> Iterator[Cell]:
     for key, values in grid.items():
         if not isinstance(values, list | tuple | range) or not values:
             raise InputError(f"The grid's {key} must be a list of one or more values.")
@@ -185,18 +221,21 @@ def _cells(
     for values in itertools.product(*grid.values()):
         overrides = typed.merge(shared, dict(zip(grid, values, strict=True)))
         plan = plan_of(recipe, overrides)
-        own = {key: _look_up(plan.chosen, key) for key in varied}
+        own = {key: look_up(plan.chosen, key) for key in varied}
         name = " ".join(f"{key}={commands.typed(key, value)}" for key, value in own.items()) or recipe_name(recipe)
         if name in names:
             raise InputError(f"The grid has {name} twice.")
         names.add(name)
         first = plan.chosen["seed"]
         folder = root / _folder_name(name, len(own))
-        plans = (plan_of(recipe, overrides | {"seed": seed}) for seed in range(first, first + seeds))
-        yield _Cell(name, own, [(plan, RunFolder(folder / f"seed-{plan.chosen['seed']}")) for plan in plans])
+        legs = (
+            Leg(plan_of(recipe, overrides | {"seed": seed}), RunFolder(folder / f"seed-{seed}"), f"{name}, seed {seed}")
+            for seed in range(first, first + seeds)
+        )
+        yield Cell(name, own, list(legs))
 
 
-def _look_up(chosen: dict[str, Any], dotted: str) -> Any:
+def look_up(chosen: dict[str, Any], dotted: str) -> Any:
     key, *inner = dotted.split(".")
     value = chosen[key.replace("-", "_")]
     for key in inner:
@@ -212,16 +251,18 @@ def _folder_name(name: str, settings: int) -> str:
     return f"{plain}-{hashlib.sha256(os.fsencode(name)).hexdigest()[:8]}"
 
 
-def _score(run: Run, known: dict[str, Any], episodes: int, executor: Executor) -> float:
+def _score(run: Run, known: dict[str, Any], episodes: int, deals: int, executor: Executor) -> float:
     """Against the opponent of the run's own evaluations, on deals that are the same for every run."""
-    if not (score := stored_score(run)) or score.episodes != episodes:
+    if deals or not (score := stored_score(run)) or score.episodes != episodes:
         checkpoints = RunFolder(run).checkpoints
         state, _ = checkpoints.peek() or ({}, {})
         against = state["loop"]["course"]["referee"]["against"]
-        job = examination(agents.find(run).blob, against and checkpoints.store.get(against), episodes)
+        agent = agents.find(run if run.status == "finished" or not deals else f"{run.path}:latest").blob
+        job = examination(agent, against and checkpoints.store.get(against), episodes)
         setup = setup_of(files.parse(run.settings, known), state["findings"])
-        executor.submit(msgspec.structs.replace(job, id="score", setup=setup))
+        executor.submit(msgspec.structs.replace(job, id="score", seed=deals, setup=setup))
         score = Score(run.digest, episodes, executor.take(["score"])[1].metrics["mean"])
         with contextlib.suppress(OSError):
-            store_score(run, score)
+            if not deals:
+                store_score(run, score)
     return score.mean

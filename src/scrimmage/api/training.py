@@ -6,6 +6,7 @@ import itertools
 import json
 import logging
 import os
+import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -24,8 +25,9 @@ from scrimmage.engine import migrations
 from scrimmage.engine.folder import Record, RunFolder
 from scrimmage.engine.store import user_folder
 from scrimmage.nets.design import BUILT_IN_ENCODERS
-from scrimmage.recipes import agents, code, files, imports, parameters, sharing, trust
+from scrimmage.recipes import agents, code, commands, files, imports, parameters, sharing, trust
 from scrimmage.recipes.catalogue import ALGORITHMS, RECIPES, WORLDS, is_world, portable, refuse_unused_arguments
+from scrimmage.recipes.choosing import AUTO, choose
 from scrimmage.recipes.environments import registered_here
 from scrimmage.recipes.world_factory import LEAST_PROBED
 from scrimmage.recipes.wrapping import keeps_rewards
@@ -53,10 +55,11 @@ class Plan(NamedTuple):
     chosen: dict[str, Any]  # every setting, as stored
     known: code.Code
     given: frozenset[str]  # the settings that the user chose
+    reason: str = ""  # for the recipe, where we chose that
 
 
 def train(
-    recipe: Recipe,
+    recipe: Recipe = AUTO,
     settings: Mapping[str, Any] | None = None,
     /,
     *,
@@ -66,12 +69,14 @@ def train(
 ) -> Run:
     """Trains an agent, or carries on the run in `out` if that has the same settings and environment.
 
-    Keywords are settings, which override the recipe's, or the command's flags, such as `workers`, `ray`
-    and `listen`. The mapping holds settings too, and may have dotted keys. A `callback` is given each
-    round's metrics as a `Round`, with which it can also get the agent or stop the run.
+    Without a recipe, one is chosen to suit `env`. Keywords are settings, which override the recipe's, or the
+    command's flags, such as `workers`, `ray` and `listen`. The mapping holds settings too, and may have dotted keys.
+    A `callback` is given each round's metrics as a `Round`, with which it can also get the agent or stop the run.
     """
     flags = take_flags(options)
     plan = plan_of(recipe, typed.merge(settings or {}, options))
+    if plan.reason and not flags.quiet:
+        print(plan.reason, file=sys.stderr)
     if out is not None:
         return carry_out(plan, RunFolder(out), flags, callback)
     folders = _default_folders(recipe, plan)
@@ -86,6 +91,8 @@ def plan_of(recipe: Recipe, overrides: dict[str, Any]) -> Plan:
         recipe = "ppo"
     if not isinstance(recipe, str | os.PathLike):
         raise InputError(f"The recipe is {recipe!r:.80}, but must be one name or file.")
+    if recipe == AUTO:
+        return _chosen_plan(overrides)
     if recipe in ALGORITHMS and (other := overrides.get("algorithm", recipe)) != recipe:
         recipe = other if isinstance(other, str) and other in ALGORITHMS else "ppo"  # which sets nothing else
     from_recipe = files.read(recipe)
@@ -103,6 +110,22 @@ def plan_of(recipe: Recipe, overrides: dict[str, Any]) -> Plan:
     given = values if is_own_file else overrides
     refuse_unused_arguments(chosen, given.get("env_args", {}))
     return Plan(chosen, known, frozenset(given))
+
+
+def _chosen_plan(overrides: dict[str, Any]) -> Plan:
+    if "algorithm" in overrides:
+        return plan_of("ppo", overrides)
+    values, known = name_code(_with_data(overrides))
+    if not values.get("env"):
+        raise InputError("Say what to train on, with env=, or name a recipe. scrimmage recipes lists them.")
+    general = {name: value for name, value in values.items() if name in typed.fields(typed.Settings)}
+    settings = files.parse(_as_stored(general | parameters.settled(general, known), known), known)
+    with probed(settings, known, LEAST_PROBED) as context:
+        choice = choose(context, settings)
+    ours = {name: value for name, value in choice.settings.items() if name not in overrides}
+    plan = plan_of(choice.recipe, ours | overrides)
+    words = " ".join([choice.recipe, *(f"{name}={commands.typed(name, value)}" for name, value in ours.items())])
+    return plan._replace(given=frozenset(overrides), reason=f"Chose {words}, since {choice.reason}.")
 
 
 def _with_data(values: dict[str, Any]) -> dict[str, Any]:
@@ -329,7 +352,7 @@ def _carry_on(
 ) -> Run:
     if callback is not None and not callable(callback):
         raise InputError("callback must be a function that takes a dict of metrics.")
-    chosen, known, given = plan
+    chosen, known, given, _ = plan
     agents.code_of_runs[folder.path] = {name: thing for name, thing in known.items() if callable(thing)}
     record = folder.record() if folder.holds_run() else None
     checkpoint = folder.checkpoints.load()

@@ -78,6 +78,11 @@ def sweep(arguments: Namespace) -> Outcome:
     return Outcome(found, results.comparison(found), int(any(None in row.scores for row in found.rows)))
 
 
+def tune(arguments: Namespace) -> Outcome:
+    found = scrimmage.tune(arguments.subject, grid_in(arguments.settings), **flags_in(arguments))
+    return Outcome(found, results.tuning(found))
+
+
 def watch(arguments: Namespace) -> Outcome:
     written = scrimmage.watch(arguments.subject, settings_in(arguments.settings), **flags_in(arguments))
     return Outcome(written, results.written(written))
@@ -135,6 +140,7 @@ COMMANDS = {
     "tournament": tournament,
     "exploit": exploit,
     "sweep": sweep,
+    "tune": tune,
     "watch": watch,
     "play": play,
     "record": record,

@@ -1,7 +1,9 @@
 """The commands and their flags. This imports nothing heavy, so that --help is quick."""
 
 import argparse
+import os
 import pkgutil
+import re
 from importlib import import_module
 from typing import Any, NoReturn
 
@@ -41,7 +43,8 @@ def _commands() -> tuple[_Parser, dict[str, _Parser]]:
         return parser
 
     played = "env, env_args.NAME, wrappers, seed, envs, episode_cap or opening"
-    train = command("train", "train an agent", "RECIPE", "a built-in name or a TOML file", "see scrimmage recipes NAME")
+    recipe = "a built-in name or a TOML file. Without one, it is chosen to suit env="
+    train = command("train", "train an agent", "RECIPE", recipe, "see scrimmage recipes NAME")
     resume = command("resume", "carry a run on", "RUN", "a run folder", "steps=N changes its length")
     command("info", "describe a run", "RUN", "a run folder")
     evaluate = command("eval", "evaluate an agent", "AGENT", AGENT, played)
@@ -53,6 +56,8 @@ def _commands() -> tuple[_Parser, dict[str, _Parser]]:
 
     grid = "KEY=A,B,C tries each value; a list goes in brackets"
     sweep = command("sweep", "train a grid of settings over seeds, and compare", "RECIPE", "as for train", grid)
+    space = "KEY=LOW..HIGH or KEY=A,B is searched (default: the usual ones); KEY=VALUE is fixed"
+    tune = command("tune", "search for good settings", "RECIPE", "as for train", space)
     watch = command("watch", "film an agent, as a GIF or an MP4", "AGENT", AGENT, played)
     play = command("play", "play a turn-based game against an agent", "AGENT", AGENT, played)
     record = command("record", "write an agent's episodes as a Minari data set", "AGENT", AGENT, played)
@@ -79,6 +84,9 @@ def _commands() -> tuple[_Parser, dict[str, _Parser]]:
     exploit.add_argument("--quiet", action="store_true", help="show no progress")
     sweep.add_argument("--out", metavar="FOLDER", required=True, help="for its runs; the same command carries it on")
     sweep.add_argument("--seeds", metavar="N", type=whole_number, default=5, help="for each combination (default: 5)")
+    tune.add_argument("--out", metavar="FOLDER", required=True, help="for its runs; the same command carries it on")
+    tune.add_argument("--trials", metavar="N", type=whole_number, default=27, help="(default: 27)")
+    tune.add_argument("--seeds", metavar="N", type=whole_number, default=5, help="that confirm the winner (default: 5)")
     watch.add_argument("--out", metavar="FILE", required=True, help="ending in .gif or .mp4")
     watch.add_argument("--episodes", metavar="N", type=whole_number, default=1, help="(default: 1)")
     watch.add_argument("--frames", metavar="N", type=whole_number, default=500, help="at most (default: 500)")
@@ -91,17 +99,17 @@ def _commands() -> tuple[_Parser, dict[str, _Parser]]:
     export.add_argument("--out", metavar="FILE", required=True, help="ending in .safetensors or .onnx")
     export.add_argument("--half", action="store_true", help="16-bit weights, for a safetensors file of half the size")
     export.add_argument("--seat", metavar="NAME", help="whose policy goes into ONNX, where seats have their own")
-    for parser in (train, resume, sweep, reproduce, join):
+    for parser in (train, resume, sweep, tune, reproduce, join):
         add = parser.add_argument
         add("--workers", metavar="N", help="processes, or Ray actors; 0 runs all in one (default: suits the machine)")
         add("--device", metavar="D", help="where networks compute: cpu (default), cuda, cuda:N or mps (untested)")
         add("--patience", metavar="SECONDS", help="time without progress until a worker is replaced (default: 20)")
         add("--quiet", action="store_true", help="show no progress")
-    for parser in (train, resume, sweep, reproduce):
+    for parser in (train, resume, sweep, tune, reproduce):
         add = parser.add_argument
         add("--ray", metavar="ADDRESS", help="run jobs on Ray: local, auto, or a cluster's HOST:PORT")
         add("--resources", metavar="KIND:NAME=N,...", action="append", help="for example play:gpu=0.25,actors=8")
-    for parser in (train, resume, sweep):
+    for parser in (train, resume, sweep, tune):
         add = parser.add_argument
         add("--checkpoint-every", metavar="SECONDS", help="time between checkpoints (default: 10)")
         add("--listen", metavar="HOST:PORT", help="let volunteers join; with --workers 0 they do all the play")
@@ -125,7 +133,7 @@ def _commands() -> tuple[_Parser, dict[str, _Parser]]:
         parser.add_argument("--force", action="store_true", help=FORCE)
     for parser in (evaluate, watch, record):
         parser.add_argument("--against", metavar="AGENT", help="the opponent; the agent takes each side in turn")
-    for parser in (evaluate, tournament, sweep, record):
+    for parser in (evaluate, tournament, sweep, tune, record):
         parser.add_argument("--episodes", metavar="N", type=whole_number, default=100, help="(default: 100)")
     for parser in (resume, reproduce, evaluate, tournament, exploit, watch, play, record, report, export, *of_games):
         parser.add_argument(
@@ -134,10 +142,16 @@ def _commands() -> tuple[_Parser, dict[str, _Parser]]:
     return top, choices.choices
 
 
+def _is_setting(word: str) -> bool:
+    return bool(re.match(r"[\w.-]+=", word)) and not os.path.exists(word)
+
+
 def parse(words: list[str]) -> argparse.Namespace:
     top, commands = _commands()
     if words and words[0] in commands:
         arguments, unknown = commands[words[0]].parse_known_intermixed_args(words[1:])
+        if words[0] in ("train", "sweep", "tune") and _is_setting(arguments.subject):
+            arguments.subject, arguments.settings = "auto", [arguments.subject, *arguments.settings]
         if unknown:
             flags = (flag.lstrip("-") for flag in commands[words[0]].flags if flag != "--help")
             hint = suggestion(unknown[0].lstrip("-"), flags).replace("mean ", "mean --")

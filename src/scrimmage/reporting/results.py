@@ -149,6 +149,27 @@ def comparison(found: Any) -> str:
     return "\n".join([columns(comparison_rows(found)), textwrap.fill(COMPARISON, 100), *found.notes])
 
 
+def trial_rows(found: Any) -> list[list[str]]:
+    """The farthest and best come first."""
+    rows = [["Trial", *map(one_line, found.trials[0].settings), "At a ninth", "At a third", "At the end"]]
+    for trial in sorted(found.trials, key=lambda own: (own.score is None, -len(own.scores), -(own.score or 0))):
+        scores = ["failed" if own is None else f"{own:,.4g}" for own in trial.scores]
+        values = (one_line(str(own)) for own in trial.settings.values())
+        rows.append([str(trial.number), *values, *scores, *[""] * (3 - len(scores))])
+    return rows
+
+
+def importance(found: Any) -> str:
+    shares = ", ".join(f"{one_line(name)} {share:.0%}" for name, share in found.importance.items())
+    return f"What mattered: {shares}." if shares else "These trials do not tell which settings mattered."
+
+
+def tuning(found: Any) -> str:
+    trials = columns(trial_rows(found)[:11])
+    ending = f"The winner's recipe is {one_line(found.recipe)}."
+    return "\n\n".join([f"{trials}\n{importance(found)}", comparison(found.confirmation), ending])
+
+
 def written(found: Any) -> str:
     return "\n".join([f"Wrote {one_line(found.path)} ({found.bytes / 1000:,.0f} kB).", *found.notes])
 

@@ -39,7 +39,9 @@ class JobQueue:
     A result depends on its job alone, so a job may be given out twice, and the first answer counts.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, copies: bool = True) -> None:
+        """Without `copies`, no job is given out while a worker holds it."""
+        self._copies = copies
         self._changed = threading.Condition()
         self._entries: dict[str, _Entry] = {}
         self._outcomes: dict[str, tuple[_Entry, Result | ScrimmageError]] = {}  # of entries that are done, until taken
@@ -130,7 +132,9 @@ class JobQueue:
             usual = {kind: statistics.median(seconds) for kind, seconds in self._durations.items()}
             idle = dict(sorted(workers.items(), key=lambda item: lanes[item[0]]))
             twins = (id for id, entry in self._entries.items() if entry.then)
-            awaited = {id for ids in (twins, *self._awaited.values()) for id in ids} if copies else set()
+            awaited = (
+                {id for ids in (twins, *self._awaited.values()) for id in ids} if copies and self._copies else set()
+            )
             wanted = [
                 entry
                 for id, entry in self._entries.items()

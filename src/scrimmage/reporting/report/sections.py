@@ -40,8 +40,9 @@ class Group(NamedTuple):
 
 
 class Report:
-    def __init__(self, groups: list[Group], comparison: Any) -> None:
+    def __init__(self, groups: list[Group], comparison: Any, tuning: Any = None) -> None:
         self._groups = groups
+        self._tuning = tuning
         self._comparison = comparison
         self._runs = [(index, run) for index, group in enumerate(groups) for run in group.runs]
         self._charts: list[dict[str, Any]] = []
@@ -71,6 +72,10 @@ class Report:
             return [swatch(index, shown.name), best, run.status, steps, clock(run.seconds), speed, exact, digest]
 
         heads = "Run", "Score of the best", "Status", "Steps", "Time", "Steps a second", "Exact", "Digest"
+        if self._tuning:
+            top, *rows = results.trial_rows(self._tuning)
+            yield from (tag("h2", "Trials"), table(top, rows), tag("p", results.importance(self._tuning)))
+            yield tag("h2", "The winner beside the defaults, on fresh seeds")
         yield table(heads, (row(*item) for item in self._runs))
         if self._comparison:
             top, *rows = results.comparison_rows(self._comparison)

@@ -1,0 +1,80 @@
+"""The recipe and sizes that suit an environment, from its spaces and from random play. Its name takes no part."""
+
+from contextlib import closing
+from itertools import islice
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from scrimmage.core.errors import InputError
+from scrimmage.core.settings import Settings
+from scrimmage.core.spec import Role, Spec
+from scrimmage.nets.design import require_bounds
+from scrimmage.recipes.context import Context
+from scrimmage.worlds.repeats import random_play
+
+AUTO = "auto"
+LOOKED_AT = 500  # steps of random play
+PLATEAU = 4  # evaluations, of about ten
+SMALL_IMAGE = 1024
+
+
+class Choice(NamedTuple):
+    recipe: str
+    settings: dict[str, Any]
+    reason: str
+
+
+def choose(context: Context, settings: Settings) -> Choice:
+    spec = context.spec
+    choice = _for_several(spec, settings) if len(spec.seats) > 1 else _for_one(context, spec.roles[0])
+    return choice._replace(settings=choice.settings | ({} if settings.eval_every == 0 else {"plateau": PLATEAU}))
+
+
+def _for_several(spec: Spec, settings: Settings) -> Choice:
+    if settings.rival(spec) != "self":
+        return Choice("ppo", {"steps": 2_000_000}, "several agents learn, and not against themselves")
+    if spec.needs_mixing:
+        return Choice("equilibrium", {}, "a player who is foreseeable can be beaten in this game")
+    if spec.rules:
+        return Choice("alphazero", {}, "this game hides nothing, and a search can play it ahead")
+    return Choice("ppo", {"steps": 2_000_000}, "sides play against each other, and a search cannot play ahead")
+
+
+def _for_one(context: Context, role: Role) -> Choice:
+    actions, seen = role.actions, role.observations
+    if context.spec.kind or context.worlds.is_built_in:
+        return Choice("ppo", {"steps": 4_000_000}, "its steps cost little")
+    if any(field.image and field.size > SMALL_IMAGE for field in seen.fields):
+        return Choice("ppo", {"steps": 2_000_000}, "it is seen in large pictures, of which a replay holds few")
+    if actions.continuous:
+        if actions.options or not _is_bounded(role):
+            return Choice("ppo", {}, "its actions are continuous, but unbounded or mixed with choices")
+        steps = int(np.clip(2500 * seen.width**2, 50_000, 300_000))
+        return Choice("sac", {"steps": steps}, "its actions are continuous and bounded")
+    if context.spec.goals:
+        return Choice("dqn", {}, "it has goals, and a replay can learn from those that were met by chance")
+    if all(field.one_hot for field in seen.fields):
+        return Choice("dqn", {}, "its states are discrete, and their values can be learned one by one")
+    if _is_sparse(context):
+        return Choice("dqn", {}, "random play nearly always earns the same reward, so it has to explore")
+    return Choice("ppo", {}, "its actions are discrete, and its rewards tell good from bad")
+
+
+def _is_bounded(role: Role) -> bool:
+    try:
+        require_bounds("sac", role)
+    except InputError:
+        return False
+    return True
+
+
+def _is_sparse(context: Context) -> bool:
+    """An episode that ends by itself tells something too."""
+    rewards = []
+    endings = 0
+    with closing(context.worlds.open(1)[0]) as world:
+        for _ in islice(random_play(world, context.spec, [0]), LOOKED_AT):
+            rewards.append(world.view.reward[0])
+            endings += int(world.view.terminated[0])
+    return bool(endings + np.count_nonzero(rewards != np.median(rewards)) < LOOKED_AT / 100)
