@@ -187,3 +187,15 @@ def test_ten_times_the_episodes_take_the_same_memory(monkeypatch):
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[2] < 1.2 * peaks[1]
+
+
+def test_a_clone_needs_data():
+    with pytest.raises(scrimmage.InputError, match="Say what to learn from"):
+        scrimmage.train("clone", env="CartPole-v1")
+
+
+def test_a_run_that_ruins_the_agent_it_started_from_delivers_that_agent():
+    options = {"workers": 0, "quiet": True, "eval_every": 4096}
+    good = scrimmage.train("cartpole", steps=16_384, out="good", **options)
+    ruined = scrimmage.train("cartpole", init=good, steps=8192, learning_rate=1.0, out="ruined", **options)
+    assert ruined.best["steps"] == 0 and ruined.best["score"] > 100 > scrimmage.evaluate("ruined:latest").mean

@@ -177,12 +177,13 @@ def test_a_compiled_game_in_turns():
             "open('a')",
             "nim.py, line 10:\n  game.mask[take] = open('a')\nUntyped global name 'open'",
         ),
+        ("reward[game.mover] = 1", "reward = 1", "game.reward = 1\n"),
         ("(5, 12)", "(5, 13)", "line 8, in show\n    game.observation[game.left] = 1"),
         ("take < game.left", "take + 1 < game.left", "game.mask is empty"),
         ("    game.mover = 1 - game.mover\n", "", "Player 1 never moved"),
         ("reward[game.mover] = 1", "reward[game.mover] = game.secret", "since it hides information"),
     ],
-    ids=["compiling", "bounds", "mask", "mover", "secret"],
+    ids=["compiling", "casting", "bounds", "mask", "mover", "secret"],
 )
 @pytest.mark.slow
 def test_check_names_what_is_wrong_with_a_compiled_game(old, new, complaint):

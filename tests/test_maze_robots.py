@@ -106,6 +106,8 @@ def test_errands_are_dealt_round(text):
     first, second = json.loads(Path("plan.json").read_text())["goals"]
     assert (first[:4], second[:4]) == ([[3, 0], [5, 1], [6, 2], [3, 0]], [[6, 2], [3, 0], [5, 1], [6, 2]])
     assert Maze.portable({"errands": "errands.txt"}) == {"errands": [[3, 0], [6, 2], [5, 1]]}
+    solve(agents=3, lifelong=30, errands="errands.txt", agent="bot:pibt")
+    assert json.loads(Path("plan.json").read_text())["goals"][0][:3] == [[3, 0], [6, 2], [5, 1]]
 
 
 @pytest.mark.parametrize(

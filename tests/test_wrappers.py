@@ -147,3 +147,13 @@ def test_arguments_for_evaluations_change_the_others():
 def test_mistakes_are_named(settings, complaint):
     with pytest.raises(scrimmage.InputError, match=complaint):
         train("ppo", SMALL | settings)
+
+
+def test_no_wrapper_is_left_out_of_evaluations_if_the_agent_would_then_see_otherwise():
+    class Flip(gymnasium.Wrapper):
+        def step(self, action):
+            observation, reward, *rest = self.env.step(action)
+            return -observation, reward - 0.1, *rest
+
+    with pytest.raises(scrimmage.InputError, match="changes what the agent sees"):
+        train(**SMALL, wrappers=[Flip], eval_env="CartPole-v1")

@@ -176,7 +176,7 @@ def runners(
     steps = _checked_steps(steps, "steps", len(starts))
     [path] = _destinations({".json": out}, [problem, *files], force)
     player = find_player(RUNNERS if agent is None else agent, allow_env)
-    rules = Rules("lifelong", "uniform", turning=True, errands=errands)
+    rules = Rules("lifelong", "uniform", turning=True, errands=errands, tours=False)
     _rehearse(rules)
     fleet = _fleet(grid, rules, seed, len(starts), starts)
     fleet.effort = min(max(RACE_CHAINS // (manoeuvres.CHAINS * len(starts)), 1), MOST_EFFORT)
@@ -225,6 +225,8 @@ def _destinations(written: dict[str, PathLike | None], read: list[PathLike | Non
         if name is not None and named.count(Path(name).expanduser().resolve()) > 1:
             raise InputError(f"{os.fspath(name)} is named twice, and writing it would lose the other file.")
         suffix = Path(name or "").suffix.lower()
+        if kind == "plan" and suffix in (".mp4", ".png", ".svg", ".html", ".xlsx", ".npy"):
+            raise InputError(f"A plan cannot be written as {suffix}. Use .json, .csv, .gif or .txt.")
         kind = suffix if kind == "plan" and suffix in (".json", ".csv", ".gif") else kind
         paths.append(None if name is None else outputs.destination(name, force, kind))
     return paths

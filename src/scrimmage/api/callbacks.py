@@ -48,9 +48,10 @@ Callback = Callable[[Round], object]
 def listener(callback: Callback, folder: RunFolder, known: Code) -> Listener:
     objects = [thing for thing in known.values() if callable(thing)]
     rounds = 0
+    has_hinted = False
 
     def listen(metrics: dict[str, Any], save: Callable[[], None]) -> bool:
-        nonlocal rounds, objects
+        nonlocal rounds, objects, has_hinted
 
         def saved_agent() -> Agent:
             save()
@@ -61,7 +62,9 @@ def listener(callback: Callback, folder: RunFolder, known: Code) -> Listener:
         round = Round(metrics)
         round._load = saved_agent
         try:
-            callback(round)
+            if callback(round) is False and not has_hinted:
+                log.warning("The callback returned False, which has no effect. To stop the run, call round.stop().")
+                has_hinted = True
         finally:
             del round._load  # a round that is kept must not keep the whole run in memory
         if before and before != _pickled(objects):

@@ -213,6 +213,7 @@ def play(
             _say(f"\n{world.text(0, own)}")
     if writer:
         writer.add(driver.finished)
+        _say(f"Your moves were added to {record}.")
     ours, theirs = driver.outcomes[0, [OWN_RETURN, RIVAL_RETURN]].tolist()
     return Game(names[own], "win" if ours > theirs else "loss" if ours < theirs else "draw", ours, theirs, chosen.seed)
 

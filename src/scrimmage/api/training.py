@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from scrimmage.api.agent import Agent
 from scrimmage.api.callbacks import Callback, listener
 from scrimmage.api.exporting import export
-from scrimmage.api.probing import probed
+from scrimmage.api.probing import first_observations, probed
 from scrimmage.api.runs import Run, describe, is_finished
 from scrimmage.core import settings as typed
 from scrimmage.core.curriculum import courses_of
@@ -100,6 +100,7 @@ def plan_of(recipe: Recipe, overrides: dict[str, Any]) -> Plan:
     chosen = _as_stored(values | parameters.settled(values, known), known)
     if chosen["eval_env"] and chosen["wrappers"] and chosen["eval_wrappers"] is None:
         chosen["eval_wrappers"] = [own for own in chosen["wrappers"] if keeps_rewards(own, known)]
+        _require_same_view(chosen, known)
     if (settings := files.parse(chosen, known)).looks_first:
         with probed(settings, known, LEAST_PROBED) as context:
             suited = settings.suited(context.spec)
@@ -110,6 +111,18 @@ def plan_of(recipe: Recipe, overrides: dict[str, Any]) -> Plan:
     given = values if is_own_file else overrides
     refuse_unused_arguments(chosen, given.get("env_args", {}))
     return Plan(chosen, known, frozenset(given))
+
+
+def _require_same_view(chosen: dict[str, Any], known: code.Code) -> None:
+    """A wrapper is left out of evaluations for its rewards, which must not change what the agent is shown."""
+    if dropped := [own for own in chosen["wrappers"] if own not in chosen["eval_wrappers"]]:
+        both = (files.parse(chosen | {"wrappers": chosen[key]}, known) for key in WRAPPER_SETTINGS)
+        views = zip(*(first_observations(own, known) for own in both), strict=False)
+        if any(ours != theirs for ours, theirs in views):
+            raise InputError(
+                f"{code.plain(Wrapper.of(dropped[0]).name)} may change rewards, so evaluations would leave it out. "
+                "But that changes what the agent sees. Name the wrappers for evaluations with eval_wrappers."
+            )
 
 
 def _chosen_plan(overrides: dict[str, Any]) -> Plan:
@@ -130,6 +143,8 @@ def _chosen_plan(overrides: dict[str, Any]) -> Plan:
 
 def _with_data(values: dict[str, Any]) -> dict[str, Any]:
     """With the data's own folder, and where no environment is named, the one that it was recorded in."""
+    if values.get("data") == "":
+        raise InputError("Say what to learn from, with data=FOLDER. The command record writes such a folder.")
     if not isinstance(name := values.get("data"), str | os.PathLike) or not _is_path(os.fspath(name)):
         return values
     folder, metadata = recordings.metadata_of(os.fspath(name))

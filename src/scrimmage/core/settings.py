@@ -396,9 +396,9 @@ def _points(name: str, value: Any) -> Any:
             _items(own) if isinstance(own, str) else own for own in (_items(value) if isinstance(value, str) else value)
         ]
         points = msgspec.convert([[_coerce(types.FloatType(), own) for own in pair] for pair in pairs], Points)
-        if all(earlier[0] < later[0] for earlier, later in pairwise(points)):
+        if all(earlier[0] < later[0] for earlier, later in pairwise(points)) and points[-1][0] > 1:
             return points
-    complaint = "a number, or a schedule with rising steps such as [[0, 0.001], [1e5, 0.0001]]"
+    complaint = "a number, or a schedule with rising steps, not shares of the run, such as [[0, 0.001], [1e5, 0.0001]]"
     raise InputError(f"The setting {name} is {value!r:.80}, but must be {complaint}.")
 
 

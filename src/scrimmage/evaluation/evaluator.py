@@ -140,8 +140,10 @@ class Evaluator:
             return False
         if self._state.stale and (self._stopped or not self._played_out):
             return True
-        if not since:
-            return False
+        if not since:  # the agent that a run starts from may well stay its best
+            return bool(
+                self._settings.init and not self._state.best and not self._settings.is_self_play(self._context.spec)
+            )
         if self._played_out:
             return self._stopped
         if self._settings.is_offline(self._state.evaluated) and not self._settings.is_offline(self._algorithm.steps):

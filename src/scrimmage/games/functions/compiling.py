@@ -126,7 +126,7 @@ def explain(error: Exception, function: Any, latest: np.ndarray, *action: Any) -
     """Compiled code has no traceback, so the call that failed is made again in plain Python."""
     if isinstance(error, NumbaError | UnsupportedBytecodeError):
         text = re.sub(r"\x1b\[[\d;]*m", "", str(error))
-        places = re.findall(r'File "(.+?)", line (\d+)', text)
+        places = re.findall(r'File "(.+?)", line (\d+)', text) + re.findall(r'" at (.+?) \((\d+)\)', text)
         file, line = next((own for own in places if not _is_ours(own[0])), ("", "0"))
         linecache.checkcache(file)
         where = f" {Path(file).name}, line {line}:\n  {linecache.getline(file, int(line)).strip()}" * bool(file)

@@ -69,7 +69,7 @@ def examine(game_at: Callable[[Level], CompiledGame]) -> tuple[Spec, list[int], 
     spec = replace(spec, masked=masked, hidden=hidden and game.players > 1, unsearchable=unsearchable)
     refusals = [f"Player {moved.argmin()} never moved. Does step set game.mover?"] * (not moved.all())
     advice = ["Random play earned no reward. Learning will be slow."] * (not best)
-    advice += ["The observation never changes. Do reset and step write game.observation?"] * (
+    advice += ["The observation never changes. Is it written, and does state have 0.0 for each fraction?"] * (
         not view.observation.any()
     )
     remarks = Remarks(refusals, advice=advice, notes=["It is compiled, with every index checked."])

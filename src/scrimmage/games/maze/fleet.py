@@ -22,6 +22,7 @@ class Rules(NamedTuple):
     turning: bool = False
     delay: float = 0.0  # the chance that an agent does nothing in a step
     errands: np.ndarray | None = None  # cells that are dealt round as goals, in place of random ones
+    tours: bool = True  # where that would give each agent the same one for ever, each gets all in turn
 
     @property
     def fields(self) -> int:
@@ -105,7 +106,8 @@ class Fleet:
             where = grid.region, grid.members, grid.bounds, grid.stride
             _draw_goals(*where, self.rules.goals == "apart", self.seed, agents, self.at, self.reached, self.goal)
         else:
-            self.goal[agents] = errands[(self.reached[agents].astype(int) * len(self.at) + agents) % len(errands)]
+            stride = len(self.at) + (self.rules.tours and len(self.at) % len(errands) == 0)
+            self.goal[agents] = errands[(self.reached[agents].astype(int) * stride + agents) % len(errands)]
 
     @property
     def poses(self) -> np.ndarray:

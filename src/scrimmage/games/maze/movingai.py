@@ -147,6 +147,8 @@ def connected_cells(grid: Grid, listed: Iterable[tuple[str, int, int]]) -> np.nd
         if complaint := _why_not_free(grid, x, y):
             raise InputError(f"{place}: ({x},{y}) is {complaint}.")
     cells = grid.cells(np.transpose(columns))
+    if len(set(cells.tolist())) < 2:
+        raise InputError(f"{places[0]}: errands need at least two different cells.")
     if odd := np.argmax(grid.region[cells] != grid.region[cells[0]]):
         raise InputError(f"{places[odd]}: ({columns[0][odd]},{columns[1][odd]}) is unreachable from {places[0]}.")
     return cells
