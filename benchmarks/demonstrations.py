@@ -18,7 +18,7 @@ if __name__ == "__main__":
         print("The teacher scores", recorded.mean)
         for data in (recorded.path, None):
             for seed in range(3):
-                options = {"steps": MOST_STEPS, "target": TARGET, "eval_every": 5000, "seed": seed, "data": data}
+                options = {"steps": MOST_STEPS, "target": TARGET, "eval_every": 2500, "seed": seed, "data": data}
                 out = Path(folder, f"{bool(data)}-{seed}")
                 run = scrimmage.train("dqn", env=ENV, out=out, workers=0, quiet=True, **options)
                 print("with" if data else "without", seed, run.steps, run.reached_target, flush=True)

@@ -17,6 +17,7 @@ from test_curricula import stop_at
 
 import scrimmage
 from scrimmage.data import recordings
+from scrimmage.nets.distributions import QValues
 
 SMALL = {"steps": 400, "envs": 2, "lanes": 2, "horizon": 20, "hidden": [8], "eval_every": 0}
 
@@ -199,3 +200,9 @@ def test_a_run_that_ruins_the_agent_it_started_from_delivers_that_agent():
     good = scrimmage.train("cartpole", steps=16_384, out="good", **options)
     ruined = scrimmage.train("cartpole", init=good, steps=8192, learning_rate=1.0, out="ruined", **options)
     assert ruined.best["steps"] == 0 and ruined.best["score"] > 100 > scrimmage.evaluate("ruined:latest").mean
+
+
+def test_the_margin_pushes_only_where_another_option_is_too_close():
+    values = QValues(np.array([2, 3]), np.array([[5, 0, 1, 0.5, 0], [0, 1, 0, 0, 9]], np.float32))
+    gradient = values.margin_gradient(np.array([[0, 0], [0, 2]], np.float32), 0.8)
+    assert gradient.tolist() == [[0, 0, -1, 1, 0], [-1, 1, 0, 0, 0]]

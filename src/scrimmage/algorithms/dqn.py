@@ -30,6 +30,9 @@ from scrimmage.rollout.exploration import Exploration, ExplorationSettings, Expl
 from scrimmage.rollout.lanes import Lag
 
 STATISTICS = ("td", "q")
+# As in DQfD, a demonstration's action should be worth this much more than the others, of which it tells nothing.
+MARGIN = 0.8
+FOLLOWED = 0.5  # the share of a run over which that fades, so that the agent can pass its teacher
 
 
 class DqnSettings(ExplorationSettings, SuccessReplaySettings, OnReplaySettings):
@@ -66,6 +69,7 @@ class DqnLearner(ReplayLearner):
         self.target_network = make_network(start._replace(state={})) if settings.target_every else self.network
         self._choices = start.blueprint.role.actions.choices
         self._has_own_term = type(self).td_loss is not DqnLearner.td_loss
+        self._following = 0.0
         self._target = DqnProgress.load(start.state.get("progress")).target
         if self._target:
             self.target_network.load(self._target.arrays())
@@ -80,6 +84,7 @@ class DqnLearner(ReplayLearner):
         self.measure_inputs()
         returns = Returns(settings.n_step, settings.gamma, settings.clip_rewards, settings.reward_ends_return)
         rate = scheduled(settings.learning_rate, progress * settings.steps, 1 - progress if settings.anneal else 1)
+        self._following = max(1 - progress / FOLLOWED, 0) * bool(settings.data)
         rows = np.arange(settings.minibatch)
         statistics = []
         norms = []
@@ -127,7 +132,12 @@ class DqnLearner(ReplayLearner):
         td_loss, error_grad = loss_term(self.td_loss, error) if self._has_own_term else self.td_loss(error)
         importance = batch.weight[rows]
         q_grad = importance / np.float32(1 / weight) * error_grad  # divided by the size of the batch
-        grads = Outputs((q_grad[:, None] * output_grads).astype(np.float32), outputs.critic, outputs.log_std)
+        actor_grads = (q_grad[:, None] * output_grads).astype(np.float32)
+        if self._following:
+            shown = rows >= len(target) - len(batch.slots[-1])  # the last rows are demonstrations
+            values = QValues(self._choices, outputs.actor[shown])
+            actor_grads[shown] += self._following * weight * values.margin_gradient(batch.action[rows[shown]], MARGIN)
+        grads = Outputs(actor_grads, outputs.critic, outputs.log_std)
         return grads, np.array([importance @ td_loss, q.sum()])
 
     def td_loss(self, error: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

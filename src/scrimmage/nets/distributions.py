@@ -76,6 +76,14 @@ class QValues:
         """Each row's Q of its action, and the gradient of that with respect to the row's outputs."""
         return _q(self._choices, self._outputs, action)
 
+    def margin_gradient(self, action: np.ndarray, margin: float) -> np.ndarray:
+        """Of how far each row's action is from being better than every other by `margin`."""
+        lowered = self._outputs.copy()
+        columns = action.astype(np.int64) + np.cumsum(self._choices) - self._choices
+        lowered[np.arange(len(action))[:, None], columns] -= margin
+        rival = _best_action(self._choices, lowered, np.ones((len(action), self._choices.sum()), bool))
+        return np.asarray(self.of(rival)[1] - self.of(action)[1])
+
 
 @kernel
 def _best_action(choices: np.ndarray, outputs: np.ndarray, mask: np.ndarray) -> np.ndarray:
