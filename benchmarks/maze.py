@@ -101,6 +101,7 @@ def one_shot(name, agents, **options):
     """The sums of costs and of loss, over the lower bound."""
     path, scenario = arguments.maps / f"{name}.map", arguments.maps / f"{name}-random-1.scen"
     found = scrimmage.maze.solve(path, scen=scenario, agents=agents, out=scratch / "plan.json", quiet=True, **options)
+    assert found.solved, found.reason
     recount = check(path, scratch / "plan.json")
     assert (recount["sum_of_costs"], recount["sum_of_loss"]) == (found.sum_of_costs, found.sum_of_loss)
     return (np.array([found.sum_of_costs, found.sum_of_loss]) / found.lower_bound).round(3)

@@ -12,8 +12,11 @@ from test_maze import drawn, play, world_of
 from test_maze_solve import ROWS, write_generated, write_map
 
 import scrimmage
-from scrimmage.games.maze import routes
+from scrimmage.games.maze import lacam, manoeuvres, movingai, routes
+from scrimmage.games.maze.fleet import Rules
+from scrimmage.games.maze.grid import Grid
 from scrimmage.games.maze.routes import Guide, Routes, Tolls
+from scrimmage.games.maze.steering import Steering
 from scrimmage.games.maze.world import Maze
 
 OUTSIDE = Path(__file__).parents[2] / "shared" / "data" / "robot-runners"
@@ -226,3 +229,33 @@ if OUTSIDE.is_dir():
     def test_a_real_problem():
         found = scrimmage.maze.runners(OUTSIDE / "MR23-I-04.json", steps=40, out="solution.json")
         assert check_race(OUTSIDE / "MR23-I-04.json", "solution.json")["goals"] == found.goals > 80
+
+
+def test_errands_from_a_spreadsheet():
+    Path("e.csv").write_text("# exported\nname;Y;X\nnorth dock;2.0;6\n")
+    assert [own[1:] for own in movingai.read_errands("e.csv")] == [(6, 2)]
+    Path("e.csv").write_text("x,y\n#N/A,0\n1,2\n")
+    with pytest.raises(scrimmage.InputError, match="line 2"):
+        movingai.read_errands("e.csv")
+
+
+def test_robots_back_away_from_a_jam():
+    grid = Grid(np.zeros((1, 9), bool))
+    starts, goals = grid.cells(np.array([[[4, 0]], [[8, 0]]]))
+    fleet = scrimmage.maze._fleet(grid, Rules("lifelong", "uniform", True), 0, 1, starts, goals)
+    guide = Steering().routes(fleet)
+    assert manoeuvres.step(fleet, guide).tolist() == [FORWARD]
+    guide.delay[fleet.at] = 0.95
+    assert manoeuvres.step(fleet, guide).tolist() != [FORWARD]
+
+
+def test_a_search_that_goes_astray_starts_afresh(monkeypatch):
+    write_map(["....", "...."])
+    search, seeds = lacam.search, []
+
+    def unlucky(fleet, nodes):
+        seeds.append(fleet.seed)
+        return search(fleet, nodes if len(seeds) > 2 else 1)
+
+    monkeypatch.setattr(lacam, "search", unlucky)
+    assert solve(agents=4, iterations=0).solved and len(set(seeds)) == 3

@@ -20,7 +20,7 @@ from scrimmage.api import outputs
 from scrimmage.api.evaluating import Player, find_player, open_context, whole
 from scrimmage.core import settings as typed
 from scrimmage.core.errors import InputError
-from scrimmage.core.seeds import episode_seeds
+from scrimmage.core.seeds import derive, episode_seeds
 from scrimmage.games.maze import lacam, league, manoeuvres, maps, movingai, refinement
 from scrimmage.games.maze.bots import Bot, Lacam
 from scrimmage.games.maze.fleet import Fleet, Rules
@@ -39,7 +39,7 @@ __all__ = ["Race", "Solution", "Throughput", "runners", "solve"]
 PathLike = str | os.PathLike[str]
 WORLD, RUNNERS = "builtin:maze", "builtin:runners"
 MOST_POSITIONS = 2**27  # agents times steps
-SEARCH_BYTES = 2**30
+SEARCH_BYTES, RESTARTS = 2**30, 12
 USUAL_ITERATIONS = 450
 RACE_CHAINS, MOST_EFFORT = 120_000, 16  # a step of that takes about a quarter of the league's second
 MOST_FRAMES = 500
@@ -259,12 +259,17 @@ def _bot(player: stored_agents.Stored) -> Any:
 def _first_plan(fleet: Fleet, player: stored_agents.Stored) -> tuple[np.ndarray | None, str]:
     """Its poses, or why there is none."""
     count = len(fleet.at)
+    farthest = int(Routes.of(fleet, SHORTEST).costs_to_go(fleet.at).max())
     if isinstance(_bot(player), Lacam):
-        cells, exhausted = lacam.search(fleet, SEARCH_BYTES // (1500 + 12 * count))
+        most = SEARCH_BYTES // (1500 + 12 * count)
+        # A search that has gone astray rarely recovers, while one with other dice is soon done.
+        for number, nodes in enumerate([*[min(1000 + 10 * farthest, most)] * RESTARTS, most]):
+            cells, exhausted = lacam.search(fleet.copy(derive(fleet.seed, number)) if number else fleet, nodes)
+            if cells is not None or exhausted:
+                break
         reason = "no plan exists" if exhausted else "the search reached its limit"
         return None if cells is None else refinement.followed(fleet, cells), reason
-    farthest = Routes.of(fleet, SHORTEST).costs_to_go(fleet.at).max()
-    limit = min(1000 + 10 * int(farthest), MOST_STEPS, MOST_POSITIONS // count)
+    limit = min(1000 + 10 * farthest, MOST_STEPS, MOST_POSITIONS // count)
     journeys = _driven(fleet.copy(fleet.seed), player, limit, _Lines(quiet=True))[0]
     is_solved = (journeys.cells[:, -1] == fleet.goal).all()
     return journeys.poses if is_solved else None, f"not all agents were at their goals within {limit:,} steps"

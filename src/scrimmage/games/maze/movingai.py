@@ -127,11 +127,19 @@ def read_errands(path: str | os.PathLike[str]) -> list[tuple[str, int, int]]:
     if lines and lines[0][1].startswith("[") and not re.fullmatch(r"\[[^][]+\],?", lines[0][1]):
         listed = enumerate(read_json(path), 1)
         lines = [(f"{os.fspath(path)}, errand {number}", str(own)) for number, own in listed]
-    errands = []
-    for index, (place, line) in enumerate(lines):
+    errands: list[tuple[str, int, int]] = []
+    heads: list[str] = []
+    for place, line in lines:
         words = re.findall(r"[^][\s,;()\"]+", line)
-        if not words or line.startswith("#") or (index == 0 and [*map(str.lower, words)] == ["x", "y"]):
+        cells = [own.strip(' "').lower() for own in re.split(r"[,;\t]" if re.search(r"[,;\t]", line) else " +", line)]
+        if not words or re.match(r"#(?![A-Z][A-Z/0]+[!?,;\t])", line):  # a comment, but no spreadsheet's #N/A
             continue
+        if not errands and {"x", "y"} <= {*cells}:
+            heads = cells
+            continue
+        if heads and [*filter(None, heads)] != ["x", "y"]:
+            words = [dict(zip(heads, cells, strict=False)).get(name, "") for name in "xy"]
+        words = [re.sub(r"\.0+$", "", own) for own in words]
         if len(words) != 2 or not all(map(_WHOLE.fullmatch, words)):
             raise InputError(f"{place}: an errand is two whole numbers, x and y, not {line!r:.40}.")
         errands.append((place, int(words[0]), int(words[1])))

@@ -22,6 +22,7 @@ THREADS = 2
 NODES, WORDS = 200_000, 20_000_000  # of an iteration, by the two kinds of search. Either takes about 20 ms
 FORESEEN = range(120, 300)  # iterations. A crowd that needs more for one plan goes without
 NODES_FOR_A_STEP = 400  # of the lower bound, in one plan
+SEVERAL = 8  # times that, where it is little. Such plans differ more than replanning can make up for
 MOST_OUTLOOKS = 12  # for each thread
 STALL = 15  # steps without progress, after which LaCAM finishes a plan
 EPOCH = 25  # iterations between new timetables, which are as short as the plan has become
@@ -76,7 +77,8 @@ def refinements(fleet: Fleet, best: Plan, bound: int, insists: bool) -> Iterator
     """
     if best.sum_of_costs > bound and (needed := bound * NODES_FOR_A_STEP // NODES) < FORESEEN.stop:
         searches = [_foreseen(fleet, thread) for thread in range(THREADS)]
-        for _ in range(max(needed, FORESEEN.start)):
+        several = min(SEVERAL * needed, FORESEEN.stop) if needed < FORESEEN.start / 2 else needed
+        for _ in range(max(several, FORESEEN.start)):
             found = sharded(lambda part: next(searches[part.start], None), THREADS, 1)
             best = min([best, *(plan for plans in found for plan in plans or ())], key=lambda plan: plan.price)
             yield best
