@@ -10,8 +10,9 @@ from gymnasium import spaces
 from support import cli, cli_json, finish, start, wait_for_rows
 
 import scrimmage
-from scrimmage import InputError
+from scrimmage import Comparison, InputError, Tuning
 from scrimmage.api.training import plan_of
+from scrimmage.api.trials import Trial, as_shared
 
 QUICK = {"steps": 9 * 2048, "eval_every": 0, "episodes": 10, "seeds": 2, "quiet": True, "workers": 0}
 WORDS = "tune", "cartpole", "steps=18432", "learning_rate=1e-7..1e-2", "eval_every=0", "hidden=[16],[8,8]"
@@ -97,7 +98,7 @@ class Own(gymnasium.Env):
     ],
 )
 def test_the_recipe_is_chosen_by_what_the_environment_is_like(env, arguments, recipe):
-    assert plan_of("auto", {"env": env, "env_args": arguments}).reason.startswith(f"Chose {recipe} ")
+    assert plan_of("auto", {"env": env, "env_args": arguments}).reason.startswith(f"Chose {recipe}")
 
 
 def test_the_choice_is_told_and_stored_as_ordinary_settings():
@@ -108,3 +109,9 @@ def test_the_choice_is_told_and_stored_as_ordinary_settings():
     assert scrimmage.train("run/settings.toml", out="again", workers=0, quiet=True).digest == run.digest
     with pytest.raises(InputError, match="Say what to train on"):
         scrimmage.train(steps=1000)
+
+
+def test_a_report_shows_no_private_value_that_was_searched():
+    trial = Trial(0, {"env_args.token": "hush", "env_args.size": 3, "init": "/home/me/run", "gamma": 0.9}, [1.0])
+    [shown] = as_shared(Tuning([trial], 0, {}, Comparison([], []), "")).trials
+    assert shown.settings == {"env_args.token": "(withheld)", "env_args.size": 3, "init": "run", "gamma": 0.9}

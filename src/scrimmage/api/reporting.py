@@ -47,7 +47,7 @@ def report(
         raise InputError(f"report takes each run as an argument of its own, but was given {odd[0]!r:.80}.")
     paths = list(dict.fromkeys(found for run in runs for found in _runs_in(RunFolder(run))))
     search = trials.stored_in(RunFolder(runs[0]).path) if len(runs) == 1 else None
-    if tuning := search and search.found:  # whose trials have a table of their own
+    if tuning := search and search.found and trials.as_shared(search.found):  # whose trials have a table of their own
         paths = [own for own in paths if own.parent.name in [row.name for row in tuning.confirmation.rows]]
     if not 1 <= len(paths) <= MOST_RUNS:
         raise InputError(f"A report takes 1 to {MOST_RUNS:,} runs, but there are {len(paths):,}.")

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from scrimmage.api.callbacks import Callback, Round
 from scrimmage.api.training import Plan, carry_out
-from scrimmage.core.computer import cores
+from scrimmage.core.computer import cores, memory
 from scrimmage.core.errors import ScrimmageError
 from scrimmage.core.jobs import Job, Result
 from scrimmage.engine.executors.job_queue import JobQueue
@@ -18,6 +18,7 @@ from scrimmage.engine.folder import RunFolder
 from scrimmage.trainer.flags import Flags
 
 PATIENCES = 30  # since a round's learning shows no sign of life
+RUN_BYTES = 3 * 2**30  # with the largest replay that it has by default
 
 
 class Leg(NamedTuple):
@@ -61,7 +62,7 @@ class _Trainer(NamedTuple):
 def train_ahead(legs: Sequence[Leg], flags: Flags, say: Callable[[Leg], None]) -> None:
     """Does what it can, where that pays. A run that fails is left for the caller to try again, and to report."""
     legs = [leg for leg in legs if not leg.is_done]
-    workers = cores() if flags.workers is None else flags.workers
+    workers = int(min(cores(), memory() / RUN_BYTES)) if flags.workers is None else flags.workers
     if flags.ray or flags.listen or flags.device not in (None, "cpu") or not 1 < workers <= len(legs):
         return
     trainer = pickled(_Trainer(legs, Flags(workers=0, quiet=True, checkpoint_every=flags.checkpoint_every)))

@@ -2,13 +2,15 @@
 
 import hashlib
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 
 from scrimmage.api.comparing import Comparison
+from scrimmage.core import settings as typed
 from scrimmage.core.errors import InputError
 from scrimmage.engine.store import read_text, write_whole
+from scrimmage.recipes import commands, sharing
 
 FILE = "trials.json"
 
@@ -16,7 +18,8 @@ FILE = "trials.json"
 class Trial(msgspec.Struct, frozen=True):
     number: int
     settings: dict[str, Any]
-    scores: list[float | None]  # after a ninth, a third and all of its steps, as far as it came. None if it failed
+    # After a ninth, a third and all of its steps, as far as it came. None if it failed.
+    scores: Annotated[list[float | None], msgspec.Meta(min_length=1, max_length=3)]
 
     @property
     def score(self) -> float | None:
@@ -24,11 +27,21 @@ class Trial(msgspec.Struct, frozen=True):
 
 
 class Tuning(msgspec.Struct, frozen=True):
-    trials: list[Trial]
+    trials: Annotated[list[Trial], msgspec.Meta(min_length=1)]
     winner: int  # its number
     importance: dict[str, float]  # of each setting, as shares. It is empty if the trials cannot tell
     confirmation: Comparison  # of the defaults and the winner
     recipe: str  # the path of best.toml
+
+
+def as_shared(found: Tuning) -> Tuning:
+    """Without credentials and paths."""
+
+    def shown(trial: Trial) -> Trial:
+        public = commands.flattened(sharing.shared(typed.merge(trial.settings))[0])
+        return msgspec.structs.replace(trial, settings={key: public.get(key, "(withheld)") for key in trial.settings})
+
+    return msgspec.structs.replace(found, trials=[*map(shown, found.trials)])
 
 
 class Record(msgspec.Struct):

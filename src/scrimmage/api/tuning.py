@@ -89,7 +89,8 @@ def tune(
         if (confirmation.rows[1].improvement or 0) <= 0.5 and confirmation.rows[0].iqm is not None:
             notes.append("On fresh seeds the winner did no better than the defaults.")
         best = search.plan(winner.settings)
-        write_whole(root.path / BEST, files.write(files.parse(best.chosen, best.known)).encode())
+        if not (record.found and record.found.winner == winner.number and (root.path / BEST).exists()):  # and edited
+            write_whole(root.path / BEST, files.write(files.parse(best.chosen, best.known)).encode())
         confirmation = msgspec.structs.replace(confirmation, notes=[*failures, *notes])
         record.found = Tuning(search.trials, winner.number, search.importance(), confirmation, str(root.path / BEST))
         stored.write(root.path, record)

@@ -28,7 +28,9 @@ class Choice(NamedTuple):
 def choose(context: Context, settings: Settings) -> Choice:
     spec = context.spec
     choice = _for_several(spec, settings) if len(spec.seats) > 1 else _for_one(context, spec.roles[0])
-    return choice._replace(settings=choice.settings | ({} if settings.eval_every == 0 else {"plateau": PLATEAU}))
+    # Against a bot, a score levels off long before the play does.
+    can_stall = settings.eval_every != 0 and not settings.is_self_play(spec)
+    return choice._replace(settings=choice.settings | ({"plateau": PLATEAU} if can_stall else {}))
 
 
 def _for_several(spec: Spec, settings: Settings) -> Choice:
