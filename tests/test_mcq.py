@@ -98,7 +98,7 @@ def test_the_offline_stage_ends_with_an_evaluation():
     ("words", "message"),
     [
         (["mcq", "env=Pendulum-v1"], "needs discrete actions"),
-        (["mcq", "env=CartPole-v1", "offline_steps=9"], "Add logs=FOLDER or expert=AGENT"),
+        (["mcq", "env=CartPole-v1", "offline_steps=9"], "Add data=DATA, logs=FOLDER or expert=AGENT"),
         (["mcq", "env=CartPole-v1", "offline_steps=9", "logs=."], "file format"),
         (["mcq", "env=CartPole-v1", "conservative=2"], "no logs and no expert"),
         (["mortal", "logs=nowhere"], "not a folder with mjai logs"),

@@ -11,7 +11,6 @@ from scrimmage.recipes import code
 from scrimmage.recipes.context import Context
 from scrimmage.recipes.world_factory import LEAST_PROBED
 from scrimmage.trainer import machine
-from scrimmage.worlds.repeats import random_play
 
 
 @contextlib.contextmanager
@@ -26,6 +25,8 @@ def probed(settings: EnvSettings, known: code.Code, steps: int) -> Iterator[Cont
 
 def first_observations(settings: EnvSettings, known: code.Code) -> list[bytes]:
     """Of an episode of random play, if that repeats."""
+    from scrimmage.worlds.repeats import random_play  # which imports Gymnasium
+
     with probed(settings, known, LEAST_PROBED) as context, contextlib.closing(context.worlds.open(1)[0]) as world:
         steps = islice(random_play(world, context.spec, [0]), 20 * context.spec.repeats)
         return [world.view.observation.tobytes() for _ in takewhile(lambda _: not world.view.over[0], steps)]

@@ -155,7 +155,9 @@ def parse(words: list[str]) -> argparse.Namespace:
         if unknown:
             flags = (flag.lstrip("-") for flag in commands[words[0]].flags if flag != "--help")
             hint = suggestion(unknown[0].lstrip("-"), flags).replace("mean ", "mean --")
-            if any(unknown[0].partition("=")[0] in other.flags for other in commands.values()):
+            if any(
+                unknown[0].partition("=")[0] in other.flags for name, other in commands.items() if name not in GAMES
+            ):
                 hint = f" It is not one of the flags of {words[0]}."
             elif unknown[0].startswith("--") and "settings" in arguments:
                 hint = hint or f" A setting is written {unknown[0][2:].partition('=')[0]}=VALUE."

@@ -11,7 +11,6 @@ from scrimmage.core.settings import Settings
 from scrimmage.core.spec import Role, Spec
 from scrimmage.nets.design import require_bounds
 from scrimmage.recipes.context import Context
-from scrimmage.worlds.repeats import random_play
 
 AUTO = "auto"
 LOOKED_AT = 500  # steps of random play
@@ -73,6 +72,8 @@ def _is_bounded(role: Role) -> bool:
 
 def _is_sparse(context: Context) -> bool:
     """An episode that ends by itself tells something too."""
+    from scrimmage.worlds.repeats import random_play  # which imports Gymnasium
+
     rewards = []
     endings = 0
     with closing(context.worlds.open(1)[0]) as world:
