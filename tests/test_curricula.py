@@ -117,7 +117,7 @@ def test_the_learning_rate_entropy_and_clip_follow_schedules():
     np.testing.assert_allclose(shown, [[1e-3, 5e-4, 0, 0], [0.1, 0.1, 0.2, 0.3], [0.2] * 4])
     assert train("run/settings.toml").digest == run["digest"]
     level = {
-        name: [[0, value], [1, value]] for name, value in {"learning_rate": 1e-3, "entropy": 0.01, "clip": 0.2}.items()
+        name: [[0, value], [2, value]] for name, value in {"learning_rate": 1e-3, "entropy": 0.01, "clip": 0.2}.items()
     }
     assert train("ppo", CARTPOLE | level).digest == train("ppo", CARTPOLE, anneal=False).digest
 

@@ -27,8 +27,8 @@ class Choice(NamedTuple):
 def choose(context: Context, settings: Settings) -> Choice:
     spec = context.spec
     choice = _for_several(spec, settings) if len(spec.seats) > 1 else _for_one(context, spec.roles[0])
-    # Against a bot, a score levels off long before the play does.
-    can_stall = settings.eval_every != 0 and not settings.is_self_play(spec)
+    # Against a bot, a score levels off long before the play does. Values settle only as the learning rate falls.
+    can_stall = settings.eval_every != 0 and not settings.is_self_play(spec) and choice.recipe != "dqn"
     return choice._replace(settings=choice.settings | ({"plateau": PLATEAU} if can_stall else {}))
 
 
