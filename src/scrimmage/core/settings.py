@@ -352,7 +352,10 @@ def _convert(field: Field, value: Any) -> Any:
     if field.optional and (value is None or (isinstance(value, str) and value.lower() in ("auto", "none"))):
         return None
     if field.name in WRAPPER_SETTINGS:
-        return tuple(wrappers_in(value))
+        try:
+            return tuple(wrappers_in(value))
+        except InputError as error:
+            raise InputError(f"In {name}: {error}") from None
     if field.schedules and (isinstance(value, list | tuple) or str(value).lstrip().startswith(("[", "("))):
         return _points(field.name, value)
     try:
