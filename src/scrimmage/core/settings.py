@@ -355,7 +355,7 @@ def _convert(field: Field, value: Any) -> Any:
         try:
             return tuple(wrappers_in(value))
         except InputError as error:
-            raise InputError(f"In {name}: {error}") from None
+            raise InputError(f"In {field.name}: {error}") from None
     if field.schedules and (isinstance(value, list | tuple) or str(value).lstrip().startswith(("[", "("))):
         return _points(field.name, value)
     try:
