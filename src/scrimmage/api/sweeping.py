@@ -80,9 +80,7 @@ def sweep(
     root = root_of(out)
     cells = list(_cells(recipe, grid or {}, typed.merge(options), whole(seeds, "seeds", MOST_SEEDS), root.path))
     with Stable.open(root, cells, flags, callback) as stable:
-        scores = iter(stable.scores([leg for cell in cells for leg in cell.legs], episodes))
-    found = compare([Row(cell.name, cell.settings, [next(scores) for _ in cell.legs]) for cell in cells])
-    return msgspec.structs.replace(found, notes=[*stable.failures, *found.notes])
+        return stable.compare(cells, episodes)
 
 
 def root_of(out: PathLike) -> RunFolder:
@@ -133,15 +131,20 @@ class Stable:
         for plan, folder, *_ in legs:
             check_folder(folder, as_begun(folder, plan))
 
+    def compare(self, cells: list[Cell], episodes: int) -> Comparison:
+        """Its notes begin with every failure so far."""
+        scores = iter(self.scores([leg for cell in cells for leg in cell.legs], episodes))
+        found = compare([Row(cell.name, cell.settings, [next(scores) for _ in cell.legs]) for cell in cells])
+        return msgspec.structs.replace(found, notes=[*self.failures, *found.notes])
+
     def scores(self, legs: list[Leg], episodes: int, deals: int = 0) -> list[float | None]:
         """None for a run that failed. `deals` is the seed of the episodes."""
 
         def say(leg: Leg) -> None:
-            if not self.flags.quiet and (number := legs.index(leg)) not in said:
-                said.add(number)
-                print(f"Run {number + 1} of {len(legs)}: {one_line(leg.name)}", file=sys.stderr)
+            if not self.flags.quiet and (number := unsaid.pop(leg.folder.path, None)):
+                print(f"Run {number} of {len(legs)}: {one_line(leg.name)}", file=sys.stderr)
 
-        said = set[int]()
+        unsaid = {leg.folder.path: number for number, leg in enumerate(legs, 1)}
         if not self._callback:  # which needs the run in this process
             train_ahead(legs, self.flags, say)
         scores = []

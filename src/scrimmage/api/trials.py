@@ -12,7 +12,7 @@ from scrimmage.core.errors import InputError
 from scrimmage.engine.store import read_text, write_whole
 from scrimmage.recipes import commands, sharing
 
-FILE = "trials.json"
+FILE, BEST = "trials.json", "best.toml"
 
 
 class Trial(msgspec.Struct, frozen=True):
@@ -24,6 +24,11 @@ class Trial(msgspec.Struct, frozen=True):
     @property
     def score(self) -> float | None:
         return self.scores[-1]
+
+    @property
+    def rank(self) -> tuple[bool, int, float]:
+        """One that came farther is higher, whatever its score."""
+        return self.score is not None, len(self.scores), self.score or 0.0
 
 
 class Tuning(msgspec.Struct, frozen=True):
@@ -64,7 +69,7 @@ def read(folder: Path, definition: str) -> Record:
     record = stored_in(folder)
     if record and record.definition != digest:
         raise InputError(f"{folder} holds a search with other settings, ranges or episodes. Choose another folder.")
-    if not record and (folder / "best.toml").exists():
+    if not record and (folder / BEST).exists():
         raise InputError(f"{folder} has a best.toml that no search wrote. Choose another folder.")
     return record or Record(digest)
 

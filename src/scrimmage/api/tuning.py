@@ -10,15 +10,12 @@ import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import msgspec
-
 from scrimmage.api import trials as stored
-from scrimmage.api.comparing import Row, compare
 from scrimmage.api.evaluating import whole
 from scrimmage.api.side_by_side import Leg
 from scrimmage.api.sweeping import MOST_SEEDS, Cell, Stable, look_up, root_of
 from scrimmage.api.training import PathLike, Plan, Recipe, plan_of
-from scrimmage.api.trials import Trial, Tuning
+from scrimmage.api.trials import BEST, Trial, Tuning
 from scrimmage.core import settings as typed
 from scrimmage.core.errors import InputError, ScrimmageError, require_extra
 from scrimmage.core.literals import number
@@ -33,7 +30,6 @@ SHARES = 1 / 9, 1 / 3, math.inf  # of its steps, after which a trial is scored
 MOST_TRIALS = 900
 WIDE = 10  # a positive range whose ends are so many times apart is searched on a log scale
 SEARCH_DEALS = 1  # the seed of the episodes that rank trials. Those of the confirmation are others
-BEST = "best.toml"
 # Where no setting is named: those of these that the algorithm has. None of them makes a step much dearer.
 USUAL: dict[str, Any] = {
     "learning_rate": (1e-4, 1e-2),
@@ -79,19 +75,14 @@ def tune(
             finalists := [own for own in search.trials if len(own.scores) == len(SHARES) and own.score is not None]
         ):
             raise ScrimmageError(f"No trial came to its end. {' '.join(stable.failures[:1])}")
-        winner = max(finalists, key=_rank)
-        failures = list(stable.failures)
+        winner = max(finalists, key=lambda own: own.rank)
         cells = [search.cell("defaults", {}, seeds), search.cell(f"winner-{winner.number}", winner.settings, seeds)]
-        scores = stable.scores([leg for cell in cells for leg in cell.legs], episodes)
-        rows = [Row(cell.name, cell.settings, scores[index * seeds :][:seeds]) for index, cell in enumerate(cells)]
-        confirmation = compare(rows)
-        notes = [*stable.failures[len(failures) :], *confirmation.notes]
+        confirmation = stable.compare(cells, episodes)
         if (confirmation.rows[1].improvement or 0) <= 0.5 and confirmation.rows[0].iqm is not None:
-            notes.append("On fresh seeds the winner did no better than the defaults.")
+            confirmation.notes.append("On fresh seeds the winner did no better than the defaults.")
         best = search.plan(winner.settings)
         if not (record.found and record.found.winner == winner.number and (root.path / BEST).exists()):  # and edited
             write_whole(root.path / BEST, files.write(files.parse(best.chosen, best.known)).encode())
-        confirmation = msgspec.structs.replace(confirmation, notes=[*failures, *notes])
         record.found = Tuning(search.trials, winner.number, search.importance(), confirmation, str(root.path / BEST))
         stored.write(root.path, record)
     return record.found
@@ -167,14 +158,14 @@ class _Search:
             stored.write(self._root.path, record)
             for key, trial in keys.items():
                 trial.scores.append(record.scores[key])
-            going = sorted(going, key=_rank, reverse=True)[: math.ceil(len(going) / CUT)]
+            going = sorted(going, key=lambda own: own.rank, reverse=True)[: math.ceil(len(going) / CUT)]
         for own, trial in zip(asked, bracket, strict=True):
             if trial.score is not None:
                 own.report(trial.score, len(trial.scores))
             self._study.tell(own, state=TrialState.PRUNED)  # which are ranked by how far they came, and then by score
         self.trials += bracket
         if not stable.flags.quiet:
-            best = max(self.trials, key=_rank)
+            best = max(self.trials, key=lambda own: own.rank)
             print(f"The best of {len(self.trials)} trials: {one_line(_name(best.settings))}", file=sys.stderr)
 
     def _settings(self, drawn: dict[str, Any]) -> dict[str, Any]:
@@ -183,7 +174,7 @@ class _Search:
         def value(own: Any, values: Any) -> Any:
             if isinstance(values, list):
                 return values[own]
-            rounded = type(own)(f"{own:.3g}") if isinstance(own, float) else own
+            rounded = float(f"{own:.3g}") if isinstance(own, float) else own
             return rounded if values[0] <= rounded <= values[1] else own
 
         settings = {key: value(drawn[key], values) for key, values in self._space.items()}
@@ -206,10 +197,6 @@ class _Search:
         return {
             key: float(own) for key, own in optuna.importance.get_param_importances(study, evaluator=evaluator).items()
         }
-
-
-def _rank(trial: Trial) -> tuple[bool, int, float]:
-    return trial.score is not None, len(trial.scores), trial.score or 0.0
 
 
 def _name(settings: dict[str, Any]) -> str:

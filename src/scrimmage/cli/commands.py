@@ -1,14 +1,12 @@
 """Each command calls the Python API, and returns its result as data and as text."""
 
-import os
-import re
 from argparse import Namespace
 
 import msgspec
 
 import scrimmage
 from scrimmage.cli.parser import GAMES
-from scrimmage.cli.words import Outcome, flags_in, grid_in, settings_in
+from scrimmage.cli.words import Outcome, flags_in, grid_in, is_setting, settings_in
 from scrimmage.core.errors import InputError
 from scrimmage.reporting import results
 from scrimmage.reporting.text import columns
@@ -60,9 +58,7 @@ def evaluate(arguments: Namespace) -> Outcome:
 
 def tournament(arguments: Namespace) -> Outcome:
     words = arguments.subject
-    settings = [
-        word for word in words if re.match(r"[\w.-]+=", word) and not os.path.exists(word.removesuffix(":latest"))
-    ]
+    settings = [word for word in words if is_setting(word.removesuffix(":latest"))]
     players = [word for word in words if word not in settings]
     table = scrimmage.tournament(players, settings_in(settings), **flags_in(arguments))
     return Outcome(table, results.tournament(table))

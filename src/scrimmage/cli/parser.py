@@ -1,15 +1,13 @@
 """The commands and their flags. This imports nothing heavy, so that --help is quick."""
 
 import argparse
-import os
 import pkgutil
-import re
 from importlib import import_module
 from typing import Any, NoReturn
 
 import scrimmage
 from scrimmage.cli import games
-from scrimmage.cli.words import AGENT, FORCE, whole_number
+from scrimmage.cli.words import AGENT, FORCE, is_setting, whole_number
 from scrimmage.core.errors import InputError, suggestion
 
 TOKEN_ACTIONS = "issue", "revoke", "list"
@@ -142,15 +140,11 @@ def _commands() -> tuple[_Parser, dict[str, _Parser]]:
     return top, choices.choices
 
 
-def _is_setting(word: str) -> bool:
-    return bool(re.match(r"[\w.-]+=", word)) and not os.path.exists(word)
-
-
 def parse(words: list[str]) -> argparse.Namespace:
     top, commands = _commands()
     if words and words[0] in commands:
         arguments, unknown = commands[words[0]].parse_known_intermixed_args(words[1:])
-        if words[0] in ("train", "sweep", "tune") and _is_setting(arguments.subject):
+        if words[0] in ("train", "sweep", "tune") and is_setting(arguments.subject):
             arguments.subject, arguments.settings = "auto", [arguments.subject, *arguments.settings]
         if unknown:
             flags = (flag.lstrip("-") for flag in commands[words[0]].flags if flag != "--help")

@@ -1,5 +1,6 @@
 """What all commands share: reading their words, and the form of their results."""
 
+import os
 import re
 from argparse import Namespace
 from collections.abc import Iterator
@@ -31,6 +32,11 @@ def real_number(text: str) -> float:
 # argparse shows these in its messages.
 whole_number.__name__ = "whole number"
 real_number.__name__ = "number"
+
+
+def is_setting(word: str) -> bool:
+    """Where a path may stand too, which can hold an = as a sweep's folders do."""
+    return bool(re.match(r"[\w.-]+=", word)) and not os.path.exists(word)
 
 
 def _pairs(words: list[str]) -> Iterator[tuple[str, str]]:

@@ -9,13 +9,12 @@ import numpy as np
 from scrimmage.core.errors import InputError
 from scrimmage.core.settings import Settings
 from scrimmage.core.spec import Role, Spec
-from scrimmage.nets.design import require_bounds
+from scrimmage.nets.design import SMALL_IMAGE, require_bounds
 from scrimmage.recipes.context import Context
 
 AUTO = "auto"
 LOOKED_AT = 500  # steps of random play
 PLATEAU = 4  # evaluations, of about ten
-SMALL_IMAGE = 1024
 
 
 class Choice(NamedTuple):

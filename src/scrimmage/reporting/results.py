@@ -152,7 +152,7 @@ def comparison(found: Any) -> str:
 def trial_rows(found: Any) -> list[list[str]]:
     """The farthest and best come first."""
     rows = [["Trial", *map(one_line, found.trials[0].settings), "At a ninth", "At a third", "At the end"]]
-    for trial in sorted(found.trials, key=lambda own: (own.score is None, -len(own.scores), -(own.score or 0))):
+    for trial in sorted(found.trials, key=lambda own: own.rank, reverse=True):
         scores = ["failed" if own is None else f"{own:,.4g}" for own in trial.scores]
         values = (one_line(str(own)) for own in trial.settings.values())
         rows.append([str(trial.number), *values, *scores, *[""] * (3 - len(scores))])
