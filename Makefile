@@ -47,7 +47,7 @@ test-floors:
 
 # For a machine with a GPU, PyTorch, Numba and pytest, but no network. Make gpu-wheels first, and take .wheels along.
 SMALL := ale-py beautifulsoup4 cloudpickle execnet farama-notifications filelock gymnasium hypothesis msgspec psutil \
-	pytest-xdist rich riichienv sortedcontainers soupsieve stable-baselines3 threadpoolctl tomlkit
+	pytest-xdist rich sortedcontainers soupsieve stable-baselines3 threadpoolctl tomlkit
 gpu-wheels:
 	$(PYTHON) -m pip download --quiet --no-deps --only-binary :all: --python-version 3.12 --dest .wheels \
 		$(foreach glibc,17 27 28 34,--platform manylinux_2_$(glibc)_x86_64) --platform manylinux2014_x86_64 \

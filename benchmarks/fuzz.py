@@ -13,9 +13,14 @@ import sys
 import tempfile
 import time
 import zlib
+from dataclasses import replace
 from pathlib import Path
 
 import msgspec
+import numpy as np
+from jansou.io.mjai import parse_mjai
+from jansou.io.mjlog import dump_mjlog
+from jansou.io.tenhou_json import dump_tenhou_json
 
 from scrimmage import ScrimmageError
 from scrimmage.api.runs import describe
@@ -31,7 +36,8 @@ from scrimmage.engine.executors.volunteers import messages
 from scrimmage.engine.folder import RunFolder
 from scrimmage.games.mahjong import logs, stats
 from scrimmage.games.mahjong.decisions import decisions
-from scrimmage.games.mahjong.engine import Game, transcript
+from scrimmage.games.mahjong.engine import Games, transcript
+from scrimmage.games.mahjong.settings import MahjongSettings
 from scrimmage.games.maze import movingai
 from scrimmage.games.maze.grid import Grid
 from scrimmage.recipes import files, sharing
@@ -104,10 +110,13 @@ def manifests(folder):
 
 
 def mjai(folder):
-    game, chance = Game(1, 4, lambda *_: None), random.Random(0)
-    while not game.over:
-        game.play(chance.choice(sorted(game.legal)))
-    events = [json.loads(line) for line in transcript(game.record, 4, "abcd").splitlines()]
+    games, chance = Games(1, 4), random.Random(0)
+    games.begin(0, 1)
+    while not games.is_over[0]:
+        games.play(np.array([0]), np.array([chance.choice(np.flatnonzero(games.masks[0, games.seats[0]]))]))
+    (folder / "whole").write_bytes(text := transcript(games.records[0], 4, "abcd"))
+    one_hand = replace(game := parse_mjai(folder / "whole"), rounds=game.rounds[:1])
+    events = [json.loads(line) for line in text.splitlines()]
     end = [event["type"] for event in events].index("end_kyoku")
     events = events[:14] + events[end - 1 : end + 4]
 
@@ -115,9 +124,10 @@ def mjai(folder):
         (folder / "log").write_bytes(data)
         for log in logs.games_in(str(folder / "log")):
             stats.table(stats.count(log).seats[0])
-            list(decisions(log, [0], 4))
+            list(decisions(log, [0], MahjongSettings(outlook=True)))
 
-    return [(read, "\n".join(map(json.dumps, events)).encode()), (read, json.dumps(events, indent=1).encode())]
+    texts = "\n".join(map(json.dumps, events)), json.dumps(events, indent=1)
+    return [(read, own.encode()) for own in (*texts, dump_mjlog(one_hand), json.dumps(dump_tenhou_json(one_hand)))]
 
 
 def moving_ai(folder):

@@ -19,7 +19,7 @@ INTERVAL, WARM_UP_ROUNDS = 0.002, 3
 # A sample counts for the first of these that has a match among its frames, which read "path:function".
 PARTS = {
     "exactness": r"checkpoints.py|logs.py:(sync|write_entry)|blob.py:name|runner.py:state|factory.py:park|:_hash",
-    "features": r"mahjong/world.py:(_show|_hear)|maze/world.py:_show|survival/world.py:show",
+    "features": r"mahjong/world.py:_show|maze/world.py:_show|survival/world.py:show",
     "world": r"games/(?!.*(encoders|coach|bots|four_ways))|worlds/",
     "bots": r"games/.*bots",
     "network": r"nets/|torch/|algorithms/\w+.py:(loss|target|batch)|games/",

@@ -10,14 +10,16 @@ from scrimmage.games.mahjong import bots, mjai, tiles
 from scrimmage.games.mahjong.engine import transcript
 from scrimmage.games.mahjong.logs import Log
 from scrimmage.games.mahjong.seat import Seat
-from scrimmage.games.mahjong.world import Mahjong, MahjongSettings
+from scrimmage.games.mahjong.settings import MahjongSettings
+from scrimmage.games.mahjong.world import Mahjong
 
 REAL_LOGS = sorted((Path(__file__).parents[2] / "shared/data/mjai").glob("*json*"))
+EAST = MahjongSettings(length="east", outlook=True)
 
 
 def play(seeds, length="east", wildness=0.5):
     """Greedy, but with random calls, kans and passed wins. Returns each game's log, and what its seats were shown."""
-    settings, generator = MahjongSettings(length=length), np.random.default_rng(seeds[0])
+    settings, generator = MahjongSettings(length=length, outlook=True), np.random.default_rng(seeds[0])
     world = Mahjong(len(seeds), settings)
     view, shown, rewards = world.view, [[] for _ in range(4 * len(seeds))], np.zeros(4 * len(seeds))
     world.reset(np.arange(len(seeds)), np.array(seeds))
@@ -40,8 +42,8 @@ def wild_games():
     return play(list(range(12)))
 
 
-def prompts(text, seat, rounds=4):
-    ledger, follower = mjai.Ledger(), Seat(seat, rounds)
+def prompts(text, seat):
+    ledger, follower = mjai.Ledger(), Seat(seat, EAST)
     for line, event in Log("log", 1, text).events():
         ledger.follow(event)
         if prompt := follower.follow(event):

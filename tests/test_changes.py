@@ -196,7 +196,6 @@ def test_a_copied_project_uses_its_own_files(env):
     ("env", "package"),
     [
         ("BipedalWalker-v3", "Box2D"),
-        ("builtin:mahjong", "riichienv"),
         ("MinAtar/Breakout-v1", "minatar"),
         ("own", "msgspec"),
     ],

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from mahjong_support import REAL_LOGS, as_events, as_text, dealt, masked, play, prompts, wild_games
+from mahjong_support import EAST, REAL_LOGS, as_events, as_text, dealt, masked, play, prompts, wild_games
 from support import cli, cli_json
 
 import scrimmage
@@ -18,9 +18,9 @@ from scrimmage.games.mahjong import bots, features, shanten, standings
 from scrimmage.games.mahjong.decisions import decisions
 from scrimmage.games.mahjong.engine import IllegalMoveError
 from scrimmage.games.mahjong.logs import Log, games_in
+from scrimmage.games.mahjong.settings import MahjongSettings
 from scrimmage.games.mahjong.tiles import ACTION_NAMES, CHI, KAN, NUMBERS, PASS, PON, RIICHI
-from scrimmage.games.mahjong.world import Mahjong, MahjongSettings
-from scrimmage.kernels.jit import kernel
+from scrimmage.games.mahjong.world import Mahjong
 
 ORPHANS = [0, 8, 9, 17, 18, 26, *range(27, 34)]
 
@@ -57,11 +57,6 @@ def slow_lacks(hand, melds):
     return best[4, 1] if melds else min(best[4, 1], pairs, orphans)
 
 
-@kernel
-def need_of(table, hand, melds):
-    return shanten.need_of(table, hand, melds)
-
-
 @pytest.mark.slow
 def test_shanten_and_useful_tiles_agree_with_their_twin():
     generator, one = np.random.default_rng(0), np.eye(34, dtype=np.int64)
@@ -69,9 +64,9 @@ def test_shanten_and_useful_tiles_agree_with_their_twin():
     for trial in range(100):
         melds = trial // 5 % 5 * (trial % 2)
         hand = np.bincount(generator.permutation(np.repeat(pools[trial % 5], 4))[: 13 - 3 * melds], minlength=34)
-        need, lacks = need_of(shanten.TABLE, hand, melds), slow_lacks(hand, melds)
+        found, lacks = shanten.lacking(shanten.TABLE, hand, melds), slow_lacks(hand, melds)
         useful = [kind for kind in range(34) if hand[kind] < 4 and slow_lacks(hand + one[kind], melds) < lacks]
-        assert (need & 63, [kind for kind in range(34) if need >> 6 + kind & 1]) == (lacks, useful)
+        assert found == (lacks, sum(1 << kind for kind in useful))
 
 
 def test_a_seat_that_is_fed_its_own_events_sees_and_may_do_what_it_did_live():
@@ -156,7 +151,10 @@ if REAL_LOGS:
     @pytest.mark.parametrize("path", REAL_LOGS, ids=lambda path: path.name)
     def test_every_action_of_a_real_log_is_legal_at_its_turn(path):
         (log,) = games_in(str(path))
-        made, types = list(decisions(log, range(4), 8)), Counter(event["type"] for event in as_events(log.text))
+        made, types = (
+            list(decisions(log, range(4), MahjongSettings())),
+            Counter(event["type"] for event in as_events(log.text)),
+        )
         assert sum(own.action == RIICHI for own in made) == types["reach"] > 0
         assert sum(CHI <= own.action < KAN for own in made) == types["chi"] + types["pon"] > 0
 
@@ -198,7 +196,7 @@ def test_a_seeds_hands_have_the_same_walls_however_they_are_played():
 def test_rewards_add_up_to_the_rank_points_and_a_log_gives_the_same_lives():
     for text, shown, rewards in wild_games()[:3]:
         assert sorted(rewards) == sorted(standings.POINTS)
-        for life in Mahjong(1, MahjongSettings(length="east")).archive.lives("log", 1, text):
+        for life in Mahjong(1, EAST).archive.lives("log", 1, text):
             live = {bytes(observation): action for _, observation, action in shown[life.seat]}
             for seen, (action,) in zip(map(bytes, life.observation), life.action, strict=True):
                 assert action == live[seen] or (action == PASS and CHI <= live[seen] < PON)  # which a pon overruled
@@ -244,4 +242,4 @@ def test_the_bundled_agent_beats_the_greedy_bot():
 def test_decisions_name_the_line_of_an_illegal_action():
     text = as_text(dealt(READY, "0 tsumo 4m", "0 reach", "0 dahai E"))
     with pytest.raises(scrimmage.InputError, match="game, line 5: seat 0 may not play discard E"):
-        list(decisions(Log("game", 1, text), [0], 8))
+        list(decisions(Log("game", 1, text), [0], EAST))

@@ -22,6 +22,7 @@ from scrimmage.core.jobs import Job
 from scrimmage.games.mahjong import encoders
 from scrimmage.games.mahjong.archive import MjaiArchive
 from scrimmage.games.mahjong.coach import WORTHS, Coach, _history
+from scrimmage.games.mahjong.settings import MahjongSettings
 from scrimmage.games.mahjong.standings import NUMBER, PLACE, POINTS
 from scrimmage.kernels.returns import CONTINUES, TERMINAL
 from scrimmage.nets.dueling import dueling
@@ -101,7 +102,7 @@ def test_the_offline_stage_ends_with_an_evaluation():
         (["mcq", "env=CartPole-v1", "offline_steps=9"], "Add data=DATA, logs=FOLDER or expert=AGENT"),
         (["mcq", "env=CartPole-v1", "offline_steps=9", "logs=."], "file format"),
         (["mcq", "env=CartPole-v1", "conservative=2"], "no logs and no expert"),
-        (["mortal", "logs=nowhere"], "not a folder with mjai logs"),
+        (["mortal", "logs=nowhere"], "no folder or zip file with logs"),
     ],
 )
 @pytest.mark.slow
@@ -110,7 +111,7 @@ def test_refusals(words, message):
 
 
 def test_the_coach_pays_each_hand_its_change_in_predicted_worth():
-    life, coach = MjaiArchive(4).lives("log", 1, wild_games()[0][0])[1], Coach(8)
+    life, coach = MjaiArchive(MahjongSettings(length="east")).lives("log", 1, wild_games()[0][0])[1], Coach(8)
     whole = np.append(np.full(len(life.reward) - 1, CONTINUES, np.uint8), np.uint8(TERMINAL))
     reward, kind, labels = coach.review(life.observation, life.reward, whole)
     now, final = _history(life.observation)[:, -1], POINTS.index(life.reward.sum())
@@ -142,7 +143,7 @@ def test_a_shelf_reads_each_game_once_a_pass_and_holds_no_more_for_many():
     def peak(count):
         write_logs(folder := f"logs-{count}", count)
         tracemalloc.start()
-        dataset = Dataset(MjaiArchive(4), folder, 0, None)
+        dataset = Dataset(MjaiArchive(MahjongSettings(length="east")), folder, 0, None)
         read = {hash(dataset.assign(Job(kind="", seed=0, due=0), 1).arguments["sources"][0][0]) for _ in range(count)}
         most = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()

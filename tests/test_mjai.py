@@ -18,6 +18,7 @@ from scrimmage.games.mahjong import mjai
 from scrimmage.games.mahjong.decisions import decisions
 from scrimmage.games.mahjong.logs import Log
 from scrimmage.games.mahjong.seat import action_of, event_of
+from scrimmage.games.mahjong.settings import MahjongSettings
 from scrimmage.games.mahjong.tiles import ABORT, PASS, WIN
 from scrimmage.reporting.placings import WINDOW, Placings
 
@@ -130,7 +131,7 @@ def test_what_is_not_a_log_is_refused():
     Path("nothing.jsonl").touch()
     Path("broken.json.gz").write_bytes(b"\x1f\x8b" + bytes(99))
     for name, cause in (
-        ("empty", "mjai logs"),
+        ("empty", "with logs"),
         ("nothing.jsonl", "empty"),
         ("broken.json.gz", "unpacked"),
         ("x", "read"),
@@ -187,7 +188,7 @@ def test_a_review_puts_the_largest_disagreements_first():
     for own in found["decisions"]:
         assert sum(own["preferences"].values()) == pytest.approx(1) and next(iter(own["preferences"])) == own["choice"]
     shown = cli("mahjong", "review", "game.jsonl", "--seat", 2, "--agent", "bot:greedy").stdout
-    assert len(shown.splitlines()) == 2 + len(gaps)
+    assert shown.count("tiles left") == shown.count("played  ") == 5 and f"{len(gaps)} decisions" in shown
 
 
 def replies(lines, agent="bot:cautious", **options):
@@ -304,7 +305,7 @@ def test_a_claim_that_a_win_overruled_is_no_decision():
     for text, _, _ in wild_games():
         log = Log("", 1, text)
         events = dict(log.events())
-        for decision in decisions(log, range(4), 8):
+        for decision in decisions(log, range(4), MahjongSettings()):
             if isinstance(events.get(decision.line + 1), mjai.Win):
                 assert decision.prompt.mask[WIN]
                 count += 1

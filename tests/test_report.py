@@ -2,13 +2,11 @@
 
 import json
 import shlex
-import shutil
 import signal
 from pathlib import Path
 
 import pytest
 import tiny
-from playwright.sync_api import sync_playwright
 from support import cli, cli_json, rows, start, train, wait_for_rows
 
 import scrimmage
@@ -17,36 +15,6 @@ from scrimmage.engine.folder import RunFolder
 
 MARKUP = "<img src=x onerror=alert(1)><b>&amp;$x$%{y}\"'<!--<script>"
 CHARTS = "[...document.querySelectorAll('.chart')]"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    program = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
-    assert program, "install Chromium"
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=["--host-resolver-rules=MAP * ~NOTFOUND"])
-
-
-@pytest.fixture
-def visit(browser):
-    """Opens a report. In the end it must have asked for nothing and complained of nothing."""
-    events, pages = [], []
-
-    def open_page(path, **options):
-        pages.append(page := browser.new_page(offline=True, **options))
-        address = Path(path).absolute().as_uri()
-        page.on("request", lambda r: r.url == address or r.url.startswith("data:") or events.append(r.url))
-        page.on("console", lambda message: message.type in ("error", "warning") and events.append(message.text))
-        page.on("pageerror", lambda error: events.append(error))
-        page.on("dialog", lambda dialog: (events.append(dialog), dialog.dismiss()))
-        page.goto(address)
-        page.wait_for_selector("body[data-drawn]", timeout=120_000)
-        return page
-
-    yield open_page
-    for page in pages:
-        page.close()
-    assert events == []
 
 
 @pytest.fixture(scope="module")

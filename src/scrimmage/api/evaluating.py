@@ -24,7 +24,7 @@ from scrimmage.evaluation.match import Evaluation, Match
 from scrimmage.evaluation.ratings import rating_intervals, ratings
 from scrimmage.nets.design import design_of, samples
 from scrimmage.recipes import agents, code, identity, parameters, sharing, trust
-from scrimmage.recipes.catalogue import is_world, portable, refuse_unused_arguments
+from scrimmage.recipes.catalogue import is_world, portable, refuse_unused_arguments, views_for
 from scrimmage.recipes.context import Context
 from scrimmage.recipes.world_factory import LEAST_PROBED
 from scrimmage.rollout.driver import lead
@@ -158,6 +158,8 @@ def open_context(players: list[agents.Stored], given: Mapping[str, Any]) -> Iter
     trained_first = sorted(players, key=lambda player: "bot" in player.blob.meta)
     owner = next((player for player in trained_first if player.settings.get("env")), None)
     inherited, is_same = _inherited(owner, values) if owner else ({}, False)
+    if views := views_for(values.get("env", inherited.get("env")), (player.settings for player in players)):
+        inherited = typed.merge(inherited, {"env_args": views})
     merged = typed.merge(inherited, values)
     settings = typed.parse(EnvSettings, merged | parameters.settled(merged, known))
     settings = EnvSettings(**portable(dataclasses.asdict(settings)))

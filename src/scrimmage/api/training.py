@@ -26,7 +26,15 @@ from scrimmage.engine.folder import Record, RunFolder
 from scrimmage.engine.store import user_folder
 from scrimmage.nets.design import BUILT_IN_ENCODERS
 from scrimmage.recipes import agents, code, commands, files, imports, parameters, sharing, trust
-from scrimmage.recipes.catalogue import ALGORITHMS, RECIPES, WORLDS, is_world, portable, refuse_unused_arguments
+from scrimmage.recipes.catalogue import (
+    ALGORITHMS,
+    RECIPES,
+    WORLDS,
+    is_world,
+    portable,
+    refuse_unused_arguments,
+    views_for,
+)
 from scrimmage.recipes.choosing import AUTO, choose
 from scrimmage.recipes.environments import registered_here
 from scrimmage.recipes.world_factory import LEAST_PROBED
@@ -97,6 +105,8 @@ def plan_of(recipe: Recipe, overrides: dict[str, Any]) -> Plan:
         recipe = other if isinstance(other, str) and other in ALGORITHMS else "ppo"  # which sets nothing else
     from_recipe = files.read(recipe)
     values, known = name_code(_with_data(typed.merge(from_recipe, overrides)))
+    if views := views_for(values.get("env"), _settings_of_rivals(values)):
+        values = typed.merge({"env_args": views}, values)
     chosen = _as_stored(values | parameters.settled(values, known), known)
     if chosen["eval_env"] and chosen["wrappers"] and chosen["eval_wrappers"] is None:
         chosen["eval_wrappers"] = [own for own in chosen["wrappers"] if keeps_rewards(own, known)]
@@ -111,6 +121,14 @@ def plan_of(recipe: Recipe, overrides: dict[str, Any]) -> Plan:
     given = values if is_own_file else overrides
     refuse_unused_arguments(chosen, given.get("env_args", {}))
     return Plan(chosen, known, frozenset(given))
+
+
+def _settings_of_rivals(values: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
+    """Those of the trained agents that play in a run. A name that is none is dealt with where it is used."""
+    for name in (values.get(key) for key in code.PLAYERS):
+        if isinstance(name, str) and not code.is_player(name):
+            with contextlib.suppress(InputError):
+                yield agents.find(name).settings
 
 
 def _require_same_view(chosen: dict[str, Any], known: code.Code) -> None:

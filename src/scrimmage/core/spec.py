@@ -9,7 +9,7 @@ import numpy as np
 from scrimmage.core.actions import Actions
 from scrimmage.core.errors import InputError
 from scrimmage.core.observations import Observations
-from scrimmage.core.spaces import Path, Space, describe
+from scrimmage.core.spaces import Group, Path, Space, describe
 
 MASK_PATH: Path = ("action_mask",)
 MOST_AT_A_TABLE = 8
@@ -24,6 +24,7 @@ class Role(msgspec.Struct, frozen=True, dict=True, omit_defaults=True):
     observation: Space
     action: Space
     opens: bool = False  # its actions have wide bounds, which are taken for none
+    optional: int = 0  # the last parts of its Dict of observations, which a policy may have been made without
 
     @cached_property
     def observations(self) -> Observations:
@@ -34,11 +35,15 @@ class Role(msgspec.Struct, frozen=True, dict=True, omit_defaults=True):
         return _actions(self.action, self.opens)
 
     def fits(self, other: "Role") -> bool:
-        """Whether a policy made for one can play the other."""
-        return self.observations.same_layout(other.observations) and (self.action, self.opens) == (
-            other.action,
-            other.opens,
-        )
+        """Whether a policy made for this one can play the other."""
+        sees = any(self.observations.same_layout(own) for own in (other.observations, other._least_observations))
+        return sees and (self.action, self.opens) == (other.action, other.opens)
+
+    @property
+    def _least_observations(self) -> Observations:
+        if not self.optional or not isinstance(space := self.observation, Group):
+            return self.observations
+        return _observations(Group(space.kind, space.keys[: -self.optional], space.members[: -self.optional]))
 
     def __str__(self) -> str:
         return (

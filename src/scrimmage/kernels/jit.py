@@ -97,7 +97,16 @@ def is_yet_to_be_cached(compiled: Any) -> bool:
 
 def helper(function: F) -> F:
     """For functions that only kernels call, which compile sooner without a Python entry point."""
-    compiled: Any = _njit(no_cpython_wrapper=True, forceinline=True)(getattr(function, "py_func", function))
+    return _linked(function, forceinline=True)
+
+
+def routine(function: F) -> F:
+    """A helper that is too large to be copied to each place that calls it, which would take long to compile."""
+    return _linked(function, forceinline=False)
+
+
+def _linked(function: F, forceinline: bool) -> F:
+    compiled: Any = _njit(no_cpython_wrapper=True, forceinline=forceinline)(getattr(function, "py_func", function))
     template = compiled.get_call_template
     # Numba would compile it once more for each constant that it is passed.
     compiled.get_call_template = lambda types, named: template(tuple(map(numba.types.unliteral, types)), named)

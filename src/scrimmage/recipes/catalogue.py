@@ -55,6 +55,7 @@ ENCODERS = {
     "builtin:linear": "scrimmage.nets.module:Linear",  # an actor
     "builtin:connect4": "scrimmage.games.classic.connect4_encoder:OpenLines",
     "builtin:mahjong": "scrimmage.games.mahjong.encoders:Options",
+    "builtin:mahjong-outlook": "scrimmage.games.mahjong.encoders:Outlook",
     "builtin:mortal": "scrimmage.games.mahjong.encoders:ResNet",
     "builtin:mortal-full": "scrimmage.games.mahjong.encoders:published",
     "builtin:maze": "scrimmage.games.maze.encoders:Slots",
@@ -148,6 +149,13 @@ def portable(settings: Mapping[str, Any]) -> dict[str, Any]:
         if key in settings and (world := WORLDS.get(env)):
             found[key] = world.portable(as_plain(decode(settings[key])))
     return found
+
+
+def views_for(env: Any, players: Iterable[Mapping[str, Any]]) -> dict[str, bool]:
+    """The arguments that have a built-in world show more, where any player with these settings learned with that."""
+    views = getattr(WORLDS.get(env), "views", ()) if isinstance(env, str) else ()
+    at_home = [own.get("env_args", {}) for own in (players if views else ()) if own.get("env") == env]
+    return {view: True for view in views if any(own.get(view) for own in at_home)}
 
 
 def refuse_unused_arguments(settings: Mapping[str, Any], given: Iterable[str]) -> None:

@@ -5,25 +5,37 @@ from argparse import ArgumentParser, Namespace
 from typing import Any
 
 import scrimmage
-from scrimmage.cli.words import Outcome, whole_number
+from scrimmage.cli.words import FORCE, Outcome
 from scrimmage.core.errors import InputError
+from scrimmage.reporting.review import words
 from scrimmage.reporting.text import columns, one_line
 
-SUMMARY = "speak and read mjai"
+SUMMARY = "review and sum up logs of games, or play as an mjai bot"
 ACTIONS = ("bot", "stats", "review")
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("names", metavar="NAME", nargs="+", help="bot: the AGENT; stats: logs, or folders of them; review: one log")
-    add("--seat", metavar="N", type=whole_number, help="0 to 3 (default for a bot: the id in start_game)")
+    add(
+        "names",
+        metavar="NAME",
+        nargs="+",
+        help="bot: the AGENT; stats: logs, folders or zip files; review: one of those",
+    )
+    add("--seat", metavar="N", type=_seat, help="0 to 3 (a bot's default: the id in start_game); review: or a name")
     add("--agent", metavar="AGENT", help="who reviews (default: builtin:mahjong)")
+    add("--out", metavar="FILE", help="review: write a page with every decision, such as review.html")
+    add("--force", action="store_true", default=None, help=FORCE)
+
+
+def _seat(text: str) -> int | str:
+    return int(text) if text in ("0", "1", "2", "3") else text
 
 
 def run(arguments: Namespace) -> Outcome:
     action = arguments.subject
     names = arguments.names
-    flags = {"seat": arguments.seat, "agent": arguments.agent}
+    flags = {name: getattr(arguments, name) for name in ("seat", "agent", "out", "force")}
     flags = {name: value for name, value in flags.items() if value is not None}
     if extra := flags.keys() - {"stats": (), "bot": ("seat",), "review": flags}[action]:
         raise InputError(f"mahjong {action} takes no --{min(extra)}.")
@@ -38,9 +50,9 @@ def run(arguments: Namespace) -> Outcome:
             scrimmage.mahjong.bot(names[0], replies=arguments.output.buffer, allow_env=arguments.allow_env, **flags)
         return Outcome(None, "")
     if "seat" not in flags:
-        raise InputError("Say whose decisions to review: add --seat N, from 0 to 3.")
+        raise InputError("Say whose decisions to review: add --seat with a number from 0 to 3, or a player's name.")
     review = scrimmage.mahjong.review(names[0], allow_env=arguments.allow_env, **flags)
-    return Outcome(review, _review(review))
+    return Outcome(review, _review(review, arguments.out))
 
 
 def _stats(found: Any, most_players: int = 4) -> str:
@@ -54,20 +66,26 @@ def _stats(found: Any, most_players: int = 4) -> str:
     tables = [("all seats", found.table), *list(found.players.items())[:most_players]]
     rows = [(row.replace("_", " "), *(figure(row, own[row]) for _, own in tables)) for row in found.table]
     head = f"{found.games:,} games, {found.hands:,} hands, {found.wins:,} wins, {found.riichis:,} riichis"
-    lines = [head + f"; {found.skipped:,} bad games were skipped" * bool(found.skipped)]
+    lines = [f"{head}.{words.left_out(found)}"]
     lines.append(columns([("", *(one_line(name)[:24] for name, _ in tables)), *rows]))
     if (more := len(found.players) - most_players) > 0:
         lines.append(f"--json has {more:,} more players.")
     return "\n".join(lines)
 
 
-def _review(found: Any) -> str:
-    if not found.decisions:
-        return f"Seat {found.seat} had no choice to make."
-    rows = [("line", "hand", "turn", "tiles", "latest", "played", "the agent's choice, and its preferences")]
-    for own in found.decisions:
-        shown = [name for index, name in enumerate(own.preferences) if index < 3 or name == own.played]
-        liking = ", ".join(f"{name.removeprefix('discard ')} {own.preferences[name]:.0%}" for name in shown)
-        rows.append((own.line, own.hand, own.turn, own.tiles, own.latest, own.played.removeprefix("discard "), liking))
-    summary = f"The agent agrees with {found.agreement:.0%} of seat {found.seat}'s {len(rows) - 1:,} decisions."
-    return f"{summary}\n{columns(rows)}"
+def _review(found: Any, out: str | None) -> str:
+    from scrimmage.games.mahjong.sketch import KEY, sketch
+
+    summary = one_line(words.summary(found))
+    if out:
+        return f"{summary}\nWrote {out}."
+    parts = [summary]
+    for number, mistake in enumerate(found.mistakes[: words.DEAREST], 1):
+        rows = [("", "option", "liked", "points", "shanten", "danger", "useful tiles")]
+        for place, own in enumerate(mistake.options):
+            mark = {mistake.played: "played", mistake.choice: "agent"}.get(own.action, "")
+            useful = f"{sum(own.useful.values())}: {' '.join(own.useful)}" * bool(own.useful)
+            figures = f"{own.preference:.0%}", f"{own.points:.1f}", f"{own.shanten}".replace("None", "-")
+            rows += [(mark, words.named(own), *figures, f"{own.danger:.1%}", useful)] * bool(mark or place < 3)
+        parts += [f"{number}. {words.headline(found, mistake)}", sketch(mistake.table), columns(rows)]
+    return "\n\n".join([*parts, f"{KEY}\nFor every decision, add --out review.html."])

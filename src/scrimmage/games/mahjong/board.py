@@ -6,8 +6,8 @@ import numpy as np
 
 from scrimmage.games.mahjong import mjai
 from scrimmage.games.mahjong.standings import STANDING
-from scrimmage.games.mahjong.tiles import DORA_AFTER, HIDDEN, KIND, KINDS, NUMBERS, TILES
-from scrimmage.kernels.jit import helper, kernel
+from scrimmage.games.mahjong.tiles import DORA_AFTER, HIDDEN, KIND, KINDS, NAMES, NUMBERS, TILES
+from scrimmage.kernels.jit import helper, kernel, routine
 
 NOTHING, DRAW, DISCARD, CHI, PON, OPEN_KAN, ADDED_KAN, CLOSED_KAN, DORA, RIICHI, ACCEPTED, END = range(12)
 _TYPES: dict[type, int] = {
@@ -16,9 +16,10 @@ _TYPES: dict[type, int] = {
     mjai.RiichiAccepted: ACCEPTED, mjai.Win: END, mjai.NoWinner: END, mjai.EndHand: END, mjai.EndGame: END,
 }  # fmt: skip
 DECLARED, STANDS = 1, 2  # a riichi
-HISTORY, WALL = 16, 70
+AS_DRAWN, DECLARING, CALLED = 1, 2, 4  # the marks of a discard
+HISTORY, WALL, RIVER = 16, 70, 32
 
-# Arrays over players are indexed by seat. A set of kinds is the bits of an integer.
+# Arrays over players are indexed by seat.
 BOARD = np.dtype(
     [
         *((name, "i8") for name in ("seat", "rounds", "dealer", "wind", "sticks", "wall", "kans", "marker_count")),
@@ -37,7 +38,10 @@ BOARD = np.dtype(
         ("from_hand", "i8", 4),  # the part of the river that was not discarded as it was drawn
         ("passed", "i8", 4),  # what went by since a player's hand could last change
         ("discarded_at", "u1", (4, KINDS)),
+        ("discards", "u1", (4, RIVER)),  # tiles, in their order
+        ("marks", "u1", (4, RIVER)),
         ("meld_count", "i8", 4),
+        ("fed_by", "u1", (4, 4)),
         ("meld_types", "u1", (4, 4)),
         ("melds", "u1", (4, 4, 4)),  # tiles, and HIDDEN for the fourth of three
         ("history", "u1", (HISTORY, STANDING)),  # the latest hand is the last
@@ -62,6 +66,23 @@ def code(event: Any) -> int:
     tiles = [NUMBERS[name] for name in (first, *getattr(event, "consumed", ())) if name]
     head = kind, getattr(event, "actor", 0) or 0, bool(getattr(event, "tsumogiri", False))
     return int.from_bytes(bytes([*head, *tiles, *[HIDDEN] * (4 - len(tiles))]), "little")
+
+
+@helper
+def packed(kind: int, actor: int, as_drawn: bool, tiles: int) -> int:
+    """The same, from its parts."""
+    return kind | actor << 8 | as_drawn << 16 | tiles << 24
+
+
+def event_of(code: int, target: int) -> mjai.Event:
+    """The reverse of `code`, for a move or a new dora."""
+    kind, actor, as_drawn, *tiles = code.to_bytes(7, "little")
+    first, *others = names = [NAMES[tile] for tile in tiles if tile != HIDDEN] or [""]
+    consumed = names if kind == CLOSED_KAN else others
+    parts = {"actor": actor, "target": target, "pai": first, "dora_marker": first, "consumed": consumed}
+    parts["tsumogiri"] = bool(as_drawn)
+    event: Any = next(event for event, own in _TYPES.items() if own == kind)
+    return event(**{name: part for name, part in parts.items() if name in event.__struct_fields__})
 
 
 def start(boards: np.ndarray, row: int, event: mjai.StartHand, standing: np.ndarray) -> bool:
@@ -92,7 +113,7 @@ def _start(
     board.kans = board.marker_count = board.after_kan = board.barred = 0
     board.hand[:] = board.tiles[:] = board.seen[:] = board.dora[:] = board.riichi[:] = board.turns[:] = 0
     board.river[:] = board.from_hand[:] = board.passed[:] = board.meld_count[:] = 0
-    board.discarded_at[:] = board.meld_types[:] = 0
+    board.discarded_at[:] = board.marks[:] = board.meld_types[:] = 0
     for seat in range(4):
         board.scores[seat] = scores[seat]
     for hand, column in np.ndindex(HISTORY, STANDING):
@@ -162,6 +183,9 @@ def _meld(board: Any, kind: int, actor: int, tiles: int) -> bool:
             if place or kind == CLOSED_KAN:
                 sound = sound and _show(board, actor, tile)
     board.meld_types[actor, index] = kind
+    board.fed_by[actor, index] = actor if kind == CLOSED_KAN else board.actor
+    if kind != CLOSED_KAN:
+        board.marks[board.actor, max(min(board.turns[board.actor], RIVER) - 1, 0)] |= CALLED
     board.meld_count[actor] += 1
     board.barred = barred_after(KIND[tiles & 255], lowest, kind == CHI) if kind <= PON else 0
     return sound
@@ -185,8 +209,16 @@ def is_closed(board: Any, player: int) -> bool:
 
 
 @helper
+def is_first_turn(board: Any, player: int) -> bool:
+    return not board.turns[player] and not board.meld_count.any()
+
+
+@helper
 def _discard(board: Any, actor: int, tile: int, as_drawn: int) -> bool:
     kind = KIND[tile]
+    place = min(board.turns[actor], RIVER - 1)
+    board.discards[actor, place] = tile
+    board.marks[actor, place] = AS_DRAWN * as_drawn | DECLARING * (board.riichi[actor] == DECLARED)
     board.turns[actor] += 1
     board.discarded_at[actor, kind] = min(board.turns[actor], 255)
     board.river[actor] |= 1 << kind
@@ -196,8 +228,8 @@ def _discard(board: Any, actor: int, tile: int, as_drawn: int) -> bool:
     return _show(board, actor, tile)
 
 
-@helper
-def _follow(board: Any, event: int) -> bool:
+@routine
+def follow_one(board: Any, event: int) -> bool:
     kind = event & 255
     actor = event >> 8 & 255
     tile = event >> 24 & 255
@@ -239,9 +271,6 @@ def _follow(board: Any, event: int) -> bool:
 
 
 @kernel
-def follow(boards: np.ndarray, events: np.ndarray) -> bool:
-    """Takes codes, each with its board's row in front. Returns False at one that does not fit what a board holds."""
-    sound = True
-    for index in range(0, len(events), 2):
-        sound = sound and _follow(boards[events[index]], events[index + 1])
-    return sound
+def follow(boards: np.ndarray, event: int) -> bool:
+    """Tells the first board. Returns False if the event does not fit what that holds."""
+    return follow_one(boards[0], event)

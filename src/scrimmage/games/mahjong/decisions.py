@@ -6,6 +6,7 @@ from typing import NamedTuple
 from scrimmage.games.mahjong import mjai
 from scrimmage.games.mahjong.logs import BadLineError, Log
 from scrimmage.games.mahjong.seat import Prompt, Seat, action_of, is_aside
+from scrimmage.games.mahjong.settings import MahjongSettings
 from scrimmage.games.mahjong.tiles import ABORT, ACTION_NAMES, PASS, PON, WIN
 
 
@@ -16,10 +17,10 @@ class Decision(NamedTuple):
     action: int
 
 
-def decisions(log: Log, seats: Sequence[int], rounds: int) -> Iterator[Decision]:
+def decisions(log: Log, seats: Sequence[int], settings: MahjongSettings) -> Iterator[Decision]:
     """Forced moves are left out, as are claims that another's stronger claim has hidden."""
     ledger = mjai.Ledger()
-    followers = [Seat(seat, rounds) for seat in seats]
+    followers = [Seat(seat, settings) for seat in seats]
     asked: dict[int, tuple[int, Prompt]] = {}
     for line, event in log.events():
         ledger.follow(event)

@@ -6,11 +6,11 @@ from torch.nn.functional import mish
 
 from scrimmage.games.mahjong.coach import Coach
 from scrimmage.games.mahjong.features import ACTION, OPTION_SIZES, PLANE_SIZES, STATE_SIZES, TILE
+from scrimmage.games.mahjong.outlook import TABLE_COLUMNS, WORTH_COLUMNS
 from scrimmage.games.mahjong.standings import CHANCES
 from scrimmage.games.mahjong.tiles import ABORT, ACTIONS, CHI, HONOURS, KAN, KIND, KINDS, PASS, PON, RIICHI, WIN
 
-_STATE = len(STATE_SIZES) + 4
-_OPTION = len(OPTION_SIZES) - 2
+_USUAL_BYTE = 100
 
 
 def _sorts() -> Tensor:
@@ -29,14 +29,16 @@ class Options(nn.Module):
     sorts: Tensor
     option_scales: Tensor
     state_scales: Tensor
+    option_sizes: tuple[int, ...] = OPTION_SIZES
+    state_sizes: tuple[int, ...] = STATE_SIZES
 
     def __init__(self, width: int = 48, extra: int = 0) -> None:
         super().__init__()
         self.register_buffer("sorts", _sorts(), persistent=False)
-        self.register_buffer("option_scales", 1 / torch.tensor(OPTION_SIZES[2:]), persistent=False)
-        self.register_buffer("state_scales", 1 / torch.tensor((*STATE_SIZES, *[128] * 4)), persistent=False)
-        self.option = nn.Linear(_OPTION + self.sorts.shape[1] + extra, width, bias=False)
-        self.state = nn.Linear(_STATE, width)
+        self.register_buffer("option_scales", 1 / torch.tensor(self.option_sizes[2:]), persistent=False)
+        self.register_buffer("state_scales", 1 / torch.tensor((*self.state_sizes, *[128] * 4)), persistent=False)
+        self.option = nn.Linear(len(self.option_scales) + self.sorts.shape[1] + extra, width, bias=False)
+        self.state = nn.Linear(len(self.state_scales), width)
         self.mix = nn.Linear(width, 32)
         self.score = nn.Linear(32, 1)
         for layer in (self.option, self.mix):
@@ -62,6 +64,23 @@ class Options(nn.Module):
         weight = (score.detach() - _most(score.detach(), rows, count).index_select(0, rows)).exp()[:, None]
         sums = state.new_zeros(count, hidden.shape[1] + 1).index_add(0, rows, torch.cat([hidden * weight, weight], 1))
         return torch.cat([state, sums[:, :-1] / sums[:, -1:].clamp(min=1), scores], 1)
+
+
+class Outlook(Options):
+    """The same, and each option is also shown what it leads to."""
+
+    option_sizes = *OPTION_SIZES, *[_USUAL_BYTE] * WORTH_COLUMNS
+    state_sizes = *STATE_SIZES, *[_USUAL_BYTE] * TABLE_COLUMNS
+
+    def __init__(self, width: int = 64) -> None:
+        super().__init__(width)
+
+    def forward(self, observation: dict[str, Tensor], by_kind: Tensor | None = None) -> Tensor:
+        if "worths" not in observation:
+            raise ValueError("it needs env_args.outlook=true")
+        options = torch.cat([observation["options"], observation["worths"]], 2)
+        state = torch.cat([observation["state"], observation["table"]], 1)
+        return super().forward(observation | {"options": options, "state": state})
 
 
 def _most(values: Tensor, rows: Tensor, count: int) -> Tensor:
@@ -105,7 +124,7 @@ class ResNet(nn.Module):
         self.blocks = nn.Sequential(*(_Block(channels) for _ in range(blocks)))
         self.dense = nn.Linear(KINDS * last_channels, features)
         self.options = Options(extra=last_channels)
-        self.coach = Coach(features + _STATE + self.options.mix.out_features)
+        self.coach = Coach(features + len(self.options.state_scales) + self.options.mix.out_features)
 
     def forward(self, observation: dict[str, Tensor]) -> Tensor:
         planes = observation["planes"].transpose(1, 2) * self.scales

@@ -1,121 +1,117 @@
-"""One game on riichienv: a seat at a time, walls that follow from the seed, and no move where there is no choice."""
+"""Whole games: hands from walls that follow from the seed, and their record in mjai."""
 
 import json
-from collections.abc import Callable, Sequence
-from functools import cache
-from typing import Any, SupportsInt
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
-from scrimmage.core.errors import ScrimmageError, missing_extra
+import msgspec
+import numpy as np
+
+from scrimmage.core.errors import ScrimmageError
 from scrimmage.core.seeds import stream
-from scrimmage.games.mahjong.tiles import ABORT, ACTION_NAMES, CHI, KAN, PASS, WIN
+from scrimmage.games.mahjong import board, mjai, referee, results
+from scrimmage.games.mahjong.results import FIRST_MARKER
+from scrimmage.games.mahjong.shanten import TABLE
+from scrimmage.games.mahjong.standings import STANDING, standings
+from scrimmage.games.mahjong.tiles import ACTION_NAMES, NAMES, RED, in_order
 
-_RED_IDS = {16: 34, 52: 35, 88: 36}
-_OURS = (*range(WIN), None, None, None, WIN, ABORT, PASS)  # for each of the engine's action numbers
-
-Listener = Callable[[int, list[str]], None]  # is told a seat, and the events that it has seen since the last time
-
-
-@cache
-def riichienv() -> Any:
-    try:
-        import riichienv
-    except ImportError:
-        raise missing_extra("Mahjong", "mahjong") from None
-    return riichienv
-
-
-def tile_id(kind: SupportsInt) -> int:
-    """One of the engine's tiles of that kind, which is not red."""
-    return 4 * int(kind) + 1
+_SET = np.array([RED[tile // 4] if tile % 4 == 0 else tile // 4 for tile in range(referee.WALL_TILES)])
+# The places in the wall of the tiles that are dealt, from the dealer on: four at a time, and then one.
+_DEAL = np.column_stack([np.arange(48).reshape(3, 4, 4).transpose(1, 0, 2).reshape(4, 12), np.arange(48, 52)])
 
 
 class IllegalMoveError(ScrimmageError):
     pass
 
 
-class Game:
-    """`seat` is to choose among `legal`, until the game is `over`. Its `record` is enough to play it again."""
+class Games:
+    """In each, `seats` is to choose among its `masks`, until it is over. Its record is enough to play it again.
 
-    def __init__(self, seed: int, rounds: int, listener: Listener, keeps_log: bool = False) -> None:
-        engine = riichienv()
-        mode = "4p-red-east" if rounds == 4 else "4p-red-half"
-        self._env = engine.RiichiEnv(game_mode=mode, seed=seed, rule=engine.GameRule.default_tenhou())
-        self._listener = listener
-        self._keeps_log = keeps_log
-        self.record = [seed]
-        self.over = False
-        self.hands = 0
-        self.log: list[dict[str, Any]] = []
-        self._chosen: dict[int, Any] = {}
-        self._env.reset()
-        self._waiting = self._deal()
-        self._ask()
+    `on_hand` is told of each hand that has ended, with its game and its start, before the next is dealt.
+    """
 
-    def _deal(self) -> dict[int, Any]:
+    def __init__(self, count: int, rounds: int, on_hand: Callable[[int, mjai.StartHand], None] | None = None) -> None:
+        self._rounds = rounds
+        self._on_hand = on_hand
+        self._starts: dict[int, mjai.StartHand] = {}
+        self.states = np.zeros(count, referee.GAME)
+        self.boards = board.blank(4 * count, rounds)
+        self.standings = np.zeros((count, 4, STANDING), np.uint8)  # at the start of the latest hand
+        self.hands = np.zeros(count, np.int64)
+        self.records: list[list[int]] = [[] for _ in range(count)]
+        self.seats = self.states["seat"]
+        self.masks = self.states["masks"]
+        self.scores = self.states["scores"]
+        self.is_over = self.states["is_over"]
+
+    def begin(self, game: int, seed: int) -> None:
+        self.states[game] = 0
+        self.scores[game] = mjai.FIRST_SCORE
+        self.boards["history"][4 * game : 4 * game + 4] = self.hands[game] = 0
+        self.records[game] = [seed]
+        self._deal(game)
+
+    def _deal(self, game: int) -> None:
         """The same hand of two games of one seed has the same wall, however they went before."""
-        env = self._env
-        self._hand = (env.oya, env.honba)
-        self.hands += 1
-        wall = stream(self.record[0], "wall", env.round_wind, *self._hand).permutation(136).tolist()
-        table = {"oya": env.oya, "round_wind": env.round_wind, "honba": env.honba, "kyotaku": env.riichi_sticks}
-        waiting: dict[int, Any] = env.reset(**table, scores=env.scores(), wall=wall)
-        for seat, seen in env.get_observations([seat for seat in range(4) if seat not in waiting]).items():
-            self._listener(seat, seen.new_events())
-        return waiting
+        state = self.states[game]
+        wind, dealer = divmod(int(state["round"]), 4)
+        honba = int(state["honba"])
+        state["wall"] = wall = _SET[stream(self.records[game][0], "wall", wind, dealer, honba).permutation(len(_SET))]
+        hands: Any = [[NAMES[tile] for tile in in_order(own)] for own in wall[np.roll(_DEAL, dealer, 0)].tolist()]
+        table = "ESWN"[wind], dealer + 1, honba, dealer, NAMES[wall[FIRST_MARKER]], hands, int(state["sticks"])
+        self._starts[game] = start = mjai.StartHand(*table, state["scores"].tolist())  # type: ignore[arg-type]
+        self.hands[game] += 1
+        self.standings[game] = standings(start, int(self.hands[game]), self._rounds)
+        for seat in range(4):
+            board.start(self.boards, 4 * game + seat, start, self.standings[game, seat])
+        referee.play(self.states, self.boards, TABLE, np.array([game]), np.zeros(0, np.int64))
 
-    def _ask(self) -> None:
-        """Finds the next seat that has a choice. Seats that may claim a tile do not learn of each other's claims."""
-        while self._waiting or self._advance():
-            self.seat = min(self._waiting)
-            seen = self._waiting.pop(self.seat)
-            self._listener(self.seat, seen.new_events())
-            self.legal: dict[Any, Any] = {}
-            for action in seen.legal_actions():  # the drawn tile comes last, so a discard takes that if it can
-                if (number := _OURS[action.encode()]) in (4, 13, 22):
-                    number = _RED_IDS.get(action.tile, number)
-                elif number in self.legal and CHI <= number < KAN and _RED_IDS.keys().isdisjoint(action.consume_tiles):
-                    continue
-                self.legal[number] = action
-            if len(self.legal) > 1:
-                return
-            self._chosen[self.seat] = self.legal.popitem()[1]
+    def play(self, games: np.ndarray, actions: np.ndarray) -> None:
+        if (place := referee.play(self.states, self.boards, TABLE, games, actions)) >= 0:
+            name = ACTION_NAMES[action] if 0 <= (action := actions[place]) < len(ACTION_NAMES) else action
+            raise IllegalMoveError(f"Seat {self.seats[games[place]]} may not play {name} now.")
+        for game, action in zip(games.tolist(), actions.tolist(), strict=True):
+            self.records[game].append(action)
+        for game in games[self.states["ending"][games] > 0].tolist():
+            if self._on_hand:
+                self._on_hand(game, self._starts[game])
+            if not self.is_over[game]:
+                self._deal(game)
 
-    def _advance(self) -> bool:
-        env = self._env
-        self._waiting = env.step(self._chosen)
-        self._chosen = {}
-        self.over = env.done()
-        if self.over or (env.oya, env.honba) != self._hand:
-            self._end_hand()
-        return not self.over
+    def replay(self, records: dict[int, Sequence[int]]) -> None:
+        for game, record in records.items():
+            self.begin(game, record[0])
+        for step in range(1, max(map(len, records.values()), default=0)):
+            going_on = [game for game, record in records.items() if step < len(record)]
+            self.play(np.array(going_on), np.array([records[game][step] for game in going_on]))
 
-    def _end_hand(self) -> None:
-        env = self._env
-        # The engine does not refuse a move. It fines the seat, and ends the hand with a reason.
-        witnesses = self._waiting or env.get_observations([0])
-        if any("Illegal" in line for seen in witnesses.values() for line in seen.new_events()):
-            raise IllegalMoveError(f"The engine refused a move that it had offered, in the game {self.record[0]}.")
-        if self._keeps_log:
-            log = env.mjai_log
-            self.log += log[1 : None if self.over else 1 + [event["type"] for event in log].index("end_kyoku")]
-        self._waiting = {} if self.over else self._deal()
 
-    def play(self, action: int) -> None:
-        if self.over or action not in self.legal:
-            name = ACTION_NAMES[action] if 0 <= action < len(ACTION_NAMES) else action
-            raise IllegalMoveError(f"Seat {self.seat} may not play {name} now.")
-        self.record.append(action)
-        self._chosen[self.seat] = self.legal[action]
-        self._ask()
-
-    def scores(self) -> list[int]:
-        return list(self._env.scores())
+def _events_of_hand(state: Any, boards: np.ndarray) -> Iterator[dict[str, Any]]:
+    target = 0
+    for code in state["events"][: state["told"]].tolist():
+        event = board.event_of(code, target)
+        target = event.actor if isinstance(event, mjai.Discard | mjai.Draw | mjai.AddedKan) else target
+        yield msgspec.to_builtins(event)
+    deltas = state["deltas"].tolist()
+    if state["ending"] != results.WON:
+        yield {"type": "ryukyoku", "deltas": deltas[0], "reason": results.ENDINGS[state["ending"]]}
+    for own, seat in zip(deltas, state["winners"].tolist(), strict=True):
+        if seat >= 0:
+            count = boards["marker_count"][0] if boards["riichi"][0, seat] else 0
+            ura = [NAMES[tile] for tile in state["wall"][FIRST_MARKER - 1 :: -2][:count]]
+            drawn = {"tsumo": True} if seat == target else {}
+            yield {"type": "hora", "actor": seat, "target": target, "deltas": own, "ura_markers": ura} | drawn
+    yield {"type": "end_kyoku"}
 
 
 def transcript(record: Sequence[int], rounds: int, names: Sequence[str]) -> bytes:
     """A game in mjai, with nothing hidden."""
-    game = Game(record[0], rounds, lambda *_: None, keeps_log=True)
-    for action in record[1:]:
-        game.play(action)
-    events = {"type": "start_game", "names": list(names)}, *game.log
-    return "".join(json.dumps({"type": 0} | event, separators=(",", ":")) + "\n" for event in events).encode()
+    events: list[dict[str, Any]] = [{"type": "start_game", "names": list(names)}]
+
+    def note(_: int, start: mjai.StartHand) -> None:
+        events.extend([msgspec.to_builtins(start), *_events_of_hand(games.states[0], games.boards)])
+
+    games = Games(1, rounds, note)
+    games.replay({0: record})
+    events += [{"type": "end_game"}] * bool(games.is_over[0])
+    return "".join(json.dumps(event, separators=(",", ":")) + "\n" for event in events).encode()

@@ -1,17 +1,16 @@
 """What a policy sees, in bytes: a row for each legal action, planes over the kinds, the table, and earlier hands."""
 
+import itertools
+import math
 from typing import Any
 
 import numpy as np
 
-from scrimmage.core.spaces import Box, Group, discrete
-from scrimmage.core.spec import Role
 from scrimmage.games.mahjong import board as moves
 from scrimmage.games.mahjong.board import HISTORY, barred_after, is_closed
 from scrimmage.games.mahjong.shanten import count_of, kinds_of, need_of, seven_pairs
 from scrimmage.games.mahjong.standings import ROUND, SCORE_UNIT, STANDING
 from scrimmage.games.mahjong.tiles import (
-    ACTIONS,
     CHI,
     DRAGONS,
     HIDDEN,
@@ -46,17 +45,13 @@ PLANE_SIZES = (2, 1, 1, 4, 1, 1, *(10, 1, 1, 3) * 4)
 _HAND, _REDS, _DORA, _UNSEEN, _LATEST, _VALUE, _RIVERS = range(7)
 
 MOST_OPTIONS = 16
-SHAPES = {
+SHAPES: dict[str, tuple[int, ...]] = {
     "history": (HISTORY, STANDING),
     "options": (MOST_OPTIONS, len(OPTION_SIZES)),
     "planes": (len(PLANE_SIZES), KINDS),
     "state": (len(STATE_SIZES),),
 }
-ROLE = Role(
-    Group("Dict", tuple(SHAPES), tuple(Box(shape, "uint8", (0,), (255,)) for shape in SHAPES.values())),
-    discrete(ACTIONS),
-)
-OPTIONS_AT, _PLANES_AT, STATE_AT = (field.columns.start for field in ROLE.observations.fields[1:])
+OPTIONS_AT, _PLANES_AT, STATE_AT, WIDTH = itertools.accumulate(map(math.prod, SHAPES.values()))
 _OPTION = len(OPTION_SIZES)
 _PLANES = len(PLANE_SIZES)
 

@@ -1,24 +1,24 @@
-"""Reading mjai logs a game at a time, from files and folders, gzipped or not."""
+"""Reading logs a game at a time, as mjai."""
 
 import contextlib
-import gzip
 import io
 import json
+import logging
 import os
 import re
-import zlib
-from collections.abc import Iterator
-from typing import IO, NamedTuple
+from collections.abc import Callable, Iterator
+from typing import IO, NamedTuple, TypeVar
 
 from scrimmage.core.errors import InputError
-from scrimmage.core.text import text_of
-from scrimmage.games.mahjong import mjai
+from scrimmage.games.mahjong import mjai, tenhou
+from scrimmage.games.mahjong.sources import files_in, is_collection, text_in
 
-SUFFIXES = tuple(name + packed for name in (".json", ".jsonl", ".mjson", ".mjai", ".ndjson") for packed in ("", ".gz"))
 MOST_LINE_BYTES = 2**20
 MOST_GAME_BYTES = 2**26
-MOST_FILE_BYTES = 2**29  # unpacked
+MOST_WARNINGS = 10
+T = TypeVar("T")
 _BETWEEN_EVENTS = re.compile(r"[][,\s\ufeff]*")
+_THREE_SCORES = re.compile(rb'"scores"\s*:\s*\[(\s*35000\s*,){2}\s*35000\s*(,\s*0\s*)?]')  # as such a game starts
 _parse = json.JSONDecoder().raw_decode
 
 
@@ -42,6 +42,8 @@ class Log(NamedTuple):
             if not (line := line.strip()):
                 continue
             try:
+                if not hands and b"tehais" in line and _THREE_SCORES.search(line):
+                    raise mjai.ThreePlayersError
                 found = mjai.decode(line)
             except ValueError as error:
                 if hands and number == self.first_line + len(lines) - 1 and "truncated" in str(error):
@@ -55,41 +57,11 @@ class Log(NamedTuple):
                     yield number, event
 
 
-def files_in(folder: str) -> list[str]:
-    """The logs in a folder and below it, by their names within it."""
-    found = [
-        os.path.relpath(os.path.join(inner, name), folder)
-        for inner, _, names in os.walk(folder)
-        for name in names
-        if name.lower().endswith(SUFFIXES) and not name.startswith(".")
-    ]
-    if not found:
-        endings = ", ".join(SUFFIXES[::2])
-        raise InputError(f"{folder} is not a folder with mjai logs, whose names end in {endings} or those with .gz.")
-    return sorted(found)
-
-
 def lines_of(stream: IO[bytes] | io.BufferedIOBase, name: str) -> Iterator[tuple[int, bytes]]:
     for number, line in enumerate(iter(lambda: stream.readline(MOST_LINE_BYTES + 1), b""), 1):
         if len(line) > MOST_LINE_BYTES:
             raise BadLineError(name, number, f"it is longer than {MOST_LINE_BYTES:,} bytes")
         yield number, line
-
-
-def _text(file: str) -> str:
-    data = bytearray()
-    try:
-        with open(file, "rb") as plain, contextlib.suppress(EOFError):  # a gzipped file that was cut short
-            unpacked = gzip.GzipFile(fileobj=plain) if plain.peek(2)[:2] == b"\x1f\x8b" else plain
-            while len(data) <= MOST_FILE_BYTES and (piece := unpacked.read1(2**20)):
-                data += piece
-    except (gzip.BadGzipFile, zlib.error) as error:
-        raise BadLineError(file, data.count(b"\n") + 1, f"it cannot be unpacked: {error}") from None
-    except OSError as error:
-        raise InputError(f"Cannot read {file}: {error.strerror}.") from None
-    if len(data) > MOST_FILE_BYTES:
-        raise InputError(f"{file} holds more than {MOST_FILE_BYTES // 2**20} MB. Split it into a folder of logs.")
-    return text_of(bytes(data))
 
 
 def _events_in(file: str, text: str) -> Iterator[tuple[int, str]]:
@@ -122,12 +94,19 @@ def _end_of_value(text: str, start: int) -> int | None:
 
 
 def games_in(file: str) -> Iterator[Log]:
+    text = text_in(file)
+    if tenhou.is_theirs(text):
+        return (Log(file, 1, game.encode()) for game in tenhou.games_in(file, text))
+    return _mjai_games(file, text)
+
+
+def _mjai_games(file: str, text: str) -> Iterator[Log]:
     lines: dict[int, list[str]] = {}  # the events of a game, by their lines
     size = 0
     has_start = False
     has_hand = False
     has_ended = False
-    for number, event in _events_in(file, _text(file)):
+    for number, event in _events_in(file, text):
         is_start = '"start_game"' in event
         is_hand = '"start_kyoku"' in event
         if (is_start and (has_start or has_hand)) or (
@@ -165,3 +144,34 @@ def _joined(file: str, lines: dict[int, list[str]]) -> Log:
         for number in range(first, last + 1)
     )
     return Log(file, first, "\n".join(rows).encode("utf-8", "replace"))
+
+
+class Reading:
+    """Goes through files, folders and zip files. A bad game is an error in a file that is named, and else skipped."""
+
+    def __init__(self) -> None:
+        self.skipped = 0
+        self.passed_over = 0
+        self.complaint: InputError | None = None
+
+    def each(self, path: str, use: Callable[[Log], T]) -> Iterator[T]:
+        if not is_collection(path):
+            yield from map(use, games_in(path))
+            return
+        names, others = files_in(path)
+        self.passed_over += others
+        for name in names:
+            with self._skipping():
+                for game in games_in(os.path.join(path, name)):
+                    with self._skipping():
+                        yield use(game)
+
+    @contextlib.contextmanager
+    def _skipping(self) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            self.skipped += 1
+            self.complaint = error
+            if self.skipped <= MOST_WARNINGS:
+                logging.getLogger("scrimmage").warning("A game is skipped. %s", error)

@@ -144,6 +144,16 @@ def decode(line: bytes | str) -> Any:
         raise ValueError(f"it is not an mjai event: {error!s:.200}") from None
 
 
+class ThreePlayersError(ValueError):
+    def __init__(self) -> None:
+        super().__init__("it is a three-player game, and only four-player games are read")
+
+
+def names_of(start: StartGame | None) -> list[str]:
+    given = start.names if start and isinstance(start.names, list) and len(start.names) == 4 else [""] * 4
+    return [str(name)[:100] or f"seat {seat}" for seat, name in enumerate(given)]
+
+
 class Ledger:
     """Keeps the scores of a game, and writes into its events those that their dialect leaves out."""
 

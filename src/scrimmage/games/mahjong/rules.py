@@ -1,4 +1,4 @@
-"""The legal actions of a seat that is told events, with no engine behind it. The rules are Tenhou's."""
+"""The legal actions of a seat, by what its board holds. The rules are Tenhou's."""
 
 from typing import Any
 
@@ -6,13 +6,12 @@ import numpy as np
 
 from scrimmage.games.mahjong import board as moves
 from scrimmage.games.mahjong.board import STANDS, barred_after, is_closed, pon_of
-from scrimmage.games.mahjong.engine import riichienv, tile_id
+from scrimmage.games.mahjong.scoring import han_and_fu, melds_of, winds_of
 from scrimmage.games.mahjong.shanten import TABLE, count_of, kinds_of, need_of
 from scrimmage.games.mahjong.tiles import (
     ABORT,
     ACTIONS,
     CHI,
-    HIDDEN,
     HONOURS,
     IS_ORPHAN,
     KAN,
@@ -24,45 +23,24 @@ from scrimmage.games.mahjong.tiles import (
     TILES,
     WIN,
 )
-from scrimmage.kernels.jit import helper, kernel
-
-_MELD_NAMES = {
-    moves.CHI: "Chi", moves.PON: "Pon", moves.OPEN_KAN: "Daiminkan", moves.ADDED_KAN: "Kakan", moves.CLOSED_KAN: "Ankan"
-}  # fmt: skip
+from scrimmage.kernels.jit import helper, kernel, routine
 
 
 def legal(boards: np.ndarray) -> np.ndarray | None:
     """A mask for the first board, or None if it has nothing to do after its latest event."""
-    mask = np.zeros(ACTIONS, bool)
-    if not _by_shape(boards, TABLE, mask):
-        return None
-    mask[WIN] = mask[WIN] and _has_yaku(boards[0])
-    return mask if mask[:PASS].any() else None
-
-
-def _has_yaku(board: Any) -> bool:
-    engine = riichienv()
-    seat = board["seat"]
-    drawn = board["last"] == moves.DRAW
-    by_occasion = board["riichi"][seat] or board["last"] == moves.ADDED_KAN or (drawn and board["after_kan"])
-    if by_occasion or not board["wall"]:
-        return True
-    hand = board["hand"].copy()
-    melds = []
-    hand[KIND[board["tile"]]] -= drawn
-    for kind, tiles in zip(board["meld_types"][seat, : board["meld_count"][seat]], board["melds"][seat], strict=False):
-        ids = sorted(tile_id(KIND[tile]) for tile in tiles if tile != HIDDEN)
-        melds.append(engine.Meld(getattr(engine.MeldType, _MELD_NAMES[kind]), ids, bool(kind != moves.CLOSED_KAN)))
-    held = [tile_id(kind) for kind in np.arange(KINDS).repeat(hand)]
-    winds = {"player_wind": int(seat - board["dealer"]) % 4, "round_wind": int(board["wind"])}
-    occasion = engine.Conditions(tsumo=bool(drawn), **winds)
-    return bool(engine.HandEvaluator(held, melds).calc(tile_id(KIND[board["tile"]]), conditions=occasion).is_win)
+    mask = np.zeros(ACTIONS, np.uint8)
+    return mask.view(bool) if _fill_first(boards, TABLE, mask) else None
 
 
 @kernel
-def _by_shape(boards: np.ndarray, table: np.ndarray, mask: np.ndarray) -> bool:
-    """All that is legal, and wins that lack a yaku too. Returns whether there is anything."""
-    board = boards[0]
+def _fill_first(boards: np.ndarray, table: np.ndarray, mask: np.ndarray) -> int:
+    return fill_mask(boards[0], table, mask)
+
+
+@routine
+def fill_mask(board: Any, table: np.ndarray, mask: np.ndarray) -> int:
+    """Returns how many actions are legal."""
+    mask[:] = False
     if board.actor != board.seat:
         if board.last == moves.DISCARD or board.last == moves.ADDED_KAN:
             _claims(board, table, mask)
@@ -72,7 +50,18 @@ def _by_shape(boards: np.ndarray, table: np.ndarray, mask: np.ndarray) -> bool:
         for tile in range(TILES):
             if board.tiles[tile] and not board.barred >> KIND[tile] & 1:
                 mask[tile] = board.last != moves.RIICHI or count_of(_without(board, table, KIND[tile], 1, 0)) == 1
-    return bool(mask.any())
+    return int(np.count_nonzero(mask))
+
+
+@helper
+def _has_yaku(board: Any) -> bool:
+    """For a hand that the latest tile completes."""
+    seat = board.seat
+    if board.riichi[seat] or board.after_kan or not board.wall:
+        return True
+    hand = board.hand.copy()
+    hand[KIND[board.tile]] += board.actor != seat
+    return han_and_fu(hand, melds_of(board, seat), KIND[board.tile], board.actor == seat, winds_of(board, seat))[0] > 0
 
 
 @helper
@@ -89,7 +78,7 @@ def _after_draw(board: Any, table: np.ndarray, mask: np.ndarray) -> None:
     drawn = KIND[board.tile]
     may_kan = board.wall > 0 and board.kans < 4
     lacks = count_of(_without(board, table, drawn, 0, 0))
-    mask[WIN] = lacks == 0
+    mask[WIN] = lacks == 0 and _has_yaku(board)
     if board.riichi[seat] == STANDS:
         mask[board.tile] = True
         if may_kan and board.hand[drawn] == 4:  # and it leaves the waits as they are
@@ -100,17 +89,20 @@ def _after_draw(board: Any, table: np.ndarray, mask: np.ndarray) -> None:
     orphans = 0
     for kind in range(KINDS):
         orphans += IS_ORPHAN[kind] and board.hand[kind] > 0
-        mask[KAN + kind] = may_kan and (board.hand[kind] == 4 or (board.hand[kind] and pon_of(board, seat, kind) >= 0))
+        mask[KAN + kind] = may_kan and (
+            board.hand[kind] == 4 or (board.hand[kind] > 0 and pon_of(board, seat, kind) >= 0)
+        )
     mask[RIICHI] = lacks <= 1 and is_closed(board, seat) and board.scores[seat] >= 1000 and board.wall >= 4
-    mask[ABORT] = orphans >= 9 and not board.turns[seat] and not board.meld_count.any()
+    mask[ABORT] = orphans >= 9 and moves.is_first_turn(board, seat)
 
 
 @helper
-def _has_four_kans(board: Any) -> bool:
-    found = False
+def has_ended_by_kans(board: Any) -> bool:
+    """Four kans end the hand after the next discard, unless one player made them all."""
+    has_ended = board.kans == 4
     for player in range(4):
-        found |= board.meld_types[player].min() >= moves.OPEN_KAN
-    return found
+        has_ended = has_ended and board.meld_types[player].min() < moves.OPEN_KAN
+    return has_ended
 
 
 @helper
@@ -120,9 +112,8 @@ def _claims(board: Any, table: np.ndarray, mask: np.ndarray) -> None:
     hand = board.hand
     need = _without(board, table, kind, 0, 0)
     waits = kinds_of(need) if count_of(need) == 1 else 0
-    mask[WIN] = waits >> kind & 1 and not waits & (board.river[seat] | board.passed[seat])
-    # Four kans end the hand after this discard, unless one player made them all.
-    is_last = board.wall <= 0 or (board.kans == 4 and not _has_four_kans(board))
+    mask[WIN] = waits >> kind & 1 > 0 and not waits & (board.river[seat] | board.passed[seat]) and _has_yaku(board)
+    is_last = board.wall <= 0 or has_ended_by_kans(board)
     if board.last == moves.DISCARD and not is_last and not board.riichi[seat]:
         mask[PON] = hand[kind] >= 2
         mask[KAN + kind] = hand[kind] == 3 and board.kans < 4

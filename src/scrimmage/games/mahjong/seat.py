@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scrimmage.games.mahjong import board, features, mjai, rules
-from scrimmage.games.mahjong.shanten import TABLE
+from scrimmage.games.mahjong import board, mjai, rules
+from scrimmage.games.mahjong.settings import MahjongSettings
+from scrimmage.games.mahjong.shanten import TABLE, lacking
 from scrimmage.games.mahjong.standings import NUMBER, standings
 from scrimmage.games.mahjong.tiles import (
     ABORT,
@@ -13,6 +14,7 @@ from scrimmage.games.mahjong.tiles import (
     HIDDEN,
     KAN,
     KIND,
+    KINDS,
     NAMES,
     NUMBERS,
     PASS,
@@ -36,10 +38,10 @@ class Prompt(NamedTuple):
 class Seat:
     """Of one game. Its events have been through a `Ledger`. Those that do not fit its tiles raise ValueError."""
 
-    def __init__(self, seat: int, rounds: int) -> None:
+    def __init__(self, seat: int, settings: MahjongSettings) -> None:
         self.seat = seat
-        self._rounds = rounds
-        self._boards = board.blank(1, rounds)
+        self._settings = settings
+        self._boards = board.blank(1, settings.rounds)
         self._boards["seat"] = seat
         self._is_dealt = False
 
@@ -47,20 +49,44 @@ class Seat:
         """Returns what the seat may do in answer to this event."""
         boards = self._boards
         if isinstance(event, mjai.StartHand):
-            standing = standings(event, int(boards["history"][0, -1, NUMBER]) + 1, self._rounds)[self.seat]
+            standing = standings(event, int(boards["history"][0, -1, NUMBER]) + 1, self._settings.rounds)[self.seat]
             self._is_dealt = board.start(boards, 0, event, standing)
             if not self._is_dealt:
                 raise ValueError(f"the tiles of seat {self.seat} are hidden, or it has five of a kind")
             return None
         if isinstance(event, mjai.Move) and not self._is_dealt:
             raise ValueError("no hand has been started")
-        if not board.follow(boards, np.array([0, board.code(event)])):
+        if not board.follow(boards, board.code(event)):
             raise ValueError(f"this event does not fit the tiles that seat {self.seat} has seen")
-        if not isinstance(event, mjai.Move) or is_aside(event) or (mask := rules.legal(boards)) is None:
-            return None
-        observation = np.empty((1, features.ROLE.observations.width), np.uint8)
-        features.observe(boards, TABLE, _FIRST_ROW, mask[None], observation)
-        return Prompt(observation[0], mask, boards.copy())
+        return _prompt(boards, self._settings) if isinstance(event, mjai.Move) and not is_aside(event) else None
+
+
+def _prompt(boards: np.ndarray, settings: MahjongSettings) -> Prompt | None:
+    if (mask := rules.legal(boards)) is None:
+        return None
+    observation = np.empty((1, settings.role.observations.width), np.uint8)
+    settings.observe(boards, _FIRST_ROW, mask[None], observation)
+    return Prompt(observation[0], mask, boards.copy())
+
+
+def _after(prompt: Prompt, action: int) -> np.ndarray:
+    boards = prompt.boards.copy()
+    board.follow(boards, board.code(event_of(prompt, action)))
+    return boards
+
+
+def supposing(prompt: Prompt, action: int, settings: MahjongSettings) -> Prompt:
+    """The choice of a discard that would follow riichi, chi or pon."""
+    found = _prompt(_after(prompt, action), settings)
+    assert found
+    return found
+
+
+def useful_tiles(prompt: Prompt, action: int) -> tuple[int, dict[str, int]]:
+    """After a discard, a kan or a pass: the shanten, and how many are unseen of each kind that would lower it."""
+    (own,) = _after(prompt, action)
+    lacks, kinds = lacking(TABLE, own["hand"], own["meld_count"][own["seat"]])
+    return lacks - 1, {NAMES[kind]: max(4 - int(own["seen"][kind]), 0) for kind in range(KINDS) if kinds >> kind & 1}
 
 
 def is_aside(event: mjai.Event) -> bool:

@@ -6,7 +6,7 @@ Each suit's share is worked out once, when it is first met, and kept in a table.
 import numpy as np
 
 from scrimmage.games.mahjong.tiles import HONOURS, IS_ORPHAN, KINDS
-from scrimmage.kernels.jit import helper
+from scrimmage.kernels.jit import helper, kernel, routine
 
 # A *need* is a count of tiles in its low bits, and above them a bit for each kind that would lower that count.
 _BITS, _COUNT, _FAR = 6, 63, 31
@@ -36,7 +36,7 @@ def _both(one: int, other: int) -> int:
     return (one | other) & ~_COUNT | min(count_of(one) + count_of(other), _FAR)
 
 
-@helper
+@routine
 def _solve(counts: np.ndarray, needs: np.ndarray) -> None:
     """Goes through a suit's kinds, knowing how many runs began at the last one and at the one before."""
     best = np.full((3, 3, _GOALS), _FAR, np.int64)
@@ -108,7 +108,7 @@ def _thirteen_orphans(hand: np.ndarray) -> int:
     return (absent if paired else all_of_them) << _BITS | 14 - held - paired
 
 
-@helper
+@routine
 def need_of(table: np.ndarray, hand: np.ndarray, melds: int) -> int:
     """`hand` counts each kind, from 0 to 4."""
     rows = _row(table, hand, 0), _row(table, hand, 9), _row(table, hand, 18), _row(table, hand, HONOURS)
@@ -118,3 +118,10 @@ def need_of(table: np.ndarray, hand: np.ndarray, melds: int) -> int:
         halves = _two_suits(table, rows[0], rows[1], 0, own), _two_suits(table, rows[2], rows[3], 18, goal - own)
         best = _nearer(best, _both(*halves))
     return best if melds else _nearer(best, _nearer(seven_pairs(hand), _thirteen_orphans(hand)))
+
+
+@kernel
+def lacking(table: np.ndarray, hand: np.ndarray, melds: int) -> tuple[int, int]:
+    """For Python: a need's count, and its kinds."""
+    need = need_of(table, hand, melds)
+    return count_of(need), kinds_of(need)

@@ -1,39 +1,100 @@
-"""A seat's view of a hand, as text."""
+"""The table as one seat sees it, and that as text."""
 
-from collections.abc import Iterable
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from scrimmage.games.mahjong import board as moves
 from scrimmage.games.mahjong.standings import HONBA, ROUND
-from scrimmage.games.mahjong.tiles import ACTION_NAMES, HIDDEN, KIND, NAMES, TILES
+from scrimmage.games.mahjong.tiles import ACTION_NAMES, DORA_AFTER, HIDDEN, KIND, NAMES, TILES, in_order
+
+KEY = "<5m> declared riichi   (5m) was called   5m' was discarded as drawn"
+_VERBS = {moves.DRAW: "drew", moves.DISCARD: "discarded", moves.ADDED_KAN: "added"}
 
 
-def spelled(tiles: Iterable[int]) -> str:
-    return " ".join(NAMES[tile] for tile in sorted((tile for tile in tiles if tile != HIDDEN), key=KIND.__getitem__))
+class Discarded(msgspec.Struct, frozen=True, omit_defaults=True):
+    tile: str
+    as_drawn: bool = False
+    riichi: bool = False
+    called: bool = False
 
 
-def hand_of(board: Any) -> str:
-    return spelled(np.arange(TILES).repeat(board["tiles"]))
+class Meld(msgspec.Struct, frozen=True):
+    tiles: list[str]  # one that was called comes first
+    source: int  # the seat that it came from, or for a closed kan the player's own
 
 
-def round_of(board: Any) -> str:
+class Place(msgspec.Struct, frozen=True):
+    wind: str
+    score: int
+    riichi: bool
+    river: list[Discarded]
+    melds: list[Meld]
+
+
+class Table(msgspec.Struct, frozen=True):
+    seat: int  # whose view it is
+    hand: str  # such as E2-1: the round and its counters
+    wall: int  # tiles that are left to draw
+    sticks: int
+    dora: list[str]  # the tiles that count, and not their markers
+    places: list[Place]  # by seat
+    tiles: list[str]  # the seat's own, with any that it has just drawn
+    actor: int  # of the latest move
+    verb: str  # drew, discarded or added; or empty
+    latest: str  # the tile of that move
+
+
+def _place(board: Any, seat: int) -> Place:
+    discards = zip(
+        board["discards"][seat].tolist(), board["marks"][seat, : board["turns"][seat]].tolist(), strict=False
+    )
+    river = [
+        Discarded(NAMES[tile], *(bool(marks & own) for own in (moves.AS_DRAWN, moves.DECLARING, moves.CALLED)))
+        for tile, marks in discards
+    ]
+    melds = []
+    for index in range(board["meld_count"][seat]):
+        first, *others = (tile for tile in board["melds"][seat, index].tolist() if tile != HIDDEN)
+        source = int(board["fed_by"][seat, index])
+        tiles = in_order([first, *others]) if source == seat else [first, *in_order(others)]
+        melds.append(Meld([NAMES[tile] for tile in tiles], source))
+    wind = "ESWN"[(seat - board["dealer"]) % 4]
+    return Place(wind, int(board["scores"][seat]), bool(board["riichi"][seat]), river, melds)
+
+
+def table_of(board: Any) -> Table:
     round, honba = board["history"][-1, [ROUND, HONBA]].tolist()
-    return f"{'ESWN'[round // 4]}{round % 4 + 1}-{honba}"
+    return Table(
+        seat=int(board["seat"]),
+        hand=f"{'ESWN'[round // 4]}{round % 4 + 1}-{honba}",
+        wall=int(board["wall"]),
+        sticks=int(board["sticks"]),
+        dora=[NAMES[DORA_AFTER[KIND[marker]]] for marker in board["markers"][: board["marker_count"]]],
+        places=[_place(board, seat) for seat in range(4)],
+        tiles=[NAMES[tile] for tile in in_order(np.arange(TILES).repeat(board["tiles"]).tolist())],
+        actor=int(board["actor"]),
+        verb=_VERBS.get(board["last"], ""),
+        latest=NAMES[board["tile"]],
+    )
 
 
-def sketch(board: Any, mask: np.ndarray | None) -> str:
-    markers = spelled(board["markers"][: board["marker_count"]])
-    lines = [f"{round_of(board)}   {board['wall']} tiles left   {board['sticks']} sticks   dora markers {markers}", ""]
-    for seat in range(4):
-        melds = (f"[{spelled(meld)}]" for meld in board["melds"][seat, : board["meld_count"][seat]])
-        marks = ["riichi"] * bool(board["riichi"][seat])
-        head = f"{'>' if seat == board['seat'] else ' '} {seat} {'ESWN'[(seat - board['dealer']) % 4]}"
-        turns = board["discarded_at"][seat]
-        lines.append(" ".join([head, f"{board['scores'][seat]:>7,}", *marks, *melds]))
-        lines.append("      " + " ".join(NAMES[kind] for kind in turns.argsort() if turns[kind]))
-    verb = {moves.DRAW: "drew", moves.DISCARD: "discarded", moves.ADDED_KAN: "added"}.get(board["last"])
-    lines += ["", hand_of(board), f"Seat {board['actor']} {verb} {NAMES[board['tile']]}." if verb else ""]
-    legal = () if mask is None else np.flatnonzero(mask)
-    return "\n".join([*lines, *(f"{action:>3}  {ACTION_NAMES[action]}" for action in legal)])
+def _spelled(discard: Discarded) -> str:
+    text = discard.tile + "'" * discard.as_drawn
+    text = f"<{text}>" if discard.riichi else text
+    return f"({text})" if discard.called else text
+
+
+def sketch(table: Table) -> str:
+    lines = [f"{table.hand}   {table.wall} tiles left   sticks {table.sticks}   dora {' '.join(table.dora)}", ""]
+    for seat, place in enumerate(table.places):
+        head = f"{'>' if seat == table.seat else ' '} {seat} {place.wind} {place.score:>7,}"
+        lines.append(" ".join([head, *["riichi"] * place.riichi, *(f"[{' '.join(own.tiles)}]" for own in place.melds)]))
+        lines.append(" ".join(["     ", *map(_spelled, place.river)]).rstrip())
+    latest = f"Seat {table.actor} {table.verb} {table.latest.replace('?', 'a tile')}." if table.verb else ""
+    return "\n".join([*lines, "", " ".join(table.tiles), latest]).rstrip()
+
+
+def menu(mask: np.ndarray) -> str:
+    return "\n".join([KEY, *(f"{action:>3}  {ACTION_NAMES[action]}" for action in np.flatnonzero(mask))])

@@ -75,11 +75,11 @@ class Counted(NamedTuple):
 
 def count(log: Log) -> Counted:
     """A game without its end has no ranks. A hand counts once it has started."""
-    names = [f"seat {seat}" for seat in range(4)]
+    names = mjai.names_of(None)
     game = _Game()
     for _, event in settled(log):
-        if isinstance(event, mjai.StartGame) and isinstance(event.names, list) and len(event.names) == 4:
-            names = [str(name)[:100] or usual for name, usual in zip(event.names, names, strict=True)]
+        if isinstance(event, mjai.StartGame):
+            names = mjai.names_of(event)
         game.follow(event)
     if not game.parts:
         raise BadLineError(log.file, log.first_line, "the game that begins here has no hand")

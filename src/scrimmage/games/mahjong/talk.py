@@ -7,6 +7,7 @@ import msgspec
 
 from scrimmage.games.mahjong import mjai
 from scrimmage.games.mahjong.seat import Prompt, Seat, event_of
+from scrimmage.games.mahjong.settings import MahjongSettings
 
 log = logging.getLogger("scrimmage")
 
@@ -15,13 +16,17 @@ class Talker:
     """Its state follows the events that it is sent, not what it chose. A senseless line raises ValueError."""
 
     def __init__(
-        self, seat: int | None, rounds: int, choose: Callable[[int, Prompt], int], forget: Callable[[], None]
+        self,
+        seat: int | None,
+        settings: MahjongSettings,
+        choose: Callable[[int, Prompt], int],
+        forget: Callable[[], None],
     ) -> None:
         self._given = seat
-        self._rounds = rounds
+        self._settings = settings
         self._choose = choose
         self._forget = forget
-        self._seat = None if seat is None else Seat(seat, rounds)
+        self._seat = None if seat is None else Seat(seat, settings)
         self._ledger = mjai.Ledger()
         self._answers_all = False
 
@@ -47,7 +52,7 @@ class Talker:
         elif isinstance(event, mjai.StartGame):
             named = event.id if type(event.id) is int and 0 <= event.id <= 3 else None
             seat = named if self._given is None else self._given
-            self._seat = None if seat is None else Seat(seat, self._rounds)
+            self._seat = None if seat is None else Seat(seat, self._settings)
             self._forget()
         elif self._seat:
             return self._seat.follow(event)

@@ -1,48 +1,34 @@
 """Mahjong as a world. A life is a whole game, and each hand's reward is the change in expected rank points."""
 
-from collections.abc import Callable, Mapping
-from functools import lru_cache, partial
-from typing import Annotated, Any, Literal
+import contextlib
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
 from scrimmage.core import settings as typed
 from scrimmage.core.blob import Blob
 from scrimmage.core.checks import check_arrays, check_range, require
 from scrimmage.core.jobs import Carry
 from scrimmage.core.protocols import View
-from scrimmage.core.settings import Typed, about
 from scrimmage.core.spec import HIDES, Seat, Spec
-from scrimmage.games.mahjong import board, features, mjai, standings
+from scrimmage.games.mahjong import standings
 from scrimmage.games.mahjong.archive import MjaiArchive
-from scrimmage.games.mahjong.engine import Game, IllegalMoveError, riichienv
-from scrimmage.games.mahjong.shanten import TABLE
-from scrimmage.games.mahjong.sketch import sketch
+from scrimmage.games.mahjong.engine import Games, IllegalMoveError
+from scrimmage.games.mahjong.settings import MahjongSettings
+from scrimmage.games.mahjong.sketch import menu, sketch, table_of
 from scrimmage.games.mahjong.standings import POINTS
-from scrimmage.games.mahjong.tiles import ACTIONS
 
 MOST_STEPS = 20_000  # some twenty games' worth
-
-PACKAGES = ("riichienv",)
-
-
-class MahjongSettings(Typed):
-    length: Annotated[Literal["hanchan", "east"], about("hanchan, or east for the east round alone.")] = "hanchan"
-
-    @property
-    def rounds(self) -> int:
-        return 4 if self.length == "east" else 8
-
-
-@lru_cache(2**16)
-def _code(line: str) -> int:
-    return board.code(mjai.decode(line))
 
 
 class Mahjong:
     Arguments = MahjongSettings
+    views = ("outlook",)
     spec = Spec(
-        (features.ROLE,),
+        (MahjongSettings().role,),
         tuple(Seat(f"player_{seat}", "player", 0) for seat in range(4)),
         turn_based=True,
         competitive=True,
@@ -59,14 +45,12 @@ class Mahjong:
     frames_per_second = 4
 
     def __init__(self, games: int, settings: MahjongSettings) -> None:
-        riichienv()
+        self._settings = settings
+        self.spec = replace(self.spec, roles=(settings.role,))
         self.view = View.blank(self.spec, games)
-        self._rounds = settings.rounds
-        self.archive = MjaiArchive(self._rounds)
-        self._boards = board.blank(4 * games, self._rounds)
-        self._games: dict[int, Game] = {}
-        self._events: list[int] = []  # rows and codes that the boards have yet to follow
-        self._standings = np.zeros((games, 4, standings.STANDING), np.uint8)
+        self.archive = MjaiArchive(settings)
+        self._games = Games(games, settings.rounds)
+        self._paid = np.zeros((games, 4))  # the rank points that the rewards so far add up to
 
     @classmethod
     def portable(cls, arguments: Mapping[str, Any]) -> dict[str, Any]:
@@ -76,95 +60,66 @@ class Mahjong:
     def maker(cls, arguments: Mapping[str, Any]) -> Callable[[int], "Mahjong"]:
         return partial(cls, settings=typed.parse(MahjongSettings, arguments, "env_args."))
 
-    def _hear(self, game: int, seat: int, lines: list[str]) -> None:
-        row = 4 * game + seat
-        events = self._events
-        for line in lines:
-            if "tehais" not in line:
-                events += row, _code(line)
-                continue
-            self._catch_up()
-            start = mjai.decode(line)
-            now = self._standings[game]
-            if (number := self._boards["history"][row, -1, standings.NUMBER]) == now[0, standings.NUMBER]:
-                before = standings.expected_points(now)  # this seat is the first to hear of the hand
-                now[:] = standings.standings(start, int(number) + 1, self._rounds)
-                self.view.reward[4 * game : 4 * game + 4] += standings.expected_points(now) - before
-            board.start(self._boards, row, start, now[seat])
-
-    def _catch_up(self) -> None:
-        board.follow(self._boards, np.array(self._events, np.int64))
-        self._events.clear()
-
-    def _begin(self, game: int, seed: int) -> None:
-        self._catch_up()
-        self._boards["history"][4 * game : 4 * game + 4] = self._standings[game] = 0
-        self._games[game] = Game(seed, self._rounds, partial(self._hear, game))
-        self.view.over[game] = False
-
-    def _show(self, games: list[int]) -> None:
+    def _show(self, games: np.ndarray) -> None:
         view = self.view
-        rows = []
-        flags = []
-        for game in games:
-            rows.append(row := 4 * game + self._games[game].seat)
-            flags += [ACTIONS * row + action for action in self._games[game].legal]
+        seats = self._games.seats[games]
+        rows = 4 * games + seats
         view.acting[rows] = True
-        view.mask[rows] = False
-        view.mask.put(flags, True)
-        self._catch_up()
-        features.observe(self._boards, TABLE, np.array(rows, np.int64), view.mask, view.observation)
+        view.mask[rows] = self._games.masks[games, seats]
+        self._settings.observe(self._games.boards, rows, view.mask, view.observation)
+
+    def _begin(self, records: dict[int, Sequence[int]]) -> None:
+        games = np.array(list(records), np.int64)
+        self._games.replay(records)
+        self._paid[games] = standings.expected_points(self._games.standings[games])
+        self.view.over[games] = self._games.is_over[games]
+        self.view.acting.reshape(-1, 4)[games] = False
+        self._show(games[~self.view.over[games]])
 
     def reset(self, games: np.ndarray, seeds: np.ndarray) -> None:
-        for game, seed in zip(games.tolist(), seeds.tolist(), strict=True):
-            self._begin(game, seed)
-        self.view.acting.reshape(-1, 4)[games] = False
-        self._show(games.tolist())
+        self._begin({game: [seed] for game, seed in zip(games.tolist(), seeds.tolist(), strict=True)})
 
     def step(self, actions: np.ndarray) -> None:
         view = self.view
-        going_on = []
         rows = np.flatnonzero(view.acting)
+        games = rows // 4
+        self._games.play(games, actions[rows, 0].astype(np.int64))
         view.reward[:] = view.tally[:] = view.terminated[:] = view.truncated[:] = view.acting[:] = 0
-        for game, action in zip((rows // 4).tolist(), actions[rows, 0].astype(int).tolist(), strict=True):
-            self._games[game].play(action)
-            if self._games[game].over:
-                self._settle(game)
-            else:
-                going_on.append(game)
-        self._show(going_on)
+        points = standings.expected_points(self._games.standings[games])
+        is_over = self._games.is_over[games] > 0
+        for index in np.flatnonzero(is_over):
+            points[index] = self._settle(games[index])
+        view.reward.reshape(-1, 4)[games] = points - self._paid[games]
+        self._paid[games] = points
+        self._show(games[~is_over])
 
-    def _settle(self, game: int) -> None:
+    def _settle(self, game: int) -> np.ndarray:
         view = self.view
         rows = np.arange(4 * game, 4 * game + 4)
-        places = standings.places(self._games[game].scores())
-        view.reward[rows] += np.take(POINTS, places) - standings.expected_points(self._standings[game])
+        places = standings.places(self._games.scores[game].tolist())
         view.tally[rows, places] = 1
-        view.tally[rows, -1] = self._games[game].hands
+        view.tally[rows, -1] = self._games.hands[game]
         view.terminated[rows] = view.over[game] = True
+        return np.take(POINTS, places)
 
     def record(self, game: int) -> list[int]:
-        return list(self._games[game].record)
+        return list(self._games.records[game])
 
     def save(self) -> Carry:
-        records = [[] if over else self._games[game].record for game, over in enumerate(self.view.over)]
+        records = [[] if over else record for record, over in zip(self._games.records, self.view.over, strict=True)]
         numbers = np.array([number for record in records for number in record], np.int64)
         return (Blob.of({"lengths": np.array([len(record) for record in records]), "records": numbers}),)
 
     def restore(self, carry: Carry, lenient: bool = False) -> bool:
         for saved in (blob.arrays() for blob in carry):
-            try:
-                for game, record in enumerate(np.split(saved["records"], saved["lengths"].cumsum()[:-1])):
-                    if len(record):
-                        self._begin(game, int(record[0]))
-                        for action in record[1:].tolist():
-                            self._games[game].play(action)
-            except IllegalMoveError:
-                break
-            if not any(game.over for game in self._games.values()):
-                self._show(list(self._games))
-                return True
+            parts = np.split(saved["records"], saved["lengths"].cumsum()[:-1])
+            records = {game: record.tolist() for game, record in enumerate(parts) if len(record)}
+            with contextlib.suppress(IllegalMoveError):
+                self._begin(records)
+                if not self.view.over[list(records)].any():
+                    return True
         self.view.over[:] = True
+        self.view.acting[:] = False
         return not carry
 
     def check(self, carry: Carry) -> None:
@@ -178,14 +133,15 @@ class Mahjong:
 
     def picture(self, game: int) -> str:
         if self.view.over[game]:
-            return "Final scores: " + "  ".join(f"{score:,}" for score in self._games[game].scores())
-        return sketch(self._boards[4 * game + self._games[game].seat], None)
+            return "Final scores: " + "  ".join(f"{score:,}" for score in self._games.scores[game])
+        return sketch(table_of(self._games.boards[4 * game + self._games.seats[game]]))
 
     def text(self, game: int, seat: int) -> str:
         row = 4 * game + seat
         if self.view.over[game]:
             return self.picture(game)
-        return sketch(self._boards[row], self.view.mask[row] if self.view.acting[row] else None)
+        table = sketch(table_of(self._games.boards[row]))
+        return f"{table}\n{menu(self.view.mask[row])}" if self.view.acting[row] else table
 
     def close(self) -> None:
-        self._games.clear()
+        pass

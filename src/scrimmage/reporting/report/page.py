@@ -50,14 +50,14 @@ def picture(data: bytes, caption: object) -> Markup:
     return tag("figure", image, tag("figcaption", caption))
 
 
-def page(title: str, body: Iterable[Markup], charts: Any) -> bytes:
-    from plotly.offline import get_plotlyjs
+def data_tag(name: str, data: Any) -> Markup:
+    text = json.dumps(data, separators=(",", ":")).replace("<", "\\u003c")
+    return tag("script", Markup(text), type="application/json", id=name)
 
-    library = get_plotlyjs()
-    own = resources.files(__package__)
-    script, style = (own.joinpath(name).read_text("utf-8") for name in ("report.js", "report.css"))
-    # The browser is told to run these two scripts only, and to fetch nothing.
-    hashes = (base64.b64encode(hashlib.sha256(text.encode()).digest()).decode() for text in (library, script))
+
+def document(title: str, style: str, body: Iterable[Markup], data: Iterable[Markup], scripts: Sequence[str]) -> bytes:
+    """The browser is told to run these scripts only, and to fetch nothing. The last is the page's own."""
+    hashes = (base64.b64encode(hashlib.sha256(text.encode()).digest()).decode() for text in scripts)
     policy = "default-src 'none'; img-src data: blob:; style-src 'unsafe-inline'; script-src "
     head = tag(
         "head",
@@ -68,12 +68,17 @@ def page(title: str, body: Iterable[Markup], charts: Any) -> bytes:
         tag("title", title),
         tag("style", Markup(style)),
     )
-    data = json.dumps(charts, separators=(",", ":")).replace("<", "\\u003c")
-    packed = base64.b64encode(gzip.compress(library.encode(), mtime=0)).decode()  # to under half its size
-    scripts = (
-        tag("script", Markup(data), type="application/json", id="charts"),
-        tag("script", Markup(packed), type="application/gzip", id="plotly"),
-        tag("script", Markup(script)),
-    )
-    whole = tag("html", head, tag("body", tag("main", tag("h1", title), *body), *scripts), lang="en")
+    main = tag("main", tag("h1", title), *body)
+    whole = tag("html", head, tag("body", main, *data, tag("script", Markup(scripts[-1]))), lang="en")
     return f"<!doctype html>\n{whole}\n".encode("utf-8", "replace")
+
+
+def page(title: str, body: Iterable[Markup], charts: Any) -> bytes:
+    from plotly.offline import get_plotlyjs
+
+    library = get_plotlyjs()
+    own = resources.files(__package__)
+    script, style = (own.joinpath(name).read_text("utf-8") for name in ("report.js", "report.css"))
+    packed = base64.b64encode(gzip.compress(library.encode(), mtime=0)).decode()  # to under half its size
+    data = data_tag("charts", charts), tag("script", Markup(packed), type="application/gzip", id="plotly")
+    return document(title, style, body, data, [library, script])

@@ -1,0 +1,1 @@
+"""The review of a game of mahjong, as text and as a page."""
