@@ -8,6 +8,7 @@ import scrimmage
 from scrimmage.cli.words import FORCE, Outcome
 from scrimmage.core.errors import InputError
 from scrimmage.reporting.review import words
+from scrimmage.reporting.review.text import text
 from scrimmage.reporting.text import columns, one_line
 
 SUMMARY = "review and sum up logs of games, or play as an mjai bot"
@@ -28,8 +29,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--force", action="store_true", default=None, help=FORCE)
 
 
-def _seat(text: str) -> int | str:
-    return int(text) if text in ("0", "1", "2", "3") else text
+def _seat(word: str) -> int | str:
+    return int(word) if word in ("0", "1", "2", "3") else word
 
 
 def run(arguments: Namespace) -> Outcome:
@@ -52,7 +53,9 @@ def run(arguments: Namespace) -> Outcome:
     if "seat" not in flags:
         raise InputError("Say whose decisions to review: add --seat with a number from 0 to 3, or a player's name.")
     review = scrimmage.mahjong.review(names[0], allow_env=arguments.allow_env, **flags)
-    return Outcome(review, _review(review, arguments.out))
+    return Outcome(
+        review, f"{one_line(words.summary(review))}\nWrote {arguments.out}." if arguments.out else text(review)
+    )
 
 
 def _stats(found: Any, most_players: int = 4) -> str:
@@ -71,21 +74,3 @@ def _stats(found: Any, most_players: int = 4) -> str:
     if (more := len(found.players) - most_players) > 0:
         lines.append(f"--json has {more:,} more players.")
     return "\n".join(lines)
-
-
-def _review(found: Any, out: str | None) -> str:
-    from scrimmage.games.mahjong.sketch import KEY, sketch
-
-    summary = one_line(words.summary(found))
-    if out:
-        return f"{summary}\nWrote {out}."
-    parts = [summary]
-    for number, mistake in enumerate(found.mistakes[: words.DEAREST], 1):
-        rows = [("", "option", "liked", "points", "shanten", "danger", "useful tiles")]
-        for place, own in enumerate(mistake.options):
-            mark = {mistake.played: "played", mistake.choice: "agent"}.get(own.action, "")
-            useful = f"{sum(own.useful.values())}: {' '.join(own.useful)}" * bool(own.useful)
-            figures = f"{own.preference:.0%}", f"{own.points:.1f}", f"{own.shanten}".replace("None", "-")
-            rows += [(mark, words.named(own), *figures, f"{own.danger:.1%}", useful)] * bool(mark or place < 3)
-        parts += [f"{number}. {words.headline(found, mistake)}", sketch(mistake.table), columns(rows)]
-    return "\n\n".join([*parts, f"{KEY}\nFor every decision, add --out review.html."])

@@ -9,7 +9,6 @@ from scrimmage.games.mahjong import board as moves
 from scrimmage.games.mahjong.standings import HONBA, ROUND
 from scrimmage.games.mahjong.tiles import ACTION_NAMES, DORA_AFTER, HIDDEN, KIND, NAMES, TILES, in_order
 
-KEY = "<5m> declared riichi   (5m) was called   5m' was discarded as drawn"
 _VERBS = {moves.DRAW: "drew", moves.DISCARD: "discarded", moves.ADDED_KAN: "added"}
 
 
@@ -18,6 +17,11 @@ class Discarded(msgspec.Struct, frozen=True, omit_defaults=True):
     as_drawn: bool = False
     riichi: bool = False
     called: bool = False
+
+    def __str__(self) -> str:
+        text = self.tile + "'" * self.as_drawn
+        text = f"<{text}>" if self.riichi else text
+        return f"({text})" if self.called else text
 
 
 class Meld(msgspec.Struct, frozen=True):
@@ -44,6 +48,18 @@ class Table(msgspec.Struct, frozen=True):
     actor: int  # of the latest move
     verb: str  # drew, discarded or added; or empty
     latest: str  # the tile of that move
+
+    KEY = "<5m> declared riichi   (5m) was called   5m' was discarded as drawn"
+
+    def __str__(self) -> str:
+        lines = [f"{self.hand}   {self.wall} tiles left   sticks {self.sticks}   dora {' '.join(self.dora)}", ""]
+        for seat, place in enumerate(self.places):
+            head = f"{'>' if seat == self.seat else ' '} {seat} {place.wind} {place.score:>7,}"
+            melds = (f"[{' '.join(own.tiles)}]" for own in place.melds)
+            lines.append(" ".join([head, *["riichi"] * place.riichi, *melds]))
+            lines.append(" ".join(["     ", *map(str, place.river)]).rstrip())
+        latest = f"Seat {self.actor} {self.verb} {self.latest.replace('?', 'a tile')}." if self.verb else ""
+        return "\n".join([*lines, "", " ".join(self.tiles), latest]).rstrip()
 
 
 def _place(board: Any, seat: int) -> Place:
@@ -80,21 +96,5 @@ def table_of(board: Any) -> Table:
     )
 
 
-def _spelled(discard: Discarded) -> str:
-    text = discard.tile + "'" * discard.as_drawn
-    text = f"<{text}>" if discard.riichi else text
-    return f"({text})" if discard.called else text
-
-
-def sketch(table: Table) -> str:
-    lines = [f"{table.hand}   {table.wall} tiles left   sticks {table.sticks}   dora {' '.join(table.dora)}", ""]
-    for seat, place in enumerate(table.places):
-        head = f"{'>' if seat == table.seat else ' '} {seat} {place.wind} {place.score:>7,}"
-        lines.append(" ".join([head, *["riichi"] * place.riichi, *(f"[{' '.join(own.tiles)}]" for own in place.melds)]))
-        lines.append(" ".join(["     ", *map(_spelled, place.river)]).rstrip())
-    latest = f"Seat {table.actor} {table.verb} {table.latest.replace('?', 'a tile')}." if table.verb else ""
-    return "\n".join([*lines, "", " ".join(table.tiles), latest]).rstrip()
-
-
 def menu(mask: np.ndarray) -> str:
-    return "\n".join([KEY, *(f"{action:>3}  {ACTION_NAMES[action]}" for action in np.flatnonzero(mask))])
+    return "\n".join([Table.KEY, *(f"{action:>3}  {ACTION_NAMES[action]}" for action in np.flatnonzero(mask))])

@@ -18,7 +18,7 @@ from scrimmage.games.mahjong import standings
 from scrimmage.games.mahjong.archive import MjaiArchive
 from scrimmage.games.mahjong.engine import Games, IllegalMoveError
 from scrimmage.games.mahjong.settings import MahjongSettings
-from scrimmage.games.mahjong.sketch import menu, sketch, table_of
+from scrimmage.games.mahjong.sketch import menu, table_of
 from scrimmage.games.mahjong.standings import POINTS
 
 MOST_STEPS = 20_000  # some twenty games' worth
@@ -134,13 +134,13 @@ class Mahjong:
     def picture(self, game: int) -> str:
         if self.view.over[game]:
             return "Final scores: " + "  ".join(f"{score:,}" for score in self._games.scores[game])
-        return sketch(table_of(self._games.boards[4 * game + self._games.seats[game]]))
+        return str(table_of(self._games.boards[4 * game + self._games.seats[game]]))
 
     def text(self, game: int, seat: int) -> str:
         row = 4 * game + seat
         if self.view.over[game]:
             return self.picture(game)
-        table = sketch(table_of(self._games.boards[row]))
+        table = str(table_of(self._games.boards[row]))
         return f"{table}\n{menu(self.view.mask[row])}" if self.view.acting[row] else table
 
     def close(self) -> None:
