@@ -1,11 +1,12 @@
 """EfficientZero: learning from few steps, its ablation, the speed of its search, and its memory.
 
-python benchmarks/planning.py learning|ablation FOLDER [TASK...] | plot FOLDER | search | memory
+python benchmarks/planning.py learning|ablation FOLDER [TASK...] | plot FOLDER | diagnosis RUN | search | memory
 
 Runs in FOLDER carry on where they stopped. `plot` draws those of `learning` into FOLDER/steps.png.
 """
 
 import argparse
+import copy
 import json
 import statistics
 import sys
@@ -85,6 +86,67 @@ def plot():
     figure.savefig(arguments.folder / "steps.png")
 
 
+def diagnosis(episodes=48):
+    """Of a run on MinAtar: its model's error, and its search with the true game in the model's place."""
+    from scrimmage.kernels.search import Rules, search
+    from scrimmage.worlds.minatar import GAMES, MinAtar
+
+    run = arguments.folder
+    rows = [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
+    for name in sorted({name for row in rows for name in row if name.startswith("model/")}):
+        print(f"{name}: {statistics.median(row[name] for row in rows[-len(rows) // 4 :] if name in row):.2f}")
+    agent = scrimmage.load(f"{run}:latest")
+    settings = agent._stored.settings
+    model = agent._policy(False).member(0)._actor.model
+    generator = np.random.default_rng(0)
+
+    def judge(games):
+        import torch
+
+        with torch.no_grad():
+            pictures = torch.tensor(np.array([own._game.state().ravel() for own in games], np.uint8))
+            values, logits = model.predict(model.represent(pictures))
+        return model.number(values, model.limits[1].item()), logits.numpy()
+
+    def choose(games, simulations):
+        nodes = [games]
+        has_ended = np.zeros((simulations + 1, len(games)), bool)
+
+        def expand(node, parents, actions):
+            nodes.append([copy_of(nodes[parent][root]) for root, parent in enumerate(parents)])
+            _, reward, ended, *_ = zip(*map(MinAtar.step, nodes[node], actions), strict=True)
+            was_over = has_ended[parents, np.arange(len(games))]
+            has_ended[node] = was_over | np.array(ended)
+            return np.array(reward) * ~was_over, settings["gamma"] * ~has_ended[node], *judge(nodes[node])
+
+        values, logits = judge(games)
+        rules = Rules(simulations, settings["considered"], settings["c_visit"], settings["c_scale"])
+        return search(expand, values, logits, logits > -np.inf, 0.0 * logits, rules).action
+
+    def copy_of(game):
+        """With other chances than the real game will have."""
+        return copy.deepcopy(game, {id(game._game.random): chances, id(game.np_random): None} | shared)
+
+    def with_true_game(simulations):
+        games = [MinAtar(GAMES[settings["env"].split("/")[1].split("-")[0]]) for _ in range(episodes)]
+        for game in games:
+            game.reset(seed=int(generator.integers(2**31)))
+            shared.update({id(own): own for own in (game.action_space, game.observation_space)})
+        total = 0
+        while games:
+            steps = [*map(MinAtar.step, games, choose(games, simulations))]
+            total += sum(own[1] for own in steps)
+            games = [game for game, own in zip(games, steps, strict=True) if not own[2]]
+        return total / episodes
+
+    chances, shared = np.random.RandomState(0), {}
+    for simulations in (0, settings["simulations"], 16):
+        learned = scrimmage.evaluate(f"{run}:latest", episodes=episodes, simulations=simulations).mean
+        print(
+            f"{simulations} simulations: {learned:.1f} in the model, {with_true_game(simulations):.1f} in the true game"
+        )
+
+
 def search():
     python = arguments.peer_python or peer_python("mctx", ["mctx==0.0.71", "jax==0.10.2"])
     for model in ("tabular", "mlp"):
@@ -111,7 +173,7 @@ def memory():
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(usage=__doc__)
-    parser.add_argument("part", choices=["learning", "ablation", "plot", "search", "memory"])
+    parser.add_argument("part", choices=["learning", "ablation", "plot", "diagnosis", "search", "memory"])
     parser.add_argument("folder", type=Path, nargs="?", default=Path("runs/planning"))
     parser.add_argument("tasks", nargs="*", help=", ".join(TASKS))
     parser.add_argument("--seeds", type=int, default=3)
@@ -123,4 +185,4 @@ if __name__ == "__main__":
     elif arguments.part == "ablation":
         train_all(lambda task: {name: (f"ez-{task}", settings) for name, settings in ABLATIONS.items()})
     else:
-        {"plot": plot, "search": search, "memory": memory}[arguments.part]()
+        {"plot": plot, "diagnosis": diagnosis, "search": search, "memory": memory}[arguments.part]()

@@ -200,7 +200,9 @@ def test_updates_follow_the_steps_then_go_on_offline_and_each_job_has_its_own_we
     options = {"steps": 640, "offline_updates": 9, "updates_per_job": 2, "self_play_every": 8, "reanalyse_every": 12}
     run = train("efficientzero", BRIEF | schedule | options, env=f"{TINY}:Cue", eval_every=320, eval_episodes=1)
     assert (run.steps, run.updates) == (640, (640 - 64) // 16 + 9)
-    assert [row["steps"] for row in rows(run)] == list(range(64, 641, 64)) and rows(run)[-1]["eval/steps"] == 640
+    offline = [row["train/offline_updates"] for row in rows(run) if "train/offline_updates" in row]
+    assert [row["steps"] for row in rows(run)] == [*range(64, 640, 64), *[640] * len(offline)]
+    assert len(offline) > 1 and offline == sorted(set(offline)) and rows(run)[-1]["eval/steps"] == 640
     assert rows(run)[-1]["train/learning_rate"] == pytest.approx(0.0001)
     for kind, now, then in given_at:
         assert then // 8 == now // 8 if kind == "play" else then // 12 == max(now // 12 - 1, 0)

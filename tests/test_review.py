@@ -20,7 +20,7 @@ import scrimmage
 from scrimmage import InputError
 from scrimmage.mahjong import review, stats
 
-NAMES = ["ツモ太郎", "</script><img src=x onerror=alert(1)>", "A & B", "NoName"]
+NAMES = ["ツモ太郎", "</script><img src=x onerror=alert(1)>", "Aé & B", "NoName"]
 READY = "1m 2m 3m 4p 5pr 6p 7s 8s 9s 2s 3s E E"
 
 
@@ -78,10 +78,43 @@ def test_every_game_is_known_to_be_whole_and_a_part_of_one_is_not():
         Path("whole.json").write_text(as_json(game := parsed(text)), "utf-8")
         assert stats("whole.json").table["average_rank"] == 2.5
     Path("part.json").write_text(as_json(replace(game, rounds=game.rounds[:2])), "utf-8")
-    Path("cut.xml").write_text(as_xml(game)[: as_xml(replace(game, rounds=game.rounds[:2])).rindex("<") + 300], "utf-8")
-    Path("links").write_text("\n".join(dump_tenhou_json_url(replace(game, rounds=(own,))) for own in game.rounds[:2]))
-    found = [stats(name).table for name in ("part.json", "cut.xml", "links")]
-    assert found[0] == found[1] == found[2] and (found[0]["hands"], found[0]["average_rank"]) == (8, None)
+    links = [dump_tenhou_json_url(replace(game, rounds=game.rounds[:1]))]
+    links.append("https://tenhou.net/6/#json=" + as_json(replace(game, rounds=game.rounds[1:2])))
+    Path("links").write_text("\n".join(links), "utf-8")
+    found = stats("part.json").table
+    assert found == stats("links").table and (found["hands"], found["average_rank"]) == (8, None)
+
+
+def test_a_log_that_breaks_off_in_a_hand_is_read_alike_in_every_format():
+    game = parsed(text := named(with_kans()))
+    Path("east.xml").write_text(as_xml(game).replace('<GO type="1"', '<GO type="9"'), "utf-8")
+    assert min(review("east.xml", seat=0).games[0].scores) < 0 or stats("east.xml").table["average_rank"] is None
+    Path("cut.jsonl").write_bytes(text[: text.rindex(b'{"type": "dahai"')])
+    xml = as_xml(game)
+    Path("cut.xml").write_text(
+        xml[: max(xml.rindex(f"<{tag}") for tag in "DEFG" if not xml[xml.rindex(f"<{tag}") + 2].isalpha()) + 2], "utf-8"
+    )
+    assert stats("cut.xml") == stats("cut.jsonl") and stats("cut.xml").table["average_rank"] is None
+    document = json.loads(as_json(game))
+    document["log"][-1][-1] = ["不明"]
+    Path("cut.json").write_text(json.dumps(document))
+    assert stats("cut.json").table["win_rate"] == stats("cut.xml").table["win_rate"]
+    assert stats("cut.json").table["average_rank"] is None
+
+
+def test_a_win_that_the_games_rules_may_have_barred_is_no_mistake():
+    hand = "2m 3m 4m 4p 5p 6p 6s 7s 2s 2s 8m 8m C"
+    events = dealt(hand, "1 dahai 8m", "0 pon 8m 8m 8m", "0 dahai C", "1 dahai 5s", "2 tsumo ?")
+    for allowed in (True, False):
+        Path("log").write_bytes(as_text([events[0] | {"open_simples": allowed}, *events[1:]]))
+        assert any(own.choice == "win" for own in review("log", seat=0, agent="bot:greedy").decisions) == allowed
+
+
+def test_a_link_to_a_log_is_not_taken_for_one():
+    Path("link").write_text(link := "https://tenhou.net/0/?log=2026010100gm-00a9-0000-00000000&tw=1")
+    for name in (link, "link"):
+        with pytest.raises(InputError, match="save the log itself"):
+            stats(name)
 
 
 def test_a_game_without_red_fives_has_none():
@@ -127,7 +160,7 @@ def test_folders_and_zip_files_are_read_alike_and_what_is_left_out_is_counted():
     assert found == stats("outer") == stats("outer/games.ZIP")
     assert (found.games, found.skipped, found.passed_over) == (5, 1, 1)
     assert "Skipped: 1 bad game. Passed over: 1 other file." in cli("mahjong", "stats", "outer").stdout
-    reviewed = review("outer/games.ZIP", seat=NAMES[2], agent="bot:greedy")
+    reviewed = review("outer/games.ZIP", seat=" Ae\u0301 & B", agent="bot:greedy")
     assert [game.seat for game in reviewed.games] == [2] * 4 and reviewed.player == NAMES[2]
 
     settings = {"logs": "outer/games.ZIP", "steps": 1500, "envs": 2, "log_games": 2, "eval_every": 0}

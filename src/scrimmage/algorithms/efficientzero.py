@@ -16,7 +16,7 @@ from scrimmage.core import pulse
 from scrimmage.core.blob import Blob, under
 from scrimmage.core.checks import check_arrays, require
 from scrimmage.core.errors import InputError
-from scrimmage.core.jobs import Done, Job, Metrics, Result
+from scrimmage.core.jobs import OFFLINE_UPDATES, Done, Job, Metrics, Result
 from scrimmage.core.protocols import Context, State
 from scrimmage.core.seeds import derive, stream
 from scrimmage.core.settings import Points, about, scheduled
@@ -43,6 +43,7 @@ USUAL_BYTES = 2**26  # of a job
 OFFLINE_JOBS = 4  # in a round
 WARM_UP = 0.01
 LEAST_WEIGHT = 0.1
+MOST_FORESEEN = 5  # steps, for which the model's error is reported
 STATISTICS = ("reward", "value", "policy", "consistency")
 
 
@@ -58,6 +59,7 @@ class EfficientZeroSettings(ReplaySettings, OnLanesSettings):
     latent: design.Latent = 64
     width: design.Width = 128
     blocks: design.Blocks = 0
+    side: design.Side = design.USUAL_SIDE
     projector: design.Projector = (128, 64)
     predictor: design.Predictor = (64,)
     value_prefix: design.Prefix = 0
@@ -144,6 +146,7 @@ class EfficientZeroSettings(ReplaySettings, OnLanesSettings):
             (not self.projector, "there is no projector", "predictor"),
             (not self.reanalyse, "reanalyse is 0", "search_value_after", "recent_steps"),
             (self.encoder == "resnet", "the encoder is resnet", "width"),
+            (self.encoder != "resnet", "the encoder is not resnet", "side"),
             (not has_images, "no encoder reads an image", "shift", "intensity"),
             (not any(own.role.actions.continuous for own in networks), "no action is continuous", "entropy"),
         ):
@@ -190,6 +193,15 @@ class EfficientZeroLearner(Learner):
         if self._settings.normalize_observations and (decisions := int(experience.decided.sum())):
             self.network.measure(experience.inputs(self._blueprint), decisions)
 
+    def errors(self, experience: Experience) -> Metrics:
+        """Of the model, on play that it has yet to learn from."""
+        settings = self._settings
+        actions = self._blueprint.role.actions
+        action = experience.action[:, : actions.width].clip(-1, None if actions.options else 1)
+        reward = experience.reward.clip(-1, 1) if settings.clip_rewards else experience.reward
+        entries = experience.inputs(self._blueprint), action, reward, experience.kind
+        return self.network.errors(*entries, min(settings.unroll, MOST_FORESEEN), settings.gamma)
+
     @property
     def _online_updates(self) -> int:
         return self._replay.earned + self._extra
@@ -229,13 +241,18 @@ class EfficientZeroLearner(Learner):
         if errors:
             kept, slots = self._ring.drawable(unrolls.number)
             self._ring.prioritise(slots, self._replay.priorities(np.concatenate(errors)[kept]))
-        return network.report(STATISTICS, statistics, norms) | {
-            "train/value": float(wanted.value[0].mean()),
-            "train/values_clipped": float((np.abs(wanted.value[0]) > network.limits[1]).mean()),
-            "train/by_search": float(unrolls.by_search.mean()),
-            "train/learning_rate": rate,
-            "replay/size": len(self._ring),
-        }
+        offline = {OFFLINE_UPDATES: self.updates - self._online_updates} if self.updates > self._online_updates else {}
+        return (
+            network.report(STATISTICS, statistics, norms)
+            | offline
+            | {
+                "train/value": float(wanted.value[0].mean()),
+                "train/values_clipped": float((np.abs(wanted.value[0]) > network.limits[1]).mean()),
+                "train/by_search": float(unrolls.by_search.mean()),
+                "train/learning_rate": rate,
+                "replay/size": len(self._ring),
+            }
+        )
 
     def loss(
         self, inputs: np.ndarray, targets: Targets, generator: np.random.Generator
@@ -441,6 +458,7 @@ class EfficientZero(OnReplay[EfficientZeroLearner]):
             for learner in self._learners:
                 learner.go_online()
             for learner, experience in self.remember([(job, result)]):
+                found += [learner.errors(experience)] if learner.updates and experience.decided.any() else []
                 learner.measure(experience)
         return found
 

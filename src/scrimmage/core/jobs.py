@@ -8,6 +8,7 @@ from scrimmage.core.blob import Arrays, Blob
 
 Carry = tuple[Blob, ...]
 Metrics = dict[str, Any]
+OFFLINE_UPDATES = "train/offline_updates"  # a metric of learning that goes on after the last step
 # Who may do a job: the trainer's own workers; trusted volunteers too; any volunteer, whose result the trainer redoes or
 # has confirmed; or, to confirm one, anyone but the party that it came from.
 Trust = Literal["own", "trusted", "audited", "sampled", "confirming"]

@@ -10,7 +10,7 @@ from scrimmage.core.checks import require
 from scrimmage.core.curriculum import Level, checked_level
 from scrimmage.core.errors import InputError, ScrimmageError
 from scrimmage.core.formats import EXPLOITER
-from scrimmage.core.jobs import Done, Job, Metrics, Result
+from scrimmage.core.jobs import OFFLINE_UPDATES, Done, Job, Metrics, Result
 from scrimmage.core.protocols import Algorithm, Context, State, ValueUnits
 from scrimmage.core.seeds import derive, episode_seeds
 from scrimmage.core.settings import Settings
@@ -254,7 +254,8 @@ class Evaluator:
         for job, result in done:
             if job.kind == EVALUATE:
                 metrics |= self._accept(job, msgspec.convert(result.metrics, Outcome))
-        ready = self.finished if self._played_out else self._algorithm.steps > before
+        is_offline = OFFLINE_UPDATES in metrics and not self._stopped
+        ready = self.finished or is_offline if self._played_out else self._algorithm.steps > before
         self._state.held = {} if ready else metrics
         return metrics if ready and "steps" in metrics else None
 

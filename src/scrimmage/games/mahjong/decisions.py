@@ -20,17 +20,19 @@ class Decision(NamedTuple):
 def decisions(log: Log, seats: Sequence[int], settings: MahjongSettings) -> Iterator[Decision]:
     """Forced moves are left out, as are claims that another's stronger claim has hidden."""
     ledger = mjai.Ledger()
+    open_simples = True
     followers = [Seat(seat, settings) for seat in seats]
     asked: dict[int, tuple[int, Prompt]] = {}
     for line, event in log.events():
         ledger.follow(event)
+        open_simples = event.open_simples if isinstance(event, mjai.StartGame) else open_simples
         try:
             for follower in followers:
                 seat = follower.seat
                 if not is_aside(event):
                     asked_at, prompt = asked.get(seat, (line, None))
                     action = _answer(seat, prompt, event)
-                    if prompt and action is not None and prompt.mask.sum() > 1:
+                    if prompt and action is not None and _was_a_choice(prompt, action, open_simples):
                         yield Decision(seat, asked_at, prompt, action)
                     may_win_too = isinstance(event, mjai.Win) and prompt and prompt.mask[WIN]
                     if action is not None or not may_win_too:
@@ -39,6 +41,13 @@ def decisions(log: Log, seats: Sequence[int], settings: MahjongSettings) -> Iter
                     asked[seat] = line, prompt
         except ValueError as error:
             raise BadLineError(log.file, line, error) from None
+
+
+def _was_a_choice(prompt: Prompt, action: int, open_simples: bool) -> bool:
+    """Where tanyao needs a closed hand, an open hand's win that was not taken may not have been legal."""
+    board = prompt.boards[0]
+    is_doubtful = not open_simples and prompt.mask[WIN] and action != WIN and board["meld_count"][board["seat"]]
+    return prompt.mask.sum() > 1 and not is_doubtful
 
 
 def _answer(seat: int, prompt: Prompt | None, event: mjai.Event) -> int | None:

@@ -11,7 +11,7 @@ from typing import IO, NamedTuple, TypeVar
 
 from scrimmage.core.errors import InputError
 from scrimmage.games.mahjong import mjai, tenhou
-from scrimmage.games.mahjong.sources import files_in, is_collection, text_in
+from scrimmage.games.mahjong.sources import NO_DOWNLOADS, files_in, is_collection, text_in
 
 MOST_LINE_BYTES = 2**20
 MOST_GAME_BYTES = 2**26
@@ -97,6 +97,8 @@ def games_in(file: str) -> Iterator[Log]:
     text = text_in(file)
     if tenhou.is_theirs(text):
         return (Log(file, 1, game.encode()) for game in tenhou.games_in(file, text))
+    if re.match(r"\s*(https?:|<!doctype html|<html)", text, re.IGNORECASE):
+        raise InputError(f"{file} holds a link or a web page, and no log. {NO_DOWNLOADS}")
     return _mjai_games(file, text)
 
 

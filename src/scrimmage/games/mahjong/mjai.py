@@ -1,5 +1,6 @@
 """The events of mjai, the format in which mahjong programs talk and keep their games."""
 
+import unicodedata
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import msgspec
@@ -37,6 +38,7 @@ class Hello(Event, tag="hello"):
 class StartGame(Event, tag="start_game"):
     id: Any = None  # the reader's own seat, or the name of the game
     names: Any = None
+    open_simples: bool = True  # ours: whether tanyao counts in an open hand
 
 
 class StartHand(Event, tag="start_kyoku"):
@@ -151,7 +153,12 @@ class ThreePlayersError(ValueError):
 
 def names_of(start: StartGame | None) -> list[str]:
     given = start.names if start and isinstance(start.names, list) and len(start.names) == 4 else [""] * 4
-    return [str(name)[:100] or f"seat {seat}" for seat, name in enumerate(given)]
+    return [plain_name(str(name)) or f"seat {seat}" for seat, name in enumerate(given)]
+
+
+def plain_name(name: str) -> str:
+    """Systems differ in how they store accents and voicing marks."""
+    return unicodedata.normalize("NFC", name).strip()[:100]
 
 
 class Ledger:

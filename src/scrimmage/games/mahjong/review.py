@@ -1,6 +1,5 @@
 """A game's decisions, each beside what an agent would have done, and what the difference costs."""
 
-import unicodedata
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -10,6 +9,7 @@ from msgspec.structs import replace
 
 from scrimmage.core.errors import InputError
 from scrimmage.games.mahjong import features, mjai, outlook
+from scrimmage.games.mahjong.board import WALL
 from scrimmage.games.mahjong.decisions import Decision
 from scrimmage.games.mahjong.logs import Log
 from scrimmage.games.mahjong.seat import Prompt, event_of, supposing, useful_tiles
@@ -47,10 +47,11 @@ class Reviewed(msgspec.Struct, frozen=True):
     table: Table
 
 
-class Outcome(msgspec.Struct, frozen=True):
+class Outcome(msgspec.Struct):
     hand: str
     wins: list[tuple[int, int]]  # each winner, and who dealt in or itself
     changes: list[int]  # of the scores
+    wall: int = WALL  # tiles that were left
 
 
 class Game(msgspec.Struct, frozen=True):
@@ -82,13 +83,13 @@ class AbsentError(InputError):
 def _seat_of(player: int | str, names: list[str], file: str) -> int:
     if not isinstance(player, str):
         return int(player)
-    wanted, *known = (unicodedata.normalize("NFC", name).strip() for name in (player, *names))
+    wanted = mjai.plain_name(player)
     listed = ", ".join(f"{seat}: {name!r}" for seat, name in enumerate(names))
-    if wanted not in known:
+    if wanted not in names:
         raise AbsentError(f"Nobody in {file} is named {player!r:.110}. The seats are {listed}.")
-    if known.count(wanted) > 1:
+    if names.count(wanted) > 1:
         raise InputError(f"Several players in {file} are named {player!r}, so give a number. The seats are {listed}.")
-    return known.index(wanted)
+    return names.index(wanted)
 
 
 def game_of(log: Log, player: int | str) -> Game:
@@ -105,13 +106,16 @@ def game_of(log: Log, player: int | str) -> Game:
         elif isinstance(event, mjai.StartHand):
             hands.append(Outcome(f"{event.bakaze}{event.kyoku}-{event.honba}", [], [0] * 4))
         elif hands:
-            hands[-1].changes[:] = (np.add(hands[-1].changes, ledger.scores) - before).tolist()
+            hands[-1].wall -= isinstance(event, mjai.Draw)
+            hands[-1].changes = (np.add(hands[-1].changes, ledger.scores) - before).tolist()
             hands[-1].wins.extend([(event.actor, event.target)] if isinstance(event, mjai.Win) else [])
     if not hands:
         raise InputError(f"{log.file}, line {log.first_line}: the game that begins here has no hand.")
     scores = ledger.final_scores() if is_whole else ledger.scores
     shown = [f"seat {seat}" if name == str(seat) else name for seat, name in enumerate(names)]
-    return Game(log.file, shown, _seat_of(player, names, log.file), hands, scores, is_whole)
+    return Game(
+        log.file.encode(errors="replace").decode(), shown, _seat_of(player, names, log.file), hands, scores, is_whole
+    )
 
 
 def _danger(prompt: Prompt, discard: int) -> float:

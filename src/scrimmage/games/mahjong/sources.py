@@ -3,6 +3,7 @@
 import contextlib
 import gzip
 import os
+import re
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -16,6 +17,9 @@ from scrimmage.core.text import text_of
 ENDINGS = ".mjlog", ".xml", ".json", ".jsonl", ".mjson", ".mjai", ".ndjson"
 SUFFIXES = tuple(name + packed for name in ENDINGS for packed in ("", ".gz"))
 MOST_FILE_BYTES = 2**29  # unpacked
+NO_DOWNLOADS = (
+    "Nothing is downloaded: save the log itself as a file. A link with #json= holds its game, and can be saved."
+)
 
 
 class Listing(NamedTuple):
@@ -67,6 +71,8 @@ def _open(file: str) -> Any:
 
 def text_in(file: str) -> str:
     data = bytearray()
+    if re.match("https?:", file):
+        raise InputError(f"{file[:40]}... is a link. {NO_DOWNLOADS}")
     try:
         with _open(file) as plain, contextlib.suppress(EOFError):  # a gzipped file that was cut short
             unpacked = gzip.GzipFile(fileobj=plain) if plain.peek(2)[:2] == b"\x1f\x8b" else plain

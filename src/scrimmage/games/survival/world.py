@@ -25,6 +25,9 @@ class SurvivalSettings(Typed):
     cap: Annotated[int, about("The most agents alive at once.", ge=1, le=16384)] = USUAL_CAP
     draw_cap: Annotated[bool, about("In training, each world draws a cap of its own, up to that.")] = False
     side: Annotated[int, about("Of the terrain.", ge=4, le=512)] = 60
+    terrain: (
+        Annotated[int, about("The seed of one map for all worlds. auto: each has its own.", ge=0, le=2**31)] | None
+    ) = None
     spawns: Annotated[int, about("Births in a tick. auto: one for each 128 of the cap.", ge=1, le=16384)] | None = None
     combat: Annotated[bool, about("False leaves only foraging.")] = True
     bounty: Annotated[float, about("Reward for having a hand in a stranger's death.", ge=-1, le=1)] = 0.0
@@ -69,7 +72,8 @@ class Survival(CompiledWorld):
             if self.settings.draw_cap and is_for_training(seed):  # the same quota for each population
                 groups = len(np.unique(self.kin[self.rows(game)]))
                 cap = groups * int(stream(seed, "cap").integers(1, cap // groups, endpoint=True))
-            self.tiles[game] = terrain.generate(seed, self.settings.side).ravel()
+            map_seed = seed if self.settings.terrain is None else self.settings.terrain
+            self.tiles[game] = terrain.generate(map_seed, self.settings.side).ravel()
             self._clocks[game] = (seed, 0, 0, cap)
             self.agents[game] = NONE
             self._visited[game] = 0

@@ -8,12 +8,14 @@ from scrimmage.core.settings import about
 
 MOST_SIMULATIONS = 4096  # in a learned model
 MOST_LOOKAHEAD = 1_000_000  # by a game's rules
+USUAL_SIDE = 6
 _Widths = tuple[Annotated[int, msgspec.Meta(ge=1, le=4096)], ...]
 
 # They are settings too. A stranger's agent is held to the same limits.
 Latent = Annotated[int, about("Numbers in a state of the model; for resnet, its channels.", ge=2, le=512)]
 Width = Annotated[int, about("Of the hidden layers that make and advance a state.", ge=1, le=4096)]
 Blocks = Annotated[int, about("Residual blocks in each part of the model.", ge=0, le=8)]
+Side = Annotated[int, about("resnet: the picture is halved until no side is longer than this.", ge=1, le=64)]
 Projector = Annotated[_Widths, about("Layer widths before states are compared; empty for none.", max_length=4)]
 Predictor = Annotated[_Widths, about("Hidden widths after the projector, for unrolled states.", max_length=4)]
 Prefix = Annotated[int, about("Width of the LSTM that predicts sums of rewards; 0 for plain rewards.", ge=0, le=2048)]
@@ -23,7 +25,7 @@ Simulations = Annotated[int, about("Nodes that a search adds.", ge=0, le=MOST_SI
 Considered = Annotated[int, about("Actions tried at the root; continuous ones are sampled.", ge=2, le=1024)]
 
 
-class Shape(msgspec.Struct, frozen=True):
+class Shape(msgspec.Struct, frozen=True, omit_defaults=True):
     latent: Latent
     width: Width
     blocks: Blocks
@@ -32,6 +34,7 @@ class Shape(msgspec.Struct, frozen=True):
     value_prefix: Prefix
     prefix_steps: PrefixSteps
     bins: Bins
+    side: Side = USUAL_SIDE
 
     @property
     def summed_steps(self) -> int:

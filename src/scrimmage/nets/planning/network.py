@@ -1,12 +1,16 @@
 """A learned model in training: the range of its bins, and its optimiser."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.utils import parameters_to_vector
 
+from scrimmage.core.jobs import Metrics
 from scrimmage.nets.devices import without_randomness
 from scrimmage.nets.network import Start
+from scrimmage.nets.planning import foresight
 from scrimmage.nets.planning.model import WorldModel
 from scrimmage.nets.torch_network import TorchTrainee
 
@@ -30,6 +34,12 @@ class ModelNetwork(TorchTrainee):
             wanted = limits[0] * self.module.shape.summed_steps, limits[1]
             self.module.limits.copy_(least.maximum(least.new_tensor(wanted)))
         self.limits: list[float] = self.module.limits.tolist()
+
+    def errors(self, *arguments: Any) -> Metrics:
+        """See `foresight.errors`. The model is as a search has it, so no batch statistic changes."""
+        found = foresight.errors(self.module.eval(), *arguments)
+        without_randomness(self.module.train().encoder)
+        return found
 
     def make_room(self, reward: float) -> None:
         """Widens the bins, if they could not hold such rewards."""

@@ -9,7 +9,6 @@ from torch import Tensor, nn
 from scrimmage.nets.design import Blueprint
 from scrimmage.nets.planning.design import Shape
 
-MOST_SIDE = 6  # of an image's state
 HEAD_CHANNELS = 16
 
 
@@ -98,7 +97,7 @@ class ImageTower(nn.Module):
         self.action_size = HEAD_CHANNELS
         channels = shape.latent
         picture = [field.image.height, field.image.width]
-        halvings = max(math.ceil(math.log2(max(picture) / MOST_SIDE)), 0)
+        halvings = max(math.ceil(math.log2(max(picture) / shape.side)), 0)
         self._sides = sides = [-(-side // 2**halvings) for side in picture]
         self.size = math.prod(sides) * channels
 

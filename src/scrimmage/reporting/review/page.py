@@ -10,10 +10,13 @@ from scrimmage.reporting.review import words
 from scrimmage.reporting.review.drawings import symbols
 
 HELP = (
-    "Arrow keys step through the decisions, and with Shift through the mistakes. Rank points are 90, 45, 0 and -135 "
-    "for first to fourth place. Danger is the chance of dealing in. Dim tiles in a river were discarded as drawn, "
-    "and faint ones were called. A mistake that is repeated over several turns counts once."
+    "Arrow keys step through the decisions, and with Shift through the mistakes. Liked is the agent's preference. "
+    "Points are the rank points to expect: 90, 45, 0 and -135 for first to fourth place. Useful counts the unseen "
+    "tiles that lower the shanten. Danger is the chance of dealing in. Dim tiles in a river were discarded as drawn, "
+    "and faint ones were called."
 )
+DEAR = 2  # rank points
+KINDS = {"agrees": "agreed", "differs": "a mistake", "dear": f"cost {DEAR} or more", "repeated": "counted elsewhere"}
 
 
 def _outcome(game: Any, hand: Any) -> str:
@@ -22,13 +25,19 @@ def _outcome(game: Any, hand: Any) -> str:
         for winner, loser in hand.wins
     )
     is_cut = hand is game.hands[-1] and not game.is_whole
-    result = "; ".join(wins) or ("no result" if is_cut and not any(hand.changes) else "draw")
-    return f"{result} ({hand.changes[game.seat]:+,})"
+    result = "; ".join(wins) or ("draw" if not hand.wall else "no result" if is_cut else "abortive draw")
+    return f"{result}. {game.names[game.seat]}: {hand.changes[game.seat]:+,}"
 
 
 def _step(number: int, own: Any) -> Markup:
     kind = (
-        "agrees" if own.played == own.choice else "repeated" if own.repeated else "dear" if own.cost >= 2 else "differs"
+        "agrees"
+        if own.played == own.choice
+        else "repeated"
+        if own.repeated
+        else "dear"
+        if own.cost >= DEAR
+        else "differs"
     )
     return tag("a", href=f"#{number}", class_=f"step {kind}", aria_label=f"Turn {own.turn}: {own.played}, {kind}")
 
@@ -56,6 +65,7 @@ def page(review: Any) -> bytes:
     games = (
         _game(game, [pair for pair in numbered if pair[1].game == index]) for index, game in enumerate(review.games)
     )
+    key = (tag("span", tag("i", class_=f"step {kind}"), meaning) for kind, meaning in KINDS.items())
     body = [
         symbols(),
         tag("section", tag("p", words.summary(review)), tag("ol", *dearest), id="summary"),
@@ -66,7 +76,8 @@ def page(review: Any) -> bytes:
             tag("div", id="options", aria_live="polite"),
             id="decision",
         ),
-        tag("section", tag("h2", "Hand by hand"), *games, tag("p", HELP, class_="help")),
+        tag("p", HELP, class_="help"),
+        tag("section", tag("h2", "Hand by hand"), tag("p", *key, class_="scores help"), *games),
     ]
     shown = {"names": [game.names for game in review.games], "decisions": msgspec.to_builtins(ordered)}
     script, style = (

@@ -72,7 +72,7 @@ function side(table, seat, name) {
     "g",
     { transform: `rotate(${angle})` },
     make("text", { y: 70, class: style }, `${place.wind} ${place.score.toLocaleString("en")}`),
-    make("text", { transform: `translate(-150 118) rotate(${-angle})`, class: `small ${style}` }, short),
+    make("text", { transform: `translate(-130 232) rotate(${angle === -180 ? 180 : 0})`, y: 5, class: style }, short),
     place.riichi ? stick : [],
     river(place, table.actor === seat && table.verb === "discarded"),
     melds(place, seat),
