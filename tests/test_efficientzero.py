@@ -3,6 +3,7 @@
 import importlib.util
 import json
 from pathlib import Path
+from types import SimpleNamespace
 
 import gymnasium as gym
 import numpy as np
@@ -24,7 +25,7 @@ from scrimmage.data.unrolls import gather, targets
 from scrimmage.engine.folder import RunFolder
 from scrimmage.kernels.returns import CONTINUES, SEEN, TERMINAL
 from scrimmage.nets.design import Blueprint, design_of
-from scrimmage.nets.planning import searcher, support
+from scrimmage.nets.planning import foresight, searcher, support
 from scrimmage.nets.planning.model import squashed_surprise
 from scrimmage.recipes import agents, environments
 from scrimmage.worlds.adapter import role_of
@@ -203,6 +204,7 @@ def test_updates_follow_the_steps_then_go_on_offline_and_each_job_has_its_own_we
     offline = [row["train/offline_updates"] for row in rows(run) if "train/offline_updates" in row]
     assert [row["steps"] for row in rows(run)] == [*range(64, 640, 64), *[640] * len(offline)]
     assert len(offline) > 1 and offline == sorted(set(offline)) and rows(run)[-1]["eval/steps"] == 640
+    assert any("model/reward_error_2" in row for row in rows(run))
     assert rows(run)[-1]["train/learning_rate"] == pytest.approx(0.0001)
     for kind, now, then in given_at:
         assert then // 8 == now // 8 if kind == "play" else then // 12 == max(now // 12 - 1, 0)
@@ -314,3 +316,40 @@ def test_the_suites_repeat_from_a_seed_and_name_their_extra(name, monkeypatch):
     monkeypatch.setattr(importlib.util, "find_spec", lambda _: None)
     with pytest.raises(InputError, match=r"\[(dm-control|minatar)\]"):
         environments.maker(name, {})
+
+
+class Counter:
+    """A model whose state and value are the observation. A step takes 1 from that, and pays the action."""
+
+    limits = torch.ones(2)
+
+    def __init__(self, summed_steps):
+        self.shape = SimpleNamespace(value_prefix=1, summed_steps=summed_steps)
+
+    def represent(self, inputs):
+        return torch.cat([inputs, 0 * inputs], 1)
+
+    def advance(self, state, action):
+        return torch.cat([state[:, :1] - 1, action], 1)
+
+    def predict(self, state):
+        return state[:, 0], None
+
+    def rewards(self, state, memory):
+        return state[:, 1] + memory[:, 0], memory + state[:, 1:]
+
+    def number(self, logits, _):
+        return logits.numpy()
+
+
+@pytest.mark.parametrize("summed_steps", [1, 2])
+def test_a_models_errors_are_as_counted_by_hand(summed_steps):
+    seen, kind = np.float32([[5], [4], [1], [9], [8]]), np.array([CONTINUES, CONTINUES, TERMINAL, CONTINUES, SEEN])
+    action, reward = np.float32([[1], [2], [1], [3], [0]]), np.float32([1, 0, 1, 3, 0])
+    found = foresight.errors(Counter(summed_steps), seen, action, reward, kind, 5, 1.0)
+    # One step on, it errs only from the 4: by 2 in the reward, and 2 in the value. The first values err by 0, 3, 0, 2.
+    expected = {"reward_error_1": 1, "value_error_1": 1, "error_1": 4 / 13**0.5}
+    # Three steps on, only the first life is known: 1 + 2 + 1 + 2 is foreseen, and 2 came.
+    expected |= {"reward_error_3": 0, "value_error_3": 2, "error_3": 4 / 3}
+    assert {name: found[f"model/{name}"] for name in expected} == pytest.approx(expected)
+    assert "model/error_4" not in found

@@ -52,6 +52,14 @@ def test_terrain_has_the_published_shares_inside_a_ring_and_lava():
     np.testing.assert_allclose(shares[[WATER, GRASS, FOREST, STONE]], [0.08, 0.45, 0.29, 0.19], atol=0.04)
 
 
+def test_one_map_can_serve_every_world():
+    def same(**arguments):
+        one, other = (world_of(seed, **arguments) for seed in (1, 2))
+        return (one.land(0) == STONE).tolist() == (other.land(0) == STONE).tolist()
+
+    assert same(terrain=7) and not same()
+
+
 def test_an_idle_agent_makes_35_decisions_and_the_seats_next_life_starts_clean():
     world = world_of(cap=1, side=8)
     world.tiles[world.tiles != LAVA] = GRASS
