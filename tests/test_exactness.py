@@ -149,7 +149,8 @@ def test_one_result_for_any_workers_and_any_kills(name):
     name = "loss/gradient_norm"
     logged = [(event.step, event.value) for event in events.Scalars(name)]
     assert logged == [(row["steps"], pytest.approx(row[name], rel=1e-6)) for row in expected[-1] if name in row]
-    assert [step for step, _ in logged] == sorted({step for step, _ in logged})
+    moments = [(row["steps"], row.get("train/offline_updates", 0)) for row in expected[-1] if name in row]
+    assert moments == sorted(set(moments))
 
 
 QUICK = "train", "cartpole", "steps=40000", "--workers", "0"

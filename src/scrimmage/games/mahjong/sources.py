@@ -8,7 +8,6 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from functools import lru_cache
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from scrimmage.core.errors import InputError
@@ -63,9 +62,11 @@ def files_in(folder: str) -> Listing:
 
 
 def _open(file: str) -> Any:
-    outer = next((str(own) for own in Path(file).parents if own.is_file()), None)
-    if outer and zipfile.is_zipfile(outer):
-        return _zip_file(outer).open(Path(file).relative_to(outer).as_posix())
+    outer = file
+    while outer and not os.path.exists(outer) and outer != os.path.dirname(outer):
+        outer = os.path.dirname(outer)
+    if outer != file and os.path.isfile(outer) and zipfile.is_zipfile(outer):
+        return _zip_file(outer).open(os.path.relpath(file, outer).replace(os.sep, "/"))
     return open(file, "rb")
 
 
