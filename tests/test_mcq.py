@@ -150,6 +150,7 @@ def test_a_shelf_reads_each_game_once_a_pass_and_holds_no_more_for_many():
         assert len(read) == count
         return most
 
+    peak(1)  # which imports what reading needs
     assert peak(400) - peak(40) < 360 * 500  # a name, where a game's text takes 60,000 bytes
 
 
