@@ -16,9 +16,9 @@ from timing import show, train
 
 import scrimmage
 from scrimmage.core.protocols import Turn
+from scrimmage.games.mahjong.review import costs
 from scrimmage.games.mahjong.settings import MahjongSettings
 from scrimmage.games.mahjong.world import Mahjong
-from scrimmage.mahjong import POINTS_PER_LOGIT
 
 GAMES = 4000
 AGENT = "builtin:mahjong"
@@ -29,7 +29,7 @@ def row(name, agent, against):
     """The world raises on an illegal action."""
     found = scrimmage.evaluate(agent, against=against, episodes=GAMES)
     rank = f"{found.average_rank:.3f} ({found.rank_low:.3f} to {found.rank_high:.3f})"
-    print(f"| {name} | `{against}` | {rank} | {found.mean:+.1f} |", flush=True)
+    print(f"| {name} | `{Path(against).name}` | {rank} | {found.mean:+.1f} |", flush=True)
 
 
 def strength():
@@ -53,7 +53,7 @@ def people():
         print(f"{agent} agrees with {np.mean(agrees):.1%} of {len(agrees):,} decisions")
 
 
-def calibration(games=256, forks=40):
+def calibration(games=256, forks=100):
     """In self-play a game is forked, and in the copy one seat makes one mistake. Both are played to the hand's end.
 
     The loss in expected rank points is set beside the cost that a review would give. So are the points that a review
@@ -101,11 +101,9 @@ def calibration(games=256, forks=40):
         others = np.where(turn.mask & (gaps > 0), generator.gumbel(size=gaps.shape) - gaps / 4, -np.inf).argmax(1)
         others = np.where(turn.mask[np.arange(games), others], others, gaps.argmin(1))
         loss = finish_hands(world, rows, gaps.argmin(1)) - finish_hands(copy, rows, others)
-        mistakes += zip(gaps[np.arange(games), others], loss, strict=True)
+        mistakes += zip(costs(gaps[np.arange(games), others], gaps.argmin(1)), loss, strict=True)
 
-    gaps, loss = np.array(mistakes).T
-    print(f"Points for each logit: {gaps @ loss / (gaps @ gaps):.3f}. Reviews take {POINTS_PER_LOGIT}.")
-    _beside("cost", POINTS_PER_LOGIT * gaps, loss, (0.5, 1, 2, 4))
+    _beside("cost", *np.array(mistakes).T, (0.5, 2, 5, 15))
     to_come, came, then = np.array(forecasts).T
     _beside("points", then + to_come, then + came, (-60, -20, 0, 20, 50))
 

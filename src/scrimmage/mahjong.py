@@ -20,7 +20,7 @@ from scrimmage.core.protocols import Turn
 from scrimmage.core.text import text_of
 from scrimmage.games.mahjong import logs
 from scrimmage.games.mahjong.decisions import decisions
-from scrimmage.games.mahjong.review import AbsentError, Game, Judges, Reviewed, game_of, reviewed, with_repeats
+from scrimmage.games.mahjong.review import AbsentError, Game, Judges, Reviewed, costs, game_of, reviewed, with_repeats
 from scrimmage.games.mahjong.seat import Prompt
 from scrimmage.games.mahjong.settings import MahjongSettings
 from scrimmage.games.mahjong.standings import POINTS, expected_points
@@ -37,7 +37,6 @@ PathLike = str | os.PathLike[str]
 WORLD = "builtin:mahjong"
 MOST_NAMES, MOST_REVIEWED = 100_000, 200
 Q_TEMPERATURE = 0.05  # turns values into preferences, where returns are of size 1
-POINTS_PER_LOGIT = 0.3  # of builtin:mahjong, as `benchmarks/mahjong.py calibration` measures it
 
 
 class Stats(msgspec.Struct, frozen=True):
@@ -115,10 +114,9 @@ class _Thinker:
     def appraise(self, seat: int, prompt: Prompt) -> np.ndarray:
         """For builtin:mahjong: its critic values its own choice, and its logits tell how much less others are."""
         to_come = self._policy.member(seat).returns(self._turn(seat, prompt), self._stored.units[0])[0]
-        best = expected_points(prompt.boards["history"][0, -1]) + to_come
-        return np.clip(
-            np.clip(best, min(POINTS), max(POINTS)) + POINTS_PER_LOGIT * self._ask(seat, prompt)[1], min(POINTS), None
-        )
+        best = min(expected_points(prompt.boards["history"][0, -1]) + to_come, max(POINTS))
+        choice, logits, _ = self._ask(seat, prompt)
+        return np.clip(best - costs(-logits, choice), min(POINTS), max(POINTS))
 
 
 @contextmanager

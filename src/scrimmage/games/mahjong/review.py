@@ -76,6 +76,14 @@ class Judges(NamedTuple):
     appraise: Callable[[int, Prompt], np.ndarray]  # each action's rank points
 
 
+def costs(gaps: np.ndarray, choice: int | np.ndarray) -> np.ndarray:
+    """In rank points, of actions whose logits lie so far below that of builtin:mahjong's choice.
+
+    The weights were fitted to the losses that `benchmarks/mahjong.py calibration --seed 2` finds.
+    """
+    return np.where(choice == WIN, gaps, 0.06 * gaps + 0.004 * gaps**2)
+
+
 class AbsentError(InputError):
     """The player is not in a game."""
 
