@@ -79,7 +79,6 @@ def test_rare_endings_go_as_on_another_engine(monkeypatch):
     reasons = Counter(event.get("reason") for event in events)
     wins = [event for event in events if event["type"] == "hora"]
     doubles = sum(one["type"] == other["type"] == "hora" for one, other in pairwise(events))
-    print(reasons, doubles, len(wins), sum(max(own["deltas"]) >= 32_000 for own in wins))
     assert reasons["suukansansen"] and reasons["kyushu_kyuhai"] and doubles
     assert sum(max(own["deltas"]) >= 32_000 for own in wins) >= 3
 

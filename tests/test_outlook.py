@@ -10,6 +10,8 @@ from mahjong_support import as_text, dealt, prompts, wild_games
 
 import scrimmage
 from scrimmage.games.mahjong import board, completions, features, outlook, scoring, stakes, standings
+from scrimmage.games.mahjong.archive import MjaiArchive
+from scrimmage.games.mahjong.settings import MahjongSettings
 from scrimmage.games.mahjong.tiles import ACTION_NAMES, KIND, NUMBERS, TILES
 from scrimmage.kernels.jit import kernel
 
@@ -112,9 +114,6 @@ def test_danger_follows_what_a_riichi_has_shown():
 
 
 def test_the_outlook_leaves_the_rest_of_an_observation_as_it_was():
-    from scrimmage.games.mahjong.settings import MahjongSettings
-    from scrimmage.games.mahjong.world import MjaiArchive
-
     text, shown, _ = wild_games()[0]
     life = MjaiArchive(MahjongSettings(length="east")).lives("log", 1, text)[0]
     assert {*map(bytes, life.observation)} <= {bytes(seen[: features.WIDTH]) for _, seen, _ in shown[0]}
@@ -122,7 +121,7 @@ def test_the_outlook_leaves_the_rest_of_an_observation_as_it_was():
 
 @pytest.mark.slow
 def test_an_agent_from_before_the_outlook_plays_as_it_did():
-    """The figures are from the release, whose games were played on riichienv."""
+    """The figures are from the same games on riichienv."""
     for given in ({}, {"env_args.outlook": True}):
         found = scrimmage.evaluate(PLAIN, given, against="bot:cautious", episodes=24)
         assert (found.average_rank, found.mean, found.length) == (2.125, 28.125, 648.8333333333334)
