@@ -241,18 +241,16 @@ class EfficientZeroLearner(Learner):
         if errors:
             kept, slots = self._ring.drawable(unrolls.number)
             self._ring.prioritise(slots, self._replay.priorities(np.concatenate(errors)[kept]))
-        offline = {OFFLINE_UPDATES: self.updates - self._online_updates} if self.updates > self._online_updates else {}
-        return (
-            network.report(STATISTICS, statistics, norms)
-            | offline
-            | {
-                "train/value": float(wanted.value[0].mean()),
-                "train/values_clipped": float((np.abs(wanted.value[0]) > network.limits[1]).mean()),
-                "train/by_search": float(unrolls.by_search.mean()),
-                "train/learning_rate": rate,
-                "replay/size": len(self._ring),
-            }
-        )
+        metrics = network.report(STATISTICS, statistics, norms)
+        if self.updates > self._online_updates:
+            metrics[OFFLINE_UPDATES] = self.updates - self._online_updates
+        return metrics | {
+            "train/value": float(wanted.value[0].mean()),
+            "train/values_clipped": float((np.abs(wanted.value[0]) > network.limits[1]).mean()),
+            "train/by_search": float(unrolls.by_search.mean()),
+            "train/learning_rate": rate,
+            "replay/size": len(self._ring),
+        }
 
     def loss(
         self, inputs: np.ndarray, targets: Targets, generator: np.random.Generator
