@@ -209,6 +209,11 @@ def is_closed(board: Any, player: int) -> bool:
 
 
 @helper
+def unseen_of(board: Any, kind: int) -> int:
+    return max(4 - board.seen[kind], 0)
+
+
+@helper
 def is_first_turn(board: Any, player: int) -> bool:
     return not board.turns[player] and not board.meld_count.any()
 

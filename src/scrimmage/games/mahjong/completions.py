@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from scrimmage.games.mahjong.board import unseen_of
 from scrimmage.games.mahjong.scoring import Melds, Winds, melded_kinds, value_han
 from scrimmage.games.mahjong.tiles import (
     EACH_SUIT,
@@ -23,6 +24,7 @@ from scrimmage.games.mahjong.tiles import (
     ORPHAN_SET,
     OUTER_RUN_SET,
     RED,
+    STRAIGHT_SET,
     SUIT_SET,
     TILES,
     size_of,
@@ -138,7 +140,7 @@ def _factors(hand: np.ndarray, melds: Melds, winds: Winds) -> tuple[np.ndarray, 
     for kind in range(KINDS):
         held |= (hand[kind] > 0) << kind
     colours = nearest_runs(held, melds, EACH_SUIT, 1, 7)
-    straight = nearest_runs(held, melds, 0b1001001, 9, 3)
+    straight = nearest_runs(held, melds, STRAIGHT_SET, 9, 3)
     flush = nearest_flush(hand, melds)
     for kind in range(KINDS):
         own = factors[kind]
@@ -197,7 +199,7 @@ def weigh(board: Any, hand: np.ndarray, reds: int, melds: Melds, winds: Winds, f
         for kind in range(KINDS):
             own = address(factors, kind * _FACTORS * PLANS + lane)
             place = kind % 9 if kind < HONOURS else 9
-            unseen = max(4 - board.seen[kind], 0)
+            unseen = unseen_of(board, kind)
             before = address(room, kind * layer)
             after = address(before, layer)
             for move in range(len(_MOVES)):
@@ -219,7 +221,7 @@ def weigh(board: Any, hand: np.ndarray, reds: int, melds: Melds, winds: Winds, f
         for kind in range(KINDS - 1, -1, -1):
             own = address(factors, kind * _FACTORS * PLANS + lane)
             place = kind % 9 if kind < HONOURS else 9
-            unseen = max(4 - board.seen[kind], 0)
+            unseen = unseen_of(board, kind)
             before = address(room, kind * layer)
             red = reds >> kind & 1
             without_plain = without_red = nothing

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from scrimmage.games.mahjong import board as moves
-from scrimmage.games.mahjong.board import HISTORY, barred_after, is_closed
+from scrimmage.games.mahjong.board import HISTORY, barred_after, is_closed, unseen_of
+from scrimmage.games.mahjong.scoring import melded_dora, value_han, winds_of
 from scrimmage.games.mahjong.shanten import count_of, kinds_of, need_of, seven_pairs
 from scrimmage.games.mahjong.standings import ROUND, SCORE_UNIT, STANDING
 from scrimmage.games.mahjong.tiles import (
     CHI,
-    DRAGONS,
     HIDDEN,
     HONOURS,
     IS_ORPHAN,
@@ -57,15 +57,9 @@ _PLANES = len(PLANE_SIZES)
 
 
 @helper
-def _unseen(board: Any, kind: int) -> int:
-    return max(4 - board.seen[kind], 0)
-
-
-@helper
 def _value(board: Any, kind: int) -> int:
     """The han of a triplet."""
-    own_wind = HONOURS + (board.seat - board.dealer) % 4
-    return (kind >= DRAGONS) + (kind == own_wind) + (kind == HONOURS + board.wind)
+    return value_han(1 << kind, winds_of(board, board.seat))
 
 
 @helper
@@ -74,13 +68,13 @@ def _danger(board: Any, player: int, kind: int) -> int:
     safe = board.river[player] | board.passed[player]
     if safe >> kind & 1:
         return 0
-    unseen = _unseen(board, kind)
+    unseen = unseen_of(board, kind)
     ways = 2 * unseen + 3 * unseen * (unseen - 1) // 2
     for lowest in range(kind - 2, kind + 1 if kind < HONOURS else -2):
         if lowest >= 0 and lowest // 9 == (lowest + 2) // 9:
             pairs = 1
             for other in range(lowest, lowest + 3):
-                pairs *= 1 if other == kind else _unseen(board, other)
+                pairs *= 1 if other == kind else unseen_of(board, other)
             other_ends = barred_after(kind, lowest, True) & ~(1 << kind)
             ways += 0 if other_ends & safe else pairs * (3 if other_ends else 1) // 2
     return ways
@@ -91,7 +85,7 @@ def _ukeire(board: Any, need: int) -> tuple[int, int]:
     """The unseen tiles that would help, and their kinds."""
     tiles = kinds = 0
     for kind in range(KINDS):
-        helping = (kinds_of(need) >> kind & 1) * _unseen(board, kind)
+        helping = (kinds_of(need) >> kind & 1) * unseen_of(board, kind)
         tiles = tiles + helping
         kinds = kinds + (helping > 0)
     return tiles, kinds
@@ -120,7 +114,7 @@ def _describe_tile(board: Any, option: np.ndarray, tile: int) -> None:
     option[DORA] = board.dora[kind] + (tile >= KINDS)
     option[HELD] = board.hand[kind]
     option[VALUE] = _value(board, kind)
-    option[UNSEEN] = _unseen(board, kind)
+    option[UNSEEN] = unseen_of(board, kind)
     for other in range(max(kind - 2, kind // 9 * 9), min(kind + 3, kind // 9 * 9 + 9) if kind < HONOURS else 0):
         if other != kind:
             option[NEAR_DORA] += board.dora[other] * (3 - abs(other - kind))
@@ -160,7 +154,7 @@ def _describe_hand(board: Any, option: np.ndarray, hand: np.ndarray, melded: np.
             pairs += count >= 2
             dora += count * board.dora[kind]
             has_run |= 0 < melded[kind] < 3
-            value_pairs += _value(board, kind) * (count == 2 and _unseen(board, kind) > 0)
+            value_pairs += _value(board, kind) * (count == 2 and unseen_of(board, kind) > 0)
             value_sets += _value(board, kind) * (count >= 3)
             safe_kept += hand[kind] * (safe >> kind & 1)
     option[ORPHANS] = min(orphans, 8)
@@ -232,7 +226,7 @@ def _table(board: Any, planes: np.ndarray, state: np.ndarray) -> None:
         planes[_HAND, kind] = board.hand[kind]
         planes[_REDS, kind] = RED[kind] != kind and board.tiles[RED[kind]] > 0
         planes[_DORA, kind] = board.dora[kind]
-        planes[_UNSEEN, kind] = _unseen(board, kind)
+        planes[_UNSEEN, kind] = unseen_of(board, kind)
         planes[_LATEST, kind] = kind == KIND[board.tile]
         planes[_VALUE, kind] = _value(board, kind)
     for offset in range(4):
@@ -243,12 +237,11 @@ def _table(board: Any, planes: np.ndarray, state: np.ndarray) -> None:
             own[0, kind] = board.discarded_at[player, kind]
             own[1, kind] = board.from_hand[player] >> kind & 1
             own[2, kind] = (board.river[player] | board.passed[player]) >> kind & 1
-        columns[MELD_DORA] = _red_in_melds(board, player)
+        columns[MELD_DORA] = melded_dora(board, player, board.dora)
         for index, place in np.ndindex(board.meld_count[player], 4):
             tile = board.melds[player, index, place]
             if tile != HIDDEN:
                 own[3, KIND[tile]] += 1
-                columns[MELD_DORA] += board.dora[KIND[tile]]
         columns[SCORE] = min(max(board.scores[player] // SCORE_UNIT, 0), 255)
         columns[IN_RIICHI] = board.riichi[player] > 0
         columns[MELDS] = board.meld_count[player]

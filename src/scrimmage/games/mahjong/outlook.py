@@ -11,7 +11,7 @@ import numpy as np
 from scrimmage.games.mahjong import board as moves
 from scrimmage.games.mahjong import completions as plans
 from scrimmage.games.mahjong import stakes
-from scrimmage.games.mahjong.board import barred_after
+from scrimmage.games.mahjong.board import barred_after, unseen_of
 from scrimmage.games.mahjong.completions import AS_IT_IS, PLANS, weigh
 from scrimmage.games.mahjong.scoring import (
     Melds,
@@ -153,9 +153,8 @@ def _appraise_waits(
     feeds = 0.0 if is_furiten else _RIICHI_FEEDS if in_riichi else _QUIET_FEEDS
     winds = winds_of(board, board.seat)
     hits = worth = gain = quiet = 0.0
-    row[DRAWN_WAITS] = row[CLAIMED_WAITS] = 0
     for kind in range(KINDS):
-        unseen = max(4 - board.seen[kind], 0)
+        unseen = unseen_of(board, kind)
         if waits >> kind & 1 and unseen:
             hand[kind] += 1
             for is_drawn in (False, True):

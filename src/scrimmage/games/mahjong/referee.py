@@ -93,7 +93,7 @@ def _draw(game: Any, boards: np.ndarray, seat: int) -> None:
 
 
 @helper
-def _take_turn(game: Any, boards: np.ndarray, table: np.ndarray, seat: int, action: int) -> None:
+def _take_turn(game: Any, boards: np.ndarray, seat: int, action: int) -> None:
     board = boards[seat]
     if action == WIN:
         results.settle_wins(game, boards, 1 << seat)
@@ -203,7 +203,7 @@ def _go_on(game: Any, boards: np.ndarray, table: np.ndarray) -> None:
         elif board.last in (moves.DISCARD, moves.ADDED_KAN):
             _weigh_claims(game, boards, table)
         else:
-            _take_turn(game, boards, table, board.actor, game.chosen[board.actor])
+            _take_turn(game, boards, board.actor, game.chosen[board.actor])
         _ask(game, boards, table)
 
 

@@ -20,8 +20,10 @@ from scrimmage.games.mahjong.shanten import count_of, need_of
 from scrimmage.games.mahjong.tiles import DORA_AFTER, DRAGON_SET, KIND, KINDS, ORPHAN_SET, WIND_SET, size_of
 from scrimmage.kernels.jit import helper, routine
 
-ENDINGS = "", "win", "exhaustive_draw", "nagashimangan", "kyushu_kyuhai", "sufuurenta", "suucha_riichi", "suukansansen"
-ENDINGS += ("sanchaho",)  # type: ignore[assignment]
+ENDINGS = (
+    "", "win", "exhaustive_draw", "nagashimangan",
+    "kyushu_kyuhai", "sufuurenta", "suucha_riichi", "suukansansen", "sanchaho",
+)  # fmt: skip
 WON, EXHAUSTED, NAGASHI, NINE_ORPHANS, FOUR_WINDS, FOUR_RIICHI, FOUR_KANS, THREE_WINS = range(1, len(ENDINGS))
 FIRST_MARKER = 131  # its place in the wall. The next is two before it, and each one's ura marker one before
 HONBA, READY_PAYMENT, WINNING_SCORE = 100, 3000, 30_000

@@ -16,6 +16,7 @@ from scrimmage.games.mahjong.tiles import (
     KINDS,
     ORPHAN_SET,
     OUTER_RUN_SET,
+    STRAIGHT_SET,
     SUIT_SET,
     WIND_SET,
     size_of,
@@ -25,7 +26,6 @@ from scrimmage.kernels.jit import helper, routine
 YAKUMAN = 100  # counted among the han, of which no hand has so many otherwise
 MANGAN = 2000  # in base points
 _HAN = 256  # readings are compared as _HAN * han + fu
-_STRAIGHT = 0b1001001
 _ON_PAIR, _ON_TRIPLET, _ON_RUN = range(3)  # what the last tile completes. _ON_RUN + i is a run's i-th tile
 
 
@@ -130,7 +130,7 @@ def _han_by_kinds(kinds: int, is_closed: bool) -> int:
 def _han_by_sets(runs: int, triplets: int, pair: int, is_closed: bool) -> int:
     han = 0 if runs else 2
     for first in range(0, HONOURS, 9):
-        han += (1 + is_closed) * (runs >> first & _STRAIGHT == _STRAIGHT)
+        han += (1 + is_closed) * (runs >> first & STRAIGHT_SET == STRAIGHT_SET)
     han += (1 + is_closed) * (runs & runs >> 9 & runs >> 18 & SUIT_SET != 0)
     han += 2 * (triplets & triplets >> 9 & triplets >> 18 & SUIT_SET != 0)
     alike = triplets | 1 << pair

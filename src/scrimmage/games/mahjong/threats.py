@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from scrimmage.games.mahjong.board import AS_DRAWN, RIVER, barred_after
+from scrimmage.games.mahjong.board import AS_DRAWN, RIVER, barred_after, unseen_of
 from scrimmage.games.mahjong.scoring import is_open, melded_dora, melded_kinds, melds_of, value_han, winds_of
 from scrimmage.games.mahjong.tiles import (
     DRAGON_SET,
@@ -72,7 +72,7 @@ def _count_ways(board: Any, player: int, ways: np.ndarray) -> None:
     ways[:] = 0
     for kind in range(KINDS):
         if not safe >> kind & 1:
-            unseen = max(4 - board.seen[kind], 0)
+            unseen = unseen_of(board, kind)
             ways[kind, SINGLE] = unseen
             ways[kind, TWO_PAIRS] = unseen * (unseen - 1) // 2
             for lowest in range(kind - 2, kind + 1 if kind < HONOURS else -2):
@@ -80,7 +80,7 @@ def _count_ways(board: Any, player: int, ways: np.ndarray) -> None:
                 if lowest >= 0 and lowest // 9 == (lowest + 2) // 9 and not other_ends & safe:
                     pairs = 1
                     for other in range(lowest, lowest + 3):
-                        pairs *= 1 if other == kind else max(4 - board.seen[other], 0)
+                        pairs *= 1 if other == kind else unseen_of(board, other)
                     ways[kind, TWO_SIDED if other_ends else MIDDLE if kind == lowest + 1 else EDGE] += pairs
 
 

@@ -22,6 +22,7 @@ HONOUR_SET = WIND_SET | DRAGON_SET
 EACH_SUIT = 1 | 1 << 9 | 1 << 18  # times a set of the first suit's kinds
 ORPHAN_SET = 0b100000001 * EACH_SUIT | HONOUR_SET
 OUTER_RUN_SET = 0b1000001 * EACH_SUIT  # the lowest kinds of the runs that hold a terminal
+STRAIGHT_SET = 0b1001001  # those of a straight's runs, in the first suit
 GREEN_SET = 0b10101110 << 18 | 1 << DRAGONS + 1
 
 # The actions below RIICHI discard that tile. CHI + i calls a run's i-th tile, and KAN + kind makes any kan of that

@@ -29,16 +29,16 @@ def _outcome(game: Any, hand: Any) -> str:
     return f"{result}. {game.names[game.seat]}: {hand.changes[game.seat]:+,}"
 
 
+def _kind(own: Any) -> str:
+    if own.played == own.choice:
+        return "agrees"
+    if own.repeated:
+        return "repeated"
+    return "dear" if own.cost >= DEAR else "differs"
+
+
 def _step(number: int, own: Any) -> Markup:
-    kind = (
-        "agrees"
-        if own.played == own.choice
-        else "repeated"
-        if own.repeated
-        else "dear"
-        if own.cost >= DEAR
-        else "differs"
-    )
+    kind = _kind(own)
     return tag("a", href=f"#{number}", class_=f"step {kind}", aria_label=f"Turn {own.turn}: {own.played}, {kind}")
 
 
