@@ -40,6 +40,7 @@ from scrimmage.engine.executors import ray_actor
 from scrimmage.engine.executors.job_queue import JobQueue
 from scrimmage.engine.executors.process import pickled
 from scrimmage.engine.executors.worker_pool import WorkerPool
+from scrimmage.engine.folder import RunFolder
 from scrimmage.recipes import files
 from scrimmage.recipes.abroad import RemoteWorker
 from scrimmage.recipes.worker import setup_of
@@ -199,6 +200,25 @@ def test_one_digest_on_two_nodes_and_when_moved_between_all_four_executors(clust
 def test_an_own_algorithm_and_a_sweep_run_on_ray(cluster):
     words = "sweep", test_examples.REINFORCE, "env=builtin:cartpole", "steps=4000", "gamma=0.5,0.9", "--seeds", 1
     assert cli_json(*words, "--out", "a", "--ray", cluster.address, "--workers", 1) == cli_json(*words, "--out", "b")
+
+
+def test_a_sweeps_runs_go_side_by_side_on_nodes_that_share_the_disk_and_the_key(cluster):
+    words = "sweep", *recipe()[1:4], "steps=400", "envs=2", "horizon=20", "eval_every=0", "--seeds", 2, "--episodes", 2
+    calm = cli_json(*words, "--out", "calm", "--workers", 0)
+
+    def helped_by_actors(out):
+        summary = RunFolder(f"{out}/ppo/seed-0").checkpoints.read(dict)
+        return any(name.startswith("ray") for name in summary["workers"])
+
+    assert cli_json(*words, "--out", "shared", "--ray", cluster.address) == calm
+    assert not helped_by_actors("shared")
+    assert cli_json("eval", "shared/ppo/seed-1", "--episodes", 2)["mean"] == calm["rows"][0]["scores"][1]
+
+    other_user = os.environ | {"XDG_CONFIG_HOME": os.path.abspath("config")}
+    done = cli(*words, "--out", "apart", "--ray", cluster.address, "--json", env=other_user)
+    assert json.loads(done.stdout) == calm
+    assert "one after another" in done.stderr
+    assert helped_by_actors("apart")
 
 
 def test_every_algorithm_on_either_schedule(cluster):

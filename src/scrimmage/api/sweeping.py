@@ -7,8 +7,9 @@ import math
 import os
 import re
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,7 +19,7 @@ from scrimmage.api.callbacks import Callback
 from scrimmage.api.comparing import Comparison, Row, Score, compare, have_one_judge, store_score, stored_score
 from scrimmage.api.evaluating import whole
 from scrimmage.api.runs import Run, describe
-from scrimmage.api.side_by_side import Leg, train_ahead
+from scrimmage.api.side_by_side import Leg, Trainers
 from scrimmage.api.training import (
     PathLike,
     Recipe,
@@ -32,6 +33,8 @@ from scrimmage.api.training import (
 from scrimmage.core import settings as typed
 from scrimmage.core.errors import InputError, ScrimmageError, UnusedError
 from scrimmage.core.protocols import Executor
+from scrimmage.core.settings import Settings
+from scrimmage.engine.executors.ray_cluster import connected
 from scrimmage.engine.executors.scoped import Scoped
 from scrimmage.engine.executors.volunteers.tokens import BanList
 from scrimmage.engine.folder import Change, Record, RunFolder
@@ -93,9 +96,15 @@ def root_of(out: PathLike) -> RunFolder:
 class Stable:
     """Trains and scores the runs in one folder."""
 
-    def __init__(self, known: dict[str, Any], flags: Flags, shared: Shared, callback: Callback | None) -> None:
+    def __init__(
+        self, root: RunFolder, settings: list[Settings], known: dict[str, Any], flags: Flags, callback: Callback | None
+    ) -> None:
         self._known = known
-        self._shared = shared
+        self._bans = BanList(root.path)
+        self._hire = partial(open_executor, flags, settings, known, self._bans)
+        self._hired = contextlib.ExitStack()
+        self._executor: Executor | None = None
+        self._trainers = Trainers(flags, root)
         self._callback = callback
         self._scopes = itertools.count(1)
         self.flags = flags
@@ -114,17 +123,34 @@ class Stable:
         for plan, folder, *_ in legs:
             known |= with_players_code(plan.chosen, plan.known, fresh=not folder.holds_run())
         settings = [files.parse(cell.legs[0].plan.chosen, known) for cell in cells]
-        with root.locked(), Interrupts() as interrupts, machine.borrowed_process():
-            bans = BanList(root.path)
-            with open_executor(flags, settings, known, bans) as executor:
-                interrupts.listen()
-                _try_out(cells, known, flags.device or "cpu", executor)
-                try:
-                    yield cls(known, flags, Shared(executor, bans), callback)
-                except BaseException as error:
-                    if not isinstance(error, ScrimmageError):
-                        error.__notes__ = ["The last good state is saved. The same command carries the sweep on."]
-                    raise
+        with root.locked(), Interrupts() as interrupts, machine.borrowed_process(), contextlib.ExitStack() as stack:
+            stable = cls(root, settings, known, flags, callback)
+            if cluster := stable._trainers.cluster:
+                stack.enter_context(connected(cluster, 0, 0))  # which outlasts the actors
+            stack.enter_context(stable._hired)
+            executor = stable._workers()
+            interrupts.listen()
+            _try_out(cells, known, flags.device or "cpu", executor)
+            try:
+                yield stable
+            except BaseException as error:
+                if not isinstance(error, ScrimmageError):
+                    error.__notes__ = ["The last good state is saved. The same command carries the sweep on."]
+                raise
+
+    def _workers(self) -> Executor:
+        if self._executor is None:
+            self._executor = self._hired.enter_context(self._hire())
+        return self._executor
+
+    def _train_ahead(self, legs: list[Leg], say: Callable[[Leg], None]) -> None:
+        legs = [leg for leg in legs if not leg.is_done]
+        if self._callback or not self._trainers.count(legs):  # a callback needs the run in this process
+            return
+        if self._trainers.cluster:  # whose room the idle workers would take
+            self._hired.close()
+            self._executor = None
+        self._trainers.train(legs, say)
 
     @staticmethod
     def check(legs: list[Leg]) -> None:
@@ -145,8 +171,7 @@ class Stable:
                 print(f"Run {number} of {len(legs)}: {one_line(leg.name)}", file=sys.stderr)
 
         unsaid = {leg.folder.path: number for number, leg in enumerate(legs, 1)}
-        if not self._callback:  # which needs the run in this process
-            train_ahead(legs, self.flags, say)
+        self._train_ahead(legs, say)
         scores = []
         for leg in legs:
             say(leg)
@@ -156,12 +181,12 @@ class Stable:
     def _score(self, leg: Leg, episodes: int, deals: int) -> float | None:
         folder = leg.folder
         try:
-            with closing(Scoped(self._shared.executor, f"run{next(self._scopes)}")) as scoped:
+            with closing(Scoped(self._workers(), f"run{next(self._scopes)}")) as scoped:
                 if leg.until < math.inf and leg.is_done:
                     run = describe(folder, folder.checkpoints.read(dict) or {})
                 else:
-                    plan, shared = leg.plan._replace(given=frozenset()), self._shared._replace(executor=scoped)
-                    run = carry_out(plan, folder, self.flags, leg.callback(self._callback), shared)
+                    plan = leg.plan._replace(given=frozenset())
+                    run = carry_out(plan, folder, self.flags, leg.callback(self._callback), Shared(scoped, self._bans))
                 _refuse_two_versions(run, folder)
                 return _score(run, self._known, episodes, deals, scoped)
         except ScrimmageError as error:
