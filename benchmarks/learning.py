@@ -19,8 +19,9 @@ import yardsticks
 
 import scrimmage
 
-PARKING = {"env": "highway_env:parking-v0", "steps": 30_000}
-MAZE = {"env": "gymnasium_robotics:PointMaze_Medium-v3", "steps": 60_000}
+PARKING = {"env": "highway_env:parking-v0", "steps": 100_000}
+MAZE = {"env": "gymnasium_robotics:PointMaze_UMaze-v3", "steps": 50_000}
+LARGER_MAZE = {"env": "gymnasium_robotics:PointMaze_Medium-v3", "steps": 300_000, "updates_per_step": 0.25}
 HOLDEM = {"env": "classic/texas_holdem-v4", "steps": 400_000}
 HEX = Path(__file__).parents[1] / "examples/hex.py"
 THREES = [(0, 1, 2), (3, 4, 5), (6, 7, 8), (0, 3, 6), (1, 4, 7), (2, 5, 8), (0, 4, 8), (2, 4, 6)]
@@ -174,6 +175,8 @@ TASKS = {
     "parking-plain": ("sac", PARKING | {"hindsight": 0}, successes),
     "pointmaze": ("sac", MAZE, successes),
     "pointmaze-plain": ("sac", MAZE | {"hindsight": 0}, successes),
+    "pointmaze-medium": ("sac", LARGER_MAZE, successes),
+    "pointmaze-medium-plain": ("sac", LARGER_MAZE | {"hindsight": 0}, successes),
     "tennis": ("tennis", {}, atari),
     "tennis-ram": ("tennis-ram", {}, functools.partial(atari, games=12)),
     "boxing": ("atari-ram", {"env": "ALE/Boxing-v5"}, atari),

@@ -78,10 +78,8 @@ def test_it_turns_itself_on_and_learns_what_is_not_learned_without_it(algorithm,
 
 @pytest.mark.parametrize("ends", [True, False])
 def test_a_relabelled_transition_is_what_the_environment_would_have_given(ends, monkeypatch):
-    found, remember = [], OnReplay.remember
-    monkeypatch.setattr(OnReplay, "remember", lambda self, done: found.append(self.replays[0]) or remember(self, done))
-    train("dqn", QUICK, env=Bits, env_args={"count": 4, "ends": ends, "toll": 0.25}, steps=3000, hidden=[4])
-    ring = found[0].all[-1]
+    arguments = {"count": 4, "ends": ends, "toll": 0.25}
+    ring = replay_of(monkeypatch, "dqn", env=Bits, env_args=arguments, steps=3000).all[-1]
     told = ring.transitions(ring.draw(500, 0), Returns(1, 0.9, False, False))
     action = told.action[:, 0].astype(int)
     after = np.abs(told.observation[:, :4] - np.eye(4)[action])
@@ -90,6 +88,44 @@ def test_a_relabelled_transition_is_what_the_environment_would_have_given(ends, 
     assert told.reward.tolist() == (reached - 1 - 0.25 * (action == 0)).tolist()
     assert ((told.discount == 0) == (reached & ends)).all()
     assert (told.next_observation == np.hstack([after, told.observation[:, 4:]]))[told.discount > 0].all()
+
+
+class Near(Reach):
+    """Its reward is dense, and only its episodes show how near is near enough."""
+
+    def __init__(self, pace=0.3):
+        super().__init__()
+        self.pace = pace
+
+    def compute_reward(self, achieved, desired, info):
+        return -np.abs(achieved - desired)[..., 0]
+
+    def step(self, action):
+        self.age, self.bits = self.age + 1, (self.bits + self.pace * action).clip(0, 1)
+        reward = self.compute_reward(self.bits, self.goal, {})
+        return self.show(), reward, reward > -0.1, self.age == 8, {"is_success": reward > -0.1}
+
+
+def replay_of(monkeypatch, algorithm, **settings):
+    found, remember = [], OnReplay.remember
+    monkeypatch.setattr(OnReplay, "remember", lambda self, done: found.append(self.replays[0]) or remember(self, done))
+    train(algorithm, QUICK | {"hidden": [4], "updates_per_step": 0.01} | settings)
+    return found[0]
+
+
+def test_a_told_episode_ends_as_near_to_its_goal_as_the_real_ones_do(monkeypatch):
+    replay = replay_of(monkeypatch, "sac", env=Near, steps=4000)
+    assert replay.reach.ends and 0.099 < replay.reach.near < 0.1 < replay.reach.far < 0.101
+    ring = replay.all[-1]
+    told = ring.transitions(ring.draw(500, 0, latest=2000), Returns(1, 0.9, False, False))
+    clear = np.abs(told.reward + 0.1) > 0.005
+    assert ((told.discount == 0) == (told.reward > -0.1))[clear].all()
+    assert ((told.discount == 0) & (told.reward < -0.01)).mean() > 0.1
+
+
+def test_an_idle_agent_does_not_fill_the_replay_with_goals_that_it_began_at(monkeypatch):
+    idle, moving = (replay_of(monkeypatch, "sac", env=Near, env_args={"pace": pace}, steps=2000) for pace in (0, 0.3))
+    assert 0 < 4 * len(idle.all[-1]) < len(moving.all[-1])
 
 
 def test_what_was_relabelled_is_inherited_where_episodes_go_on_at_their_goals():

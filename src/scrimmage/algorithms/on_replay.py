@@ -9,10 +9,9 @@ from msgspec.structs import replace
 
 from scrimmage.algorithms.on_lanes import L, Learner, OnLanes, OnLanesSettings
 from scrimmage.algorithms.origins import networks_of
-from scrimmage.core.blob import under
 from scrimmage.core.errors import InputError
 from scrimmage.core.jobs import Done, Job, Result
-from scrimmage.core.protocols import Context, Relabelled, State
+from scrimmage.core.protocols import Context, Reach, State
 from scrimmage.core.seeds import derive
 from scrimmage.core.settings import about
 from scrimmage.core.state import Stored
@@ -111,12 +110,8 @@ class OnReplay(OnLanes[L]):
             for number, experience in self._by_network(Experience.join([result.arrays])):
                 self.replays[number].add(experience, self._lanes.rows(job))
                 gained.append((self._learners[number], experience))
-            if relabelled := under(hindsight.PREFIX, result.arrays):
-                replay = self.replays[0]
-                if relabelled.pop("goes_on") and replay.ends_at_goal:
-                    replay.go_on_at_goals()
-                if job.arguments["ends_at_goal"] == replay.ends_at_goal:
-                    replay.add_relabelled(Relabelled(**relabelled))
+            if self._hindsight and job.lane is not None:
+                self.replays[0].add_relabelled(*hindsight.unpack(result.arrays))
         return gained
 
     def _make_learners(self, states: list[State], device: str) -> list[L]:
@@ -166,14 +161,14 @@ class OnReplay(OnLanes[L]):
         if self.settings.fork:
             raise InputError("fork and replay_from both give the first memories. Leave one out.")
         _, others = networks_of("replay_from", run, self.settings, self._context, self._design)
-        kept = ({name: own[name] for name in ("memories", HINDSIGHT, "ends_at_goal") if name in own} for own in others)
+        kept = ({name: own[name] for name in ("memories", HINDSIGHT, "reach") if name in own} for own in others)
         return [state | own for state, own in zip(states, kept, strict=True)]
 
     def plan(self, round: int) -> list[Job]:
         jobs = super().plan(round)
         if not self._hindsight:
             return jobs
-        arguments = {"ends_at_goal": self.replays[0].ends_at_goal}
+        arguments = {"reach": list(self.replays[0].reach)}
         return [
             replace(
                 job,
@@ -188,7 +183,7 @@ class OnReplay(OnLanes[L]):
         return hindsight.most_entries(games * (horizon + self._lanes.cap), self.settings.frames)
 
     def work(self, job: Job) -> Result:
-        watch = partial(hindsight.Hindsight, job.seed, self.settings.frames, bool(job.arguments.get("ends_at_goal")))
+        watch = partial(hindsight.Hindsight, job.seed, self.settings.frames, Reach(*job.arguments.get("reach", ())))
         return self._lanes.work(job, partial(self.explore, job), watch if self._hindsight else None)
 
     def check_result(self, job: Job, result: Result) -> None:

@@ -139,16 +139,30 @@ class Relabelled(NamedTuple):
     age: np.ndarray  # the entry's step in its episode
 
 
+class Reach(NamedTuple):
+    """What play has shown of reaching goals. A shortfall is how much less a step earns than the very goal would."""
+
+    ends: bool = True  # an episode
+    near: float = 0.0  # the largest shortfall of a success
+    far: float = 1e30  # the smallest of any other step
+
+    def joined(self, other: "Reach") -> "Reach":
+        return Reach(bool(self.ends and other.ends), max(self.near, other.near), min(self.far, other.far))
+
+    def covers(self, shortfall: float) -> bool:
+        return shortfall <= 0 or (shortfall <= self.near and shortfall < self.far)
+
+
 class HasGoals(Protocol):
     """A world whose spec has `goals`. Both methods are about a game that has just ended."""
 
-    def relabel(self, game: int, stretches: np.ndarray, ends_at_goal: bool) -> Relabelled:
-        """Each row of `stretches` is a first step, the step after the last, and the step by which a goal was achieved.
+    def relabel(self, game: int, stretches: np.ndarray, reach: Reach) -> list[Relabelled]:
+        """A row of `stretches` is a first step, the step after the last, and the step by which a goal was achieved.
 
-        `ends_at_goal` is assumed where the environment cannot say whether a goal ends an episode.
+        Its fourth number says whether it is told even if it begins at that goal.
         """
 
-    def goes_on_at_goal(self, game: int) -> bool: ...
+    def reach(self, game: int) -> Reach: ...
 
 
 @runtime_checkable

@@ -9,7 +9,7 @@ import numpy as np
 from scrimmage.core import computer
 from scrimmage.core.errors import InputError
 from scrimmage.core.jobs import Metrics
-from scrimmage.core.protocols import Relabelled, State
+from scrimmage.core.protocols import Reach, Relabelled, State
 from scrimmage.core.settings import Typed, about, fields
 from scrimmage.core.spec import Role
 from scrimmage.core.state import Stored
@@ -153,7 +153,7 @@ class ReplayBuffer:
         if hindsight:
             self.all.append(self._another_ring(state.get(HINDSIGHT)))
             self._shares[HINDSIGHT] = hindsight
-        self.ends_at_goal: bool = state.get("ends_at_goal", True)  # until an episode is seen to go on there
+        self.reach = Reach(*state.get("reach", ()))
         progress = ReplayProgress(np.full((rows, 3), -1), np.zeros(rows), min(len(self) - settings.learning_starts, 0))
         if state.get("progress"):
             progress = ReplayProgress.load(state["progress"])
@@ -190,7 +190,7 @@ class ReplayBuffer:
         progress = ReplayProgress(self._lives.copy(), self._returns.copy(), self.decisions, self.sampled)
         rings = {name: ring.state() for name, ring in zip(("size", *self._shares), self.all, strict=True)}
         memories = [rings.pop(name) for name in ("size", "successes") if name in rings]
-        goals = {"ends_at_goal": self.ends_at_goal} if HINDSIGHT in rings else {}
+        goals = {"reach": list(self.reach)} if HINDSIGHT in rings else {}
         return {"memories": memories, "progress": progress.save()} | rings | goals
 
     @property
@@ -198,12 +198,13 @@ class ReplayBuffer:
         """The place of that ring."""
         return 1 + list(self._shares).index(HINDSIGHT)
 
-    def go_on_at_goals(self) -> None:
-        """Reaching a goal has turned out not to end an episode, so what was relabelled as if it did is forgotten."""
-        self.ends_at_goal = False
-        self.all[self._relabelled] = self._another_ring(None)
-
-    def add_relabelled(self, new: Relabelled) -> None:
+    def add_relabelled(self, reach: Reach, new: Relabelled | None) -> None:
+        """Once goals turn out not to end episodes, what was relabelled as if they did is forgotten."""
+        if self.reach.ends and not reach.ends:
+            self.all[self._relabelled] = self._another_ring(None)
+        self.reach = self.reach.joined(reach)
+        if new is None or reach.ends != self.reach.ends:
+            return
         is_start = np.append(True, new.kind[:-1] != CONTINUES)
         back = np.where(is_start, np.where(new.age == 0, FIRST, UNKNOWN), 1)
         self.all[self._relabelled].append(

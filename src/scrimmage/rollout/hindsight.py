@@ -9,7 +9,7 @@ import numpy as np
 
 from scrimmage.core.blob import Arrays, prefixed, under
 from scrimmage.core.checks import check_arrays, check_range, require
-from scrimmage.core.protocols import HasGoals, Relabelled, View
+from scrimmage.core.protocols import HasGoals, Reach, Relabelled, View
 from scrimmage.core.seeds import stream
 from scrimmage.core.spec import Spec
 from scrimmage.kernels.returns import CONTINUES, SEEN
@@ -19,16 +19,16 @@ from scrimmage.rollout.observers import StepObserver
 PREFIX = "hindsight"  # of a result's arrays
 COPIES = 4  # of each step, on average
 STRETCH = 4  # steps that share a goal, so that n-step returns can follow them
+STAYING = 0.1  # of the stretches that begin at their goal, so many are told. An idle agent makes hardly any others
 
 
 class Hindsight(StepObserver):
-    def __init__(self, seed: int, frames: int, ends_at_goal: bool, driver: Driver) -> None:
+    def __init__(self, seed: int, frames: int, reach: Reach, driver: Driver) -> None:
         self._generator = stream(seed, PREFIX)
         self._frames = frames
-        self._ends_at_goal = ends_at_goal
+        self._reach = reach
         self._driver = driver
         self._parts: list[Relabelled] = []
-        self._goes_on = False
 
     def on_step(self, view: View, ended: np.ndarray) -> None:
         world = cast(HasGoals, self._driver.world)
@@ -38,15 +38,22 @@ class Hindsight(StepObserver):
             firsts = self._generator.integers(1 - STRETCH, length, COPIES * (length + STRETCH - 1) // STRETCH)
             stops = np.minimum(firsts + STRETCH, length)
             sources = self._generator.integers(stops, length + 1)
-            stretches = np.column_stack([np.maximum(firsts - (self._frames - 1), 0), stops, sources])
-            self._goes_on = self._goes_on or (self._ends_at_goal and world.goes_on_at_goal(game))
-            self._parts.append(world.relabel(game, stretches, self._ends_at_goal and not self._goes_on))
+            may_stay = self._generator.random(len(firsts)) < STAYING
+            stretches = np.column_stack([np.maximum(firsts - (self._frames - 1), 0), stops, sources, may_stay])
+            shown = world.reach(game)
+            if self._reach.ends and not shown.ends:  # they were told as if goals ended them
+                self._parts.clear()
+            self._reach = self._reach.joined(shown)
+            self._parts += world.relabel(game, stretches, self._reach)
 
     def arrays(self) -> Arrays:
-        if not self._parts:
-            return {}
-        joined = Relabelled(*map(np.concatenate, zip(*self._parts, strict=True)))
-        return prefixed(PREFIX, joined._asdict() | {"goes_on": np.array(self._goes_on)})
+        joined = zip(Relabelled._fields, map(np.concatenate, zip(*self._parts, strict=True)), strict=False)
+        return prefixed(PREFIX, dict(joined) | {"reach": np.array(self._reach, float)})
+
+
+def unpack(arrays: Arrays) -> tuple[Reach, Relabelled | None]:
+    own = under(PREFIX, arrays)
+    return Reach(*own.pop("reach").tolist()), Relabelled(**own) if own else None
 
 
 def most_entries(steps: int, frames: int) -> int:
@@ -56,7 +63,9 @@ def most_entries(steps: int, frames: int) -> int:
 
 def check(arrays: Arrays, spec: Spec, most: int) -> None:
     """Raises ValueError unless a stranger's relabelled entries are safe to remember."""
-    if not (own := under(PREFIX, arrays)):
+    own = under(PREFIX, arrays)
+    check_arrays({"reach": own.pop("reach")}, {"reach": ("float64", (len(Reach._fields),))})
+    if not own:
         return
     count = len(own["kind"])
     check_range("the number of relabelled entries", count, 1, most)
@@ -67,7 +76,6 @@ def check(arrays: Arrays, spec: Spec, most: int) -> None:
         "reward": ("float32", (count,)),
         "kind": ("uint8", (count,)),
         "age": ("int32", (count,)),
-        "goes_on": ("bool", ()),
     }
     check_arrays(own, layout)
     check_range("kind", own["kind"], CONTINUES, SEEN)

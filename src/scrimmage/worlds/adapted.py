@@ -11,7 +11,7 @@ from scrimmage.core.checks import check_arrays, check_range, require
 from scrimmage.core.curriculum import Level
 from scrimmage.core.errors import InputError, ScrimmageError
 from scrimmage.core.jobs import Carry
-from scrimmage.core.protocols import Relabelled, View
+from scrimmage.core.protocols import Reach, Relabelled, View
 from scrimmage.core.seeds import derive
 from scrimmage.core.spec import Spec
 from scrimmage.kernels.jit import kernel
@@ -242,11 +242,11 @@ class AdaptedWorld:
         agree = ((self.checks == head["checks"]) | lenient) & ~self.view.over
         return bool((agree | head["over"]).all())
 
-    def relabel(self, game: int, stretches: np.ndarray, ends_at_goal: bool) -> Relabelled:
-        return self._goals(game).relabel(np.stack([own[game] for own in self._actions[game]]), stretches, ends_at_goal)
+    def relabel(self, game: int, stretches: np.ndarray, reach: Reach) -> list[Relabelled]:
+        return self._goals(game).relabel(np.stack([own[game] for own in self._actions[game]]), stretches, reach)
 
-    def goes_on_at_goal(self, game: int) -> bool:
-        return self._goals(game).goes_on_at_goal()
+    def reach(self, game: int) -> Reach:
+        return self._goals(game).reach()
 
     def _goals(self, game: int) -> Goals:
         goals = self.adapters[game].goals

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from scrimmage.core.errors import ContractError
-from scrimmage.core.protocols import Relabelled
+from scrimmage.core.protocols import Reach, Relabelled
 from scrimmage.core.spec import Role
 from scrimmage.kernels.returns import CONTINUES, SEEN, TERMINAL
 
@@ -75,46 +75,52 @@ class Goals:
                 f"but: {error!r:.200}. Mend that, or set hindsight=0."
             ) from error
 
-    def _reaches(self, moment: _Moment, goal: Any) -> bool:
-        """Whether no achieved goal would have earned more."""
+    def _shortfall(self, moment: _Moment, goal: Any) -> float:
         best = self._call("compute_reward", moment._replace(achieved=goal), goal)
-        return self._call("compute_reward", moment, goal) >= best
+        return best - self._call("compute_reward", moment, goal)
 
     def _succeeded(self, moment: _Moment) -> bool:
-        if "compute_terminated" in self._methods:
-            return bool(self._call("compute_terminated", moment, moment.desired))
+        if "compute_terminated" in self._methods and self._call("compute_terminated", moment, moment.desired):
+            return True
         said = success_in(moment.info)
-        return self._reaches(moment, moment.desired) if said is None else bool(said)
+        return self._shortfall(moment, moment.desired) <= 0 if said is None else bool(said)
 
-    def goes_on_at_goal(self) -> bool:
-        """Whether this episode has shown that reaching a goal does not end one."""
-        return any(map(self._succeeded, self._moments[1:-1]))
+    def reach(self) -> Reach:
+        """As this episode has shown it."""
+        found = Reach()
+        for moment in self._moments[1:]:
+            shortfall = self._shortfall(moment, moment.desired)
+            is_last = moment is self._moments[-1]
+            found = found.joined(Reach(is_last, shortfall) if self._succeeded(moment) else Reach(far=shortfall))
+        return found
 
-    def relabel(self, actions: np.ndarray, stretches: np.ndarray, ends_at_goal: bool) -> Relabelled:
-        """Each of the `stretches` is its first step, the step after its last, and the moment that achieved its goal."""
+    def relabel(self, actions: np.ndarray, stretches: np.ndarray, reach: Reach) -> list[Relabelled]:
         moments = self._moments
         # Whatever else is in a reward, such as the cost of a crash, stays in it.
         rest = [own.reward - self._call("compute_reward", own, own.desired) for own in moments[1:]]
         has_failed = moments[-1].terminated and not self._succeeded(moments[-1])
         parts = []
-        for first, stop, source in stretches.tolist():
+        for first, stop, source, may_stay in stretches.tolist():
             goal = moments[source].achieved
+            start = moments[first]._replace(info=moments[first + 1].info)  # a reset's info may lack what a step's has
+            if not may_stay and reach.covers(self._shortfall(start, goal)):
+                continue
             rewards = []
             kinds = []
             for step in range(first, stop):
                 after = moments[step + 1]
                 rewards.append(rest[step] + self._call("compute_reward", after, goal))
-                is_over = self._ends(after, goal, ends_at_goal) or (has_failed and after is moments[-1])
+                is_over = self._ends(after, goal, reach) or (has_failed and after is moments[-1])
                 kinds.append(TERMINAL if is_over else CONTINUES)
                 if is_over:
                     break
             parts.append(self._stretch(actions, first, goal, rewards, kinds))
-        return Relabelled(*map(np.concatenate, zip(*parts, strict=True)))
+        return parts
 
-    def _ends(self, moment: _Moment, goal: Any, ends_at_goal: bool) -> bool:
+    def _ends(self, moment: _Moment, goal: Any, reach: Reach) -> bool:
         if "compute_terminated" in self._methods:
             return bool(self._call("compute_terminated", moment, goal))
-        return ends_at_goal and self._reaches(moment, goal)
+        return reach.ends and reach.covers(self._shortfall(moment, goal))
 
     def _stretch(
         self, actions: np.ndarray, first: int, goal: Any, rewards: list[float], kinds: list[int]
