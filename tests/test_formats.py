@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
-from store_fixtures import scores
+from store_fixtures import RUNS, scores
 from support import TESTS, cli, rows
 
 import scrimmage
@@ -52,6 +52,21 @@ def test_a_stored_run_opens_plays_and_resumes(release, name):
     after = scrimmage.resume("run", workers=0, quiet=True)
     assert after.status == "finished" and after.updates > before.updates > 0
     assert rows("run")[: len(log)] == log != rows("run")
+
+
+@pytest.mark.parametrize("recipe", ["dqn", "ppo"])
+@pytest.mark.slow
+def test_the_command_that_began_a_run_carries_it_on_though_the_defaults_have_changed(recipe):
+    shutil.copytree(RELEASES[0] / recipe, "run")
+    run = scrimmage.train(*RUNS[recipe], out="run", workers=0, quiet=True)
+    assert run.status == "finished" and not run.settings.get("layer_norm")
+    assert run.settings["explore_hold"] == 64 if recipe == "dqn" else run.settings["entropy"] == 0.01
+
+
+@pytest.mark.parametrize("key", ["init", "fork"])
+def test_a_new_run_starts_from_one_whose_layers_are_not_todays(key):
+    run = scrimmage.train(*RUNS["dqn"], out="run", workers=0, quiet=True, **{key: RELEASES[0] / "dqn"})
+    assert run.updates and not run.settings["layer_norm"]
 
 
 @pytest.mark.parametrize("release", RELEASES)

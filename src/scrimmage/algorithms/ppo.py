@@ -38,6 +38,8 @@ from scrimmage.rollout.offline import OfflineSettings
 
 GRADIENT = "gradient"  # the kind of job with compute=gradients
 USUAL_MIXING = 0.1  # without it, self-play circles among fixed strategies, each of which can be beaten
+USUAL_ENTROPY = 0.01
+TABULAR_ENTROPY = 0.2  # what is learned in one discrete state says nothing of another, so each needs trying out
 OF_PLAY = ("policy", "value", "entropy", "kl", "clipped", "valid", "invalid_moves")  # of the policy's own decisions
 STATISTICS = (*OF_PLAY, "imitation", "taught")
 POLICY, VALUE, ENTROPY, KL, CLIPPED, VALID, INVALID_MOVES, IMITATION, TAUGHT = range(len(STATISTICS))
@@ -63,7 +65,11 @@ class PpoSettings(OnLanesSettings, OfflineSettings):
     clip: Annotated[float, about("How far from 1 an action's probability ratio still earns a gain.", gt=0)] | Points = (
         0.2
     )
-    entropy: Annotated[float, about("Weight of the entropy bonus.", ge=0)] | Points = 0.01
+    entropy: (
+        Annotated[float, about("Weight of the entropy bonus. auto: 0.01, or 0.2 in discrete states.", ge=0)]
+        | Points
+        | None
+    ) = None
     mixing: (
         Annotated[
             float,
@@ -223,6 +229,7 @@ class PpoLearner(Learner):
         self.network = make_network(start._replace(log_std=settings.log_std))
         self.sums = ReturnSums(*start.state.get("sums", ()))
         self._choices = start.blueprint.role.actions.choices
+        self._is_tabular = start.blueprint.role.observations.is_discrete
         self._seed = start.seed
         self._mixing = 0.0
         self.steps = 0  # of the run, by which schedules go
@@ -290,7 +297,8 @@ class PpoLearner(Learner):
     def choose_loss(self, batch: Batch, clip: float, remaining: float) -> tuple[Loss, LossData]:
         """The loss for `Network.gradient`, and its data."""
         settings = self.settings
-        entropy = scheduled(settings.entropy, self.steps, remaining)
+        usual = TABULAR_ENTROPY if self._is_tabular and not self._mixing else USUAL_ENTROPY
+        entropy = scheduled(usual if settings.entropy is None else settings.entropy, self.steps, remaining)
         weights = entropy + self._mixing, settings.value_weight, settings.imitation_weight
         data = LossData(batch, Coefficients(*map(float, (clip, *weights))), self._choices)
         has_other_terms = self.policy_loss or self.value_loss or settings.valid_weight

@@ -7,7 +7,7 @@ import json
 import logging
 import os
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -105,8 +105,11 @@ def plan_of(recipe: Recipe, overrides: dict[str, Any]) -> Plan:
         recipe = other if isinstance(other, str) and other in ALGORITHMS else "ppo"  # which sets nothing else
     from_recipe = files.read(recipe)
     values, known = name_code(_with_data(typed.merge(from_recipe, overrides)))
-    if views := views_for(values.get("env"), _settings_of_rivals(values)):
+    if views := views_for(values.get("env"), _settings_of_agents(values, code.PLAYERS)):
         values = typed.merge({"env_args": views}, values)
+    if recipe in ALGORITHMS and "layer_norm" in from_recipe.keys() - overrides.keys():  # the first weights must fit
+        for origin in _settings_of_agents(values, ("init", "fork")):
+            values["layer_norm"] = origin.get("layer_norm", False)
     chosen = _as_stored(values | parameters.settled(values, known), known)
     if chosen["eval_env"] and chosen["wrappers"] and chosen["eval_wrappers"] is None:
         chosen["eval_wrappers"] = [own for own in chosen["wrappers"] if keeps_rewards(own, known)]
@@ -123,9 +126,9 @@ def plan_of(recipe: Recipe, overrides: dict[str, Any]) -> Plan:
     return Plan(chosen, known, frozenset(given))
 
 
-def _settings_of_rivals(values: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
-    """Those of the trained agents that play in a run. A name that is none is dealt with where it is used."""
-    for name in (values.get(key) for key in code.PLAYERS):
+def _settings_of_agents(values: Mapping[str, Any], keys: Iterable[str]) -> Iterator[dict[str, Any]]:
+    """Those of the trained agents that these keys name. A name that is none is dealt with where it is used."""
+    for name in (values.get(key) for key in keys):
         if isinstance(name, str) and not code.is_player(name):
             with contextlib.suppress(InputError):
                 yield agents.find(name).settings
@@ -180,10 +183,12 @@ def _with_data(values: dict[str, Any]) -> dict[str, Any]:
 
 
 def as_begun(folder: RunFolder, plan: Plan) -> Plan:
-    """A run that is older than a setting goes on as it began, though that is not today's default."""
+    """A run that is older than a setting or its default goes on as it began."""
     if not folder.holds_run() or folder.record().first_format > 1:
         return plan
-    return plan._replace(chosen=plan.chosen | migrations.added_settings(plan.chosen))
+    former = migrations.former_defaults(folder.record().settings)
+    kept = {name: value for name, value in former.items() if name in plan.chosen and name not in plan.given}
+    return plan._replace(chosen=plan.chosen | kept | migrations.added_settings(plan.chosen))
 
 
 def check_folder(folder: RunFolder, plan: Plan) -> None:

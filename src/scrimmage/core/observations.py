@@ -125,6 +125,7 @@ class Observations:
             self.fields.append(Field(path, leaf, self.fields[-1].columns.stop if self.fields else 0))
         only_bytes = all(isinstance(field.leaf, Box) and field.leaf.dtype == "uint8" for field in self.fields)
         self.dtype = np.dtype(np.uint8 if only_bytes else np.float32)
+        self.is_discrete = all(field.one_hot for field in self.fields)
         is_plain = type(space) is Box and self.fields[0].origin is None
         self._plain = (np.dtype(space.dtype), space.shape) if isinstance(space, Box) and is_plain else None
 

@@ -8,10 +8,18 @@ from scrimmage.core.protocols import State
 SCALED_VALUES = "ppo", "mcq"  # whose agents format 1 stored without the units of their values
 _UNSCORED = {"low": None, "high": None, "episodes": 0, "samples": False, "units": None}
 
+_FORMER: dict[str, dict[str, Any]] = {"ppo": {"entropy": 0.01}, "dqn": {"explore_hold": 64, "layer_norm": False}}
+
 
 def added_settings(settings: dict[str, Any]) -> dict[str, Any]:
     """Those that format 1 did not have, with the values that it worked by."""
     return {"keep_normalizers": True} | ({"mixing": 0.0} if settings.get("algorithm") == "ppo" else {})
+
+
+def former_defaults(settings: dict[str, Any]) -> dict[str, Any]:
+    """Those of a run's settings that were defaults in format 1, and are no longer."""
+    former = _FORMER.get(settings["algorithm"], {})
+    return {name: value for name, value in former.items() if settings.get(name, value) == value}
 
 
 def record(stored: dict[str, Any]) -> dict[str, Any]:

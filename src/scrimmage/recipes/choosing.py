@@ -54,7 +54,7 @@ def _for_one(context: Context, role: Role) -> Choice:
         return Choice("sac", {"steps": steps}, "its actions are continuous and bounded")
     if context.spec.goals:
         return Choice("dqn", {}, "it has goals, and a replay can learn from those that were met by chance")
-    if all(field.one_hot for field in seen.fields):
+    if seen.is_discrete:
         return Choice("dqn", {}, "its states are discrete, and their values can be learned one by one")
     if _is_sparse(context):
         return Choice("dqn", {}, "random play nearly always earns the same reward, so it has to explore")
