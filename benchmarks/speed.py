@@ -103,6 +103,15 @@ def gallop():
     compare("Whole process to HalfCheetah 5,000: seconds", "process_seconds", 2, rounds, SBX)
 
 
+def memory():
+    """Two runs that differ only in how much they remember. They hardly learn, which would take long."""
+    words = "sac env=HalfCheetah-v5 steps=1e6 envs=16 updates_per_step=0.001 eval_every=0 --workers 0"
+    train(*words.split(), "steps=5000")
+    small, large = (train(*words.split(), f"replay={size}")["peak_mb"] for size in (1000, 10**6))
+    raw = 10**6 * ((17 + 6 + 1) * 4 + 1) / 2**20  # an observation, an action, a reward and an ending
+    print(f"A million steps of HalfCheetah: from {small} to {large} MB, {(large - small) / raw:.2f} times their arrays")
+
+
 def planning():
     cores = os.sched_getaffinity(0)
     train("workload-d", "steps=520")
@@ -147,7 +156,7 @@ def shares():
 
 
 if __name__ == "__main__":
-    listed = native, stock, vector, compiled, solve, tennis, pixels, control, gallop, planning, start, shares
+    listed = native, stock, vector, compiled, solve, tennis, pixels, control, gallop, memory, planning, start, shares
     parts = {part.__name__: part for part in listed}
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("parts", nargs="*", default=parts, help=", ".join(parts))
