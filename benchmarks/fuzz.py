@@ -28,8 +28,8 @@ from scrimmage.cli.words import grid_in, settings_in
 from scrimmage.core.arguments import decode
 from scrimmage.core.blob import Blob
 from scrimmage.core.jobs import Job
-from scrimmage.core.settings import merge
 from scrimmage.core.text import text_of
+from scrimmage.core.typed import merge
 from scrimmage.engine.checkpoints import _checksum
 from scrimmage.engine.executors import wire
 from scrimmage.engine.executors.volunteers import messages

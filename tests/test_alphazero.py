@@ -14,7 +14,7 @@ from support import TESTS, rows, train
 import scrimmage
 from scrimmage import InputError
 from scrimmage.algorithms.alphazero import Targets, alphazero_loss
-from scrimmage.api.training import plan_of
+from scrimmage.api.planning import plan_of
 from scrimmage.core.spaces import Box, discrete
 from scrimmage.core.spec import Role
 from scrimmage.data.ring import FIRST, Entries, Ring

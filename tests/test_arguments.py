@@ -15,10 +15,10 @@ from support import TESTS, cli, train
 
 import scrimmage
 from scrimmage import InputError
-from scrimmage.api.training import plan_of
+from scrimmage.api.planning import plan_of
 from scrimmage.cli.words import grid_in, settings_in
 from scrimmage.core.arguments import decode
-from scrimmage.core.settings import merge
+from scrimmage.core.typed import merge
 from scrimmage.recipes import commands, files
 
 GIVEN = {

@@ -8,7 +8,8 @@ import pytest
 from support import TESTS, finish, free_port, start, train
 
 import scrimmage
-from scrimmage.api.training import carry_out, plan_of
+from scrimmage.api.planning import plan_of
+from scrimmage.api.training import carry_out
 from scrimmage.cli.words import settings_in
 from scrimmage.engine.executors.scoped import Scoped
 from scrimmage.engine.executors.volunteers.tokens import BanList

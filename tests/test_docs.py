@@ -10,10 +10,10 @@ import pytest
 import reference
 from support import TESTS, cli
 
-from scrimmage.api.training import plan_of
+from scrimmage.api.planning import plan_of
 from scrimmage.cli import parser
 from scrimmage.cli.words import settings_in
-from scrimmage.core.settings import merge
+from scrimmage.core.typed import merge
 from scrimmage.recipes.catalogue import ALGORITHMS
 
 ROOT = TESTS.parent

@@ -47,6 +47,24 @@ def counts(num_envs, mode, pay=1):
     return gymnasium.wrappers.vector.TransformReward(envs, lambda reward: pay * reward)
 
 
+class Barred(SyncVectorEnv):
+    def __init__(self, num_envs):
+        super().__init__([lambda: gymnasium.make("CartPole-v1")] * num_envs)
+        self.action_masks = self.table = np.tile([False, True], (num_envs, 1))
+
+    def method(self):
+        return self.table
+
+    def step(self, actions):
+        assert (actions == 1).all()
+        return super().step(actions)
+
+
+@pytest.mark.parametrize("mask", ["AUTO", "table", "env.method()"])
+def test_a_vector_environments_mask_is_named_as_a_single_ones_is(mask):
+    assert train("ppo", SMALL, env=Barred, mask=mask).updates
+
+
 @pytest.mark.parametrize("mode", [own.value for own in AutoresetMode])
 def test_no_filler_step_is_learned_from(mode):
     seen = []

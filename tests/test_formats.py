@@ -58,6 +58,8 @@ def test_a_stored_run_opens_plays_and_resumes(release, name):
 @pytest.mark.slow
 def test_the_command_that_began_a_run_carries_it_on_though_the_defaults_have_changed(recipe):
     shutil.copytree(RELEASES[0] / recipe, "run")
+    with pytest.raises(InputError, match="keep_normalizers: true there"):
+        scrimmage.train(*RUNS[recipe], out="run", keep_normalizers=False)
     run = scrimmage.train(*RUNS[recipe], out="run", workers=0, quiet=True)
     assert run.status == "finished" and not run.settings.get("layer_norm")
     assert run.settings["explore_hold"] == 64 if recipe == "dqn" else run.settings["entropy"] == 0.01

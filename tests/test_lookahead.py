@@ -16,7 +16,7 @@ from support import train
 
 import scrimmage
 from scrimmage import InputError
-from scrimmage.api.evaluating import open_context
+from scrimmage.api.players import open_context
 from scrimmage.core.protocols import Reached, Turn
 from scrimmage.core.spaces import Box, discrete
 from scrimmage.core.spec import Role, Rules, Seat, Spec

@@ -8,8 +8,8 @@ from support import cli_json, rows, train
 
 import scrimmage
 from scrimmage import InputError
-from scrimmage.api.evaluating import open_context
-from scrimmage.api.training import plan_of
+from scrimmage.api.planning import plan_of
+from scrimmage.api.players import open_context
 from scrimmage.core.blob import Blob
 from scrimmage.nets.random import RandomPolicy
 from scrimmage.recipes import files

@@ -13,8 +13,9 @@ from hypothesis import strategies as st
 from support import TINY, cli, train
 
 from scrimmage import InputError
-from scrimmage.api.training import plan_of
-from scrimmage.core import settings as typed
+from scrimmage.api.planning import plan_of
+from scrimmage.core import typed
+from scrimmage.core.settings import Settings
 from scrimmage.recipes import files
 from scrimmage.recipes.catalogue import ALGORITHMS, RECIPES
 
@@ -183,7 +184,7 @@ def test_a_setting_that_cannot_vary_is_accepted_but_not_listed():
 
 
 def test_settings_that_no_group_names_are_the_algorithms_own():
-    class Mine(typed.Settings):
+    class Mine(Settings):
         boldness: Annotated[float, typed.about("How bold it is.")] = 0.5
         unexplained: int = 3
         only: Literal["one"] = "one"
@@ -207,3 +208,17 @@ def test_any_value_is_read_or_refused_by_name(name, value):
         assert name in str(error)
     else:
         assert repr(getattr(files.parse(vars(settings)), name)) == repr(getattr(settings, name))
+
+
+def test_a_table_without_effect_is_refused():
+    with pytest.raises(InputError, match="encoder_args"):
+        train("ppo", env="builtin:cartpole", encoder_args={"width": 1}, steps=1)
+
+
+def test_each_name_that_a_written_recipe_groups_is_a_setting():
+    names = {
+        name
+        for recipe in ALGORITHMS
+        for name in typed.fields(type(files.parse({"algorithm": recipe, "env": "builtin:cartpole"})))
+    }
+    assert {name for group in files._GROUPS.values() for name in group.split()} <= names

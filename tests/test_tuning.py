@@ -11,7 +11,7 @@ from support import cli, cli_json, finish, start, wait_for_rows
 
 import scrimmage
 from scrimmage import Comparison, InputError, Tuning
-from scrimmage.api.training import plan_of
+from scrimmage.api.planning import plan_of
 from scrimmage.api.trials import Trial, as_shared
 
 QUICK = {"steps": 9 * 2048, "eval_every": 0, "episodes": 10, "seeds": 2, "quiet": True, "workers": 0}

@@ -10,7 +10,7 @@ import pytest
 from support import cli, cli_json, finish, free_port, rows, start, train
 
 import scrimmage
-from scrimmage.api.training import plan_of
+from scrimmage.api.planning import plan_of
 from scrimmage.cli.words import settings_in
 from scrimmage.recipes import commands
 

@@ -13,8 +13,8 @@ import msgspec
 import numpy as np
 
 from scrimmage.api import outputs
-from scrimmage.api.evaluating import Player, find_player, open_context
-from scrimmage.core import settings as typed
+from scrimmage.api.players import Player, find_player, open_context
+from scrimmage.core import typed
 from scrimmage.core.errors import InputError
 from scrimmage.core.protocols import Turn
 from scrimmage.core.text import text_of

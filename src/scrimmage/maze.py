@@ -17,8 +17,8 @@ import msgspec
 import numpy as np
 
 from scrimmage.api import outputs
-from scrimmage.api.evaluating import Player, find_player, open_context, whole
-from scrimmage.core import settings as typed
+from scrimmage.api.players import Player, find_player, open_context, whole
+from scrimmage.core import typed
 from scrimmage.core.errors import InputError
 from scrimmage.core.seeds import derive, episode_seeds
 from scrimmage.games.maze import lacam, league, manoeuvres, maps, movingai, refinement

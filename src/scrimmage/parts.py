@@ -5,7 +5,7 @@ from scrimmage.algorithms.on_lanes import OnLanes, OnLanesSettings
 from scrimmage.algorithms.on_replay import OnReplay, OnReplaySettings
 from scrimmage.algorithms.ppo import Ppo
 from scrimmage.algorithms.sac import Sac
-from scrimmage.core.settings import about
+from scrimmage.core.typed import about
 from scrimmage.data.experience import Experience
 from scrimmage.data.replay import Batch, ReplayBuffer
 from scrimmage.kernels.returns import CONTINUES, PAUSED, SEEN, TERMINAL, advantages

@@ -8,8 +8,8 @@ from typing import Any
 import msgspec
 
 from scrimmage.api import outputs
-from scrimmage.api.evaluating import Player, find_players, open_context
-from scrimmage.core import settings as typed
+from scrimmage.api.players import Player, find_players, open_context
+from scrimmage.core import typed
 from scrimmage.core.errors import InputError, require_extra
 from scrimmage.core.formats import LIVES, RECORD
 from scrimmage.reporting.logs import as_csv

@@ -15,8 +15,9 @@ from scrimmage.core.errors import InputError
 from scrimmage.core.jobs import Done, Job, Metrics
 from scrimmage.core.protocols import Context, Player, ValueUnits
 from scrimmage.core.seeds import derive
-from scrimmage.core.settings import LearningRate, about, scheduled
+from scrimmage.core.settings import LearningRate, scheduled
 from scrimmage.core.spec import Role, Spec
+from scrimmage.core.typed import about
 from scrimmage.data.experience import Experience
 from scrimmage.data.replay import LearningStarts, ReplayBuffer, ReplaySettings, UpdatesPerStep
 from scrimmage.kernels.elementary import exp, log

@@ -18,9 +18,10 @@ from scrimmage.core.errors import InputError
 from scrimmage.core.jobs import Done, Job, Metrics
 from scrimmage.core.protocols import Context, Policy, State
 from scrimmage.core.seeds import derive
-from scrimmage.core.settings import LearningRate, about, scheduled
+from scrimmage.core.settings import LearningRate, scheduled
 from scrimmage.core.spec import Role, Spec
 from scrimmage.core.state import Stored
+from scrimmage.core.typed import about
 from scrimmage.data.replay import Batch, ReplayBuffer, SuccessReplaySettings
 from scrimmage.data.ring import Returns
 from scrimmage.nets.design import Activation, Hidden

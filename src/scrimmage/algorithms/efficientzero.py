@@ -19,9 +19,10 @@ from scrimmage.core.errors import InputError
 from scrimmage.core.jobs import OFFLINE_UPDATES, Done, Job, Metrics, Result
 from scrimmage.core.protocols import Context, State
 from scrimmage.core.seeds import derive, stream
-from scrimmage.core.settings import Points, about, scheduled
+from scrimmage.core.settings import scheduled
 from scrimmage.core.spec import Role, Spec
 from scrimmage.core.state import Stored
+from scrimmage.core.typed import Points, about
 from scrimmage.data.augment import augment
 from scrimmage.data.experience import Experience
 from scrimmage.data.replay import LearningStarts, ReplayBuffer, ReplaySettings, UpdatesPerStep
@@ -140,7 +141,6 @@ class EfficientZeroSettings(ReplaySettings, OnLanesSettings):
             field.image for own in networks if own.encoder != "mlp" for field in own.role.observations.fields
         )
         for unused, reason, *names in (
-            (not self.priority, "priority is 0", "importance"),
             (not self.value_prefix, "value_prefix is 0", "prefix_steps"),
             (not (self.offline_updates or self.anneal), "there is no anneal and offline_updates is 0", "offline_rate"),
             (not self.projector, "there is no projector", "predictor"),

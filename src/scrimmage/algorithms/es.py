@@ -15,8 +15,9 @@ from scrimmage.core.errors import InputError
 from scrimmage.core.jobs import Done, Job, Metrics, Result
 from scrimmage.core.protocols import Context, State, ValueUnits
 from scrimmage.core.seeds import derive, episode_seeds, stream
-from scrimmage.core.settings import Points, Settings, about, scheduled
+from scrimmage.core.settings import Settings, scheduled
 from scrimmage.core.state import Stored
+from scrimmage.core.typed import Points, about
 from scrimmage.evaluation.match import Match
 from scrimmage.nets.design import Hidden, NetworkSettings, design
 from scrimmage.nets.network import Start, make_network

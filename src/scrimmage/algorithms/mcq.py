@@ -16,9 +16,10 @@ from scrimmage.core.errors import InputError
 from scrimmage.core.jobs import Done, Job, Metrics, Result
 from scrimmage.core.protocols import Context, State, ValueUnits
 from scrimmage.core.seeds import stream
-from scrimmage.core.settings import LearningRate, about, scheduled
+from scrimmage.core.settings import LearningRate, scheduled
 from scrimmage.core.shards import split
 from scrimmage.core.spec import Role, Spec
+from scrimmage.core.typed import about
 from scrimmage.data.experience import Experience
 from scrimmage.kernels import returns
 from scrimmage.nets.design import Activation, Hidden
@@ -229,8 +230,10 @@ class Mcq(OnLanes[McqLearner]):
     def work(self, job: Job) -> Result:
         if self._archive and job.kind == dataset.READ:
             return dataset.read(job, self._archive, self._lanes)
-        own = self.settings
-        return self._lanes.work(job, lambda policy: Boltzmann(policy, own.temperature, own.explore, own.top_p))
+        return super().work(job)
+
+    def explore(self, job: Job, policy: Any) -> Boltzmann:
+        return Boltzmann(policy, self.settings.temperature, self.settings.explore, self.settings.top_p)
 
     def update(self, done: Done) -> list[Metrics]:
         found = [learner.update(experience, self.steps) for learner, experience in self.experience(done)]

@@ -13,8 +13,8 @@ from scrimmage.core.errors import InputError
 from scrimmage.core.jobs import Done, Job, Result
 from scrimmage.core.protocols import Context, Reach, State
 from scrimmage.core.seeds import derive
-from scrimmage.core.settings import about
 from scrimmage.core.state import Stored
+from scrimmage.core.typed import about
 from scrimmage.data.experience import Experience
 from scrimmage.data.recordings import Recordings
 from scrimmage.data.replay import DEMONSTRATIONS, HINDSIGHT, Batch, ReplayBuffer, ReplaySettings, check_replay
@@ -115,6 +115,8 @@ class OnReplay(OnLanes[L]):
         return gained
 
     def _make_learners(self, states: list[State], device: str) -> list[L]:
+        if not self.settings.priority:
+            self.settings.refuse_unused("priority is 0", "importance")
         settings = self.settings.memory()
         blueprints = self._design.networks
         roles = [own.role for own in blueprints] * (2 if self._hindsight else 1)

@@ -21,9 +21,10 @@ from scrimmage.core.errors import InputError
 from scrimmage.core.jobs import Carry, Done, Job, Metrics, Result
 from scrimmage.core.protocols import Context, State, ValueUnits
 from scrimmage.core.seeds import stream
-from scrimmage.core.settings import LearningRate, Points, about, scheduled
+from scrimmage.core.settings import LearningRate, scheduled
 from scrimmage.core.shards import split
 from scrimmage.core.spec import Role, Spec
+from scrimmage.core.typed import Points, about
 from scrimmage.data.experience import Experience
 from scrimmage.kernels import distributions, returns
 from scrimmage.kernels.elementary import exp, exp_of, log_of
@@ -497,9 +498,9 @@ class Ppo(OnLanes[PpoLearner]):
 
     def work(self, job: Job) -> Result:
         if self._whole_lives:
-            result = whole_lives.work(job, self._lanes.work, self._whole_lives, self.settings.life_cap)
+            result = whole_lives.work(job, super().work, self._whole_lives, self.settings.life_cap)
         else:
-            result = self._lanes.work(job)
+            result = super().work(job)
         if job.kind == GRADIENT:
             experience = Experience.join([result.arrays])
             result.arrays = {}

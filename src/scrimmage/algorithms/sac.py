@@ -16,10 +16,11 @@ from scrimmage.core.errors import InputError
 from scrimmage.core.jobs import Done, Job, Metrics
 from scrimmage.core.protocols import Policy, State, ValueUnits
 from scrimmage.core.seeds import derive, stream
-from scrimmage.core.settings import LearningRate, about, scheduled
+from scrimmage.core.settings import LearningRate, scheduled
 from scrimmage.core.shards import sharded
 from scrimmage.core.spec import Role, Spec
 from scrimmage.core.state import Stored
+from scrimmage.core.typed import about
 from scrimmage.data.experience import Experience
 from scrimmage.data.replay import Batch, LearningStarts, ReplayBuffer, SuccessReplaySettings, UpdatesPerStep
 from scrimmage.data.ring import Returns
@@ -37,7 +38,7 @@ SPIKY_STEPS = 3
 MOST_FORETOLD = 64  # inputs whose changes the critics foretell
 FORETOLD_REWARD_SIZE, FORETOLD_LIMIT = 2.0, 5.0
 STATISTICS = ("td", "q", "entropy")
-TD, Q, ENTROPY = range(len(STATISTICS))
+ENTROPY = STATISTICS.index("entropy")
 
 
 class SacSettings(SuccessReplaySettings, OnReplaySettings):

@@ -4,9 +4,8 @@ import contextlib
 import os
 import warnings
 from collections.abc import Mapping, Sequence
-from functools import cached_property, partial, reduce
+from functools import cached_property, partial
 from numbers import Integral
-from operator import getitem
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,7 @@ from scrimmage.core import generators
 from scrimmage.core.errors import InputError, suggestion
 from scrimmage.core.observations import Observations
 from scrimmage.core.protocols import Turn, World
-from scrimmage.core.spaces import Group, Text, assemble
+from scrimmage.core.spaces import Group, Text, assemble, pick
 from scrimmage.core.spec import Spec
 from scrimmage.nets.design import BUILT_IN_ENCODERS, Blueprint, design_of, samples
 from scrimmage.nets.policy import NetworkPolicy
@@ -186,13 +185,13 @@ class Agent:
     def _mask_in(self, observation: Any) -> Any:
         with contextlib.suppress(LookupError, TypeError):
             if self._design.mask_path and not isinstance(observation, np.ndarray):
-                return reduce(getitem, self._design.mask_path, observation)
+                return pick(observation, self._design.mask_path)
         return None
 
     def _refuse_scaled_pixels(self, seat: int, observation: Any) -> None:
         """Pixels of 0 and 255 that were divided by 255 are whole numbers still."""
         for field in self._blueprint(seat).role.observations.fields:
-            value = np.asarray(field.pick(observation))
+            value = np.asarray(pick(observation, field.path))
             is_scaled = field.leaf.dtype == "uint8" and value.dtype.kind == "f" and value.max() == 1
             if is_scaled and self._spans[self._design.seats[seat][1]][field.columns].max(initial=0) > 2:
                 raise InputError(f"The {field.name} holds floats up to 1, but the agent learned from bytes up to 255.")
@@ -229,7 +228,7 @@ def _unbatch(observation: Any, layout: Observations) -> list[Any] | None:
         kind = {"Dict": Mapping, "Tuple": tuple}[layout.space.kind] if isinstance(layout.space, Group) else None
         if kind and isinstance(observation, list) and all(isinstance(item, kind) for item in observation):
             return observation
-        parts = [np.asarray(field.pick(observation)) for field in layout.fields]
+        parts = [np.asarray(pick(observation, field.path)) for field in layout.fields]
         for index, field in enumerate(layout.fields):
             if isinstance(field.leaf, Text) and parts[index].dtype.kind in "UO" and parts[index].ndim:
                 parts[index] = np.stack([field.leaf.flags(text) for text in parts[index].tolist()])

@@ -7,10 +7,11 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from scrimmage.api.evaluating import open_context
-from scrimmage.core import settings as typed
+from scrimmage.api.players import open_context
+from scrimmage.core import typed
 from scrimmage.core.errors import ContractError, InputError, ScrimmageError
 from scrimmage.core.seeds import episode_seeds
+from scrimmage.core.settings import trained_in
 from scrimmage.engine.executors.failures import Failure
 from scrimmage.evaluation.match import Match
 from scrimmage.recipes import files
@@ -46,7 +47,7 @@ def check(env: str | Callable[..., Any], settings: Mapping[str, Any] | None = No
     report = Checkup(env=env if isinstance(env, str) else getattr(env, "__qualname__", "callable"))
     named: dict[str, Any] = {"env": env}
     if isinstance(env, str) and env.endswith(".toml"):
-        named = typed.trained_in(files.read(env))
+        named = trained_in(files.read(env))
     try:
         with open_context([], typed.merge(named, settings or {}, options, {"env": named.get("env", "")})) as (
             context,

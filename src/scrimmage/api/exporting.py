@@ -17,7 +17,7 @@ from scrimmage.core.blob import Blob, under
 from scrimmage.core.errors import InputError, ScrimmageError, require_extra
 from scrimmage.core.observations import Field
 from scrimmage.core.seeds import stream
-from scrimmage.core.spaces import Box, Text, assemble, leaves
+from scrimmage.core.spaces import Box, Text, assemble, leaves, pick
 from scrimmage.nets.design import Blueprint, design_of
 from scrimmage.nets.mlp import has_value
 from scrimmage.recipes import agents, code, sharing
@@ -185,7 +185,7 @@ def _trials(blueprint: Blueprint, normaliser: np.ndarray, masked: bool) -> Any:
             seen = None if blueprint.inputs else normaliser
             values = {field: _sample(field, size, seen, generator) for field in role.observations.fields}
             mask = generator.random((size, role.actions.options)) < 0.5
-            firsts = role.actions.choices.cumsum() - role.actions.choices
+            firsts = role.actions.first_options
             np.put_along_axis(
                 mask, firsts + generator.integers(role.actions.choices, size=(size, len(firsts))), True, 1
             )
@@ -226,12 +226,7 @@ def _act(
     with warnings.catch_warnings(action="ignore"):
         found = [getattr(agent, method)(observation, mask, seat=seat) for method in asked]
     action = agent.act(observation, mask, seat=seat, sample=False)
-    for path, _ in leaves(role.action):
-        part = action
-        for key in path:
-            part = part[key]
-        found.append(part)
-    return found
+    return [*found, *(pick(action, path) for path, _ in leaves(role.action))]
 
 
 def _compare(sides: list[list[np.ndarray]], advice: list[str]) -> int:

@@ -10,10 +10,9 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from scrimmage.api.evaluating import Player, find_player, open_context, whole
+from scrimmage.api.players import Player, find_player, open_context, whole
 from scrimmage.api.recording import writer_for_person
-from scrimmage.core import protocols
-from scrimmage.core import settings as typed
+from scrimmage.core import protocols, typed
 from scrimmage.core.errors import InputError
 from scrimmage.core.protocols import Choice, NamesMoves, Planner, Turn, World
 from scrimmage.core.seeds import episode_seeds, stream
@@ -102,7 +101,7 @@ class _Person(Planner):
     def _read(self, world: World, rows: np.ndarray, turn: Turn) -> np.ndarray:
         seat = int(turn.seat[0])
         actions = self._spec.role(seat).actions
-        legal = [*map(np.flatnonzero, np.split(turn.mask[0, : actions.options], actions.choices.cumsum()[:-1]))]
+        legal = [*map(np.flatnonzero, actions.split(turn.mask[:1]))]
         numbers = [(own + start).astype(str).tolist() for own, start in zip(legal, actions.starts, strict=True)]
         names = _names(world, self._spec, seat, legal[0]) if len(legal) == 1 else {}
         if any(name.lstrip("-").isdigit() for name in names.values()):  # a number then means the move of that name

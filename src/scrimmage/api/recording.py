@@ -13,11 +13,11 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from scrimmage.api.evaluating import Player, find_players, open_context, whole
-from scrimmage.core import settings as typed
+from scrimmage.api.players import Player, find_players, open_context, whole
+from scrimmage.core import typed
 from scrimmage.core.errors import InputError
 from scrimmage.core.seeds import episode_seeds
-from scrimmage.core.settings import EnvSettings
+from scrimmage.core.settings import EnvSettings, trained_in
 from scrimmage.core.spec import Spec
 from scrimmage.data import recordings
 from scrimmage.data.recordings import Writer
@@ -130,7 +130,7 @@ def open_writer(folder: Path, spec: Spec, chosen: EnvSettings, path: Path) -> Wr
         raise InputError("A data set has one pair of spaces, but this environment's agents have several.")
     if not _holds_data(folder):
         require_free(folder, "")
-    shown, withheld = sharing.shared(msgspec.to_builtins(typed.trained_in(vars(chosen))))
+    shown, withheld = sharing.shared(msgspec.to_builtins(trained_in(vars(chosen))))
     origin = {"dataset_id": recordings.id_for(path), recordings.OURS: json.dumps(None if withheld else shown)}
     registered = getattr(sys.modules.get("gymnasium"), "registry", {}).get(chosen.env)
     if registered and not (chosen.env_args or chosen.wrappers or sharing.is_private(registered.kwargs)):

@@ -11,8 +11,8 @@ import numpy as np
 
 from scrimmage.api import outputs, trials
 from scrimmage.api.comparing import Comparison, Row, compare, have_one_judge, stored_score
-from scrimmage.api.evaluating import open_context
 from scrimmage.api.outputs import Written
+from scrimmage.api.players import open_context
 from scrimmage.api.runs import describe
 from scrimmage.api.watching import shoot
 from scrimmage.core.checks import reading

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from scrimmage.api.training import name_code, with_players_code
+from scrimmage.api.naming import name_code, with_players_code
 from scrimmage.core.errors import DamageError, InputError
 from scrimmage.core.formats import JOURNAL
 from scrimmage.engine.folder import RunFolder

@@ -10,7 +10,8 @@ from tempfile import NamedTemporaryFile
 from typing import NamedTuple
 
 from scrimmage.api.callbacks import Callback, Round
-from scrimmage.api.training import Plan, carry_out
+from scrimmage.api.planning import Plan
+from scrimmage.api.training import carry_out
 from scrimmage.core.computer import cores, memory
 from scrimmage.core.errors import ScrimmageError
 from scrimmage.core.jobs import Job, Result

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import msgspec
 
 from scrimmage.api.comparing import Comparison
-from scrimmage.core import settings as typed
+from scrimmage.core import typed
 from scrimmage.core.errors import InputError
 from scrimmage.engine.store import read_text, write_whole
 from scrimmage.recipes import commands, sharing

@@ -11,12 +11,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from scrimmage.api import trials as stored
-from scrimmage.api.evaluating import whole
+from scrimmage.api.planning import PathLike, Plan, Recipe, plan_of
+from scrimmage.api.players import whole
 from scrimmage.api.side_by_side import Leg
-from scrimmage.api.sweeping import MOST_SEEDS, Cell, Stable, look_up, root_of
-from scrimmage.api.training import PathLike, Plan, Recipe, plan_of
+from scrimmage.api.stable import MOST_SEEDS, Cell, Stable, root_of, value_of
 from scrimmage.api.trials import BEST, Trial, Tuning
-from scrimmage.core import settings as typed
+from scrimmage.core import typed
 from scrimmage.core.errors import InputError, ScrimmageError, require_extra
 from scrimmage.core.literals import number
 from scrimmage.engine.folder import RunFolder
@@ -124,7 +124,7 @@ class _Search:
 
         if isinstance(values, list):
             return distributions.CategoricalDistribution(range(len(values)))
-        low, high = (look_up(self.plan({key: end}).chosen, key) for end in values)
+        low, high = (value_of(self.plan({key: end}).chosen, key) for end in values)
         is_whole = type(low) is type(high) is int
         kind = distributions.IntDistribution if is_whole else distributions.FloatDistribution
         return kind(low, high, log=low > 0 and high >= WIDE * low)
@@ -179,7 +179,7 @@ class _Search:
 
         settings = {key: value(drawn[key], values) for key, values in self._space.items()}
         chosen = self.plan(settings).chosen
-        return {key: look_up(chosen, key) for key in settings}
+        return {key: value_of(chosen, key) for key in settings}
 
     def importance(self) -> dict[str, float]:
         """From the first scores, which every trial has."""

@@ -9,8 +9,8 @@ from typing import Any
 
 import msgspec
 
-from scrimmage.api.training import name_code
-from scrimmage.core import settings as typed
+from scrimmage.api.naming import name_code
+from scrimmage.core import typed
 from scrimmage.core.computer import cores
 from scrimmage.core.errors import InputError, missing_extra
 from scrimmage.core.jobs import Job, Result

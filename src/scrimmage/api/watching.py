@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from scrimmage.api import outputs
-from scrimmage.api.evaluating import Player, find_players, open_context, whole
 from scrimmage.api.outputs import Written
-from scrimmage.core import settings as typed
+from scrimmage.api.players import Player, find_players, open_context, whole
+from scrimmage.core import typed
 from scrimmage.core.errors import InputError, missing_extra, require_extra
 from scrimmage.core.seeds import episode_seeds
 from scrimmage.evaluation.match import require_sides

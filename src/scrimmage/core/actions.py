@@ -1,15 +1,13 @@
 """An action of any space as one row: an index for each choice, then unscaled continuous values."""
 
 from collections.abc import Mapping
-from functools import reduce
-from operator import getitem
 from typing import Any
 
 import numpy as np
 
 from scrimmage.core.checks import require
 from scrimmage.core.errors import ContractError, InputError
-from scrimmage.core.spaces import Box, Choices, Leaf, Space, assemble, leaves
+from scrimmage.core.spaces import Box, Choices, Leaf, Space, assemble, leaves, pick
 
 MOST_OPTIONS = 2**20
 WIDE, FAR = 1e3, 1e6  # bounds that may stand for no limit if they lie on both sides of zero, and bounds that do
@@ -121,7 +119,7 @@ class Actions:
         self.has_wide_bounds = bool(wide)
         self.has_far_bounds = any(np.abs([own.low, own.high])[:, own.is_wide].max() >= FAR for own in wide)
         self._discrete_start = space.starts[0] if isinstance(space, Choices) and space.kind == "Discrete" else None
-        self._first_options = np.cumsum(self.choices) - self.choices
+        self.first_options = np.cumsum(self.choices) - self.choices
         _limit(self.options + self.continuous)  # now with the options of integer boxes
 
     def decode(self, actions: np.ndarray) -> list[Any]:
@@ -145,7 +143,7 @@ class Actions:
         row = np.empty(self.width, np.float32)
         for path, decoder in zip(self.paths, self.decoders, strict=True):
             try:
-                values = np.asarray(reduce(getitem, path, action), np.float64).reshape(decoder.leaf.size)
+                values = np.asarray(pick(action, path), np.float64).reshape(decoder.leaf.size)
             except (LookupError, TypeError) as error:
                 raise ValueError(error) from None
             row[decoder.columns] = decoder.encode(values)
@@ -157,7 +155,7 @@ class Actions:
         """Undoes `decode_batch`. Raises ValueError if one is not in the space."""
         rows = np.empty((count, self.width), np.float32)
         for path, decoder in zip(self.paths, self.decoders, strict=True):
-            values = np.asarray(reduce(getitem, path, actions), np.float64)
+            values = np.asarray(pick(actions, path), np.float64)
             rows[:, decoder.columns] = decoder.encode(values.reshape(count, decoder.leaf.size))
         require(np.isfinite(rows).all(), "an action is not finite")
         self.check(rows)
@@ -165,7 +163,7 @@ class Actions:
 
     def split(self, masks: np.ndarray) -> list[np.ndarray]:
         """The columns of each choice."""
-        return np.split(masks[:, : self.options], self._first_options[1:], 1) if self.options else []
+        return np.split(masks[:, : self.options], self.first_options[1:], 1) if self.options else []
 
     def decode_batch(self, actions: np.ndarray) -> Any:
         """All rows at once: the space's structure, with arrays that have a leading axis."""
@@ -175,7 +173,7 @@ class Actions:
 
     def chosen(self, actions: np.ndarray) -> np.ndarray:
         """Each choice as its column in a mask."""
-        return self._first_options + actions[:, : len(self.choices)].astype(np.int64)
+        return self.first_options + actions[:, : len(self.choices)].astype(np.int64)
 
     def check(self, actions: np.ndarray, mask: np.ndarray | None = None) -> None:
         """Raises ValueError unless each row's choices are among its options, and legal by its mask."""
@@ -197,7 +195,7 @@ class Actions:
             raise ContractError(f"The action mask holds {odd:g}. It must be 1 for each legal option, and 0 for others.")
         if len(flags) != self.options:
             raise ContractError(f"The action mask has {len(flags)} flags, but there are {self.options} options.")
-        has_any = np.logical_or.reduceat(flags, self._first_options)
+        has_any = np.logical_or.reduceat(flags, self.first_options)
         if not (count := np.count_nonzero(has_any)):
             raise ContractError(
                 "The action mask is empty: an agent has to act, but no action is legal. "
@@ -205,7 +203,7 @@ class Actions:
             )
         row[: self.options] = flags
         if count < len(has_any):  # a unit that is absent, say: Gymnasium's sample gives it the first option too
-            row[self._first_options[~has_any]] = True
+            row[self.first_options[~has_any]] = True
 
     def flatten(self, mask: Any) -> np.ndarray:
         if isinstance(mask, np.ndarray):

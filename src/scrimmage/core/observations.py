@@ -6,7 +6,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from scrimmage.core.errors import ContractError, InputError
-from scrimmage.core.spaces import MOST_WIDTH, Box, Choices, Leaf, Path, Space, Text, assemble, describe, leaves, located
+from scrimmage.core.spaces import (
+    MOST_WIDTH,
+    Box,
+    Choices,
+    Leaf,
+    Path,
+    Space,
+    Text,
+    assemble,
+    describe,
+    leaves,
+    located,
+    pick,
+)
 
 
 class Image(NamedTuple):
@@ -56,13 +69,8 @@ class Field:
             self.origin = nearest_to_zero if nearest_to_zero.any() else None
         self.columns = slice(start, start + self.width)
 
-    def pick(self, observation: Any) -> Any:
-        for key in self.path:
-            observation = observation[key]
-        return observation
-
     def write(self, observation: Any, row: np.ndarray) -> None:
-        value = self.pick(observation)
+        value = pick(observation, self.path)
         value = self.leaf.flags(value) if isinstance(value, str) and isinstance(self.leaf, Text) else np.asarray(value)
         if value.shape != self.leaf.shape or value.dtype != self._dtype:
             self._require_no_loss(value)
@@ -148,7 +156,7 @@ class Observations:
         rows = np.zeros((count, self.width), self.dtype)
         for field in self.fields:
             try:
-                field.write_batch(field.pick(observations), rows)
+                field.write_batch(pick(observations, field.path), rows)
             except (ValueError, TypeError, LookupError) as error:
                 complaint = f"do not fit their space, {describe(field.leaf)}: {error!s:.200}"
                 raise ContractError(f"The {count} values of the {field.name} {complaint}.") from None

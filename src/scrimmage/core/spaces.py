@@ -104,6 +104,12 @@ def leaves(space: Space, path: Path = ()) -> Iterator[tuple[Path, Leaf]]:
         yield path, space
 
 
+def pick(value: Any, path: Path) -> Any:
+    for key in path:
+        value = value[key]
+    return value
+
+
 def assemble(space: Space, values: Iterator[Any]) -> Any:
     """Undoes `leaves`: nests one value for each leaf in dicts and tuples."""
     if not isinstance(space, Group):

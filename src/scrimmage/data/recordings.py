@@ -13,7 +13,7 @@ import numpy as np
 
 from scrimmage.core.errors import InputError, require_extra
 from scrimmage.core.protocols import Life
-from scrimmage.core.spaces import Box, Space, assemble, describe, from_gymnasium, leaves, located, to_gymnasium
+from scrimmage.core.spaces import Box, Space, assemble, describe, from_gymnasium, leaves, located, pick, to_gymnasium
 from scrimmage.core.spec import Role, Spec
 
 INSIDE, METADATA, OURS = "data", "metadata.json", "scrimmage"
@@ -205,9 +205,7 @@ def id_for(out: Path) -> str:
 def _stacked(space: Space, values: list[Any]) -> Any:
     columns = []
     for path, leaf in leaves(space):
-        parts = values
-        for key in path:
-            parts = [own[key] for own in parts]
+        parts = [pick(own, path) for own in values]
         is_text = isinstance(parts[0], str)
         columns.append(parts if is_text else np.array([np.reshape(own, leaf.shape) for own in parts], leaf.dtype))
     return assemble(space, iter(columns))

@@ -10,9 +10,9 @@ from scrimmage.core import computer
 from scrimmage.core.errors import InputError
 from scrimmage.core.jobs import Metrics
 from scrimmage.core.protocols import Reach, Relabelled, State
-from scrimmage.core.settings import Typed, about, fields
 from scrimmage.core.spec import Role
 from scrimmage.core.state import Stored
+from scrimmage.core.typed import Typed, about, fields
 from scrimmage.data.experience import Experience
 from scrimmage.data.ring import FIRST, PRIORITY_BYTES, UNKNOWN, Entries, Returns, Ring, Transitions, entry_bytes
 from scrimmage.kernels.elementary import power
@@ -83,8 +83,6 @@ def check_replay(settings: SuccessReplaySettings, roles: list[Role], frames: int
     if len(capacities) == 1 and settings.success_share:
         reason = "none of success_reward, success_return and success_function is set"
         settings.refuse_unused(reason, "success_window", "success_replay", "success_share")
-    if not settings.priority:
-        settings.refuse_unused("priority is 0", "importance")
     if min(capacities) <= frames:
         raise InputError(f"A memory of {min(capacities)} is too small for one transition with frames={frames}.")
     sizes = [entry_bytes(role, notes) + PRIORITY_BYTES * (settings.priority > 0) for role in roles]

@@ -50,6 +50,8 @@ class _Summary(msgspec.Struct):
     units: list[ValueUnits] | None
     best: _Best | None
     reached: bool
+    stalled: bool
+    accuracy: float | None
     capped: _Count
     episode_cap: _Count
     settings: dict[str, Any] | None  # that it was trained with

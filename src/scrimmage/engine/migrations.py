@@ -51,6 +51,8 @@ def summary(stored: dict[str, Any], format: int) -> dict[str, Any]:
         "samples": False,
         "units": None,
         "reached": False,
+        "stalled": False,
+        "accuracy": None,
         "capped": 0,
         "episode_cap": 0,
         "on_trust": 0,

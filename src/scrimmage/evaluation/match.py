@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from contextlib import closing
+from typing import cast
 
 import msgspec
 import numpy as np
@@ -10,7 +11,7 @@ from msgspec.structs import replace
 
 from scrimmage.core.blob import Blob
 from scrimmage.core.errors import InputError
-from scrimmage.core.protocols import Context, Planner
+from scrimmage.core.protocols import Context, Planner, Recording
 from scrimmage.core.settings import EnvSettings
 from scrimmage.core.spec import Spec
 from scrimmage.evaluation import statistics
@@ -98,7 +99,7 @@ class Match:
                 outcomes[playing[free]] = driver.outcomes[free]
                 if self.witness:
                     for game in free[outcomes[playing[free], CAPPED] == 0].tolist():
-                        self.witness(playing[game], deals[playing[game], 1], world.record(game))  # type: ignore[attr-defined]
+                        self.witness(playing[game], deals[playing[game], 1], cast(Recording, world).record(game))
         self.work += math.fsum(planner.work for planner in planners)
         return outcomes
 

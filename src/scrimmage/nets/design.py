@@ -14,9 +14,9 @@ from scrimmage.core.arguments import names_nothing
 from scrimmage.core.blob import Blob
 from scrimmage.core.errors import InputError
 from scrimmage.core.observations import Field
-from scrimmage.core.settings import Typed, about
 from scrimmage.core.spaces import MOST_WIDTH, Path
 from scrimmage.core.spec import MASK_PATH, Role, Spec
+from scrimmage.core.typed import Typed, about
 from scrimmage.nets.inputs import Inputs, parse
 from scrimmage.nets.planning.design import Lookahead, Search, Shape
 

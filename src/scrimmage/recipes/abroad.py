@@ -15,8 +15,8 @@ from scrimmage.core import formats
 from scrimmage.core.arguments import passed
 from scrimmage.core.errors import InputError
 from scrimmage.core.jobs import Job, Result
-from scrimmage.core.settings import merge
 from scrimmage.core.spec import Spec
+from scrimmage.core.typed import merge
 from scrimmage.engine.executors.process import pickled
 from scrimmage.recipes import code, imports, sharing, sources, trust
 from scrimmage.recipes.context import Context

@@ -13,7 +13,7 @@ from scrimmage.algorithms.es import Es
 from scrimmage.algorithms.mcq import Mcq
 from scrimmage.algorithms.ppo import Ppo
 from scrimmage.algorithms.sac import Sac
-from scrimmage.core import settings as typed
+from scrimmage.core import typed
 from scrimmage.core.arguments import as_plain, decode
 from scrimmage.core.errors import InputError, suggestion
 from scrimmage.core.protocols import Algorithm, Player, Policy

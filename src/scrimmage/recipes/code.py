@@ -18,7 +18,8 @@ from typing import Any
 
 from scrimmage.core.errors import InputError
 from scrimmage.core.protocols import Algorithm
-from scrimmage.core.settings import Settings, wrappers_in
+from scrimmage.core.settings import Settings
+from scrimmage.core.typed import wrappers_in
 from scrimmage.core.wrappers import WRAPPER_SETTINGS, Wrapper
 from scrimmage.recipes.catalogue import ALGORITHMS, ENCODERS, look_up
 from scrimmage.recipes.imports import file_of, module_of

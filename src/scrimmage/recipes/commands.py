@@ -6,7 +6,7 @@ from typing import Any
 
 from scrimmage.core.arguments import PYTHON, decode, source
 from scrimmage.core.literals import TABLES, Unquoted, literal
-from scrimmage.core.settings import merge
+from scrimmage.core.typed import merge
 from scrimmage.core.wrappers import WRAPPER_SETTINGS
 from scrimmage.recipes import code, files
 from scrimmage.recipes.catalogue import RECIPES

@@ -14,7 +14,8 @@ from typing import Any
 
 from scrimmage.core.arguments import decode
 from scrimmage.core.errors import InputError, missing_extra, require_extra, suggestion
-from scrimmage.core.settings import Settings, fields
+from scrimmage.core.settings import Settings
+from scrimmage.core.typed import fields
 from scrimmage.recipes import code, imports
 from scrimmage.recipes.catalogue import WORLDS
 

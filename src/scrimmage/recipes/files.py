@@ -13,7 +13,7 @@ import msgspec
 import msgspec.inspect
 import tomlkit
 
-from scrimmage.core import settings as typed
+from scrimmage.core import typed
 from scrimmage.core.arguments import PYTHON
 from scrimmage.core.errors import InputError, suggestion
 from scrimmage.core.formats import RECORD
@@ -65,7 +65,7 @@ _GROUPS = {
     "Environment": "wrappers curriculum mask only_actions episode_cap keep_normalizers keep_games",
     "Evaluation": "target plateau eval_every eval_episodes eval_against acting eval_env eval_env_args eval_wrappers",
     "Exploration": "epsilon_start epsilon_end epsilon_steps epsilon_decay explore_hold explore_weights explore_from "
-    "explore_to explore top_p noise_octaves",
+    "explore_to explore top_p pink_noise",
     "Replay": "replay learning_starts priority importance hindsight",
     "Success memory": "success_reward success_return success_function success_window success_replay success_share",
     "Several agents and self-play": "policies populations opponent opening champion_seeds champion_share "

@@ -12,7 +12,7 @@ from scrimmage.core import formats
 from scrimmage.core.blob import Blob
 from scrimmage.core.errors import InputError
 from scrimmage.core.jobs import Job, Result
-from scrimmage.core.settings import Settings
+from scrimmage.core.settings import OF_ENVIRONMENT, Settings
 from scrimmage.core.spec import Spec
 from scrimmage.evaluation.evaluator import Evaluator
 from scrimmage.recipes import code, files, sharing
@@ -23,8 +23,7 @@ from scrimmage.recipes.world_factory import USUALLY_PROBED, probed_steps
 
 PROBE, RECHECK = "probe", "recheck"  # the first and the last job of a run
 # The settings that a context reads.
-_OF_CONTEXT = "env", "encoder", "algorithm", "env_args", "episode_cap", "mask", "keep_normalizers", "wrappers"
-_OF_CONTEXT += "curriculum", "eval_env", "eval_env_args", "eval_wrappers"  # type: ignore[assignment]
+_OF_CONTEXT = *OF_ENVIRONMENT, "encoder", "algorithm", "curriculum", "eval_env", "eval_env_args", "eval_wrappers"
 
 
 def setup_of(settings: Settings, findings: dict[str, Any] | None, device: str = "cpu") -> Blob:

@@ -7,7 +7,8 @@ import numpy as np
 
 from scrimmage.core.errors import InputError
 from scrimmage.core.protocols import Choice, Policy, Turn
-from scrimmage.core.settings import Settings, about
+from scrimmage.core.settings import Settings
+from scrimmage.core.typed import about
 from scrimmage.kernels.elementary import power
 from scrimmage.kernels.jit import kernel
 from scrimmage.kernels.noise import mixed, uniform

@@ -8,7 +8,8 @@ from scrimmage.core.blob import Blob
 from scrimmage.core.errors import InputError
 from scrimmage.core.protocols import Choice, Context, Turn
 from scrimmage.core.seeds import stream
-from scrimmage.core.settings import Settings, about
+from scrimmage.core.settings import Settings
+from scrimmage.core.typed import about
 from scrimmage.rollout.driver import Driver, ask
 
 IMITATE = "imitate"

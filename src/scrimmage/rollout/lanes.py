@@ -13,10 +13,10 @@ from scrimmage.core.errors import InputError
 from scrimmage.core.jobs import Carry, Done, Job, Metrics, Result, Trust
 from scrimmage.core.protocols import Context, Player
 from scrimmage.core.seeds import derive, episode_seeds
-from scrimmage.core.settings import about
 from scrimmage.core.shards import split
 from scrimmage.core.spec import Spec
 from scrimmage.core.state import Stored
+from scrimmage.core.typed import about
 from scrimmage.nets.design import Blueprint, NetworkSettings
 from scrimmage.rollout import life_log
 from scrimmage.rollout.collector import Collector, Widths

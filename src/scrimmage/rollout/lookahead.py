@@ -1,13 +1,13 @@
 """Players that search a game by its own rules: an agent with its network, and a bot with random rollouts."""
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from scrimmage.core import pulse
 from scrimmage.core.errors import InputError, ScrimmageError
-from scrimmage.core.protocols import Choice, Planner, Positions, Reached, Turn, World
+from scrimmage.core.protocols import Choice, Planner, Positions, Reached, Searchable, Turn, World
 from scrimmage.core.spec import Spec
 from scrimmage.kernels import tree as kernels
 from scrimmage.kernels.noise import draws, following
@@ -77,7 +77,7 @@ class Searcher(Planner):
         roots = np.arange(len(games))
         size = len(games) * (style.simulations + 1)
         self._spare = size  # the first of the slots in which the judge may play
-        positions = world.positions(games, size + len(games) * style.together)  # type: ignore[attr-defined]
+        positions = cast(Searchable, world).positions(games, size + len(games) * style.together)
         tree = _blank(len(games), size, seats)
         width = turn.mask.shape[1]
         noise = draws(turn.key, width, True) * self._noise

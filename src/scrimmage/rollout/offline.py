@@ -10,7 +10,7 @@ from scrimmage.core.errors import InputError
 from scrimmage.core.jobs import Done, Job, Metrics
 from scrimmage.core.protocols import Life, Turn
 from scrimmage.core.seeds import stream
-from scrimmage.core.settings import about
+from scrimmage.core.typed import about
 from scrimmage.data.recordings import Recordings
 from scrimmage.rollout.dataset import result_of
 from scrimmage.rollout.imitation import ImitationSettings

@@ -8,8 +8,9 @@ from scrimmage.core.blob import Blob
 from scrimmage.core.jobs import Metrics
 from scrimmage.core.protocols import Context
 from scrimmage.core.seeds import stream
-from scrimmage.core.settings import OWN_SIDES, Settings, about
+from scrimmage.core.settings import OWN_SIDES, Settings
 from scrimmage.core.state import Stored
+from scrimmage.core.typed import about
 from scrimmage.kernels.elementary import power
 
 REMEMBERED_GAMES = 200  # older results fade, since the learner keeps changing

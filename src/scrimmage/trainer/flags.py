@@ -5,9 +5,9 @@ import os
 import re
 from typing import Annotated, Any
 
-from scrimmage.core import settings as typed
+from scrimmage.core import typed
 from scrimmage.core.errors import InputError
-from scrimmage.core.settings import Typed, about
+from scrimmage.core.typed import Typed, about
 from scrimmage.engine.executors.process import IN_WORKER
 from scrimmage.engine.folder import DEVICE
 

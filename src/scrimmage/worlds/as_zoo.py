@@ -96,13 +96,12 @@ class AsZoo(ParallelEnv):  # type: ignore[misc]
 
     def _shown(self, seats: dict[str, int]) -> tuple[dict[str, Any], dict[str, Any]]:
         view = self._world.view
-        choices = self._role.actions.choices
         observations = {name: self._role.observations.read_one(view.observation[seat]) for name, seat in seats.items()}
         infos: dict[str, Any] = {
             name: dict(zip(self._spec.tallies, view.tally[seat].tolist(), strict=True)) for name, seat in seats.items()
         }
         for name, seat in seats.items() if self._spec.masked else ():
-            masks = np.split(view.mask[seat].astype(np.int8), choices.cumsum()[:-1])
+            masks = [own[0] for own in self._role.actions.split(view.mask[[seat]].astype(np.int8))]
             infos[name]["action_mask"] = masks[0] if len(masks) == 1 else tuple(masks)
         return observations, infos
 

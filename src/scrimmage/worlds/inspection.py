@@ -9,7 +9,7 @@ import numpy as np
 
 from scrimmage.core.observations import Field, Image
 from scrimmage.core.settings import DEFAULT_CAP
-from scrimmage.core.spaces import Box, Path, Text, describe
+from scrimmage.core.spaces import Box, Path, Text, describe, pick
 from scrimmage.core.spec import MASK_PATH, Remarks, Spec
 from scrimmage.worlds.adapter import Adapter
 from scrimmage.worlds.masks import Source
@@ -75,7 +75,7 @@ class Inspection:
             role.observations.fields if self._looks[index] <= MOST_LOOKS or role.observations.width < 1000 else ()
         ):
             if not isinstance(field.leaf, Text):
-                self._look(field, np.asarray(field.pick(observation)))
+                self._look(field, np.asarray(pick(observation, field.path)))
 
     def _look(self, field: Field, value: np.ndarray) -> None:
         leaf = field.leaf

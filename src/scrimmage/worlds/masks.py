@@ -42,6 +42,11 @@ def _is_plain(mask: Any, actions: Actions) -> bool:
     return 0 < flags.count(1) == len(flags) - flags.count(0)
 
 
+def key_in(setting: str) -> str:
+    """The key or attribute that the setting `mask` names, if it names one."""
+    return "" if setting.lower() in ("auto", *OFF) else re.sub(r"^(observation|info|env)\.|\(\)$", "", setting)
+
+
 def _letters(name: Any) -> str:
     return re.sub(r"[^a-z]", "", str(name).lower())
 
@@ -67,9 +72,7 @@ class Masks:
         self._layers = layers
         self._has_agents = has_agents
         self.is_off = name.lower() in OFF
-        self.name = (
-            "" if name.lower() == "auto" or self.is_off else re.sub(r"^(observation|info|env)\.|\(\)$", "", name)
-        )
+        self.name = key_in(name)
         self._attributes: dict[str, Any] | None = None  # with their owners, which have them only after a reset
         self.looks_at_attributes = True  # which leaves an object's own code some percent slower
         self.only_in_tables = False  # it is known that only an observation or an info could hold a mask

@@ -26,7 +26,7 @@ from scrimmage.core.settings import EnvSettings
 from scrimmage.core.sketch import sketch
 from scrimmage.core.spec import Remarks, Spec
 from scrimmage.worlds.adapter import layers_of, reset_values, role_of, step_values, tallies_of
-from scrimmage.worlds.masks import OFF, is_usual
+from scrimmage.worlds.masks import OFF, is_usual, key_in
 from scrimmage.worlds.probe import Survey
 from scrimmage.worlds.repeats import random_play, trace_of
 from scrimmage.worlds.wrappers import without_normalisers
@@ -200,17 +200,18 @@ class VectorWorld:
             latest.mask[games] = (flags.astype(bool) | is_empty[:, None])[games]
 
     def _mask(self, observation: Any, info: Any) -> Any:
-        if (name := self._settings.mask).lower() in OFF:
+        if self._settings.mask.lower() in OFF:
             return None
+        name = key_in(self._settings.mask)
         for where, table in (("observation", observation), ("info", info)):
             for key in table if isinstance(table, Mapping) else ():
-                if is_usual(key) if name == "auto" else key == name.rpartition(".")[2]:
+                if key == name.rpartition(".")[2] if name else is_usual(key):
                     self.mask_source = f"{where}[{key!r}]"
                     return table[key]
-        if method := getattr(self.env.unwrapped, "action_masks" if name == "auto" else name, None):
-            self.mask_source = f"env.{method.__name__}()"
-            return method()
-        return None
+        name = name or "action_masks"
+        if (found := getattr(self.env.unwrapped, name, None)) is not None:
+            self.mask_source = f"env.{name}" + "()" * callable(found)
+        return found() if callable(found) else found
 
     def _count(self, info: Any, acting: np.ndarray, ended: np.ndarray) -> None:
         for column, name in enumerate(self.spec.tallies):

@@ -4,9 +4,9 @@ from typing import Annotated, Literal
 
 import numpy as np
 
-from scrimmage.core.settings import Typed, about
 from scrimmage.core.spaces import Box, Group, discrete
 from scrimmage.core.spec import Role
+from scrimmage.core.typed import Typed, about
 from scrimmage.games.mahjong import features, outlook
 from scrimmage.games.mahjong.shanten import TABLE
 from scrimmage.games.mahjong.tiles import ACTIONS

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
-from scrimmage.core import settings as typed
+from scrimmage.core import typed
 from scrimmage.core.blob import Blob
 from scrimmage.core.checks import check_arrays, check_range, require
 from scrimmage.core.jobs import Carry

@@ -7,7 +7,7 @@ from msgspec import Meta
 
 from scrimmage.core.errors import InputError
 from scrimmage.core.seeds import stream
-from scrimmage.core.settings import Typed, about
+from scrimmage.core.typed import Typed, about
 from scrimmage.games.maze import maps, movingai
 from scrimmage.games.maze.fleet import Goals, Mode, Rules
 from scrimmage.games.maze.grid import MARGIN, Grid

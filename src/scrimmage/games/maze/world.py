@@ -8,7 +8,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from scrimmage.core import settings as typed
+from scrimmage.core import typed
 from scrimmage.core.blob import Arrays
 from scrimmage.core.checks import check_range, require
 from scrimmage.core.jobs import Carry

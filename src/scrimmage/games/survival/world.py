@@ -6,13 +6,13 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from scrimmage.core import settings as typed
+from scrimmage.core import typed
 from scrimmage.core.blob import Arrays
 from scrimmage.core.checks import check_range, require
 from scrimmage.core.jobs import Carry
 from scrimmage.core.seeds import is_for_training, stream
-from scrimmage.core.settings import Typed, about
 from scrimmage.core.spec import Seat, Spec
+from scrimmage.core.typed import Typed, about
 from scrimmage.games.compiled import CompiledWorld
 from scrimmage.games.survival import rules, senses, terrain
 from scrimmage.games.survival.rules import CAP, CELL, NONE, TALLIES

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import msgspec
 
-from scrimmage.core.settings import about
+from scrimmage.core.typed import about
 
 MOST_SIMULATIONS = 4096  # in a learned model
 MOST_LOOKAHEAD = 1_000_000  # by a game's rules
