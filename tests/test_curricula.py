@@ -157,10 +157,17 @@ def test_a_callback_that_changes_the_environment_is_told_of_curricula(caplog):
 def test_a_run_stops_when_it_no_longer_improves():
     run = train("ppo", PAID, env_args={"pay": 1}, steps=10**6, eval_every=60, plateau=3)
     assert (run.status, run.stalled, run.reached_target) == ("finished", True, False)
-    assert sum("eval/return" in row for row in rows(run)) == 4
+    assert sum("eval/return" in row for row in rows(run)) == 7  # it may not have begun to learn
     assert scrimmage.resume(run, steps=2 * 10**6, workers=0, quiet=True).steps > run.steps
     rising = train("ppo", env="builtin:cartpole", steps=10_000, eval_every=2048, plateau=3)
     assert not rising.stalled and rising.steps >= 10_000
+
+
+def test_a_run_stalls_sooner_once_it_has_learned_and_never_before_its_first_update():
+    run = train("ppo", env="builtin:cartpole", steps=10**6, eval_every=20_480, plateau=2)
+    assert run.stalled and [row["eval/return"] for row in rows(run) if "eval/return" in row][-4:].count(500) == 3
+    settings = {"env": "builtin:cartpole", "learning_starts": 6000, "eval_every": 500, "eval_episodes": 2, "plateau": 1}
+    assert train("dqn", settings, steps=8000).steps > 6000
 
 
 def test_an_evaluation_lists_its_episodes():

@@ -155,10 +155,29 @@ def test_it_is_exact_with_workers_and_through_a_stop():
     assert scrimmage.resume("run", workers=2, quiet=True).digest == train("sac", settings).digest
 
 
+def test_a_compute_reward_may_take_only_batches():
+    class Batched(Near):
+        def compute_reward(self, achieved, desired, infos):
+            if infos == {}:  # from its own step
+                return super().compute_reward(achieved, desired, {})
+            return np.array([-abs(achieved[row, 0] - desired[row, 0]) for row, _ in enumerate(infos)])
+
+    single, batched = (train("sac", QUICK, env=env, steps=400, hidden=[4]) for env in (Near, Batched))
+    assert rows(batched)[-1]["replay/hindsight"] and batched.digest == single.digest
+    assert "hindsight" in scrimmage.check(Batched).notes[-1]
+
+
+def test_values_do_not_rise_above_what_rewards_could_add_up_to():
+    """A large entropy bonus stands in for the critics' errors, which take long to feed on each other."""
+    settings = {"temperature": 1, "learn_temperature": False, "tau": 0.5, "gamma": 0.99, "hidden": [16], "steps": 900}
+    last = rows(train("sac", QUICK | settings, env=Reach))[-1]
+    assert last["loss/q"] < 3  # one step's entropy. A hundred steps' would be 270
+
+
 def test_it_is_refused_without_goals_and_a_failing_compute_reward_is_named():
     class Broken(Reach):
         def compute_reward(self, achieved, desired, info):
-            return super().compute_reward(achieved, desired, info) if not info else 1 / 0
+            return super().compute_reward(achieved, desired, info) if not len(info) else 1 / 0
 
     with pytest.raises(InputError, match="achieved_goal"):
         train("sac", env="Pendulum-v1", hindsight=0.5)

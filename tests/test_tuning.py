@@ -47,6 +47,14 @@ def test_a_search_finds_what_matters_and_is_the_same_after_a_kill_with_other_wor
         scrimmage.tune("cartpole", space | {"gamma": [0.9, 0.99]}, out="calm", **QUICK)
 
 
+@pytest.mark.slow
+def test_no_trial_is_judged_before_it_has_begun_to_learn():
+    settings = QUICK | {"env": "builtin:cartpole", "steps": 5000, "learning_starts": 4000, "seeds": 1}
+    scrimmage.tune("dqn", {"gamma": [0.9, 0.99]}, trials=3, out="search", **settings)
+    assert all(scrimmage.info(f"search/trial-{number}").updates for number in range(3))
+
+
+@pytest.mark.slow
 def test_without_ranges_it_searches_the_usual_ones_that_are_not_fixed():
     found = scrimmage.tune("cartpole", gamma=0.9, trials=2, out="search", **QUICK | {"steps": 2048, "seeds": 1})
     assert [*found.trials[0].settings] == ["learning_rate", "gae_lambda", "entropy"]

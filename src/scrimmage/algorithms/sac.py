@@ -35,6 +35,7 @@ from scrimmage.rollout.pink_noise import OCTAVES, PinkNoise, are_sparse
 REWARD_SIZE = 0.25  # the root mean square that rewards are scaled to
 SPIKY, MOST_MAGNIFIED = 2.0, 8.0  # the root mean square over the mean size
 SPIKY_STEPS = 3
+MOST_ENTROPY = 0.6932  # of an axis: that of uniform noise between -1 and 1
 MOST_FORETOLD = 64  # inputs whose changes the critics foretell
 FORETOLD_REWARD_SIZE, FORETOLD_LIMIT = 2.0, 5.0
 STATISTICS = ("td", "q", "entropy")
@@ -130,6 +131,7 @@ class SacState(Stored):
     age: int  # the steps of that
     rewards: Rewards
     is_sparse: bool | None = None  # of the rewards, as the first play showed them
+    highest: float = 0.0  # of the rewards that it has learned from, or 0
 
 
 class SacLearner(ReplayLearner):
@@ -147,6 +149,7 @@ class SacLearner(ReplayLearner):
         self._age = saved.age
         self._rewards = saved.rewards
         self.is_sparse = saved.is_sparse
+        self._highest = saved.highest
         self.pessimism = 1.0
         self._axes = start.blueprint.acted
         self._input_scales = self.network.weights()["normaliser"][1]
@@ -172,6 +175,7 @@ class SacLearner(ReplayLearner):
         norms = []
         while network.updates < replay.earned:
             batch = replay.sample(settings.minibatch, derive(self.seed, "batch", network.updates), returns, progress)
+            self._highest = max(self._highest, float(batch.reward.max()))
             trains_actor = network.updates % settings.actor_every == 0
             noise = generator.standard_normal((1 + trains_actor, settings.minibatch, self._axes)).astype(np.float32)
             errors = np.empty(settings.minibatch, np.float32)
@@ -209,7 +213,7 @@ class SacLearner(ReplayLearner):
         slow = self.target_network.graph(batch.next_observation, learns=False)
         first, second = (slow.call(critic, following.action)[0][:, 0] for critic in CRITICS)
         share = self._first_share(first, second)
-        next_q = share * first + (1 - share) * second
+        next_q = np.minimum(share * first + (1 - share) * second, self.highest_value)
         soft_value = next_q - temperature * following.log_prob
         target = batch.reward / self.value_units.scale + batch.discount * soft_value
 
@@ -258,6 +262,14 @@ class SacLearner(ReplayLearner):
         return 0.5 + 0.5 * self.pessimism * np.sign(second - first)
 
     @property
+    def highest_value(self) -> float:
+        """That rewards and entropy could add up to. Where episodes never end, nothing else holds the critics down."""
+        # Hindsight tells of goals that are held for ever, so an allowance for entropy would be used up.
+        entropy = 0 if self.replay.has_hindsight else self.temperature * self._axes * MOST_ENTROPY
+        gamma = self.settings.gamma
+        return (self._highest / self.value_units.scale + entropy) / (1 - gamma) if gamma < 1 else math.inf
+
+    @property
     def temperature(self) -> float:
         return float(exp_of(self._temperature[0, 0]))
 
@@ -279,7 +291,7 @@ class SacLearner(ReplayLearner):
 
     def state(self) -> State:
         target = Blob.of(self.target_network.weights())
-        own = SacState(target, self._temperature.copy(), self._age, self._rewards, self.is_sparse)
+        own = SacState(target, self._temperature.copy(), self._age, self._rewards, self.is_sparse, self._highest)
         return super().state() | {"sac": own.save()}
 
 

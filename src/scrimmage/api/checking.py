@@ -27,6 +27,7 @@ NOT_REPEATABLE = (
 )
 SLOW_ADVICE = "It is slow. Use as many lanes and workers as you have cores, and a small horizon."
 SEARCHABLE = "It can be searched, by alphazero and bot:mcts."
+HAS_GOALS = "It has goals, so sac and dqn learn with hindsight."
 NOT_ZERO_SUM = "Its rewards do not cancel out, so all seats learn together. If they are rivals, set opponent=self."
 
 
@@ -72,6 +73,7 @@ def check(env: str | Callable[..., Any], settings: Mapping[str, Any] | None = No
                 report.notes = remarks.notes
             else:
                 _examine(context, report)
+            report.notes = [*report.notes, *[HAS_GOALS] * spec.goals]
             if spec.turn_based or spec.kind == "functions":
                 cannot = f"It cannot be searched, since {spec.unsearchable}."
                 report.notes = [

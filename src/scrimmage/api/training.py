@@ -146,7 +146,11 @@ def _other_settings(record: Record, chosen: dict[str, Any], known: code.Code) ->
     if stored.get("algorithm") == chosen["algorithm"]:
         stored = files.as_stored(stored, known)  # with the default of any setting that is newer than the run
     changed = records.differing(stored, chosen)
-    return [f"  {key}: {json.dumps(stored.get(key))} there, {json.dumps(chosen.get(key))} here" for key in changed]
+    return [f"  {key}: {_shown(stored.get(key))} there, {_shown(chosen.get(key))} here" for key in changed]
+
+
+def _shown(value: Any) -> str:
+    return "auto" if value is None else json.dumps(value)
 
 
 def _refuse_other_settings(folder: RunFolder, chosen: dict[str, Any], known: code.Code) -> None:

@@ -150,8 +150,9 @@ class _Search:
         bracket = going = [Trial(own.number, self._settings(own.params), []) for own in asked]
         legs = {own.number: self._leg(own.settings, f"trial-{own.number}") for own in bracket}
         stable.check(list(legs.values()))
+        warm_up = max(leg.plan.chosen.get("learning_starts", 0) for leg in legs.values())  # in which all are alike
         for share in SHARES:
-            steps = share * self._defaults.chosen["steps"]
+            steps = warm_up + share * max(self._defaults.chosen["steps"] - warm_up, 1)
             keys = {f"{own.number} at {share:.2f}": own for own in going}
             due = {key: legs[own.number]._replace(until=steps) for key, own in keys.items() if key not in record.scores}
             record.scores |= zip(due, stable.scores(list(due.values()), episodes, SEARCH_DEALS), strict=True)

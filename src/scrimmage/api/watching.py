@@ -18,6 +18,7 @@ from scrimmage.core.errors import InputError, missing_extra, require_extra
 from scrimmage.core.seeds import episode_seeds
 from scrimmage.evaluation.match import require_sides
 from scrimmage.recipes import agents
+from scrimmage.reporting.text import amount
 from scrimmage.rollout.driver import OWN_RETURN, Driver
 from scrimmage.worlds.screenless import OPENGL_CURE, without_screen
 
@@ -57,7 +58,7 @@ def watch(
     film = shoot(players, typed.merge(settings or {}, options), episodes, frames, SIDE)
     from scrimmage.reporting.film import gif, mp4
 
-    notes = [f"The agent's returns: {', '.join(f'{value:,.4g}' for value in film.returns[:20])}."] * bool(film.returns)
+    notes = [f"The agent's returns: {', '.join(map(amount, film.returns[:20]))}."] * bool(film.returns)
     notes += [f"It was cut after {frames:,} frames; --frames allows more."] * (len(film.returns) < episodes)
     return outputs.write(path, (mp4 if is_video else gif)(film.frames, film.seconds), notes)
 

@@ -151,6 +151,7 @@ class ReplayBuffer:
         if hindsight:
             self.all.append(self._another_ring(state.get(HINDSIGHT)))
             self._shares[HINDSIGHT] = hindsight
+        self.has_hindsight = bool(hindsight)
         self.reach = Reach(*state.get("reach", ()))
         progress = ReplayProgress(np.full((rows, 3), -1), np.zeros(rows), min(len(self) - settings.learning_starts, 0))
         if state.get("progress"):

@@ -24,6 +24,7 @@ from scrimmage.rollout.offline import DRAW
 EVALUATE = "evaluate"
 MOST_IDLE_ROUNDS = 1000
 RECENT_ROUNDS = 8  # whose returns are kept
+UNLEARNED = 0.5  # what an evaluation counts toward a plateau while none was better than the start
 LEAST_GAIN = 0.01  # of all that the score has gained so far
 DELAY = 2  # rounds that training goes on while an evaluation is played
 
@@ -67,7 +68,8 @@ class EvaluatorState(Stored):
     held: Metrics = {}  # metrics that wait for the final evaluation, so that they share its row
     standings: dict[str, Standing] = {}  # in the curriculum
     span: tuple[float, float] | None = None  # the lowest mean of an evaluation, and the one that was the last gain
-    vain: int = 0  # evaluations since that
+    vain: float = 0  # evaluations since that
+    first_return: float | None = None  # of training, which is about that of random play
     stalled: bool = False  # so that it stopped, as at a target
     accuracy: float | None = None  # on the held-out episodes of its data
 
@@ -169,7 +171,7 @@ class Evaluator:
             since=steps - state.evaluated or steps // 10,
             best=Performance(best.chosen_by, best.samples) if best else None,
             stale=state.stale or bool(best and not best.episodes),
-            last=self._stopped or state.vain + 1 == self._settings.plateau,
+            last=self._stopped or state.vain + 1 >= (self._settings.plateau or math.inf),
             target=None if state.past_target else self._settings.target,
             tries=state.tries,
             training_return=self._training_return(),
@@ -264,6 +266,7 @@ class Evaluator:
         state.capped += metrics.get("train/capped", 0)
         state.accuracy = metrics.get("data/accuracy", state.accuracy)
         if "train/return" in metrics:
+            state.first_return = metrics["train/return"] if state.first_return is None else state.first_return
             state.returns = [
                 *state.returns[-RECENT_ROUNDS:],
                 (metrics["train/return"], metrics["train/episodes"] or 1),
@@ -304,14 +307,16 @@ class Evaluator:
         return {f"eval/{name}": value for name, value in found.items()}
 
     def _note_gain(self, outcome: Outcome) -> None:
-        """In self-play a new champion is a gain. No run stalls while its curriculum moves by steps."""
+        """In self-play a new champion is a gain. No run stalls before it learns, or while its curriculum moves."""
         state = self._state
         mean = outcome.agent.mean
         lowest, highest = state.span or (mean, mean)
         has_gained = not state.span or mean > highest + LEAST_GAIN * (highest - lowest)
         state.span = min(lowest, mean), mean if has_gained else highest
         has_gained |= outcome.improved and self._settings.has_champion(self._context.spec)
-        state.vain = 0 if has_gained or self._pacer.is_under_way(self._algorithm.steps) else state.vain + 1
+        is_early = not self._algorithm.updates or self._pacer.is_under_way(self._algorithm.steps)
+        has_learned = highest > min(lowest, highest if state.first_return is None else state.first_return)
+        state.vain = 0 if has_gained or is_early else state.vain + (1 if has_learned else UNLEARNED)
         if state.vain >= (self._settings.plateau or math.inf) and not self._played_out:
             state.reached = state.stalled = True
 

@@ -176,7 +176,7 @@ def to_onnx(network: PolicyModule, ports: Ports, example: dict[str, np.ndarray])
     """`example` holds a batch of two or more for each input."""
     values = tuple(torch.from_numpy(example[name]) for name in ports.inputs)
     batch = torch.export.Dim("batch")
-    levels = {logger: logger.level for logger in map(logging.getLogger, ("torch.onnx", "onnx_ir"))}
+    levels = {logger: logger.level for logger in map(logging.getLogger, ("torch.onnx", "onnx_ir", "onnxscript"))}
     for logger in levels:
         logger.setLevel(logging.ERROR)
     try:

@@ -21,13 +21,14 @@ class Choice(NamedTuple):
     recipe: str
     settings: dict[str, Any]
     reason: str
+    may_stall: bool = True
 
 
 def choose(context: Context, settings: Settings) -> Choice:
     spec = context.spec
     choice = _for_several(spec, settings) if len(spec.seats) > 1 else _for_one(context, spec.roles[0])
-    # Against a bot, a score levels off long before the play does. Values settle only as the learning rate falls.
-    can_stall = settings.eval_every != 0 and not settings.is_self_play(spec) and choice.recipe != "dqn"
+    # Against a bot, a score levels off long before the play does.
+    can_stall = settings.eval_every != 0 and not settings.is_self_play(spec) and choice.may_stall
     return choice._replace(settings=choice.settings | ({"plateau": PLATEAU} if can_stall else {}))
 
 
@@ -57,7 +58,7 @@ def _for_one(context: Context, role: Role) -> Choice:
     if seen.is_discrete:
         return Choice("dqn", {}, "its states are discrete, and their values can be learned one by one")
     if _is_sparse(context):
-        return Choice("dqn", {}, "random play nearly always earns the same reward, so it has to explore")
+        return Choice("dqn", {}, "random play nearly always earns the same reward, so it has to explore", False)
     return Choice("ppo", {}, "its actions are discrete, and its rewards tell good from bad")
 
 

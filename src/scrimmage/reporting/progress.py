@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from scrimmage.core.jobs import Metrics
 from scrimmage.reporting.placings import Placings
-from scrimmage.reporting.text import clock, one_line
+from scrimmage.reporting.text import amount, clock, one_line
 
 LINE_SECONDS = 5.0
 MOST_POINTS = 1000
@@ -53,7 +53,9 @@ class Progress:
     def scores(self) -> list[str]:
         names = {"train/return": "return", "eval/return": "evaluation"}
         names = {EXPLOITABILITY: "exploitability"} if EXPLOITABILITY in self.latest else names
-        return [f"{label} {self.latest[name]:,.4g}" for name, label in names.items() if name in self.latest]
+        scores = [f"{label} {amount(self.latest[name])}" for name, label in names.items() if name in self.latest]
+        rate = self.latest.get("eval/success_rate", self.latest.get("train/success_rate"))
+        return scores if rate is None else [*scores, f"successes {rate:.0%}"]
 
 
 class Lines:

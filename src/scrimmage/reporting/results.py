@@ -3,20 +3,21 @@
 import json
 import math
 import textwrap
+from collections.abc import Callable
 from typing import Any
 
 from scrimmage.core.formats import EXPLOITER
-from scrimmage.reporting.text import clock, columns, one_line
+from scrimmage.reporting.text import amount, clock, columns, one_line
 
 
 def score(best: dict[str, Any]) -> str:
     if best["against"] == EXPLOITER:
-        return f"{best['score']:,.4g}, which is minus its exact exploitability"
+        return f"{amount(best['score'])}, which is minus its exact exploitability"
     if not best["episodes"]:
-        return f"{best['score']:,.4g} in the episodes that chose it, which flatter it (see scrimmage eval)"
-    interval = "no interval" if best["low"] is None else f"95% interval {best['low']:,.4g} to {best['high']:,.4g}"
+        return f"{amount(best['score'])} in the episodes that chose it, which flatter it (see scrimmage eval)"
+    interval = "no interval" if best["low"] is None else f"95% interval {amount(best['low'])} to {amount(best['high'])}"
     against = f" against {one_line(best['against'].rpartition('/')[2])}" * bool(best["against"])
-    return f"{best['score']:,.4g}{against} over {best['episodes']:,} fresh episodes ({interval})"
+    return f"{amount(best['score'])}{against} over {best['episodes']:,} fresh episodes ({interval})"
 
 
 def changes(found: list[str]) -> str:
@@ -57,18 +58,20 @@ def settings(run: Any) -> str:
 
 def evaluation(found: Any) -> str:
     def interval(score: Any) -> str:
-        return f"95% interval {score.low:,.4g} to {score.high:,.4g}" if math.isfinite(score.low) else "no interval"
+        return (
+            f"95% interval {amount(score.low)} to {amount(score.high)}" if math.isfinite(score.low) else "no interval"
+        )
 
     what = "lifetime" if found.persistent else "return"
     lines = [
-        f"mean {what} {found.mean:,.4g} over {found.episodes:,} episodes ({interval(found)})"
+        f"mean {what} {amount(found.mean)} over {found.episodes:,} episodes ({interval(found)})"
         + ", sampling" * found.samples
     ]
     if found.average_rank:
         span = f"95% interval {found.rank_low:.3f} to {found.rank_high:.3f}" if math.isfinite(found.rank_low) else ""
         lines.append(f"average rank {found.average_rank:.3f} ({span or 'no interval'})")
     if found.against:
-        lines.append(f"the opponent's is {found.against.mean:,.4g} ({interval(found.against)})")
+        lines.append(f"the opponent's is {amount(found.against.mean)} ({interval(found.against)})")
     totals = {"steps": found.length} | found.tallies
     lines.append("an episode has " + ", ".join(f"{n:,.1f} {name.replace('_', ' ')}" for name, n in totals.items()))
     if found.wins is not None:
@@ -82,15 +85,18 @@ def evaluation(found: Any) -> str:
 
 def exploitation(found: Any) -> str:
     if found.exact:
-        gains = ", ".join(f"{one_line(seat)} {gain:,.4g}" for seat, gain in found.gains.items())
-        return f"exploitability {found.exploitability:,.4g}, exactly\nwhat a best response gains in each seat: {gains}"
+        gains = ", ".join(f"{one_line(seat)} {amount(gain)}" for seat, gain in found.gains.items())
+        return (
+            f"exploitability {amount(found.exploitability)}, exactly\nwhat a best response gains in each seat: {gains}"
+        )
+    ends = f"{amount(found.low)} to {amount(found.high)}"
     if found.low <= 0:
         return (
-            f"No exploitability was shown: a response that trained for {found.steps:,} steps gains {found.low:,.4g} to "
-            f"{found.high:,.4g} (95% interval). That does not make the agent safe. With more steps it may gain more."
+            f"No exploitability was shown: a response that trained for {found.steps:,} steps gains "
+            f"{ends} (95% interval). That does not make the agent safe. With more steps it may gain more."
         )
     return (
-        f"exploitability at least {found.exploitability:,.4g} (95% interval {found.low:,.4g} to {found.high:,.4g})\n"
+        f"exploitability at least {amount(found.exploitability)} (95% interval {ends})\n"
         f"A response that trained for {found.steps:,} steps gains that, over {found.episodes:,} fresh episodes. "
         "With more steps it may gain more."
     )
@@ -107,7 +113,7 @@ def tournament(found: Any) -> str:
     lines = [columns(rows), f"Shares of the points, over {found.episodes:,} episodes for each pair."]
     if found.persistent:
         means = [
-            (str(place), *("" if (m := found.means[i][j]) is None else f"{m:,.4g}" for j in order))
+            (str(place), *("" if (m := found.means[i][j]) is None else f"{amount(m)}" for j in order))
             for place, i in enumerate(order, 1)
         ]
         lines += [columns([("", *rows[0][4:]), *means]), "Lifetimes, in a world that each pair shares."]
@@ -131,16 +137,13 @@ COMPARISON = (
 
 
 def comparison_rows(found: Any) -> list[list[str]]:
-    def figure(value: float | None, style: str) -> str:
-        return "" if value is None else format(value, style)
-
-    def span(interval: Any, style: str) -> str:
-        return " to ".join(figure(end, style) for end in interval or ())
+    def cells(value: float | None, interval: Any, shown: Callable[[float], str], missing: str) -> list[str]:
+        return [missing if value is None else shown(value), " to ".join(map(shown, interval or ()))]
 
     rows = [["Settings", "Seeds", "IQM", "Interval", "Improvement", "Interval"]]
     for row in found.rows:
-        score = figure(row.iqm, ",.4g") or "failed", span(row.interval, ",.4g")
-        chance = figure(row.improvement, ".0%"), span(row.improvement_interval, ".0%")
+        score = cells(row.iqm, row.interval, amount, "failed")
+        chance = cells(row.improvement, row.improvement_interval, "{:.0%}".format, "")
         rows.append([one_line(row.name), str(len(row.scores)), *score, *chance])
     return rows
 
@@ -153,7 +156,7 @@ def trial_rows(found: Any) -> list[list[str]]:
     """The farthest and best come first."""
     rows = [["Trial", *map(one_line, found.trials[0].settings), "At a ninth", "At a third", "At the end"]]
     for trial in sorted(found.trials, key=lambda own: own.rank, reverse=True):
-        scores = ["failed" if own is None else f"{own:,.4g}" for own in trial.scores]
+        scores = ["failed" if own is None else f"{amount(own)}" for own in trial.scores]
         values = (one_line(str(own)) for own in trial.settings.values())
         rows.append([str(trial.number), *values, *scores, *[""] * (3 - len(scores))])
     return rows
@@ -178,7 +181,7 @@ def recorded(found: Any) -> str:
     lives = f", as {found.lives:,} lives" * (found.lives != found.episodes)
     return (
         f"Wrote {found.episodes:,} episodes to {one_line(found.path)}{lives}. "
-        f"They have {found.steps:,} steps, and a mean return of {found.mean:,.4g}."
+        f"They have {found.steps:,} steps, and a mean return of {amount(found.mean)}."
     )
 
 

@@ -34,3 +34,8 @@ def shell_line(*words: str) -> str:
         return shlex.join(words)
     quoted = (subprocess.list2cmdline([f"{word} "]) if re.search(r"[^\w=.:/\\+-]|^$", word) else word for word in words)
     return " ".join(re.sub(r'(\\*) "\Z', r'\1\1"', word) for word in quoted)  # the space had it quoted
+
+
+def amount(value: float) -> str:
+    """A score, to four figures or in full."""
+    return f"{value:,.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:,.4g}"

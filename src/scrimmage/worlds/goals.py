@@ -48,6 +48,7 @@ class Goals:
             for name in ("compute_reward", "compute_terminated")
             if hasattr(layer, name)
         }
+        self._batched: set[str] = set()  # those that take nothing else
         self._role = role
         self._goal_fields = [field for field in role.observations.fields if field.path[:1] == (DESIRED,)]
         self._moments: list[_Moment] = []
@@ -67,13 +68,23 @@ class Goals:
         self._desired = copy.deepcopy(observation[DESIRED])
 
     def _call(self, name: str, moment: _Moment, goal: Any) -> float:
-        try:
-            return float(np.asarray(self._methods[name](moment.achieved, goal, moment.info)).item())
-        except Exception as error:
-            raise ContractError(
-                f"Hindsight replay needs {name}(achieved_goal, desired_goal, info) to give one number for one step, "
-                f"but: {error!r:.200}. Mend that, or set hindsight=0."
-            ) from error
+        """For one step, or else for a batch of one: stable-baselines3 only ever asks for batches."""
+        arguments = moment.achieved, goal, moment.info
+        failures = []
+        for is_batch in (True,) if name in self._batched else (False, True):
+            try:
+                given = [np.array([own]) for own in arguments] if is_batch else arguments
+                found = float(np.asarray(self._methods[name](*given)).item())
+            except Exception as error:
+                failures.append(error)
+            else:
+                self._batched |= {name} if is_batch else set()
+                return found
+        raise ContractError(
+            f"Hindsight replay needs {name}(achieved_goal, desired_goal, info) to give one number for one step, or for "
+            f"a batch of one, but it raised {type(failures[0]).__name__}: {failures[0]!s:.200}. "
+            "Mend that, or train into a new folder with hindsight=0."
+        ) from failures[0]
 
     def _shortfall(self, moment: _Moment, goal: Any) -> float:
         best = self._call("compute_reward", moment._replace(achieved=goal), goal)
