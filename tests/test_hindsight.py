@@ -171,7 +171,7 @@ def test_values_do_not_rise_above_what_rewards_could_add_up_to():
     """A large entropy bonus stands in for the critics' errors, which take long to feed on each other."""
     settings = {"temperature": 1, "learn_temperature": False, "tau": 0.5, "gamma": 0.99, "hidden": [16], "steps": 900}
     last = rows(train("sac", QUICK | settings, env=Reach))[-1]
-    assert last["loss/q"] < 3  # one step's entropy. A hundred steps' would be 270
+    assert last["loss/q"] < 3  # one step's entropy
 
 
 def test_it_is_refused_without_goals_and_a_failing_compute_reward_is_named():
