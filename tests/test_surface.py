@@ -7,7 +7,7 @@ import msgspec
 
 import scrimmage
 from scrimmage.cli import parser
-from scrimmage.core import settings
+from scrimmage.core import typed
 from scrimmage.engine.executors.volunteers.gateway import application
 from scrimmage.recipes import catalogue
 from scrimmage.trainer.flags import Flags
@@ -58,12 +58,12 @@ def surface():
         else:
             yield name
             yield from (f"{name}.{own}{signature(getattr(thing, own))}" for own in METHODS.get(name, ()))
-    yield "keywords for flags: " + " ".join(settings.fields(Flags))
+    yield "keywords for flags: " + " ".join(typed.fields(Flags))
     for name, command in parser._commands()[1].items():
         words = (own.option_strings[-1:] or own.choices or [own.metavar] for own in command._actions[1:])
         yield f"scrimmage {name} " + " ".join(map("|".join, words))
     for name, algorithm in catalogue.ALGORITHMS.items():
-        yield f"settings of {name}: " + " ".join(sorted(settings.fields(algorithm.Settings)))
+        yield f"settings of {name}: " + " ".join(sorted(typed.fields(algorithm.Settings)))
     for table in ("RECIPES", "WORLDS", "ENCODERS", "AGENTS", "BOTS"):
         yield f"{table.lower()}: " + " ".join(sorted(getattr(catalogue, table)))
     yield from (f"{min(route.methods)} {route.path}" for route in application(None, None, None).routes)

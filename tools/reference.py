@@ -11,7 +11,7 @@ from pathlib import Path
 import msgspec
 
 import scrimmage
-from scrimmage.core import settings
+from scrimmage.core import typed
 from scrimmage.trainer.flags import Flags
 
 PAGE = Path(__file__).parents[1] / "docs/python.md"
@@ -123,7 +123,7 @@ def members(kind):
 
 
 def described(kind):
-    return [(f"`{name}`", " ".join(field.description.split())) for name, field in settings.fields(kind).items()]
+    return [(f"`{name}`", " ".join(field.description.split())) for name, field in typed.fields(kind).items()]
 
 
 def inner_results(kind):
@@ -139,8 +139,8 @@ def describe_class(name, kind, public):
     yield from wrapped(ast.get_docstring(source(kind)[1]) or "")
     if bases := [f"`{base.__name__}`" for base in kind.__bases__ if base in public or issubclass(kind, Exception)]:
         yield f"A subclass of {' and '.join(bases)}."
-    if issubclass(kind, settings.Typed):
-        yield from wrapped(f"Its settings are {', '.join(f'`{own}`' for own in settings.fields(kind))}.")
+    if issubclass(kind, typed.Typed):
+        yield from wrapped(f"Its settings are {', '.join(f'`{own}`' for own in typed.fields(kind))}.")
         return
     is_record = dataclasses.is_dataclass(kind) or issubclass(kind, tuple | msgspec.Struct)
     if name.startswith("parts.") and not is_record and is_ours(kind.__init__):
