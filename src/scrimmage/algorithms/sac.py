@@ -146,6 +146,7 @@ class SacLearner(ReplayLearner):
         self.target_network = make_network(start._replace(state={"weights": saved.target.arrays()}))
         temperature = saved.temperature if settings.learn_temperature else first
         self._temperature = np.array(temperature, np.float32).reshape(3, 1)
+        self.temperature = float(exp_of(self._temperature[0, 0]))
         self._age = saved.age
         self._rewards = saved.rewards
         self.is_sparse = saved.is_sparse
@@ -269,15 +270,12 @@ class SacLearner(ReplayLearner):
         gamma = self.settings.gamma
         return (self._highest / self.value_units.scale + entropy) / (1 - gamma) if gamma < 1 else math.inf
 
-    @property
-    def temperature(self) -> float:
-        return float(exp_of(self._temperature[0, 0]))
-
     def _adjust_temperature(self, entropy: float, rate: float) -> None:
         """It rises while the policy has less entropy than its target, and falls while it has more."""
         self._age += 1
         excess = np.array([entropy / self._axes - self.settings.target_entropy], np.float32)
         adam_step(self._temperature[0], self._temperature[1:], excess, self._age, rate, math.inf)
+        self.temperature = float(exp_of(self._temperature[0, 0]))
 
     def note_rewards(self, experience: Experience) -> None:
         if self.is_sparse is None:

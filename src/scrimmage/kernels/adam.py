@@ -18,8 +18,9 @@ def adam_step(
     """Changes `parameters` and the [2, n] `moments` in place. Returns the gradient's norm before clipping."""
     squares = np.zeros(SUMS)
     for start in range(0, len(gradient), SUMS):
-        for place, grad in enumerate(gradient[start : start + SUMS]):
-            squares[place] += np.float64(grad) * grad
+        stretch = gradient[start : start + SUMS]
+        for place in range(len(stretch)):
+            squares[place] += np.float64(stretch[place]) * stretch[place]
     total = 0.0
     for part in squares:
         total += part
@@ -37,8 +38,8 @@ def adam_step(
         # The moments of a dead unit would decay into denormal numbers, which are very slow.
         first[i] = zero if abs(mean) < np.float32(1e-30) else mean
         second[i] = zero if square < np.float32(1e-30) else square
-        parameters[i] -= size * mean / (np.sqrt(square * unbias) + np.float32(EPSILON))
-        parameters[i] = zero if abs(parameters[i]) < np.float32(1e-20) else parameters[i]  # so would decayed weights
+        moved = parameters[i] - size * mean / (np.sqrt(square * unbias) + np.float32(EPSILON))
+        parameters[i] = zero if abs(moved) < np.float32(1e-20) else moved  # so would decayed weights
     return norm
 
 

@@ -18,22 +18,28 @@ def _log_std(output: float) -> float:
 def draw(outputs: np.ndarray, noise: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """From [rows, axes] standard normal noise: the actions, their log-probabilities, and the noise times deviations."""
     rows, axes = noise.shape
-    actions = np.empty((rows, axes), np.float32)
+    # Flat arrays and short loops, which the compiler turns into vector instructions.
+    means = outputs[:, :axes].copy().reshape(-1)
+    raw = outputs[:, axes:].copy().reshape(-1)
+    z = noise.reshape(-1)
+    actions = np.empty(len(z), np.float32)
+    offsets = np.empty(len(z), np.float32)
+    surprises = np.empty(len(z))
+    for i in range(len(z)):
+        offsets[i] = exp(_log_std(raw[i])) * z[i]
+    for i in range(len(z)):
+        x = means[i] + offsets[i]
+        small = exp(-2.0 * abs(x))
+        actions[i] = np.copysign((1.0 - small) / (1.0 + small), x)
+        log_slope = 2.0 * (LOG_TWO - abs(x) - log(1.0 + small))  # of tanh, in a form that is stable for large x
+        surprises[i] = 0.5 * z[i] * z[i] + _log_std(raw[i]) + LOG_ROOT_TWO_PI + log_slope
     log_probs = np.empty(rows, np.float32)
-    offsets = np.empty((rows, axes), np.float32)
     for row in range(rows):
         log_prob = 0.0
-        for axis in range(axes):
-            z = noise[row, axis]
-            log_std = _log_std(outputs[row, axes + axis])
-            offsets[row, axis] = exp(log_std) * z
-            x = outputs[row, axis] + offsets[row, axis]
-            small = exp(-2.0 * abs(x))
-            actions[row, axis] = np.copysign((1.0 - small) / (1.0 + small), x)
-            log_slope = 2.0 * (LOG_TWO - abs(x) - log(1.0 + small))  # of tanh, in a form that is stable for large x
-            log_prob -= 0.5 * z * z + log_std + LOG_ROOT_TWO_PI + log_slope
+        for i in range(row * axes, (row + 1) * axes):
+            log_prob -= surprises[i]
         log_probs[row] = log_prob
-    return actions, log_probs, offsets
+    return actions.reshape(rows, axes), log_probs, offsets.reshape(rows, axes)
 
 
 @kernel
