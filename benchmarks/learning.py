@@ -186,7 +186,7 @@ TEXTBOOK += " LunarLanderContinuous-v3 BipedalWalker-v3 FrozenLake-v1 Taxi-v4 Cl
 TEXTBOOK += " HalfCheetah-v5 MiniGrid-DoorKey-5x5-v0 MinAtar/Breakout-v1 mpe/simple_spread-v4"
 # With nothing but env=, as in auto-CartPole, and with the defaults of ppo and dqn.
 for recipe, env in itertools.product(("auto", "ppo", "dqn"), TEXTBOOK.split()):
-    judge = functools.partial(alone, episodes=20_000 if "Blackjack" in env else 1000 if env[:4] in "FrozTaxi" else 100)
+    judge = functools.partial(alone, episodes=200_000 if "Blackjack" in env else 1000 if env[:4] in "FrozTaxi" else 100)
     TASKS[f"{recipe}-{env.rpartition('/')[2].rpartition('-')[0]}"] = recipe, {"env": env}, judge
 TASKS["auto-tictactoe"] = "auto", {"env": "classic/tictactoe-v3"}, searched_tictactoe
 TASKS["auto-kuhn"] = "auto", {"env": "open_spiel/kuhn_poker"}, exploitable

@@ -365,3 +365,12 @@ def test_a_success_function_in_a_file_is_used_and_its_failure_is_named():
     assert 0 < rows("run")[-1]["replay/successes"] < rows("run")[-1]["replay/size"]
     with pytest.raises(InputError, match="success_function failed on an episode: ZeroDivisionError"):
         train("dqn", env="builtin:cartpole", success_function=lambda *episode: 1 / 0)
+
+
+@pytest.mark.parametrize(("env", "n_step"), [("FrozenLake-v1", 1), ("CartPole-v1", 3)])
+def test_returns_take_one_step_in_discrete_states_and_three_elsewhere(env, n_step):
+    def weights(**settings):
+        run = train("dqn", env=env, steps=600, learning_starts=200, eval_every=0, **settings)
+        return agents.find(run).blob.arrays()["0/actor.0.weight"].tolist()
+
+    assert weights() == weights(n_step=n_step) != weights(n_step=2)

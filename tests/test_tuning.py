@@ -109,6 +109,11 @@ def test_the_recipe_is_chosen_by_what_the_environment_is_like(env, arguments, re
     assert plan_of("auto", {"env": env, "env_args": arguments}).reason.startswith(f"Chose {recipe}")
 
 
+def test_small_pictures_get_more_steps_than_numbers():
+    pictures, numbers = (plan_of("auto", {"env": env}).chosen for env in ("MinAtar/Breakout-v1", "CartPole-v1"))
+    assert (pictures["algorithm"], pictures["steps"], numbers["steps"]) == ("ppo", 3_000_000, 1_000_000)
+
+
 def test_the_choice_is_told_and_stored_as_ordinary_settings():
     done = cli("train", "env=FrozenLake-v1", "steps=1500", "gamma=0.9", "--out", "run", "--workers", 0)
     assert "Chose dqn" in done.stderr and "states are discrete" in done.stderr

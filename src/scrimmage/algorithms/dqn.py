@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import numpy as np
 from msgspec.structs import replace
 
-from scrimmage.algorithms.on_replay import NStep, OnReplay, OnReplaySettings, ReplayLearner
+from scrimmage.algorithms.on_replay import OnReplay, OnReplaySettings, ReplayLearner
 from scrimmage.algorithms.own_learners import loss_term, refuse_stray_terms
 from scrimmage.core.blob import Blob
 from scrimmage.core.checks import check_range
@@ -45,7 +45,9 @@ class DqnSettings(ExplorationSettings, SuccessReplaySettings, OnReplaySettings):
     anneal: Annotated[bool, about("Lower the learning rate to zero over the run.")] = True
     weight_decay: Annotated[float, about("AdamW's. It helps where most inputs are of no use.", ge=0, le=100)] = 0.0
     max_grad_norm: Annotated[float, about("Longer gradients are shortened to this.", gt=0)] = 10.0
-    n_step: NStep = 3
+    n_step: (
+        Annotated[int, about("Steps of rewards in a target. auto: 3, or 1 in discrete states.", ge=1, le=10_000)] | None
+    ) = None  # type: ignore[assignment]
     dueling: Annotated[bool, about("Q is the state's value, plus the action's advantage over the mean.")] = True
     double: Annotated[bool, about("The learner picks the next action, and the target network values it.")] = True
     target_every: Annotated[int, about("Updates between copies to the target network; 0 for none.", ge=0)] = 200
@@ -70,6 +72,8 @@ class DqnLearner(ReplayLearner):
         self.target_network = make_network(start._replace(state={})) if settings.target_every else self.network
         self._choices = start.blueprint.role.actions.choices
         self._has_own_term = type(self).td_loss is not DqnLearner.td_loss
+        # Longer returns hold random actions, whose bias decides between close values once those are learned exactly.
+        self._n_step = settings.n_step or (1 if start.blueprint.role.observations.is_discrete else 3)
         self._following = 0.0
         self._target = DqnProgress.load(start.state.get("progress")).target
         if self._target:
@@ -83,7 +87,7 @@ class DqnLearner(ReplayLearner):
         if not self.owes_updates:
             return replay.metrics()
         self.measure_inputs()
-        returns = Returns(settings.n_step, settings.gamma, settings.clip_rewards, settings.reward_ends_return)
+        returns = Returns(self._n_step, settings.gamma, settings.clip_rewards, settings.reward_ends_return)
         rate = scheduled(settings.learning_rate, progress * settings.steps, 1 - progress if settings.anneal else 1)
         self._following = max(1 - progress / FOLLOWED, 0) * bool(settings.data)
         rows = np.arange(settings.minibatch)

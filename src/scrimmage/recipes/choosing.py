@@ -21,7 +21,7 @@ class Choice(NamedTuple):
     recipe: str
     settings: dict[str, Any]
     reason: str
-    may_stall: bool = True
+    may_stall: bool = True  # not where the gains come late
 
 
 def choose(context: Context, settings: Settings) -> Choice:
@@ -56,9 +56,11 @@ def _for_one(context: Context, role: Role) -> Choice:
     if context.spec.goals:
         return Choice("dqn", {}, "it has goals, and a replay can learn from those that were met by chance")
     if seen.is_discrete:
-        return Choice("dqn", {}, "its states are discrete, and their values can be learned one by one")
+        return Choice("dqn", {}, "its states are discrete, and their values can be learned one by one", False)
     if _is_sparse(context):
         return Choice("dqn", {}, "random play nearly always earns the same reward, so it has to explore", False)
+    if any(field.image for field in seen.fields):
+        return Choice("ppo", {"steps": 3_000_000}, "it is seen in small pictures, which take many steps to read")
     return Choice("ppo", {}, "its actions are discrete, and its rewards tell good from bad")
 
 
