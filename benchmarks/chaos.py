@@ -1,6 +1,6 @@
-"""Puts one run through 200 faults, on local workers, Ray and volunteers, and compares it with a calm one.
+"""Puts a run of each algorithm through 143 faults, on local workers, Ray and volunteers. Then it redoes it calmly.
 
-python benchmarks/chaos.py          (Linux, as root; needs unshare, nsenter and ip)
+python benchmarks/chaos.py [ALGORITHM...]          (Linux, as root; needs unshare, nsenter and ip)
 
 Each stage runs in network namespaces of its own. After each fault the run has to get further.
 """
@@ -26,18 +26,25 @@ HERE = Path(__file__).absolute()
 sys.path.append(str(HERE.parents[1] / "tests"))
 from support import COMMAND, alive, children, descendants, wait_until  # noqa: E402
 
-ENV = f"{HERE}:paced"
-RECIPE = "ppo", f"env={ENV}", "steps=80000", "envs=4", "lanes=4", "horizon=12", "epochs=1", "lag=1", "eval_episodes=2"
+ENDLESS = "steps=1e8 eval_every=5000 eval_episodes=2"
+LANES = f"{ENDLESS} envs=4 lanes=4 horizon=48 lag=1 hidden=[16]"
+REPLAY = f"{LANES} learning_starts=100 replay=5000 minibatch=16 updates_per_step=0.03"
+RUNS = {
+    "ppo": ("pendulum", f"{LANES} epochs=1"),
+    "sac": ("pendulum", REPLAY),
+    "dqn": ("cartpole", f"{REPLAY} priority=0.6"),
+    "mcq": ("cartpole", f"{LANES} epochs=1"),
+    "es": ("pendulum", f"{ENDLESS} pairs=4 episode_cap=24"),
+    "efficientzero": ("cartpole", f"{REPLAY} simulations=2 considered=2"),
+    "alphazero": ("Hex", f"{REPLAY} simulations=2"),
+}
+UNCONFIRMED = "es", "efficientzero"  # whose jobs only trusted volunteers get
 TRAINER, GATEWAY, PROXY = "10.77.0.1", 7000, 7001  # on a link between two of our own namespaces
 chance = random.Random(0)
 
 
-def paced():
-    """Pendulum, slowed down so that the run outlasts the faults."""
-    import gymnasium
-
-    pause = float(os.environ.get("CHAOS_PAUSE", 0))
-    return gymnasium.wrappers.TransformReward(gymnasium.make("Pendulum-v1"), lambda reward: time.sleep(pause) or reward)
+def env_of(algorithm):
+    return f"{HERE.with_name('paced.py')}:{RUNS[algorithm][0]}"
 
 
 def launch(*command):
@@ -51,8 +58,9 @@ def send(pid, number):
 
 
 class Trainer:
-    def __init__(self, *flags):
-        self.command = *COMMAND, "train", *RECIPE, "--out", "stormy", "--checkpoint-every", 0.3, "--patience", 5, *flags
+    def __init__(self, algorithm, *flags):
+        words = algorithm, f"env={env_of(algorithm)}", *RUNS[algorithm][1].split(), "--out", "stormy"
+        self.command = *COMMAND, "train", *words, "--checkpoint-every", 0.3, "--patience", 5, *flags
         self.process = launch(*self.command)
 
     def stop(self):
@@ -67,12 +75,14 @@ class Trainer:
         """`faults` gives each fault's function and how often it strikes."""
         order = [name for name, (_, count) in faults.items() for _ in range(count)]
         chance.shuffle(order)
-        self.get_further()
-        for name in order:
-            time.sleep(chance.random() * 0.1)
-            faults[name][0]()
+        try:
             self.get_further()
-        self.stop()
+            for name in order:
+                time.sleep(chance.random() * 0.1)
+                faults[name][0]()
+                self.get_further()
+        finally:
+            self.stop()
         print(json.dumps(Counter(order)), flush=True)
 
     def get_further(self):
@@ -85,17 +95,17 @@ class Trainer:
             wait_until(lambda before=before: size() > before)
 
 
-def local():
-    trainer = Trainer("--workers", 3)
+def local(algorithm):
+    trainer = Trainer(algorithm, "--workers", 3)
 
     def strike(number):
         return lambda: send(chance.choice(wait_until(lambda: children(trainer.process.pid))), number)
 
-    faults = {"worker killed": (strike(signal.SIGKILL), 40), "worker frozen": (strike(signal.SIGSTOP), 10)}
-    trainer.suffer(faults | {"trainer killed": (trainer.restart, 20)})
+    faults = {"worker killed": (strike(signal.SIGKILL), 30), "worker frozen": (strike(signal.SIGSTOP), 3)}
+    trainer.suffer(faults | {"trainer killed": (trainer.restart, 10)})
 
 
-def ray():
+def ray(algorithm):
     assert [name for _, name in socket.if_nameindex()] == ["lo"]
     os.environ.update(RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=secrets.token_hex(32))
     from ray.cluster_utils import Cluster
@@ -121,9 +131,9 @@ def ray():
 
     try:
         _, *nodes = add_node(0), add_node(), add_node()
-        trainer = Trainer("--ray", cluster.address, "--workers", 2)
-        faults = {"actor killed": (strike(signal.SIGKILL), 12), "actor frozen": (strike(signal.SIGSTOP), 2)}
-        trainer.suffer(faults | {"node killed": (replace_node, 4), "trainer killed": (trainer.restart, 2)})
+        trainer = Trainer(algorithm, "--ray", cluster.address, "--workers", 2)
+        faults = {"actor killed": (strike(signal.SIGKILL), 6), "actor frozen": (strike(signal.SIGSTOP), 1)}
+        trainer.suffer(faults | {"node killed": (replace_node, 1), "trainer killed": (trainer.restart, 1)})
     finally:
         cluster.shutdown()
 
@@ -164,8 +174,13 @@ class Proxy:
                     to_volunteer.write(answer)
 
 
-def volunteers():
+def volunteers(algorithm):
     os.environ["SCRIMMAGE_TOKEN"] = secrets.token_hex(16)
+    os.environ["XDG_CONFIG_HOME"] = os.environ["HOME"]  # the stage's own
+    trusted = []
+    if algorithm in UNCONFIRMED:
+        issued = subprocess.check_output([*COMMAND, "token", "issue", "crowd", "--trusted", "--json"])
+        trusted = ["env", f"SCRIMMAGE_TOKEN={json.loads(issued)['token']}"]
     far = launch("unshare", "-n", "sleep", "infinity")
     wait_until(lambda: os.readlink(f"/proc/{far.pid}/ns/net") != os.readlink("/proc/self/ns/net"))
     there = "nsenter", "-t", str(far.pid), "-n"
@@ -176,9 +191,10 @@ def volunteers():
     ip(f"link add near type veth peer name far netns {far.pid}")
     ip(f"address add {TRAINER}/30 dev near"), ip("link set near up")
     ip("address add 10.77.0.2/30 dev far", *there), ip("link set far up", *there)
-    proxy, join = Proxy(), (*there, *COMMAND, "join", f"{TRAINER}:{PROXY}", "--workers", 1, "--allow-env", ENV)
+    proxy = Proxy()
+    join = *there, *trusted, *COMMAND, "join", f"{TRAINER}:{PROXY}", "--workers", 1, "--allow-env", env_of(algorithm)
     crowd = [launch(*join) for _ in range(3)]
-    trainer = Trainer("--listen", f"127.0.0.1:{GATEWAY}", "--workers", 0, "--lease-seconds", 1)
+    trainer = Trainer(algorithm, "--listen", f"127.0.0.1:{GATEWAY}", "--workers", 0, "--lease-seconds", 1)
 
     def replace_volunteer():
         with crowd.pop(chance.randrange(3)) as process:
@@ -193,38 +209,43 @@ def volunteers():
         ip("link set near down"), time.sleep(chance.uniform(0.5, 2)), ip("link set near up")
 
     faults = {
-        f"upload {fault}": (lambda fault=fault: proxy.spoil(fault), 20) for fault in ("cut", "delayed", "repeated")
+        f"upload {fault}": (lambda fault=fault: proxy.spoil(fault), 22) for fault in ("cut", "delayed", "repeated")
     }
     faults |= {
-        "volunteer killed": (replace_volunteer, 20),
-        "volunteer frozen": (freeze, 10),
-        "partition": (partition, 10),
+        "volunteer killed": (replace_volunteer, 10),
+        "volunteer frozen": (freeze, 5),
+        "partition": (partition, 5),
     }
     try:
-        trainer.suffer(faults | {"trainer killed": (trainer.restart, 10)})
+        trainer.suffer(faults | {"trainer killed": (trainer.restart, 5)})
     finally:
         for process in (*crowd, far):
             process.kill()
 
 
-def main():
-    ctypes.CDLL(None).prctl(36, 1)  # adopts every orphan, so that a process left over is still a descendant
+STAGES = {"local": local, "ray": ray, "volunteers": volunteers}
 
-    def train(out):
-        return json.loads(
-            subprocess.check_output([*COMMAND, "train", *RECIPE, "--out", out, "--workers", "0", "--json", "--quiet"])
-        )
+
+def survives(algorithm):
+    def ask(*words):
+        return json.loads(subprocess.run([*COMMAND, *words, "stormy", "--json"], stdout=subprocess.PIPE).stdout)
 
     os.chdir(tempfile.mkdtemp(prefix="chaos-"))
-    print("in", os.getcwd(), flush=True)
-    for context in ("local", "ray", "volunteers"):
-        offline = HERE.parents[1] / "tests/offline.sh"
-        subprocess.run([offline, sys.executable, HERE, context], check=True, env=os.environ | {"CHAOS_PAUSE": "0.01"})
-    stormy, calm = train("stormy"), train("calm")
+    print(algorithm, "in", os.getcwd(), flush=True)
+    for stage in STAGES:
+        command = [HERE.parents[1] / "tests/offline.sh", sys.executable, HERE, algorithm]
+        subprocess.run(command, check=True, env=os.environ | {"CHAOS_STAGE": stage})
+    run = ask("info")
+    calm = ask("reproduce", "--workers", "0", "--allow-env")
     left = alive(descendants(os.getpid()))
-    print(json.dumps({"stormy": stormy["digest"], "calm": calm["digest"], "exact": stormy["exact"], "left over": left}))
-    sys.exit(stormy["digest"] != calm["digest"] or not stormy["exact"] or bool(left))
+    print(json.dumps({"steps": run["steps"], "exact": run["exact"], "calm": calm, "left over": left}), flush=True)
+    return calm["identical"] and run["exact"] and not left
 
 
 if __name__ == "__main__":
-    {"main": main, "local": local, "ray": ray, "volunteers": volunteers}[sys.argv[-1] if sys.argv[1:] else "main"]()
+    if stage := os.environ.get("CHAOS_STAGE"):
+        STAGES[stage](sys.argv[1])
+    else:
+        ctypes.CDLL(None).prctl(36, 1)  # adopts every orphan, so that a process left over is still a descendant
+        failed = [algorithm for algorithm in sys.argv[1:] or RUNS if not survives(algorithm)]
+        sys.exit(f"These did not survive: {', '.join(failed)}" if failed else 0)
