@@ -174,7 +174,8 @@ def test_layer_norm_and_residual_links_learn_and_export(recipe):
     assert run.best["score"] > 150
     assert {"0/actor.0.gain", "0/actor.1.shift"} < weights(run).keys()
     scrimmage.export(run, out="agent.onnx")  # which compares the compiled network with PyTorch's
-    with pytest.raises(InputError, match="layer_norm=true residual=true"):
+    needed = {"ppo": "layer_norm=true residual=true", "dqn": "residual=true"}[recipe]  # dqn's recipe has the other
+    with pytest.raises(InputError, match=f"these settings: {needed}"):
         train(recipe, env="builtin:cartpole", hidden=[32, 32], init=run.path)
 
 

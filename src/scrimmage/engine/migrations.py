@@ -8,7 +8,10 @@ from scrimmage.core.protocols import State
 SCALED_VALUES = "ppo", "mcq"  # whose agents format 1 stored without the units of their values
 _UNSCORED = {"low": None, "high": None, "episodes": 0, "samples": False, "units": None}
 
-_FORMER: dict[str, dict[str, Any]] = {"ppo": {"entropy": 0.01}, "dqn": {"explore_hold": 64, "layer_norm": False}}
+_FORMER: dict[str, dict[str, Any]] = {
+    "ppo": {"entropy": 0.01},
+    "dqn": {"explore_hold": 64, "layer_norm": False, "n_step": 3},
+}
 
 
 def added_settings(settings: dict[str, Any]) -> dict[str, Any]:
