@@ -150,7 +150,14 @@ def test_noise_is_standard_normal_and_drifts(octaves, likeness):
 
 @pytest.mark.parametrize(("env", "drifts"), [("MountainCarContinuous-v0", 1), ("Pendulum-v1", 0), ("Hopper-v5", 0)])
 def test_it_drifts_where_rewards_are_sparse(env, drifts):
-    assert rows(train("sac", env=env, steps=1024, eval_every=0))[-1]["train/pink_noise"] == drifts
+    assert rows(train("sac", env=env, steps=2048, eval_every=0))[-1]["train/pink_noise"] == drifts
+
+
+@pytest.mark.slow
+def test_noisy_rewards_are_not_taken_for_sparse_with_any_seed():
+    for seed in range(8):
+        run = train("sac", env="LunarLanderContinuous-v3", steps=2048, eval_every=0, seed=seed, out=str(seed))
+        assert not any(row["train/pink_noise"] for row in rows(run))
 
 
 @pytest.mark.slow

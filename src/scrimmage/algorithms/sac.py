@@ -132,6 +132,7 @@ class SacState(Stored):
     rewards: Rewards
     is_sparse: bool | None = None  # of the rewards, as the first play showed them
     highest: float = 0.0  # of the rewards that it has learned from, or 0
+    first_rewards: tuple[float, ...] = ()  # until they are enough to tell whether they are sparse
 
 
 class SacLearner(ReplayLearner):
@@ -151,6 +152,7 @@ class SacLearner(ReplayLearner):
         self._rewards = saved.rewards
         self.is_sparse = saved.is_sparse
         self._highest = saved.highest
+        self._first_rewards = saved.first_rewards
         self.pessimism = 1.0
         self._axes = start.blueprint.acted
         self._input_scales = self.network.weights()["normaliser"][1]
@@ -279,7 +281,9 @@ class SacLearner(ReplayLearner):
 
     def note_rewards(self, experience: Experience) -> None:
         if self.is_sparse is None:
-            self.is_sparse = are_sparse(experience.reward[experience.decided])
+            rewards = (*self._first_rewards, *experience.reward[experience.decided].tolist())
+            self.is_sparse = are_sparse(np.array(rewards))
+            self._first_rewards = rewards if self.is_sparse is None else ()
         self._rewards = self._rewards.adding(experience.reward, int(experience.decided.sum()))
 
     @property
@@ -289,7 +293,8 @@ class SacLearner(ReplayLearner):
 
     def state(self) -> State:
         target = Blob.of(self.target_network.weights())
-        own = SacState(target, self._temperature.copy(), self._age, self._rewards, self.is_sparse, self._highest)
+        judged = self.is_sparse, self._highest, self._first_rewards
+        own = SacState(target, self._temperature.copy(), self._age, self._rewards, *judged)
         return super().state() | {"sac": own.save()}
 
 

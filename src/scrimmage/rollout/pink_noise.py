@@ -10,6 +10,7 @@ from scrimmage.kernels.noise import mixed, normal
 from scrimmage.nets.policy import NetworkPolicy
 
 OCTAVES = 8
+JUDGED, UNRELATED = 1024, 0.1  # rewards, and their likeness: three times what chance gives so many
 _BITS = 24  # of a whole number that a memory holds exactly
 
 
@@ -18,10 +19,10 @@ def are_sparse(rewards: np.ndarray) -> bool | None:
 
     Only then is pink noise worth its cost, which is that it throws robots over.
     """
-    if len(rewards) < 32:
+    if len(rewards) < JUDGED:
         return None
     sides = np.sign(rewards - np.median(rewards))
-    return bool((sides[1:] * sides[:-1]).mean() < 0.2)
+    return bool((sides[1:] * sides[:-1]).mean() < UNRELATED)
 
 
 class PinkNoise:
