@@ -292,9 +292,15 @@ class SacLearner(ReplayLearner):
         return ValueUnits(self._rewards.size / REWARD_SIZE if is_scaled else 1.0)
 
     def state(self) -> State:
-        target = Blob.of(self.target_network.weights())
-        judged = self.is_sparse, self._highest, self._first_rewards
-        own = SacState(target, self._temperature.copy(), self._age, self._rewards, *judged)
+        own = SacState(
+            target=Blob.of(self.target_network.weights()),
+            temperature=self._temperature.copy(),
+            age=self._age,
+            rewards=self._rewards,
+            is_sparse=self.is_sparse,
+            highest=self._highest,
+            first_rewards=self._first_rewards,
+        )
         return super().state() | {"sac": own.save()}
 
 

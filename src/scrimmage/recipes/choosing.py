@@ -56,12 +56,13 @@ def _for_one(context: Context, role: Role) -> Choice:
     if context.spec.goals:
         return Choice("dqn", {}, "it has goals, and a replay can learn from those that were met by chance")
     if seen.is_discrete:
-        return Choice("dqn", {}, "its states are discrete, and their values can be learned one by one", False)
+        return Choice("dqn", {}, "its states are discrete, and their values can be learned one by one", may_stall=False)
     sees_pictures = any(field.image for field in seen.fields)
     if _is_sparse(context):
         reason = "random play nearly always earns the same reward, so it has to explore"
-        # Random play is a tenth of a run, and has to meet many rewards before pictures can be told apart.
-        return Choice("dqn", {"steps": 1_000_000}, reason) if sees_pictures else Choice("dqn", {}, reason, False)
+        if sees_pictures:  # random play is a tenth of a run, and must meet many rewards before pictures are told apart
+            return Choice("dqn", {"steps": 1_000_000}, reason)
+        return Choice("dqn", {}, reason, may_stall=False)
     if sees_pictures:
         return Choice("ppo", {"steps": 3_000_000}, "it is seen in small pictures, which take many steps to read")
     return Choice("ppo", {}, "its actions are discrete, and its rewards tell good from bad")
