@@ -1,8 +1,9 @@
 """EfficientZero: learning from few steps, its ablation, the speed of its search, and its memory.
 
-python benchmarks/planning.py learning|ablation FOLDER [TASK...] | plot FOLDER | diagnosis RUN | search | memory
+python benchmarks/planning.py learning|ablation|rival FOLDER [TASK...] | plot FOLDER | diagnosis RUN | search | memory
 
 Runs in FOLDER carry on where they stopped. `plot` draws those of `learning` into FOLDER/steps.png.
+`rival` tries settings of dqn, with a seed that `learning` does not use.
 """
 
 import argparse
@@ -22,26 +23,62 @@ from timing import HERE, compare, peer_python, timed
 import scrimmage
 from scrimmage.recipes import files
 
-TASKS = ("cartpole", "pendulum", "control", "minatar")
+TASKS = {
+    "cartpole": ("ez-cartpole", {}),
+    "pendulum": ("ez-pendulum", {}),
+    "swingup": ("ez-control", {}),
+    "reacher": ("ez-control", {"env": "dm_control/reacher-easy-v0"}),
+    "cup": ("ez-control", {"env": "dm_control/ball_in_cup-catch-v0"}),
+    "breakout": ("ez-minatar", {}),
+    "asterix": ("ez-minatar", {"env": "MinAtar/Asterix-v1"}),
+    "seaquest": ("ez-minatar", {"env": "MinAtar/Seaquest-v1"}),
+}
 ABLATIONS = {"no-reanalysis": {"reanalyse": 0}, "no-consistency": {"consistency": 0}}
 # For so few steps, the rivals get more updates than their usual settings make.
-RIVALS = {
-    "dqn": {"updates_per_step": 0.5, "learning_starts": 500},
-    "ppo": {"envs": 8, "horizon": 32, "epochs": 10, "minibatch": 64},
+PPO = {"envs": 8, "horizon": 32, "epochs": 10, "minibatch": 64}
+DQN = {"updates_per_step": 0.5, "learning_starts": 500}
+PLAIN = {"normalize_observations": False, "explore_hold": 1, "minibatch": 32}
+CNN = PLAIN | {"encoder": "cnn", "image_features": 64, "hidden": [], "layer_norm": False}
+DQN_TRIALS = {
+    "usual": {"updates_per_step": 0.125, "gamma": 0.99},
+    "scaled": {"minibatch": 32, "explore_hold": 1},
+    "plain": PLAIN,
+    "short": PLAIN | {"gamma": 0.9},
+    "decayed": PLAIN | {"gamma": 0.9, "weight_decay": 0.3},
+    "long": PLAIN | {"n_step": 6, "learning_rate": 3e-4, "updates_per_step": 0.25},
+    "prioritised": PLAIN | {"gamma": 0.9, "priority": 0.6, "n_step": 1},
+    "cnn": CNN | {"gamma": 0.9, "weight_decay": 0.1},
 }
-CONTINUOUS = ("pendulum", "control")
-POINTS, EPISODES = 8, 30
+DQN_BEST = {"cartpole": {}}
+POINTS, EPISODES, TRIAL_SEED = 8, 30, 100
+
+
+def settings_of(task):
+    recipe, settings = TASKS[task]
+    return files.read(recipe) | settings
+
+
+def rival(task, name, settings):
+    own = settings_of(task)
+    return name, {key: own[key] for key in ("env", "steps", "eval_episodes", "gamma") if key in own} | settings
 
 
 def entrants(task):
-    own = files.read(f"ez-{task}")
-    rivals = (name for name in RIVALS if name != "dqn" or task not in CONTINUOUS)
-    shared = {key: own[key] for key in ("env", "steps", "eval_episodes", "gamma") if key in own}
-    return {"efficientzero": (f"ez-{task}", {})} | {name: (name, shared | RIVALS[name]) for name in rivals}
+    name, settings = ("dqn", DQN | DQN_BEST[task]) if task in DQN_BEST else ("ppo", PPO)
+    return {"efficientzero": TASKS[task], name: rival(task, name, settings)}
+
+
+def ablations(task):
+    recipe, settings = TASKS[task]
+    return {name: (recipe, settings | own) for name, own in ABLATIONS.items()}
+
+
+def trials(task):
+    return {f"dqn-{name}": rival(task, "dqn", DQN | own) for name, own in DQN_TRIALS.items()}
 
 
 def one_run(folder, task, name, recipe, settings, seed):
-    every = files.read(f"ez-{task}")["steps"] // POINTS
+    every = settings_of(task)["steps"] // POINTS
     out = folder / f"{task}-{name}-{seed}"
     run = scrimmage.train(recipe, settings, seed=seed, eval_every=every, out=out, workers=0, quiet=True)
     found = {"steps": run.steps, "seconds": round(run.seconds)}
@@ -51,10 +88,10 @@ def one_run(folder, task, name, recipe, settings, seed):
     return found
 
 
-def train_all(chosen):
+def train_all(chosen, seeds):
     with ProcessPoolExecutor(arguments.workers, get_context("spawn")) as pool:
         started = {
-            (task, name): pool.map(partial(one_run, arguments.folder, task, name, *entrant), range(arguments.seeds))
+            (task, name): pool.map(partial(one_run, arguments.folder, task, name, *entrant), seeds)
             for task in arguments.tasks or TASKS
             for name, entrant in chosen(task).items()
         }
@@ -70,19 +107,19 @@ def train_all(chosen):
 def plot():
     from matplotlib.figure import Figure
 
-    figure = Figure((12, 3), dpi=90, layout="constrained")
-    for task, axes in zip(TASKS, figure.subplots(1, len(TASKS)), strict=True):
-        axes.set(title=files.read(f"ez-{task}")["env"], xlabel="steps", ylabel="return" * (task == TASKS[0]))
+    figure = Figure((12, 5.5), dpi=90, layout="constrained")
+    for task, axes in zip(TASKS, figure.subplots(2, len(TASKS) // 2).flat, strict=True):
+        axes.set(title=settings_of(task)["env"], xlabel="steps", ylabel="return")
         for name, colour in {"efficientzero": "C0", "dqn": "C1", "ppo": "C2"}.items():
             curves = []
-            for path in sorted(arguments.folder.glob(f"{task}-{name}-*/metrics.jsonl")):
+            for path in sorted(arguments.folder.glob(f"{task}-{name}-[0-9]*/metrics.jsonl")):
                 rows = [row for row in map(json.loads, path.read_text().splitlines()) if "eval/return" in row]
                 curves.append(([row["eval/steps"] for row in rows], [row["eval/return"] for row in rows]))
             if curves:
                 returns = np.array([np.interp(steps := curves[0][0], *curve) for curve in curves])
                 axes.plot(curves[0][0], np.median(returns, 0), colour, label=name)
                 axes.fill_between(steps, returns.min(0), returns.max(0), color=colour, alpha=0.15, linewidth=0)
-    figure.axes[-1].legend()
+        axes.legend()
     figure.savefig(arguments.folder / "steps.png")
 
 
@@ -173,16 +210,16 @@ def memory():
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(usage=__doc__)
-    parser.add_argument("part", choices=["learning", "ablation", "plot", "diagnosis", "search", "memory"])
+    parser.add_argument("part", choices=["learning", "ablation", "rival", "plot", "diagnosis", "search", "memory"])
     parser.add_argument("folder", type=Path, nargs="?", default=Path("runs/planning"))
     parser.add_argument("tasks", nargs="*", help=", ".join(TASKS))
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--workers", type=int, default=2, help="runs at once")
     parser.add_argument("--peer-python", type=Path, help="of an environment with mctx")
     arguments = parser.parse_args()
-    if arguments.part == "learning":
-        train_all(entrants)
-    elif arguments.part == "ablation":
-        train_all(lambda task: {name: (f"ez-{task}", settings) for name, settings in ABLATIONS.items()})
+    if arguments.part == "rival":
+        train_all(trials, [TRIAL_SEED])
+    elif arguments.part in ("learning", "ablation"):
+        train_all(entrants if arguments.part == "learning" else ablations, range(arguments.seeds))
     else:
         {"plot": plot, "diagnosis": diagnosis, "search": search, "memory": memory}[arguments.part]()

@@ -17,13 +17,14 @@ from tiny import Cue
 
 import scrimmage
 from scrimmage import InputError, ScrimmageError
-from scrimmage.algorithms.efficientzero import EfficientZero, EfficientZeroSettings
+from scrimmage.algorithms.efficientzero import EfficientZero, EfficientZeroLearner, EfficientZeroSettings
 from scrimmage.core.blob import Blob, under
 from scrimmage.data.augment import augment
 from scrimmage.data.ring import FIRST, Entries, Ring
 from scrimmage.data.unrolls import gather, targets
 from scrimmage.engine.folder import RunFolder
 from scrimmage.kernels.returns import CONTINUES, SEEN, TERMINAL
+from scrimmage.kernels.search import Found
 from scrimmage.nets.design import Blueprint, design_of
 from scrimmage.nets.planning import foresight, searcher, support
 from scrimmage.nets.planning.model import squashed_surprise
@@ -76,6 +77,48 @@ def test_targets_by_hand_through_an_ending_a_time_limit_and_the_replays_edge():
     assert wanted(reanalyse=0.5).policy[0, :, 0].tolist() == [0, 101, 2]
     mixed = wanted(search_value_after=0, recent_steps=7).value
     assert mixed[:, 0].tolist() == [100, 103, 106, 0, 0] and mixed[0].tolist() == [100, 101, plain.value[0, 2]]
+
+
+@given(st.integers(0, 10**6), st.integers(2, 60), st.integers(1, 3))
+def test_going_onward_keeps_an_even_draw_even(seed, capacity, frames):
+    """Three lives at a time, some ended and some cut, in a ring that has turned over."""
+    generator = np.random.default_rng(seed)
+    replay = Ring(role_of(gym.spaces.Box(0, 1, (2**13,)), gym.spaces.Discrete(2)), capacity, frames, False, None)
+    kinds = generator.choice(np.array([CONTINUES, TERMINAL, SEEN], np.uint8), 150, p=[0.8, 0.1, 0.1])
+    back = np.where(np.append(np.zeros(3, bool), kinds[:-3] == CONTINUES), 3, FIRST)
+    replay.append(Entries(np.zeros((150, 2**13)), *np.ones((2, 150, 1)), np.zeros(150), kinds, back))
+    numbers = np.arange(replay.oldest, 150)
+    kept, slots = replay.drawable(numbers)
+    number_in = dict(zip(slots, numbers[kept], strict=True))
+    later = [number_in[slot] for slot in replay.onward(slots)]
+    assert sorted(later) == numbers[kept].tolist()
+    for number, following in zip(numbers[kept], later, strict=True):
+        goes_on = kinds[number] == CONTINUES and number + 3 in later
+        assert following == (number + 3 if goes_on else min({*replay.life(number)} & {*later}))
+
+
+@pytest.mark.slow
+def test_stretches_share_their_searches(monkeypatch):
+    searched = []
+    work = EfficientZero.work
+
+    def counted(self, job):
+        result = work(self, job)
+        searched[-1] += len(result.arrays.get("notes", ()))
+        return result
+
+    monkeypatch.setattr(EfficientZero, "work", counted)
+    long_lives = {"env": f"{TINY}:Cue", "env_args": {"length": -1}, "envs": 8, "horizon": 128, "unroll": 3}
+    for stretch in (1, 8):
+        searched.append(0)
+        options = {"steps": 2048, "updates_per_step": 1 / 128, "stretch": stretch, "out": f"stretch-{stretch}"}
+        assert train("efficientzero", QUICK | long_lives, **options).updates == 15
+    assert searched[1] < 0.5 * searched[0]
+
+
+def test_the_improved_value_leaves_out_what_the_search_turned_down():
+    policy, visits, q = np.array([[[0.6, 0.2, 0, 0.2]], [[3, 1, 4, 0]], [[2, 6, -90, 0]]])
+    assert searcher.improved_value(Found(None, policy, None, visits, q, None, None)) == pytest.approx([3])
 
 
 def test_the_density_of_a_squashed_gaussian():
@@ -163,6 +206,72 @@ def test_it_learns_from_images_and_keeps_to_masks():
     scrimmage.export(run, out="agent.onnx")  # which compares the two
     run = train("efficientzero", BRIEF, env=f"{TINY}:Masked", env_args={"actions": 100}, out="masked")
     assert scrimmage.load(run).act([1, 0, 0], mask=np.arange(100) == 63) == 63  # and an illegal move was an error
+
+
+class Walk(gym.Env):
+    """A dot walks along its row until it meets the edge, or earns 1 at the other dot, which begins beside it."""
+
+    observation_space, action_space = gym.spaces.Box(0, 1, (5, 5, 2), np.uint8), gym.spaces.Discrete(2)
+
+    def reset(self, seed=None, options=None):
+        super().reset(seed=seed)
+        self.row, self.column = self.np_random.integers([0, 1], [5, 4])
+        self.goal = self.column + self.np_random.choice([-1, 1])
+        return self.picture(), {}
+
+    def picture(self):
+        planes = np.zeros((5, 5, 2), np.uint8)
+        planes[self.row, [self.column, self.goal], [0, 1]] = 1
+        return planes
+
+    def step(self, action):
+        self.column += 2 * action - 1
+        return self.picture(), float(self.column == self.goal), self.column in (self.goal, 0, 4), False, {}
+
+
+GRID = {key: own for key, own in LEARNS.items() if key not in ("projector", "predictor")}
+GRID |= {"env": Walk, "encoder": "grid", "latent": 2, "width": 16, "consistency": 0.5, "search_value": "improved"}
+
+
+@pytest.mark.slow
+def test_a_grid_foresees_the_next_picture():
+    run = train("efficientzero", GRID, gamma=0.5, steps=1920, stretch=2, learning_rate=0.01)
+    for simulations in (0, 4):
+        found = scrimmage.evaluate(run, episodes=40, simulations=simulations)
+        assert (found.mean, found.length) == (1, 1)
+    scrimmage.export(run, out="agent.onnx")  # which compares the two
+    model, walk = searcher_of(run).model, Walk()
+    for seed in range(8):
+        before, _ = walk.reset(seed=seed)
+        action = int(walk.goal < walk.column)  # away from it
+        after, _, has_ended, *_ = walk.step(action)
+        with torch.no_grad():
+            state = model.advance(model.represent(torch.tensor(before).reshape(1, -1)), torch.tensor([[action]]))
+        assert has_ended or np.array_equal(state.reshape(5, 5, -1)[..., :2].round(), after)
+
+
+@pytest.mark.parametrize("encoder", ["mlp", "resnet", "grid"])
+@pytest.mark.slow
+def test_it_overfits_one_batch(encoder, monkeypatch):
+    """Each loss can be brought to its floor, through the value prefix and past endings."""
+
+    def overfit(self, inputs, wanted, generator):
+        monkeypatch.undo()
+        parity = (inputs.argmax(1) // 2 % 2).reshape(3, 16)  # as hard to learn as any target that the state decides
+        wanted = wanted._replace(policy=np.eye(2, dtype=np.float32)[parity], value=parity * (wanted.policy_weight > 0))
+        for step in range(300):
+            loss, losses, _ = self.loss(inputs, wanted, generator)
+            self.network.step(self.network.gradient_of(loss), 0.01 * (1 - step / 300), 5)
+        shares = support.to_bins(wanted.reward, self.network.limits[0], 51)
+        between_bins = -((shares * np.log(shares + 1e-9)).sum(2) * wanted.reward_weight).sum() / 16
+        np.testing.assert_allclose(losses, [between_bins, 0, 0, 0], atol=0.05)
+        raise InputError("enough")
+
+    monkeypatch.setattr(EfficientZeroLearner, "loss", overfit)
+    options = {"encoder": encoder, "latent": 8, "minibatch": 16, "unroll": 2, "value_prefix": 8, "prefix_steps": 2}
+    options = {key: own for key, own in (GRID | options).items() if key != "width"}
+    with pytest.raises(InputError, match="enough"):
+        train("efficientzero", options, gamma=0)
 
 
 def test_a_search_carries_each_nodes_own_lstm_state_as_training_does(monkeypatch):
@@ -276,6 +385,8 @@ def test_it_carries_on_from_another_run_and_names_what_differs():
         ("efficientzero", {"entropy": 1}, "no action is continuous"),
         ("efficientzero", {"env": "dm_control/cartpole-swingup", "env_args": {"repeat": 0}}, "repeat is 0"),
         ("efficientzero", {"env": "MinAtar/Brekout-v1"}, "Breakout-v1"),
+        ("efficientzero", {"env": f"{TINY}:Spaces", "env_args": {"sees": "small image"}, "encoder": "grid"}, "0 to 1"),
+        ("efficientzero", {"stretch": 4, "priority": 1}, "its own priority"),
         ("dqn", {"encoder": "resnet"}, "only with efficientzero"),
     ],
 )

@@ -111,7 +111,7 @@ def test_the_recipe_is_chosen_by_what_the_environment_is_like(env, arguments, re
 
 def test_small_pictures_get_more_steps_than_numbers():
     pictures, numbers = (plan_of("auto", {"env": env}).chosen for env in ("MinAtar/Breakout-v1", "CartPole-v1"))
-    assert (pictures["algorithm"], pictures["steps"], numbers["steps"]) == ("ppo", 3_000_000, 1_000_000)
+    assert (pictures["algorithm"], pictures["steps"], numbers["steps"]) == ("ppo", 5_000_000, 1_000_000)
     sparse = plan_of("auto", {"env": "MiniGrid-DoorKey-5x5-v0"}).chosen
     assert (sparse["algorithm"], sparse["steps"]) == ("dqn", 1_000_000)
 

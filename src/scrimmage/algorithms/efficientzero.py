@@ -20,6 +20,7 @@ from scrimmage.core.jobs import OFFLINE_UPDATES, Done, Job, Metrics, Result
 from scrimmage.core.protocols import Context, State
 from scrimmage.core.seeds import derive, stream
 from scrimmage.core.settings import scheduled
+from scrimmage.core.spaces import Box
 from scrimmage.core.spec import Role, Spec
 from scrimmage.core.state import Stored
 from scrimmage.core.typed import Points, about
@@ -96,6 +97,12 @@ class EfficientZeroSettings(ReplaySettings, OnLanesSettings):
     reanalyse: Annotated[
         float, about("Of each batch that is searched again; the rest keeps its old search.", ge=0, le=1)
     ] = 1.0
+    stretch: Annotated[
+        int, about("Unrolls of a job that start on successive steps, and so share their searches.", ge=1, le=4096)
+    ] = 1
+    search_value: Annotated[
+        Literal["mean", "improved"], about("A search's value: of all that it tried, or of its improved policy.")
+    ] = "mean"
     search_value_after: Annotated[int, about("Updates before a fresh search's value can be the target.", ge=0)] = 2000
     recent_steps: Annotated[int, about("The newest so many transitions keep the n-step target.", ge=0)] = 1000
 
@@ -133,7 +140,10 @@ class EfficientZeroSettings(ReplaySettings, OnLanesSettings):
         if not self.simulations:
             raise InputError("Training needs simulations of 1 or more. A trained agent can act with none.")
         shape = design.Shape(**{name: getattr(self, name) for name in design.Shape.__struct_fields__})
-        scaling = self.c_visit, self.c_scale, self.value_range == "tree"
+        if self.encoder == "grid":
+            _require_cells(role)
+            shape = replace(shape, projector=())
+        scaling = self.c_visit, self.c_scale, self.value_range == "tree", self.search_value == "improved"
         return {"model": shape, "search": design.Search(self.simulations, self.considered, self.gamma, *scaling)}
 
     def refuse_all_unused(self, networks: Sequence[Blueprint]) -> None:
@@ -143,15 +153,30 @@ class EfficientZeroSettings(ReplaySettings, OnLanesSettings):
         for unused, reason, *names in (
             (not self.value_prefix, "value_prefix is 0", "prefix_steps"),
             (not (self.offline_updates or self.anneal), "there is no anneal and offline_updates is 0", "offline_rate"),
+            (self.priority > 0, "each unroll is drawn by its own priority", "stretch"),
             (not self.projector, "there is no projector", "predictor"),
-            (not self.reanalyse, "reanalyse is 0", "search_value_after", "recent_steps"),
+            (not self.reanalyse, "reanalyse is 0", "search_value", "search_value_after", "recent_steps"),
             (self.encoder == "resnet", "the encoder is resnet", "width"),
             (self.encoder != "resnet", "the encoder is not resnet", "side"),
+            (
+                self.encoder == "grid",
+                "the encoder is grid",
+                "blocks",
+                "projector",
+                "predictor",
+                "normalize_observations",
+            ),
             (not has_images, "no encoder reads an image", "shift", "intensity"),
             (not any(own.role.actions.continuous for own in networks), "no action is continuous", "entropy"),
         ):
             if unused:
                 self.refuse_unused(reason, *names)
+
+
+def _require_cells(role: Role) -> None:
+    leaves = [field.leaf for field in role.observations.fields]
+    if not all(isinstance(own, Box) and {*own.low, *own.high} <= {0, 1} for own in leaves):
+        raise InputError(f"encoder=grid needs planes of values from 0 to 1, but the agent {role}. Use resnet.")
 
 
 class EfficientZeroProgress(Stored):
@@ -190,7 +215,8 @@ class EfficientZeroLearner(Learner):
         self._extra += max(self.planned - self._online_updates, 0)
 
     def measure(self, experience: Experience) -> None:
-        if self._settings.normalize_observations and (decisions := int(experience.decided.sum())):
+        is_scaled = self._settings.normalize_observations and self._blueprint.encoder != "grid"
+        if is_scaled and (decisions := int(experience.decided.sum())):
             self.network.measure(experience.inputs(self._blueprint), decisions)
 
     def errors(self, experience: Experience) -> Metrics:
@@ -217,8 +243,12 @@ class EfficientZeroLearner(Learner):
         replay = self._ring
         first = self.planned
         self.planned += updates
-        keys = (derive(self._seed, "batch", update) >> 1 for update in range(first, self.planned))
-        slots = np.stack([replay.draw(settings.minibatch, key) for key in keys])
+        drawn = updates if settings.priority else -(-updates // settings.stretch)  # the other batches follow them
+        keys = (derive(self._seed, "batch", first + update) >> 1 for update in range(drawn))
+        batches = [replay.draw(settings.minibatch, key) for key in keys]
+        while len(batches) < updates:
+            batches.append(replay.onward(batches[-drawn]))
+        slots = np.stack(batches)
         weight = np.stack([self._replay.weights(replay, own, progress) for own in slots]).clip(LEAST_WEIGHT)
         return gather(replay, self._blueprint.role.actions, slots, weight, settings, first)
 
@@ -290,21 +320,10 @@ class EfficientZeroLearner(Learner):
         policy = mean(self._policy_losses(outputs, improved, generator), targets.policy_weight)
         consistency = torch.zeros_like(policy)
         if settings.consistency:
-            consistency = mean(self._inconsistency(every[count:], seen[count:]), targets.state_weight)
+            consistency = mean(model.inconsistency(every[count:], seen[count:]), targets.state_weight)
         total = reward + settings.value_weight * value + policy + settings.consistency * consistency
         statistics = self.network.to_array(torch.stack([reward, value, policy, consistency]))
         return total, statistics, value_logits[:count].detach()
-
-    def _inconsistency(self, unrolled: "Tensor", inputs: "Tensor") -> "Tensor":
-        import torch
-
-        model = self.network.module
-        with torch.no_grad():
-            real = model.represent(inputs)
-            real = model.projector(real) if model.shape.projector else real
-        if model.shape.projector:
-            return 1 - torch.cosine_similarity(model.predictor(model.projector(unrolled)), real, eps=1e-5)
-        return (unrolled - real).square().mean(1) / (real.var(0).mean() + 1e-4)  # or shrinking all states would pay
 
     def _policy_losses(self, outputs: "Tensor", improved: "Tensor", generator: np.random.Generator) -> "Tensor":
         from scrimmage.nets.planning.model import gaussian, squashed_surprise

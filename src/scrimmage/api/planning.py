@@ -135,7 +135,8 @@ def checked(values: Mapping[str, Any], known: code.Code) -> dict[str, Any]:
     chosen = portable(files.as_stored(values, known))
     courses_of(chosen["curriculum"])  # which checks it
     if (encoder := chosen.get("encoder", "auto")) not in BUILT_IN_ENCODERS and ":" not in encoder:
-        raise InputError(f"The setting encoder is {encoder!r}, but must be auto, mlp, cnn, resnet or file.py:factory.")
+        built_in = ", ".join(BUILT_IN_ENCODERS)
+        raise InputError(f"The setting encoder is {encoder!r}, but must be {built_in} or file.py:factory.")
     if sharing.is_private(chosen.get("encoder_args")):
         raise InputError("encoder_args become a part of the agent, so they may hold no credential and no path.")
     if not code.is_code(function := chosen.get("success_function") or ":"):

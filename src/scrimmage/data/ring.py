@@ -145,6 +145,10 @@ class Ring:
             return sum_tree.draw(self._tree, count, key)
         return _draw_uniformly(self._can_draw, max(self.oldest, self.total - latest), self.total, count, key)
 
+    def onward(self, slots: np.ndarray) -> np.ndarray:
+        """The next of each life that can be drawn, or after its last, its first. So an even draw stays even."""
+        return _onward(self._can_draw, self._ring.back, self._ahead, slots)
+
     def stacks(self, slots: np.ndarray) -> np.ndarray:
         return self._ring.observation.take(_frames(self._ring.back, slots, self.frames), 0).reshape(len(slots), -1)
 
@@ -277,6 +281,20 @@ def _draw_uniformly(can_draw: np.ndarray, oldest: int, total: int, count: int, k
             slots[index] = (oldest + int(uniform(key, tries) * (total - oldest))) % len(can_draw)
             tries += 1
     return slots
+
+
+@kernel
+def _onward(can_draw: np.ndarray, back: np.ndarray, ahead: np.ndarray, slots: np.ndarray) -> np.ndarray:
+    later = (slots + ahead[slots]) % len(back)
+    for index, slot in enumerate(slots):
+        if later[index] == slot or not can_draw[later[index]]:
+            while back[slot] > FIRST:
+                before = (slot - back[slot]) % len(back)
+                if not can_draw[before] or ahead[before] != back[slot]:  # as when a newer entry has its slot
+                    break
+                slot = before
+            later[index] = slot
+    return later
 
 
 @kernel

@@ -20,7 +20,8 @@ from scrimmage.core.typed import Typed, about
 from scrimmage.nets.inputs import Inputs, parse
 from scrimmage.nets.planning.design import Lookahead, Search, Shape
 
-BUILT_IN_ENCODERS = ("auto", "mlp", "cnn", "resnet")
+MODEL_ENCODERS = ("resnet", "grid")  # each is a part of a learned model
+BUILT_IN_ENCODERS = ("auto", "mlp", "cnn", *MODEL_ENCODERS)
 SMALL_IMAGE = 1024  # up to this many numbers, an MLP reads an image well enough and far faster
 MOST_PARAMETERS = 2**28
 MOST_POPULATIONS = 256
@@ -44,7 +45,7 @@ class NetworkSettings(Typed):
     activation: Activation = "tanh"
     encoder: Annotated[
         str,
-        about("mlp, cnn, resnet (efficientzero), or your nn.Module as file.py:factory. auto: cnn for large images."),
+        about("mlp, cnn, resnet or grid (efficientzero), or a file.py:factory of modules. auto: cnn for large images."),
     ] = "auto"
     encoder_args: Annotated[dict[str, Any], about("Arguments of your encoder: encoder_args.NAME=VALUE.")] = (
         dataclasses.field(default_factory=dict)
@@ -312,10 +313,10 @@ def _blueprint(settings: NetworkSettings, spec: Spec, role: Role) -> Blueprint:
         raise InputError(f"The setting inputs goes only with encoder=mlp. Set inputs=[] for encoder={encoder}.")
     check_options("only_actions", settings.only_actions, role)
     parts = settings.network_parts(spec, role)
-    if encoder == "resnet" and "model" not in parts:
-        raise InputError("encoder=resnet goes only with efficientzero. Use cnn.")
-    if encoder == "resnet" and largest_image != role.observations.width:
-        raise InputError(f"encoder=resnet needs one image and nothing else, but the agent {role}.")
+    if encoder in MODEL_ENCODERS and "model" not in parts:
+        raise InputError(f"encoder={encoder} goes only with efficientzero. Use cnn.")
+    if encoder in MODEL_ENCODERS and largest_image != role.observations.width:
+        raise InputError(f"encoder={encoder} needs one image and nothing else, but the agent {role}.")
     if encoder in BUILT_IN_ENCODERS:
         settings.refuse_unused("the encoder takes no arguments", "encoder_args")
     elif settings.encoder_args:

@@ -14,7 +14,7 @@ from scrimmage.core.blob import Arrays
 from scrimmage.core.errors import InputError
 from scrimmage.kernels.mlp import INPUT_LIMIT, NORM_EPSILON
 from scrimmage.kernels.squashed import LEAST_LOG_STD, MOST_LOG_STD
-from scrimmage.nets.design import BUILT_IN_ENCODERS, Blueprint
+from scrimmage.nets.design import BUILT_IN_ENCODERS, MODEL_ENCODERS, Blueprint
 from scrimmage.nets.devices import seeded, without_randomness
 from scrimmage.nets.encoders import ConvolutionalEncoder, Floats, OwnEncoder, own_actor
 
@@ -122,7 +122,7 @@ class PolicyModule(nn.Module):
     def _encoder(self, find_encoder: Callable[[str], Any]) -> nn.Module:
         if self.blueprint.own_actor:
             return Floats()
-        if self.blueprint.encoder in ("mlp", "resnet"):  # a resnet is a part of its model
+        if self.blueprint.encoder in ("mlp", *MODEL_ENCODERS):
             return nn.Identity()
         if self.blueprint.encoder == "cnn":
             return ConvolutionalEncoder(self.blueprint)

@@ -63,8 +63,9 @@ def _for_one(context: Context, role: Role) -> Choice:
         if sees_pictures:  # random play is a tenth of a run, and must meet many rewards before pictures are told apart
             return Choice("dqn", {"steps": 1_000_000}, reason)
         return Choice("dqn", {}, reason, may_stall=False)
-    if sees_pictures:
-        return Choice("ppo", {"steps": 3_000_000}, "it is seen in small pictures, which take many steps to read")
+    if sees_pictures:  # with the usual entropy, it settles on the first way to score that it finds
+        sizes = {"steps": 5_000_000, "entropy": 0.02}
+        return Choice("ppo", sizes, "it is seen in small pictures, which take many steps to read")
     return Choice("ppo", {}, "its actions are discrete, and its rewards tell good from bad")
 
 

@@ -12,7 +12,7 @@ USUAL_SIDE = 6
 _Widths = tuple[Annotated[int, msgspec.Meta(ge=1, le=4096)], ...]
 
 # They are settings too. A stranger's agent is held to the same limits.
-Latent = Annotated[int, about("Numbers in a state of the model; for resnet, its channels.", ge=2, le=512)]
+Latent = Annotated[int, about("Numbers in a state; for resnet its planes, and for grid its spare ones.", ge=2, le=512)]
 Width = Annotated[int, about("Of the hidden layers that make and advance a state.", ge=1, le=4096)]
 Blocks = Annotated[int, about("Residual blocks in each part of the model.", ge=0, le=8)]
 Side = Annotated[int, about("resnet: the picture is halved until no side is longer than this.", ge=1, le=64)]
@@ -50,10 +50,11 @@ class Lookahead(msgspec.Struct, frozen=True):
     offset: float = 0.0
 
 
-class Search(msgspec.Struct, frozen=True):
+class Search(msgspec.Struct, frozen=True, omit_defaults=True):
     simulations: Simulations
     considered: Considered
     gamma: float
     c_visit: float
     c_scale: float
     tree_wide: bool
+    improved_value: bool = False

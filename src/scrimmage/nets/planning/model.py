@@ -9,6 +9,8 @@ from torch.nn.functional import one_hot, softplus
 
 from scrimmage.nets.module import PolicyModule
 from scrimmage.nets.planning import support
+from scrimmage.nets.planning.design import Shape
+from scrimmage.nets.planning.grid import GridTower
 from scrimmage.nets.planning.towers import ImageTower, VectorTower, mlp, normalised
 
 REWARD, VALUE = range(2)
@@ -26,9 +28,7 @@ class WorldModel(PolicyModule):
         assert shape
         self.shape = shape
         self._options = actions.options
-        self.tower = tower = (
-            ImageTower(shape, blueprint) if blueprint.encoder == "resnet" else VectorTower(shape, self.feature_width)
-        )
+        self.tower = tower = self._tower(shape)
         embedding = nn.Linear(actions.options + actions.continuous, tower.action_size)
         self.embed = nn.Sequential(embedding, nn.LayerNorm(tower.action_size), nn.ReLU())
 
@@ -40,7 +40,7 @@ class WorldModel(PolicyModule):
 
         self.value = head(*tower.neck(), shape.bins)
         self.policy = head(*tower.neck(), actions.options + 2 * actions.continuous)
-        neck, inputs = tower.neck()
+        neck, inputs = tower.reward_neck()
         if shape.value_prefix:
             self.before_prefix = neck
             self.prefix = nn.LSTMCell(inputs, shape.value_prefix)
@@ -53,6 +53,13 @@ class WorldModel(PolicyModule):
         self.register_buffer("limits", torch.ones(2))
         self.register_buffer("places", torch.linspace(-1, 1, shape.bins), persistent=False)
         self.eval()
+
+    def _tower(self, shape: Shape) -> VectorTower | ImageTower | GridTower:
+        if self.blueprint.encoder == "grid":
+            return GridTower(shape, self.blueprint)
+        if self.blueprint.encoder == "resnet":
+            return ImageTower(shape, self.blueprint)
+        return VectorTower(shape, self.feature_width)
 
     def represent(self, inputs: Tensor) -> Tensor:
         return self.tower.represent(self._encode(inputs)[0])
@@ -76,6 +83,17 @@ class WorldModel(PolicyModule):
             hidden, cell = self.prefix(step, (hidden, cell))
             outputs.append(hidden)
         return self.reward(torch.cat(outputs)), torch.cat([hidden, cell], 1)
+
+    def inconsistency(self, unrolled: Tensor, inputs: Tensor) -> Tensor:
+        """How far each unrolled state is from that of the observation that really came."""
+        with torch.no_grad():
+            real = self.represent(inputs)
+            real = self.projector(real) if self.shape.projector else real
+        if isinstance(self.tower, GridTower):
+            return self.tower.surprise(unrolled, real)
+        if self.shape.projector:
+            return 1 - torch.cosine_similarity(self.predictor(self.projector(unrolled)), real, eps=1e-5)
+        return (unrolled - real).square().mean(1) / (real.var(0).mean() + 1e-4)  # or shrinking all states would pay
 
     def number(self, logits: Tensor, limit: float) -> np.ndarray:
         return support.from_place((logits.detach().softmax(1) @ self.places).cpu().numpy(), limit)

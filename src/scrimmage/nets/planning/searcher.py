@@ -11,7 +11,7 @@ from scrimmage.core import pulse
 from scrimmage.core.blob import Arrays
 from scrimmage.core.errors import ScrimmageError
 from scrimmage.kernels.noise import draws
-from scrimmage.kernels.search import Rules, search
+from scrimmage.kernels.search import Found, Rules, search
 from scrimmage.nets.design import Blueprint
 from scrimmage.nets.devices import find_device
 from scrimmage.nets.planning.model import MOST_ACTION, WorldModel, gaussian
@@ -39,6 +39,7 @@ class Searcher:
         self._greedy = greedy
         self._axes = blueprint.role.actions.continuous
         self._gamma = how.gamma
+        self._improved_value = how.improved_value
         self._limits = self.model.limits.tolist()
         scaling = how.c_visit, how.c_scale, how.tree_wide
         self._rules = Rules(how.simulations, how.considered, *scaling, blueprint.model.summed_steps)
@@ -109,6 +110,8 @@ class Searcher:
             return model.number(reward_logits, reward_limit), discount, model.number(value_logits, value_limit), priors
 
         found = search(expand, value, logits, legal, noise, rules)
+        if self._improved_value and rules.simulations:
+            found = found._replace(value=improved_value(found))
         if not axes:
             return SearchResult(found.action[:, None], np.column_stack([found.value, found.policy]), value)
         # With several axes, so few samples say little more than which is best.
@@ -126,6 +129,12 @@ class Searcher:
         else:
             normals[:, max(considered // NARROW_SHARE, 1) : considered] *= WIDER
         return normals
+
+
+def improved_value(found: Found) -> np.ndarray:
+    """A root's mean counts the bad actions that were tried, and so with few simulations is near a random policy's."""
+    weights = np.where(found.visits > 0, found.policy + 1e-30, 0)
+    return np.average(found.q, 1, weights)
 
 
 def _sample(outputs: Tensor, normals: np.ndarray) -> None:

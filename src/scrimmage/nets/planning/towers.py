@@ -6,6 +6,7 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
+from scrimmage.core.observations import Image
 from scrimmage.nets.design import Blueprint
 from scrimmage.nets.planning.design import Shape
 
@@ -56,6 +57,8 @@ class VectorTower(nn.Module):
         blocks = [_Block(self.size, self.size)] if self._shape.blocks else []
         return nn.Sequential(*blocks, nn.LayerNorm(self.size)), self.size
 
+    reward_neck = neck
+
 
 def _convolution(inputs: int, outputs: int, size: int = 3, stride: int = 1) -> nn.Sequential:
     return nn.Sequential(nn.Conv2d(inputs, outputs, size, stride, size // 2, bias=False), nn.BatchNorm2d(outputs))
@@ -73,7 +76,7 @@ class _Residual(nn.Module):
         return (self.skip(planes) + self.body(planes)).relu()
 
 
-class _Planes(nn.Sequential):
+class Planes(nn.Sequential):
     """Layers for planes, between flat rows. Channels come last, which is fastest."""
 
     def __init__(self, sides: list[int], *layers: nn.Module) -> None:
@@ -85,18 +88,26 @@ class _Planes(nn.Sequential):
         return super().forward(planes).permute(0, 2, 3, 1).flatten(1)  # type: ignore[no-untyped-call]
 
 
+def only_image(blueprint: Blueprint) -> Image:
+    return next(field.image for field in blueprint.role.observations.fields if field.image)
+
+
+def by_cell(stacks: Tensor, image: Image) -> Tensor:
+    """[rows, cells, the planes of every frame]."""
+    channels = image.channels if image.channels_last else 1
+    return stacks.reshape(stacks.shape[0], -1, image.height * image.width, channels).transpose(1, 2).flatten(2)
+
+
 class ImageTower(nn.Module):
     """It halves the picture until the state is small: twice by convolutions, then by pooling."""
 
     def __init__(self, shape: Shape, blueprint: Blueprint) -> None:
         super().__init__()
-        field = next(field for field in blueprint.role.observations.fields if field.width)
-        assert field.image
         self._shape = shape
-        self._image = field.image
+        self._image = image = only_image(blueprint)
         self.action_size = HEAD_CHANNELS
         channels = shape.latent
-        picture = [field.image.height, field.image.width]
+        picture = [image.height, image.width]
         halvings = max(math.ceil(math.log2(max(picture) / shape.side)), 0)
         self._sides = sides = [-(-side // 2**halvings) for side in picture]
         self.size = math.prod(sides) * channels
@@ -109,16 +120,13 @@ class ImageTower(nn.Module):
         layers = [_convolution(inputs, first, 3, 1 + (halvings > 0)), nn.ReLU(), *blocks(first, 1)]
         for halving in range(1, halvings):
             layers += [_Residual(first, channels, 2) if halving == 1 else nn.AvgPool2d(3, 2, 1), *blocks()]
-        self.shrink = _Planes(picture, *layers)
-        self.trunk = _Planes(sides, *blocks())
-        self.change = _Planes(sides, _convolution(channels + self.action_size, channels))
-        self.settle = _Planes(sides, *blocks())
+        self.shrink = Planes(picture, *layers)
+        self.trunk = Planes(sides, *blocks())
+        self.change = Planes(sides, _convolution(channels + self.action_size, channels))
+        self.settle = Planes(sides, *blocks())
 
     def represent(self, stacks: Tensor) -> Tensor:
-        channels, height, width, channels_last = self._image
-        if channels_last:
-            return self.shrink(stacks.reshape(stacks.shape[0], -1, height * width, channels).transpose(1, 2))
-        return self.shrink(stacks.reshape(stacks.shape[0], -1, height * width).transpose(1, 2))
+        return self.shrink(by_cell(stacks, self._image))
 
     def advance(self, state: Tensor, action: Tensor) -> Tensor:
         cells = torch.unflatten(state, 1, (-1, self._shape.latent))
@@ -128,4 +136,6 @@ class ImageTower(nn.Module):
     def neck(self) -> tuple[nn.Module, int]:
         channels = min(HEAD_CHANNELS, self._shape.latent)
         layers = _convolution(self._shape.latent, channels, 1), nn.ReLU()
-        return _Planes(self._sides, *layers), math.prod(self._sides) * channels
+        return Planes(self._sides, *layers), math.prod(self._sides) * channels
+
+    reward_neck = neck
