@@ -50,7 +50,7 @@ DQN_TRIALS = {
     "cnn": CNN | {"gamma": 0.9, "weight_decay": 0.1},
 }
 DQN_BEST = {"cartpole": {}}
-POINTS, EPISODES, TRIAL_SEED = 8, 30, 100
+POINTS, EPISODES, TRIAL_SEED = 4, 30, 100
 
 
 def settings_of(task):

@@ -208,6 +208,18 @@ def test_it_learns_from_images_and_keeps_to_masks():
     assert scrimmage.load(run).act([1, 0, 0], mask=np.arange(100) == 63) == 63  # and an illegal move was an error
 
 
+@pytest.mark.slow
+def test_a_policy_that_is_sure_of_a_bound_still_tries_other_actions():
+    run = train("efficientzero", BRIEF, env=f"{TINY}:Spaces", env_args={"acts": "scalar"})
+    blob = agents.find(run).blob
+    own = searcher.Searcher(design_of(blob).networks[0], under("0", blob.arrays()), False, None, "cpu")
+    with torch.no_grad():
+        own.model.policy[-1].bias.copy_(torch.tensor([50, -50]))
+    tried = own.search(np.eye(3, dtype=np.float32)[np.zeros(400, int)], np.ones((400, 0), bool), np.arange(400)).note
+    assert (tried[:, -4:-1] > 0.99).all()
+    assert np.histogram(tried[:, -1], 4, (-1, 1))[0].min() > 60
+
+
 class Walk(gym.Env):
     """A dot walks along its row until it meets the edge, or earns 1 at the other dot, which begins beside it."""
 

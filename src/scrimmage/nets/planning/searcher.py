@@ -18,7 +18,7 @@ from scrimmage.nets.planning.model import MOST_ACTION, WorldModel, gaussian
 from scrimmage.nets.spares import lend
 
 SAMPLES_BELOW_ROOT = 2
-WIDER, NARROW_SHARE = 3.0, 4  # in training, all but a quarter of a root's samples are spread wider
+WIDER = 3.0  # in training, half of a root's samples are spread so much wider
 CHUNK_NUMBERS = 2**18  # in the widest array of the roots that are searched together
 
 
@@ -80,7 +80,7 @@ class Searcher:
         depths = np.zeros((size, count), np.int64)
         if axes:
             candidates = self._normals(keys)
-            _sample(outputs, candidates[:, : rules.considered])
+            self._sample_root(outputs, candidates[:, : rules.considered])
             logits, noise = np.zeros((2, count, rules.considered))
             legal = noise == 0
         else:
@@ -123,12 +123,19 @@ class Searcher:
         """[root, candidate, axis]: for the root's candidates, then for those of each other node."""
         considered = self._rules.considered
         candidates = considered + SAMPLES_BELOW_ROOT * self._rules.simulations
-        normals = draws(keys, candidates * self._axes, False).reshape(len(keys), -1, self._axes).astype(np.float32)
+        return draws(keys, candidates * self._axes, False).reshape(len(keys), -1, self._axes).astype(np.float32)
+
+    def _sample_root(self, outputs: Tensor, normals: np.ndarray) -> None:
+        """In training a quarter ignore the policy. One that is sure of a bound would else never try anything again."""
         if self._greedy:
             normals[:, 0] = 0  # the policy's own best, which is what no search at all would choose
-        else:
-            normals[:, max(considered // NARROW_SHARE, 1) : considered] *= WIDER
-        return normals
+            _sample(outputs, normals)
+            return
+        quarter = self._rules.considered // 4
+        guided, blind = np.split(normals, [self._rules.considered - quarter], 1)
+        guided[:, max(quarter, 1) :] *= WIDER
+        _sample(outputs, guided)
+        np.tanh(blind, out=blind)
 
 
 def improved_value(found: Found) -> np.ndarray:
