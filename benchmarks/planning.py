@@ -27,8 +27,8 @@ TASKS = {
     "cartpole": ("ez-cartpole", {}),
     "pendulum": ("ez-pendulum", {}),
     "swingup": ("ez-control", {}),
-    "reacher": ("ez-control", {"env": "dm_control/reacher-easy-v0"}),
-    "cup": ("ez-control", {"env": "dm_control/ball_in_cup-catch-v0"}),
+    "reacher": ("ez-sparse", {}),
+    "cup": ("ez-sparse", {"env": "dm_control/ball_in_cup-catch-v0"}),
     "breakout": ("ez-minatar", {}),
     "asterix": ("ez-minatar", {"env": "MinAtar/Asterix-v1"}),
     "seaquest": ("ez-minatar", {"env": "MinAtar/Seaquest-v1"}),
@@ -49,7 +49,8 @@ DQN_TRIALS = {
     "prioritised": PLAIN | {"gamma": 0.9, "priority": 0.6, "n_step": 1},
     "cnn": CNN | {"gamma": 0.9, "weight_decay": 0.1},
 }
-DQN_BEST = {"cartpole": {}}
+DQN_BEST = {"cartpole": {}, "breakout": DQN_TRIALS["usual"], "asterix": DQN_TRIALS["usual"]}
+DQN_BEST["seaquest"] = DQN_TRIALS["short"]
 POINTS, EPISODES, TRIAL_SEED = 4, 30, 100
 
 

@@ -21,7 +21,7 @@ TASKS = {
     "pendulum": {"env": "Pendulum-v1", "steps": 55_296},
 }
 SEARCHED = "learning_rate", "gamma", "gae_lambda", "entropy"
-WHOLE_RUNS, TRIALS, FRESH_SEEDS, EPISODES = 27, 27, 3, 20
+WHOLE_RUNS, TRIALS, FRESH_SEEDS, EPISODES = 27, 33, 3, 20
 QUIET = {"eval_every": 0, "quiet": True, "workers": 0}
 
 

@@ -119,9 +119,11 @@ class _Search:
         return repr([sorted(self._defaults.chosen.items()), self._space, episodes])
 
     def _distribution(self, key: str, values: tuple[Any, Any] | list[Any]) -> Any:
-        """A choice is drawn as its index, since it may be a list."""
+        """A choice is drawn as its index, since it may be a list. Of numbers in order, neighbours are alike."""
         from optuna import distributions
 
+        if isinstance(values, list) and all(type(own) in (int, float) for own in values) and values == sorted(values):
+            return distributions.IntDistribution(0, len(values) - 1)
         if isinstance(values, list):
             return distributions.CategoricalDistribution(range(len(values)))
         low, high = (value_of(self.plan({key: end}).chosen, key) for end in values)
