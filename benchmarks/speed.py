@@ -84,7 +84,7 @@ def tennis():
 
 def pixels():
     peers = {SB3: at_its_best(("pixels", 2), ("pixels-in-processes", 2))}
-    race("PPO, Pong from pixels", "workload-c steps=5000", peers)
+    race("PPO, Pong from pixels", "workload-c steps=15000", peers)  # so that its first round counts little
 
 
 def control():
