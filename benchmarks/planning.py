@@ -120,6 +120,7 @@ def plot():
                 returns = np.array([np.interp(steps := curves[0][0], *curve) for curve in curves])
                 axes.plot(curves[0][0], np.median(returns, 0), colour, label=name)
                 axes.fill_between(steps, returns.min(0), returns.max(0), color=colour, alpha=0.15, linewidth=0)
+        axes.locator_params("x", nbins=3)
         axes.legend()
     figure.savefig(arguments.folder / "steps.png")
 
