@@ -30,6 +30,7 @@ from scrimmage.data.replay import LearningStarts, ReplayBuffer, ReplaySettings, 
 from scrimmage.data.unrolls import Targets, Unrolls, gather, targets
 from scrimmage.nets.design import Blueprint, Hidden, require_bounds
 from scrimmage.nets.network import Start
+from scrimmage.nets.normaliser import are_flags
 from scrimmage.nets.planning import design
 from scrimmage.rollout.lanes import MOST_ROUND_BYTES, Lag
 
@@ -175,7 +176,7 @@ class EfficientZeroSettings(ReplaySettings, OnLanesSettings):
 
 def _require_cells(role: Role) -> None:
     leaves = [field.leaf for field in role.observations.fields]
-    if not all(isinstance(own, Box) and {*own.low, *own.high} <= {0, 1} for own in leaves):
+    if not all(isinstance(own, Box) and are_flags(own) for own in leaves):
         raise InputError(f"encoder=grid needs planes of values from 0 to 1, but the agent {role}. Use resnet.")
 
 

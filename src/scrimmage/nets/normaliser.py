@@ -21,7 +21,7 @@ class Normaliser:
         plain_scale = np.ones(layout.width)
         for field in layout.fields:
             leaf = field.leaf
-            if not isinstance(leaf, Box) or (not leaf.dtype.startswith("float") and _are_flags(leaf)):
+            if not isinstance(leaf, Box) or (not leaf.dtype.startswith("float") and are_flags(leaf)):
                 continue
             own = np.arange(field.width)
             if (image := field.image) and field.name not in blueprint.tables:
@@ -64,5 +64,5 @@ class Normaliser:
         return np.stack([np.where(measured, mean, 0.0), scale]).astype(np.float32)
 
 
-def _are_flags(box: Box) -> bool:
+def are_flags(box: Box) -> bool:
     return set(box.low + box.high) <= {0, 1}
