@@ -32,6 +32,7 @@ TASKS = {
     "breakout": ("ez-minatar", {}),
     "asterix": ("ez-minatar", {"env": "MinAtar/Asterix-v1"}),
     "seaquest": ("ez-minatar", {"env": "MinAtar/Seaquest-v1"}),
+    "boxing": ("ez-atari", {}),
 }
 ABLATIONS = {"no-reanalysis": {"reanalyse": 0}, "no-consistency": {"consistency": 0}}
 # For so few steps, the rivals get more updates than their usual settings make.
@@ -51,6 +52,7 @@ DQN_TRIALS = {
 }
 DQN_BEST = {"cartpole": {}, "breakout": DQN_TRIALS["usual"], "asterix": DQN_TRIALS["usual"]}
 DQN_BEST["seaquest"] = DQN_TRIALS["short"]
+DQN_BEST["boxing"] = {"frames": 2, "minibatch": 32, "updates_per_step": 0.25, "learning_starts": 2000}
 POINTS, EPISODES, TRIAL_SEED = 4, 30, 100
 
 
@@ -61,7 +63,9 @@ def settings_of(task):
 
 def rival(task, name, settings):
     own = settings_of(task)
-    return name, {key: own[key] for key in ("env", "steps", "eval_episodes", "gamma") if key in own} | settings
+    return name, {
+        key: own[key] for key in ("env", "env_args", "steps", "eval_episodes", "gamma") if key in own
+    } | settings
 
 
 def entrants(task):
@@ -83,7 +87,9 @@ def one_run(folder, task, name, recipe, settings, seed):
     out = folder / f"{task}-{name}-{seed}"
     run = scrimmage.train(recipe, settings, seed=seed, eval_every=every, out=out, workers=0, quiet=True)
     found = {"steps": run.steps, "seconds": round(run.seconds)}
-    found |= {which: scrimmage.evaluate(f"{out}:{which}", episodes=EPISODES).mean for which in ("best", "latest")}
+    best, latest = (scrimmage.load(f"{out}:{which}")._stored.blob.name for which in ("best", "latest"))
+    found["best"] = scrimmage.evaluate(run, episodes=EPISODES).mean
+    found["latest"] = found["best"] if best == latest else scrimmage.evaluate(f"{out}:latest", episodes=EPISODES).mean
     if name == "efficientzero":
         found["unplanned"] = scrimmage.evaluate(run, episodes=EPISODES, simulations=0).mean
     return found
@@ -108,8 +114,8 @@ def train_all(chosen, seeds):
 def plot():
     from matplotlib.figure import Figure
 
-    figure = Figure((12, 5.5), dpi=90, layout="constrained")
-    for task, axes in zip(TASKS, figure.subplots(2, len(TASKS) // 2).flat, strict=True):
+    figure = Figure((12, 8.5), dpi=90, layout="constrained")
+    for task, axes in zip(TASKS, figure.subplots(3, len(TASKS) // 3).flat, strict=True):
         axes.set(title=settings_of(task)["env"], xlabel="steps", ylabel="return")
         for name, colour in {"efficientzero": "C0", "dqn": "C1", "ppo": "C2"}.items():
             curves = []

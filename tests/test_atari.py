@@ -68,6 +68,13 @@ def test_a_picture_is_the_maximum_of_two_grey_frames_shrunk_by_area():
     assert np.abs(env.step(1)[0] - fine.reshape(84, 5, 84, 40).mean((1, 3))).max() <= 0.5
 
 
+def test_a_crop_keeps_the_playing_area():
+    env = Atari("boxing", frameskip=1, crop=True)
+    picture = env.reset(seed=0)[0]
+    fine = env._ale.getScreenGrayscale()[34:194].repeat(21, 0).repeat(21, 1)
+    assert np.abs(picture - fine.reshape(84, 40, 84, 40).mean((1, 3))).max() <= 0.5
+
+
 @pytest.mark.slow
 def test_points_and_length_are_reported_and_never_serving_shows():
     settings = {"env": "ALE/Tennis-v5", "env_args": {"obs_type": "ram"}, "envs": 1, "episode_cap": 400}
@@ -99,6 +106,7 @@ def test_the_bundled_agent_wins_in_ales_own_environment():
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
+        ({"obs_type": "ram", "crop": True}, "crop has no effect"),
         ({"obs_type": "colour"}, "must be pixels, rgb or ram"),
         ({"frameskip": 0}, "from 1 to 1000"),
         ({"repeat_action_probability": "a lot"}, "a number from 0 to 1"),

@@ -28,6 +28,7 @@ CASES = {
     "mcq": ("mcq", {"env": tiny.Spaces, "steps": 6144}),
     "efficientzero": ("efficientzero", {"env": "Pendulum-v1", "priority": 1, **PLANNING}),
     "efficientzero on images": ("efficientzero", {**IMAGES, "encoder": "resnet", "value_prefix": 8, **PLANNING}),
+    "ez-atari": ("ez-atari", {"steps": 512, "learning_starts": 128}),
     "alphazero": ("alphazero", {"env": "builtin:connect4", "envs": 32, "steps": 2048, "eval_every": 0}),
     "connect4": ("connect4-league", {"envs": 8, "horizon": 32, "steps": 1024}),
     "mahjong": ("mahjong", {"envs": 4, "horizon": 64, "steps": 1024}),
@@ -35,7 +36,7 @@ CASES = {
     "mortal-full": ("mortal", {"envs": 4, "horizon": 64, "encoder": "builtin:mortal-full", "steps": 768}),
     "primal2": ("primal2", {"envs": 2, "lanes": 2, "horizon": 16, "steps": 6000}),
     "survival": ("survival", {"envs": 2, "lanes": 2, "horizon": 32, "steps": 4000}),
-    "neural-mmo": ("neural-mmo", {"whole_lives": 200, "steps": 4000}),
+    "neural-mmo": ("neural-mmo", {"inputs": [], "encoder": "builtin:neural-mmo", "whole_lives": 200, "steps": 4000}),
 }
 
 

@@ -54,6 +54,7 @@ CASES = {
     "mcq": ("mcq", SHORT, {"learning"}),
     "efficientzero": ("efficientzero", PLANNING | CONTINUOUS | {"priority": 1}, BOTH),
     "resnet": ("efficientzero", PLANNING | IMAGES | {"encoder": "resnet", "value_prefix": 4, "prefix_steps": 2}, BOTH),
+    "sprites": ("ez-atari", {"steps": 64, "horizon": 2, "learning_starts": 32, "minibatch": 4, "eval_every": 0}, BOTH),
     "grid": ("ez-minatar", {"steps": 64, "horizon": 2, "learning_starts": 32, "minibatch": 4, "eval_every": 0}, BOTH),
     "alphazero": ("alphazero", GAME_SEARCH | {"env": "builtin:connect4", "encoder": "builtin:connect4"}, BOTH),
     "averaged": ("equilibrium", GAME | {"env": "open_spiel/kuhn_poker", "lstm": 4, "horizon": 8, "hidden": [8]}, BOTH),

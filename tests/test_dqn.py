@@ -9,6 +9,7 @@ import pytest
 import tiny
 import tiny_zoo
 import torch
+from gymnasium.spaces import Box, Dict, Discrete, Tuple
 from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
@@ -31,6 +32,7 @@ from scrimmage.nets.network import CompiledNetwork, Start
 from scrimmage.parts import QValues, TorchTrainee
 from scrimmage.recipes import agents, files
 from scrimmage.rollout.exploration import Exploration, Exploring
+from scrimmage.worlds.adapter import role_of
 
 
 def learner_of(plan, weights, target=None, **settings):
@@ -323,13 +325,62 @@ def test_epsilon_schedules():
 def test_inputs_by_hand():
     stacks = np.array([[1, 200, 7, 3]], np.uint8)  # two frames of two columns, the older first
     texts = "1", "1@1", "0-1", " 1 - 1@1 within 10", "*", "*-*@1", "*-0 within 0.5"
-    assert inputs.parse(texts, 2, 2).of(stacks).tolist() == [[3, 200, 4, -10, 7, 3, 6, -197, 0, -0.5]]
+    table = inputs.parse(texts, 2, role_of(Box(0, 255, (2,), np.uint8), Discrete(2)))
+    assert table.of(stacks).tolist() == [[3, 200, 4, -10, 7, 3, 6, -197, 0, -0.5]]
+
+
+NESTED = Dict(map=Box(-99, 99, (3, 4)), unit=Dict(kind=Discrete(3), place=Tuple([Box(-99, 99, (2,))])))
+
+
+@pytest.mark.parametrize(
+    ("text", "by_numpy"),
+    [
+        ("map", lambda now, _: now["map"]),
+        ("map[1]@1", lambda _, before: before["map"][1]),
+        ("map[ -1, 1:3 ]", lambda now, _: now["map"][-1, 1:3]),
+        ("map[::-1,:-1:2]", lambda now, _: now["map"][::-1, :-1:2]),
+        ("map[:,1:]-map[:,:1]@1 within 9", lambda now, before: (now["map"][:, 1:] - before["map"][:, :1]).clip(-9, 9)),
+        ("map[:, :2] - unit.place.0", lambda now, _: now["map"][:, :2] - now["unit"]["place"][0]),
+        ("unit.kind[1:]", lambda now, _: now["unit"]["kind"] == np.array([1, 2])),
+        ("*[2:4]", lambda now, _: now["map"][0, 2:]),
+    ],
+)
+def test_inputs_pick_from_the_parts_of_an_observation_as_numpy_would(text, by_numpy):
+    role = role_of(NESTED, Discrete(2))
+    NESTED.seed(0)
+    before, now = NESTED.sample(), NESTED.sample()
+    frames = np.zeros((2, role.observations.width), np.float32)
+    for observation, row in zip((before, now), frames, strict=True):
+        role.observations.write(observation, row)
+    assert (
+        inputs.parse((text,), 2, role).of(frames.reshape(1, -1))[0].tolist() == by_numpy(now, before).ravel().tolist()
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("mop", "Its parts: map, unit.kind, unit.place.0."),
+        ("[0]", "Its parts: map"),
+        ("map[3]", r"does not fit the shape \(3, 4\)"),
+        ("map[0,0,0]", "does not fit the shape"),
+        ("map[5:]", "picks nothing"),
+        ("map[::0]", "must look like"),
+        ("map[0][1]", "must look like"),
+        ("map-unit.kind", r"subtracts the shape \(3,\) from \(3, 4\)"),
+    ],
+)
+def test_an_input_that_does_not_fit_is_named(text, message):
+    with pytest.raises(InputError, match=message):
+        inputs.parse((text,), 1, role_of(NESTED, Discrete(2)))
 
 
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
         ({"inputs": ["4"]}, "names column 4, but an observation has 0 to 3"),
+        ({"inputs": ["[4]"]}, "does not fit the shape"),
+        ({"inputs": ["speed"]}, "Its parts: none"),
         ({"inputs": ["0@2"]}, "needs frames=3"),
         ({"inputs": ["0+1"]}, "must look like"),
         ({"only_actions": [2]}, "names action 2; they are 0 to 1"),

@@ -1,5 +1,6 @@
 """EfficientZero: its bins, targets and losses by hand, its schedule, and that it learns."""
 
+import copy
 import importlib.util
 import json
 from pathlib import Path
@@ -121,6 +122,14 @@ def test_the_improved_value_leaves_out_what_the_search_turned_down():
     assert searcher.improved_value(Found(None, policy, None, visits, q, None, None)) == pytest.approx([3])
 
 
+def test_a_temperature_draws_by_value_among_the_actions_that_were_tried():
+    visits, q = np.array([[3, 1, 4, 0], [1000, 1000 + np.log(3) / 2, -90, 2000]])[:, None].repeat(4000, 1)
+    gumbels = np.random.default_rng(0).gumbel(size=q.shape)
+    found = searcher.softened(Found(None, None, None, visits, q, None, None), 0.5, gumbels)
+    np.testing.assert_allclose(found.policy[0], [0.25, 0.75, 0, 0], atol=1e-9)
+    np.testing.assert_allclose(np.bincount(found.action, minlength=4) / 4000, found.policy[0], atol=0.02)
+
+
 def test_the_density_of_a_squashed_gaussian():
     mean, deviation, x = torch.tensor([0.3, -2.0]), torch.tensor([0.5, 1.5]), torch.tensor([1.0, -2.5])
     known = torch.distributions
@@ -220,6 +229,16 @@ def test_a_policy_that_is_sure_of_a_bound_still_tries_other_actions():
     assert np.histogram(tried[:, -1], 4, (-1, 1))[0].min() > 60
 
 
+@pytest.mark.slow
+def test_a_temperature_acts_only_in_training():
+    run = train("efficientzero", BRIEF, env=f"{TINY}:Spaces", env_args={"acts": "scalar"}, temperature=1e9)
+    blob = agents.find(run).blob
+    for greedy in (True, False):
+        own = searcher.Searcher(design_of(blob).networks[0], under("0", blob.arrays()), greedy, None, "cpu")
+        note = own.search(np.eye(3, dtype=np.float32), np.ones((3, 0), bool), np.arange(3)).note
+        assert np.allclose(note[:, 1:5], 0.25) != greedy
+
+
 class Walk(gym.Env):
     """A dot walks along its row until it meets the edge, or earns 1 at the other dot, which begins beside it."""
 
@@ -260,6 +279,39 @@ def test_a_grid_foresees_the_next_picture():
         with torch.no_grad():
             state = model.advance(model.represent(torch.tensor(before).reshape(1, -1)), torch.tensor([[action]]))
         assert has_ended or np.array_equal(state.reshape(5, 5, -1)[..., :2].round(), after)
+
+
+class Sprites(Walk):
+    """The same, as a light and a dark square over a pattern that is far stronger than they are."""
+
+    observation_space = gym.spaces.Box(0, 255, (36, 36), np.uint8)
+    background = np.random.default_rng(0).integers(20, 236, (36, 36))
+
+    def picture(self):
+        cells = np.pad(super().picture() @ [20, -20], 2)
+        return (self.background + np.kron(cells, np.ones((4, 4)))).astype(np.uint8)
+
+
+SPRITES = {key: own for key, own in BRIEF.items() if key not in ("projector", "predictor")}
+SPRITES |= {"env": Sprites, "encoder": "sprites", "frames": 2}
+
+
+@pytest.mark.slow
+def test_sprites_are_told_from_their_background_wherever_they_are():
+    run = train("efficientzero", SPRITES, steps=256)
+    scrimmage.export(run, out="agent.onnx")  # which compares the two
+    represent = copy.deepcopy(searcher_of(run).model.tower.represent)
+    assert np.abs(represent[0].background.reshape(2, 36, 36).numpy() - Sprites.background).max() < 5
+
+    walk = Sprites()
+    cases = [(np.tile(walk.reset(seed=seed)[0].ravel(), 2), walk.goal > walk.column, walk.row) for seed in range(96)]
+    pictures, is_right, row = (torch.tensor(np.array(own)) for own in zip(*cases, strict=True))
+    optimiser = torch.optim.Adam(represent.train().parameters(), 0.003)
+    for _ in range(60):
+        optimiser.zero_grad()
+        torch.nn.functional.cross_entropy(represent(pictures[row != 2])[:, :2], is_right[row != 2].long()).backward()
+        optimiser.step()
+    assert torch.equal(represent.eval()(pictures[row == 2])[:, :2].argmax(1), is_right[row == 2].long())
 
 
 @pytest.mark.parametrize("encoder", ["mlp", "resnet", "grid"])
@@ -398,6 +450,9 @@ def test_it_carries_on_from_another_run_and_names_what_differs():
         ("efficientzero", {"env": "dm_control/cartpole-swingup", "env_args": {"repeat": 0}}, "repeat is 0"),
         ("efficientzero", {"env": "MinAtar/Brekout-v1"}, "Breakout-v1"),
         ("efficientzero", {"env": f"{TINY}:Spaces", "env_args": {"sees": "small image"}, "encoder": "grid"}, "0 to 1"),
+        ("efficientzero", {"env": Walk, "encoder": "sprites"}, "sides of 16 or more"),
+        ("efficientzero", {"env": Sprites, "encoder": "sprites", "shift": 1}, "no image is augmented"),
+        ("efficientzero", {"temperature": 1}, "no action is continuous"),
         ("efficientzero", {"stretch": 4, "priority": 1}, "its own priority"),
         ("dqn", {"encoder": "resnet"}, "only with efficientzero"),
     ],
@@ -414,7 +469,7 @@ def test_only_a_planning_agent_takes_simulations():
             scrimmage.evaluate(agent, simulations=4)
 
 
-@pytest.mark.parametrize("recipe", ["ez-atari-100k", "ez-dmc-100k", "ez-minatar"])
+@pytest.mark.parametrize("recipe", ["ez-atari-100k", "ez-dmc-100k", "ez-minatar", "ez-atari"])
 @pytest.mark.slow
 def test_the_recipes_with_full_networks_make_updates(recipe):
     brief = {"steps": 8, "envs": 2, "horizon": 2, "learning_starts": 4, "minibatch": 2, "updates_per_step": 0.25}

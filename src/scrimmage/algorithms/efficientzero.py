@@ -28,7 +28,7 @@ from scrimmage.data.augment import augment
 from scrimmage.data.experience import Experience
 from scrimmage.data.replay import LearningStarts, ReplayBuffer, ReplaySettings, UpdatesPerStep
 from scrimmage.data.unrolls import Targets, Unrolls, gather, targets
-from scrimmage.nets.design import Blueprint, Hidden, require_bounds
+from scrimmage.nets.design import RAW_ENCODERS, Blueprint, Hidden, require_bounds
 from scrimmage.nets.network import Start
 from scrimmage.nets.normaliser import are_flags
 from scrimmage.nets.planning import design
@@ -47,6 +47,8 @@ OFFLINE_JOBS = 4  # in a round
 WARM_UP = 0.01
 LEAST_WEIGHT = 0.1
 MOST_FORESEEN = 5  # steps, for which the model's error is reported
+LEAST_SPRITE_SIDE = 16
+_UNAUGMENTED = ("mlp", "sprites")  # the latter tells what moves by a still background
 STATISTICS = ("reward", "value", "policy", "consistency")
 
 
@@ -83,6 +85,9 @@ class EfficientZeroSettings(ReplaySettings, OnLanesSettings):
         50.0
     )
     c_scale: Annotated[float, about("See c_visit.", gt=0, le=1e6)] = 0.1
+    temperature: Annotated[
+        float, about("In training, a continuous action is drawn by the softmax of its value over this.", ge=0, le=1e30)
+    ] = 0.0
     gamma: Annotated[float, about("Discount per decision.", ge=0, le=1)] = 0.99
     clip_rewards: Annotated[bool, about("Learn from rewards clipped to between -1 and 1.")] = False
 
@@ -143,14 +148,16 @@ class EfficientZeroSettings(ReplaySettings, OnLanesSettings):
         shape = design.Shape(**{name: getattr(self, name) for name in design.Shape.__struct_fields__})
         if self.encoder == "grid":
             _require_cells(role)
+        if self.encoder == "sprites":
+            _require_room(role)
+        if self.encoder in RAW_ENCODERS:
             shape = replace(shape, projector=())
         scaling = self.c_visit, self.c_scale, self.value_range == "tree", self.search_value == "improved"
-        return {"model": shape, "search": design.Search(self.simulations, self.considered, self.gamma, *scaling)}
+        search = design.Search(self.simulations, self.considered, self.gamma, *scaling, self.temperature)
+        return {"model": shape, "search": search}
 
     def refuse_all_unused(self, networks: Sequence[Blueprint]) -> None:
-        has_images = any(
-            field.image for own in networks if own.encoder != "mlp" for field in own.role.observations.fields
-        )
+        has_images = any(own.images for own in networks if own.encoder not in _UNAUGMENTED)
         for unused, reason, *names in (
             (not self.value_prefix, "value_prefix is 0", "prefix_steps"),
             (not (self.offline_updates or self.anneal), "there is no anneal and offline_updates is 0", "offline_rate"),
@@ -159,16 +166,21 @@ class EfficientZeroSettings(ReplaySettings, OnLanesSettings):
             (not self.reanalyse, "reanalyse is 0", "search_value", "search_value_after", "recent_steps"),
             (self.encoder == "resnet", "the encoder is resnet", "width"),
             (self.encoder != "resnet", "the encoder is not resnet", "side"),
+            (self.encoder == "grid", "the encoder is grid", "blocks"),
             (
-                self.encoder == "grid",
-                "the encoder is grid",
-                "blocks",
+                self.encoder in RAW_ENCODERS,
+                f"the encoder is {self.encoder}",
+                "normalize_observations",
                 "projector",
                 "predictor",
-                "normalize_observations",
             ),
-            (not has_images, "no encoder reads an image", "shift", "intensity"),
-            (not any(own.role.actions.continuous for own in networks), "no action is continuous", "entropy"),
+            (not has_images, "no image is augmented", "shift", "intensity"),
+            (
+                not any(own.role.actions.continuous for own in networks),
+                "no action is continuous",
+                "entropy",
+                "temperature",
+            ),
         ):
             if unused:
                 self.refuse_unused(reason, *names)
@@ -178,6 +190,12 @@ def _require_cells(role: Role) -> None:
     leaves = [field.leaf for field in role.observations.fields]
     if not all(isinstance(own, Box) and are_flags(own) for own in leaves):
         raise InputError(f"encoder=grid needs planes of values from 0 to 1, but the agent {role}. Use resnet.")
+
+
+def _require_room(role: Role) -> None:
+    images = [field.image for field in role.observations.fields if field.image]
+    if any(min(own.height, own.width) < LEAST_SPRITE_SIDE for own in images):
+        raise InputError(f"encoder=sprites needs sides of {LEAST_SPRITE_SIDE} or more, but the agent {role}. Use grid.")
 
 
 class EfficientZeroProgress(Stored):
@@ -216,7 +234,7 @@ class EfficientZeroLearner(Learner):
         self._extra += max(self.planned - self._online_updates, 0)
 
     def measure(self, experience: Experience) -> None:
-        is_scaled = self._settings.normalize_observations and self._blueprint.encoder != "grid"
+        is_scaled = self._settings.normalize_observations and self._blueprint.encoder not in RAW_ENCODERS
         if is_scaled and (decisions := int(experience.decided.sum())):
             self.network.measure(experience.inputs(self._blueprint), decisions)
 
@@ -344,7 +362,7 @@ class EfficientZeroLearner(Learner):
     def _inputs(self, unrolls: Unrolls, batch: Targets, generator: np.random.Generator) -> np.ndarray:
         settings = self._settings
         stacks = unrolls.stacks(batch.position.ravel() if settings.consistency else batch.position[0])
-        if self._blueprint.encoder == "mlp":
+        if self._blueprint.encoder in _UNAUGMENTED:
             return self._blueprint.read(stacks)
         return augment(stacks, self._blueprint, settings.shift, settings.intensity, generator)
 

@@ -20,7 +20,8 @@ from scrimmage.core.typed import Typed, about
 from scrimmage.nets.inputs import Inputs, parse
 from scrimmage.nets.planning.design import Lookahead, Search, Shape
 
-MODEL_ENCODERS = ("resnet", "grid")  # each is a part of a learned model
+RAW_ENCODERS = ("grid", "sprites")  # they read a picture unscaled, and have their own consistency loss
+MODEL_ENCODERS = ("resnet", *RAW_ENCODERS)  # each is a part of a learned model
 BUILT_IN_ENCODERS = ("auto", "mlp", "cnn", *MODEL_ENCODERS)
 SMALL_IMAGE = 1024  # up to this many numbers, an MLP reads an image well enough and far faster
 MOST_PARAMETERS = 2**28
@@ -45,7 +46,7 @@ class NetworkSettings(Typed):
     activation: Activation = "tanh"
     encoder: Annotated[
         str,
-        about("mlp, cnn, resnet or grid (efficientzero), or a file.py:factory of modules. auto: cnn for large images."),
+        about("mlp, cnn, a file.py:factory, or for efficientzero resnet, grid or sprites. auto: cnn for large images."),
     ] = "auto"
     encoder_args: Annotated[dict[str, Any], about("Arguments of your encoder: encoder_args.NAME=VALUE.")] = (
         dataclasses.field(default_factory=dict)
@@ -121,7 +122,7 @@ class Blueprint(msgspec.Struct, frozen=True, dict=True, omit_defaults=True):
 
     @cached_property
     def table(self) -> Inputs:
-        return parse(self.inputs, self.frames, self.role.observations.width)
+        return parse(self.inputs, self.frames, self.role)
 
     def read(self, stacks: np.ndarray) -> np.ndarray:
         """The actor's inputs."""

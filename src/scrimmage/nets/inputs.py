@@ -7,11 +7,15 @@ from typing import NamedTuple
 import numpy as np
 
 from scrimmage.core.errors import InputError
+from scrimmage.core.spec import Role
 from scrimmage.kernels.jit import kernel
 
 MOST_INPUTS = 2**22
-_TERM = r"(\*|\d{1,9})(?:@(\d{1,9}))?"
-_INPUT = re.compile(rf"{_TERM}(?:\s*-\s*{_TERM})?(?:\s+within\s+(\d{{1,9}}(?:\.\d{{1,9}})?))?", re.ASCII)
+_NUMBER = r"-?\d{1,9}"
+_AXIS = rf" *(?:{_NUMBER}|(?:{_NUMBER})?:(?:{_NUMBER})?(?::-?[1-9]\d{{0,8}})?) *"
+_INDEX = rf"\[{_AXIS}(?:,{_AXIS}){{0,31}}\]"
+_TERM = rf"(\*|\d{{1,9}}|[A-Za-z_][\w.]*|(?=\[))({_INDEX})?(?:@(\d{{1,9}}))?"
+_INPUT = rf"{_TERM}(?:\s*-\s*{_TERM})?(?:\s+within\s+(\d{{1,9}}(?:\.\d{{1,9}})?))?"
 
 
 class Inputs(NamedTuple):
@@ -26,24 +30,55 @@ class Inputs(NamedTuple):
 
 
 @lru_cache(16)
-def parse(texts: tuple[str, ...], frames: int, width: int) -> Inputs:
-    def columns(text: str, column: str, ago: str | None) -> np.ndarray:
-        if column != "*" and int(column) >= width:
-            raise InputError(f"The input {text!r} names column {column}, but an observation has 0 to {width - 1}.")
+def parse(texts: tuple[str, ...], frames: int, role: Role) -> Inputs:
+    layout = role.observations
+    every = np.arange(layout.width)
+    parts = {
+        ".".join(map(str, field.path)): every[field.columns].reshape(-1 if field.one_hot else field.leaf.shape)
+        for field in layout.fields
+    }
+
+    def columns(text: str, name: str, index: str | None, ago: str | None) -> np.ndarray:
         if (back := int(ago or 0)) >= frames:
             raise InputError(f"The input {text!r} needs frames={back + 1} or more.")
-        return (frames - 1 - back) * width + (np.arange(width) if column == "*" else np.array([int(column)]))
+        named = every if name == "*" else _named(text, name, parts, layout.width)
+        try:
+            chosen = named[tuple(map(_axis, index[1:-1].split(",")))] if index else named
+        except IndexError as error:
+            raise InputError(f"The input {text!r} does not fit the shape {named.shape}: {error}.") from None
+        if not chosen.size:
+            raise InputError(f"The input {text!r} picks nothing of the shape {named.shape}.")
+        return (frames - 1 - back) * layout.width + chosen
 
-    parts = []
+    picked = []
     count = 0
     for text in texts:
-        if not (found := _INPUT.fullmatch(text.strip())):
-            raise InputError(f"The input {text!r:.80} must look like 16, *, 16@1, 16-26 or *-*@1 within 10.")
-        second = columns(text, found[3], found[4]) if found[3] else np.array([-1])
-        parts.append(np.broadcast_arrays(columns(text, found[1], found[2]), second, np.float32(found[5] or np.inf)))
-        if (count := count + len(parts[-1][0])) > MOST_INPUTS:
+        if not (found := re.fullmatch(_INPUT, text.strip(), re.ASCII)):
+            raise InputError(f"The input {text!r:.80} must look like 16, *, 16@1, 16-26, key[2:5] or *-*@1 within 10.")
+        first = columns(text, *found.group(1, 2, 3))
+        second = np.array(-1) if found[4] is None else columns(text, *found.group(4, 5, 6))
+        try:
+            picked.append(np.broadcast_arrays(first, second, np.float32(found[7] or np.inf)))
+        except ValueError:
+            raise InputError(f"The input {text!r} subtracts the shape {second.shape} from {first.shape}.") from None
+        if (count := count + picked[-1][0].size) > MOST_INPUTS:
             raise InputError(f"The setting inputs makes over {MOST_INPUTS:,} inputs.")
-    return Inputs(*(np.concatenate(field) for field in zip(*parts, strict=True)))
+    return Inputs(*(np.concatenate(field, axis=None) for field in zip(*picked, strict=True)))
+
+
+def _named(text: str, name: str, parts: dict[str, np.ndarray], width: int) -> np.ndarray:
+    if name.isdigit():
+        if int(name) >= width:
+            raise InputError(f"The input {text!r} names column {name}, but an observation has 0 to {width - 1}.")
+        return np.array(int(name))
+    if name not in parts:
+        known = ", ".join(parts) or "none, so write [2:5] or the like"
+        raise InputError(f"The input {text!r:.80} names no part of the observation. Its parts: {known:.400}.")
+    return parts[name]
+
+
+def _axis(text: str) -> int | slice:
+    return slice(*(int(end) if end.strip() else None for end in text.split(":"))) if ":" in text else int(text)
 
 
 @kernel

@@ -148,6 +148,6 @@ class MlpActor:
             return mlps[0](inputs), memory
         outputs = np.empty((len(inputs), 1 if critic else self._outputs), np.float32)
         for index, own in enumerate(mlps):
-            rows = population == index
-            outputs[rows] = own(inputs[rows])[:, : outputs.shape[1]]
+            rows = np.flatnonzero(population == index)
+            outputs[rows] = mlp.forward(own.arguments, inputs, rows, False)[0][:, : outputs.shape[1]]
         return outputs, memory

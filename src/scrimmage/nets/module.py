@@ -14,7 +14,7 @@ from scrimmage.core.blob import Arrays
 from scrimmage.core.errors import InputError
 from scrimmage.kernels.mlp import INPUT_LIMIT, NORM_EPSILON
 from scrimmage.kernels.squashed import LEAST_LOG_STD, MOST_LOG_STD
-from scrimmage.nets.design import BUILT_IN_ENCODERS, MODEL_ENCODERS, Blueprint
+from scrimmage.nets.design import BUILT_IN_ENCODERS, MODEL_ENCODERS, RAW_ENCODERS, Blueprint
 from scrimmage.nets.devices import seeded, without_randomness
 from scrimmage.nets.encoders import ConvolutionalEncoder, Floats, OwnEncoder, own_actor
 
@@ -97,7 +97,7 @@ class PolicyModule(nn.Module):
         with seeded(seed), _no_larger_than(weights) if weights and is_ours else nullcontext():
             self.encoder = without_randomness(self._encoder(find_encoder))
             own = getattr(self.encoder, "module", None)
-            self._raw = getattr(own, "raw", blueprint.own_actor)
+            self._raw = getattr(own, "raw", blueprint.own_actor or blueprint.encoder in RAW_ENCODERS)
             self._scored = getattr(own, "scored", range(0))
             self.feature_width = self._encoded_width() - len(self._scored)
             if blueprint.lstm:

@@ -14,6 +14,7 @@ from ale_py import roms
 from scrimmage.core.errors import InputError
 
 SHAPES = {"pixels": (84, 84), "rgb": (96, 96, 3), "ram": (128,)}
+PLAYING_AREA = slice(34, 194)  # the lines of the screen that a crop keeps
 MOST_FRAMES = 108_000  # half an hour
 
 
@@ -49,12 +50,15 @@ class Atari(gymnasium.Env[np.ndarray, np.int64]):
         life_ends_episode: bool = False,
         mode: int | None = None,
         difficulty: int | None = None,
+        crop: bool = False,
         render_mode: str | None = None,
     ) -> None:
         obs_type = "pixels" if obs_type == "grayscale" else obs_type  # ALE's name
         if not isinstance(obs_type, str) or obs_type not in SHAPES:
             raise InputError(f"env_args.obs_type is {obs_type!r:.40}, but must be pixels, rgb or ram.")
         self._pixels = obs_type != "ram"
+        if crop and not self._pixels:
+            raise InputError("env_args.crop has no effect on obs_type=ram. Leave it out.")
         self.render_mode = render_mode
         shape = SHAPES[obs_type]
         self._one_life = bool(life_ends_episode)
@@ -84,7 +88,8 @@ class Atari(gymnasium.Env[np.ndarray, np.int64]):
         height, width = ale.getScreenDims()
         self._screens = np.zeros((2, height, width, *shape[2:]), np.uint8)
         self._draw = ale.getScreenRGB if obs_type == "rgb" else ale.getScreenGrayscale
-        self._down = _shrinker(height, shape[0])
+        self._lines = PLAYING_AREA if crop else slice(None)
+        self._down = _shrinker(len(range(height)[self._lines]), shape[0])
         self._across = _shrinker(width, shape[0]).T.copy()
         self._held = ale_py.Action.NOOP
 
@@ -126,7 +131,7 @@ class Atari(gymnasium.Env[np.ndarray, np.int64]):
         if not self._pixels:
             return self._ale.getRAM()
         # Games draw some sprites only in every other frame. The sums are whole numbers, and exact in any order.
-        screen = self._screens.max(0) if self._frames > 1 else self._screens[1]
+        screen = (self._screens.max(0) if self._frames > 1 else self._screens[1])[self._lines]
         planes = np.moveaxis(screen, (0, 1), (-2, -1))
         shrunk = np.rint(self._down @ planes @ self._across / (screen.shape[0] * screen.shape[1])).astype(np.uint8)
         return np.moveaxis(shrunk, (-2, -1), (0, 1))

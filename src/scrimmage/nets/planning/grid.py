@@ -9,7 +9,7 @@ from torch.nn.functional import binary_cross_entropy, max_pool2d, pad
 
 from scrimmage.nets.design import Blueprint
 from scrimmage.nets.planning.design import Shape
-from scrimmage.nets.planning.towers import Planes, by_cell, only_image
+from scrimmage.nets.planning.towers import Planes, by_cell, cell_places, only_image
 
 SURE = 4.0  # the logit with which a cell is at first expected to stay as it is
 ACTION_GAIN = 0.3  # an action is added to every cell, and would drown the few that are set
@@ -24,8 +24,7 @@ class _Pool(nn.Module):
         super().__init__()
         self.of_place = nn.Linear(2, features, bias=False)
         self.norm = nn.BatchNorm1d(2 * features)
-        places = torch.cartesian_prod(*(torch.linspace(-1, 1, side) for side in sides))
-        self.register_buffer("places", places, persistent=False)
+        self.register_buffer("places", cell_places(sides), persistent=False)
 
     def forward(self, rows: Tensor) -> Tensor:
         cells = (rows.reshape(rows.shape[0], len(self.places), -1) + self.of_place(self.places)).relu_()
@@ -53,16 +52,16 @@ class GridTower(nn.Module):
         self.trunk = nn.Sequential(Planes(sides, *near, far), _Pool(sides, features))
 
     def represent(self, stacks: Tensor) -> Tensor:
-        return pad(by_cell(stacks, self._image).clamp(0, 1), (0, self._planes - self._seen)).flatten(1)
+        return pad(by_cell(stacks, self._image).float().clamp(0, 1), (0, self._planes - self._seen)).flatten(1)
 
     def advance(self, state: Tensor, action: Tensor) -> Tensor:
         hidden = self._by_cell(self.around(state)) + ACTION_GAIN * action[:, None]
         change = self.change(hidden.relu_()).flatten(1)
         return (SURE * (change + 2 * state - 1)).sigmoid_()
 
-    def surprise(self, unrolled: Tensor, real: Tensor) -> Tensor:
+    def surprise(self, unrolled: Tensor, stacks: Tensor) -> Tensor:
         """The cross-entropy of the whole picture. The spare planes are free to tell of rewards and endings."""
-        foreseen, came = (self._by_cell(own)[..., : self._seen] for own in (unrolled, real))
+        foreseen, came = (self._by_cell(own)[..., : self._seen] for own in (unrolled, self.represent(stacks)))
         return binary_cross_entropy(foreseen, came, reduction="none").sum((1, 2))
 
     def neck(self) -> tuple[nn.Module, int]:

@@ -1,20 +1,24 @@
 """The learned model: it turns observations into states, advances those by actions, and predicts from them."""
 
 import math
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import one_hot, softplus
 
+from scrimmage.nets.design import RAW_ENCODERS
 from scrimmage.nets.module import PolicyModule
 from scrimmage.nets.planning import support
 from scrimmage.nets.planning.design import Shape
 from scrimmage.nets.planning.grid import GridTower
+from scrimmage.nets.planning.sprites import SpriteTower
 from scrimmage.nets.planning.towers import ImageTower, VectorTower, mlp, normalised
 
 REWARD, VALUE = range(2)
 MOST_ACTION = 0.999  # beyond it, tanh cannot be undone
+_TOWERS: dict[str, type[Any]] = {"resnet": ImageTower, "grid": GridTower, "sprites": SpriteTower}
 
 
 class WorldModel(PolicyModule):
@@ -55,10 +59,8 @@ class WorldModel(PolicyModule):
         self.eval()
 
     def _tower(self, shape: Shape) -> VectorTower | ImageTower | GridTower:
-        if self.blueprint.encoder == "grid":
-            return GridTower(shape, self.blueprint)
-        if self.blueprint.encoder == "resnet":
-            return ImageTower(shape, self.blueprint)
+        if tower := _TOWERS.get(self.blueprint.encoder):
+            return tower(shape, self.blueprint)
         return VectorTower(shape, self.feature_width)
 
     def represent(self, inputs: Tensor) -> Tensor:
@@ -86,11 +88,11 @@ class WorldModel(PolicyModule):
 
     def inconsistency(self, unrolled: Tensor, inputs: Tensor) -> Tensor:
         """How far each unrolled state is from that of the observation that really came."""
+        if self.blueprint.encoder in RAW_ENCODERS:
+            return self.tower.surprise(unrolled, inputs)  # type: ignore[operator]
         with torch.no_grad():
             real = self.represent(inputs)
             real = self.projector(real) if self.shape.projector else real
-        if isinstance(self.tower, GridTower):
-            return self.tower.surprise(unrolled, real)
         if self.shape.projector:
             return 1 - torch.cosine_similarity(self.predictor(self.projector(unrolled)), real, eps=1e-5)
         return (unrolled - real).square().mean(1) / (real.var(0).mean() + 1e-4)  # or shrinking all states would pay

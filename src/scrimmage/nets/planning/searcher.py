@@ -10,7 +10,7 @@ from torch import Tensor
 from scrimmage.core import pulse
 from scrimmage.core.blob import Arrays
 from scrimmage.core.errors import ScrimmageError
-from scrimmage.kernels.noise import draws
+from scrimmage.kernels.noise import draws, following
 from scrimmage.kernels.search import Found, Rules, search
 from scrimmage.nets.design import Blueprint
 from scrimmage.nets.devices import find_device
@@ -40,6 +40,7 @@ class Searcher:
         self._axes = blueprint.role.actions.continuous
         self._gamma = how.gamma
         self._improved_value = how.improved_value
+        self._temperature = how.temperature * bool(self._axes and not greedy)
         self._limits = self.model.limits.tolist()
         scaling = how.c_visit, how.c_scale, how.tree_wide
         self._rules = Rules(how.simulations, how.considered, *scaling, blueprint.model.summed_steps)
@@ -110,12 +111,15 @@ class Searcher:
             return model.number(reward_logits, reward_limit), discount, model.number(value_logits, value_limit), priors
 
         found = search(expand, value, logits, legal, noise, rules)
+        if self._temperature and rules.simulations:
+            found = softened(found, self._temperature, draws(following(keys), rules.considered, True))
         if self._improved_value and rules.simulations:
             found = found._replace(value=improved_value(found))
         if not axes:
             return SearchResult(found.action[:, None], np.column_stack([found.value, found.policy]), value)
         # With several axes, so few samples say little more than which is best.
-        policy = found.policy if axes == 1 else found.action[:, None] == np.arange(rules.considered)
+        is_soft = axes == 1 or self._temperature
+        policy = found.policy if is_soft else found.action[:, None] == np.arange(rules.considered)
         note = np.column_stack([found.value, policy, candidates[:, : rules.considered].reshape(count, -1)])
         return SearchResult(candidates[roots, found.action], note, value)
 
@@ -136,6 +140,13 @@ class Searcher:
         guided[:, max(quarter, 1) :] *= WIDER
         _sample(outputs, guided)
         np.tanh(blind, out=blind)
+
+
+def softened(found: Found, temperature: float, gumbels: np.ndarray) -> Found:
+    """Where actions are all worth about the same, the best of them is the model's noise, and always the same one."""
+    logits = np.where(found.visits > 0, found.q / temperature, -np.inf)
+    weights = np.exp(logits - logits.max(1, keepdims=True))
+    return found._replace(action=(logits + gumbels).argmax(1), policy=weights / weights.sum(1, keepdims=True))
 
 
 def improved_value(found: Found) -> np.ndarray:

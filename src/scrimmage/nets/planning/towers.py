@@ -98,6 +98,11 @@ def by_cell(stacks: Tensor, image: Image) -> Tensor:
     return stacks.reshape(stacks.shape[0], -1, image.height * image.width, channels).transpose(1, 2).flatten(2)
 
 
+def cell_places(sides: list[int]) -> Tensor:
+    """[cells, 2]: the row and the column, from -1 to 1."""
+    return torch.cartesian_prod(*(torch.linspace(-1, 1, side) for side in sides))
+
+
 class ImageTower(nn.Module):
     """It halves the picture until the state is small: twice by convolutions, then by pooling."""
 
