@@ -1,18 +1,19 @@
 """Survival's rules against a slow twin, its bots, and what is learned and logged in a world that never ends."""
 
 import csv
+import io
 from pathlib import Path
 
 import numpy as np
 import pytest
 from pettingzoo.test import parallel_api_test
-from PIL import Image
+from PIL import Image, ImageColor
 from support import cli, cli_json, rows, train
 
 import scrimmage
 from scrimmage.core.blob import Blob
 from scrimmage.core.protocols import Turn
-from scrimmage.games.survival import rules, senses, terrain
+from scrimmage.games.survival import pictures, rules, senses, terrain
 from scrimmage.games.survival.bots import Scripted
 from scrimmage.games.survival.rules import AGE, CELL, DAMAGE, DRINK, FOOD, FREEZE, HEALTH, MAGE, MELEE, NUMBER, RANGE
 from scrimmage.games.survival.terrain import FOREST, GRASS, LAVA, SCRUB, STONE, WATER
@@ -315,6 +316,14 @@ def test_every_life_is_logged_once_and_the_world_outlasts_an_evaluations_length(
         max(life["value"] for life in lives)
     )
     assert not any(row["train/episodes"] for row in rows(run)) and 1 < rows(run)[-1]["train/return"] < 100
+
+
+def test_a_niche_is_drawn_only_where_one_population_has_most_of_the_visits():
+    visits = np.array([[[9, 0], [40, 0]], [[1, 0], [30, 0]], [[1, 7], [30, 0]]])
+    image = Image.open(io.BytesIO(pictures.niches(np.full((2, 2), terrain.GRASS), visits)))
+    first, third, shared, empty = (image.getpixel((x, y)) for y in (0, 500) for x in (0, 500))
+    assert (first, third) == tuple(map(ImageColor.getrgb, pictures.GROUPS[0:3:2]))
+    assert shared == empty
 
 
 @pytest.mark.slow

@@ -29,7 +29,8 @@ def exploration(land: np.ndarray, visits: np.ndarray) -> bytes:
 
 def niches(land: np.ndarray, visits: np.ndarray) -> bytes:
     colours = _rgb(GROUPS)[visits.argmax(0) % len(GROUPS)]
-    return _png(_over(land, colours, visits.max(0)), "Each tile in the colour of the population that came most")
+    lead = (2 * visits.max(0) - visits.sum(0)).clip(0)  # some population comes most to every tile, by chance alone
+    return _png(_over(land, colours, lead), "Where one population came more than all others together")
 
 
 def dependence(changes: np.ndarray) -> bytes:
