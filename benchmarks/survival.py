@@ -117,7 +117,8 @@ def niches(arguments):
 def combat(arguments):
     from matplotlib.figure import Figure
 
-    walkers = scrimmage.evaluate("bot:walker", {"env": "builtin:survival", "env_args.cap": 64}, episodes=8)
+    world = {key: files.read("neural-mmo")[key] for key in ("env", "env_args", "episode_cap")}
+    walkers = scrimmage.evaluate("bot:walker", world, episodes=8)
     print("Walkers alone:", walkers)
     figure = Figure((6, 3.2), dpi=90, layout="constrained")
     axes = figure.subplots(subplot_kw={"title": "neural-mmo", "xlabel": "million steps", "ylabel": "lifetime"})
@@ -139,9 +140,9 @@ def speed(arguments):
     show("1,280 agents", [own[2]["steps_per_second"] for own in found])
     show("  ratio to 128", [own[2]["steps_per_second"] / own[0]["steps_per_second"] for own in found], 2)
     print("Training: steps a second")
-    for recipe, steps in (("foraging", 2e6), ("survival", 6e5), ("neural-mmo", 1.5e6)):
-        words = recipe, f"steps={steps}", "eval_every=0", "env_args.draw_cap=false"
-        pairs = [[train(*words, f"populations={count}")["steps_per_second"] for count in (1, 8)] for _ in range(2)]
+    for recipe in ("foraging", "survival", "neural-mmo"):
+        words = recipe, "steps=3e6", "eval_every=0", "env_args.draw_cap=false"
+        pairs = [[train(*words, f"populations={count}")["steps_per_second"] for count in (1, 8)] for _ in repeats]
         show(recipe, [one for one, _ in pairs])
         show("  8 populations, ratio", [eight / one for one, eight in pairs], 2)
 

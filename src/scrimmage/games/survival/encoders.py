@@ -86,7 +86,7 @@ class Survivor(nn.Module):
         planes = embedding(observation["tiles"][:, near, near].long(), self.looks)
         planes[..., -2] = observation["counts"][:, near, near].clamp(max=2)
         places = (offsets + self._sight).clamp(0, side - 1).long()
-        return planes.flatten(1).scatter_add(1, (places[..., 0] * side + places[..., 1] + 1) * _PLANES - 1, strangers)
+        return planes.flatten(1).scatter_add_(1, (places[..., 0] * side + places[..., 1] + 1) * _PLANES - 1, strangers)
 
 
 def near_sighted() -> Survivor:
