@@ -153,7 +153,7 @@ class EfficientZeroSettings(ReplaySettings, OnLanesSettings):
         if self.encoder in RAW_ENCODERS:
             shape = replace(shape, projector=())
         scaling = self.c_visit, self.c_scale, self.value_range == "tree", self.search_value == "improved"
-        search = design.Search(self.simulations, self.considered, self.gamma, *scaling, self.temperature)
+        search = design.Search(self.simulations, self.considered, self.gamma, *scaling, self.temperature or None)
         return {"model": shape, "search": search}
 
     def refuse_all_unused(self, networks: Sequence[Blueprint]) -> None:

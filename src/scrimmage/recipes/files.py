@@ -58,14 +58,14 @@ _USUAL, _OWN = "The usual settings", "The algorithm"
 # The headings of a written recipe, and the order of the settings under each. Any other name is the algorithm's own.
 _GROUPS = {
     _USUAL: "algorithm env env_args steps seed hidden learning_rate gamma envs horizon minibatch entropy "
-    "updates_per_step simulations play_simulations temperature pairs trial_episodes nudge",
+    "updates_per_step simulations play_simulations pairs trial_episodes nudge",
     _OWN: "",
     "Network": "activation layer_norm residual critic_hidden central_critic encoder encoder_args image_features "
     "frames inputs lstm bptt normalize_observations",
     "Environment": "wrappers curriculum mask only_actions episode_cap keep_normalizers keep_games",
     "Evaluation": "target plateau eval_every eval_episodes eval_against acting eval_env eval_env_args eval_wrappers",
     "Exploration": "epsilon_start epsilon_end epsilon_steps epsilon_decay explore_hold explore_weights explore_from "
-    "explore_to explore top_p pink_noise",
+    "explore_to explore temperature top_p pink_noise",
     "Replay": "replay learning_starts priority importance hindsight",
     "Success memory": "success_reward success_return success_function success_window success_replay success_share",
     "Several agents and self-play": "policies populations opponent opening champion_seeds champion_share "

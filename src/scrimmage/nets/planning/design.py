@@ -58,4 +58,4 @@ class Search(msgspec.Struct, frozen=True, omit_defaults=True):
     c_scale: float
     tree_wide: bool
     improved_value: bool = False
-    temperature: float = 0.0
+    temperature: float | None = None  # a default of 0.0 would not be omitted, and stored designs have none

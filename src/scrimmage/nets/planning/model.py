@@ -8,7 +8,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import one_hot, softplus
 
-from scrimmage.nets.design import RAW_ENCODERS
 from scrimmage.nets.module import PolicyModule
 from scrimmage.nets.planning import support
 from scrimmage.nets.planning.design import Shape
@@ -88,8 +87,8 @@ class WorldModel(PolicyModule):
 
     def inconsistency(self, unrolled: Tensor, inputs: Tensor) -> Tensor:
         """How far each unrolled state is from that of the observation that really came."""
-        if self.blueprint.encoder in RAW_ENCODERS:
-            return self.tower.surprise(unrolled, inputs)  # type: ignore[operator]
+        if isinstance(self.tower, GridTower | SpriteTower):
+            return self.tower.surprise(unrolled, inputs)
         with torch.no_grad():
             real = self.represent(inputs)
             real = self.projector(real) if self.shape.projector else real

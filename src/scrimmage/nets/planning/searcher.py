@@ -40,7 +40,7 @@ class Searcher:
         self._axes = blueprint.role.actions.continuous
         self._gamma = how.gamma
         self._improved_value = how.improved_value
-        self._temperature = how.temperature * bool(self._axes and not greedy)
+        self._temperature = how.temperature if self._axes and not greedy else None
         self._limits = self.model.limits.tolist()
         scaling = how.c_visit, how.c_scale, how.tree_wide
         self._rules = Rules(how.simulations, how.considered, *scaling, blueprint.model.summed_steps)
