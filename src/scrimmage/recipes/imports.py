@@ -9,6 +9,7 @@ import os
 import sys
 import traceback
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from pathlib import Path
 from types import CodeType, ModuleType
@@ -115,15 +116,18 @@ def _along(root: Path, module: str) -> Iterator[Path]:
         root /= part
 
 
-def statements(source: bytes) -> Iterator[tuple[int, str]]:
+@lru_cache(256)  # a run asks about each file many times
+def statements(source: bytes) -> tuple[tuple[int, str], ...]:
     """The level and the name of each module that it may import, when it is not the main script."""
+    found: list[tuple[int, str]] = []
     with contextlib.suppress(SyntaxError, ValueError, RecursionError):  # importing it will say so
         body = [node for node in ast.parse(source).body if not _is_main_guard(node)]
         for node in ast.walk(ast.Module(body, [])):
             if isinstance(node, ast.Import):
-                yield from ((0, alias.name) for alias in node.names)
+                found += ((0, alias.name) for alias in node.names)
             elif isinstance(node, ast.ImportFrom):
-                yield from ((node.level, f"{node.module or ''}.{alias.name}".lstrip(".")) for alias in node.names)
+                found += ((node.level, f"{node.module or ''}.{alias.name}".lstrip(".")) for alias in node.names)
+    return tuple(found)
 
 
 def _is_main_guard(node: ast.stmt) -> bool:
