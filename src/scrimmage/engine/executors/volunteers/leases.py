@@ -94,8 +94,7 @@ class LeaseManager:
         if not tokens.NAME.fullmatch(worker):
             raise RefusalError(400, "The worker's name must be 1 to 64 letters, digits, dots or dashes.")
         name = f"{token.name}/{worker}"
-        if self._bans.covers(name):
-            raise RefusalError(403, "This volunteer failed an audit, and is barred from the run.")
+        self._refuse_if_barred(name)
         if name not in self.volunteers:
             if not self._newcomers.setdefault(token.name, Bucket(20, 2000)).spend():
                 raise RefusalError(429, "Too many workers are joining with this token.")
@@ -109,9 +108,14 @@ class LeaseManager:
         self._refuse_if_finished(volunteer)
         return volunteer
 
+    def _refuse_if_barred(self, name: str) -> None:
+        if self._bans.covers(name):
+            raise RefusalError(403, "This volunteer failed an audit, and is barred from the run.")
+
     def _refuse_if_finished(self, volunteer: Volunteer) -> None:
         if self.finished:
             volunteer.told = True
+            self._refuse_if_barred(volunteer.name)  # it may have been barred while it waited for a job
             raise RefusalError(410, "The run has finished.")
 
     async def lease(self, volunteer: Volunteer) -> Lease | None:
