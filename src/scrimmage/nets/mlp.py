@@ -104,9 +104,9 @@ class Mlp:
         sizes = blueprint.sizes(blueprint.actor_width)[head]
         return cls(sizes, parameters, normaliser, blueprint.activation, blueprint.layer_norm, blueprint.residual)
 
-    def __call__(self, inputs: np.ndarray) -> np.ndarray:
-        """[rows, outputs] for float32 [rows, inputs]."""
-        return mlp.forward(self.arguments, inputs, np.arange(len(inputs)), False)[0]
+    def __call__(self, inputs: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
+        """[rows, outputs] for float32 [rows, inputs], or for some rows of those."""
+        return mlp.forward(self.arguments, inputs, np.arange(len(inputs)) if rows is None else rows, False)[0]
 
     def forward(self, inputs: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, Callable[..., np.ndarray]]:
         """The outputs for some rows of the inputs, and `backward(output_grads, gradient, to_inputs=0)`.
@@ -149,5 +149,5 @@ class MlpActor:
         outputs = np.empty((len(inputs), 1 if critic else self._outputs), np.float32)
         for index, own in enumerate(mlps):
             rows = np.flatnonzero(population == index)
-            outputs[rows] = mlp.forward(own.arguments, inputs, rows, False)[0][:, : outputs.shape[1]]
+            outputs[rows] = own(inputs, rows)[:, : outputs.shape[1]]
         return outputs, memory
